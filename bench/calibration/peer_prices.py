@@ -58,20 +58,15 @@ def time_layers(args: argparse.Namespace) -> None:
     args.out.write_bytes(pickle.dumps(timings))
 
 
-def fitted(counts: Counts, cycles: list[float], prior: peer.Prices, caution: float) -> peer.Prices:
-    """Least squares on the logarithm of the error, pulled gently towards the present prices.
-
-    An estimate that is too high counts `caution` times. PyTorch is sometimes very slow for a
-    reason that the shape does not show, and pricing that in would take calls that we then lose.
-    """
+def fitted(counts: Counts, cycles: list[float], prior: peer.Prices) -> peer.Prices:
+    """Least squares on the logarithm of the error, pulled gently towards the present prices."""
     if not counts:
         return prior
     shares = np.array(counts) / np.array(cycles)[:, None]
     start = np.log(np.maximum(prior, [0.1, 1, 1, 1, 1e4]))
 
     def errors(logarithms: NDArray[np.float64]) -> NDArray[np.float64]:
-        excess = np.log(shares @ np.exp(logarithms))
-        return np.concatenate([np.maximum(excess, caution * excess), 0.2 * (logarithms - start)])
+        return np.concatenate([np.log(shares @ np.exp(logarithms)), 0.2 * (logarithms - start)])
 
     prices = np.exp(least_squares(errors, start, loss="soft_l1", f_scale=0.3).x)
     return peer.Prices(*(float(f"{price:.2g}") for price in prices))
@@ -85,11 +80,11 @@ def fit_prices(args: argparse.Namespace) -> None:
         one = peer.PRICED_PASSES[index]
         calls = [t for t in timings if peer.kernel_kind(t.work) == kind and t.work.passes == one]
         counts = [peer.count_work(t.work, one) for t in calls]
-        return fitted(counts, [t.their_cycles for t in calls], present[kind][index], caution=2)
+        return fitted(counts, [t.their_cycles for t in calls], present[kind][index])
 
     prices = {kind: [theirs(kind, i) for i in range(3)] for kind in present if kind != "specconv"}
     counts = [peer.count_our_work(t.work, t.estimate) for t in timings]
-    ours = fitted(counts, [t.our_cycles for t in timings], present["specconv"][0], caution=1)
+    ours = fitted(counts, [t.our_cycles for t in timings], present["specconv"][0])
     prices["specconv"] = [ours]
     for kind, entry in prices.items():
         print(f'"{kind}": {[tuple(each) for each in entry]},')

@@ -10,10 +10,8 @@ import numpy as np
 
 from specconv._plans import Passes, Problem
 
-# Both estimates are rough, so a near tie goes to PyTorch. But AVX2's prices were fitted to err on
-# PyTorch's side already, and there a lower bar lost the least time.
-REQUIRED_GAIN = 1.15
-REQUIRED_GAIN_WITH_AVX2 = 0.85
+# A near tie goes to PyTorch where the prices are rough. Only AVX2's were fitted to every family.
+ROUGH_PRICE_MARGIN = 1.15
 # Prices are fitted to warm calls. In a model, PyTorch's longer way to a kernel has left the caches.
 COLD_CALL_CYCLES = 1.5e5
 VECTOR_BYTES = {"avx512": 64, "avx2": 32}
@@ -49,17 +47,17 @@ AVX512_PRICES: Table = {
     "specconv": [(1.6, 0, 0, 0, 3e5)],
 }
 AVX2_PRICES: Table = {
-    "dense": [(0.87, 3.7, 58, 460, 4.8e5), (0.93, 7, 41, 190, 5.5e5), (1.2, 2.1, 25, 180, 5.8e5)],
-    "thin": [(1, 6, 0.98, 160, 1.4e6), (0.16, 400, 240, 81, 2.2e6), (1.1, 8.6, 210, 180, 6.2e5)],
-    "depthwise": [(1.9, 7.3, 19, 240, 5e5), (2, 7, 31, 290, 6.1e5), (10, 20, 1500, 82, 5.2e5)],
+    "dense": [(0.97, 3.4, 75, 550, 5.5e5), (1.1, 6.8, 59, 180, 6.4e5), (1.4, 1.5, 27, 150, 6.5e5)],
+    "thin": [(1.3, 4.8, 1, 160, 1.5e6), (0.12, 430, 290, 81, 2.4e6), (1.2, 7.6, 340, 180, 6.4e5)],
+    "depthwise": [(2.6, 5.5, 12, 320, 5.4e5), (2.4, 5, 31, 290, 6.7e5), (14, 16, 1700, 82, 5.8e5)],
     "narrow depthwise": [
-        (2.2, 8.8, 28, 260, 4.6e5),
-        (0.15, 29, 60, 140, 5.7e5),
-        (0.34, 29, 31, 160, 5.4e5),
+        (2.8, 12, 27, 430, 5.1e5),
+        (0.16, 30, 69, 140, 6.7e5),
+        (0.3, 47, 33, 140, 6e5),
     ],
-    "im2col": [(0.053, 53, 340, 10, 8.5e4), (0.46, 79, 54, 10, 1.9e5), (0.11, 65, 310, 10, 1.6e5)],
-    "matrix": [(1.6, 11, 1, 10, 1.4e5), (1.8, 9.2, 1, 10, 1.9e5), (1.7, 8, 0.98, 10, 1.7e5)],
-    "specconv": [(1.3, 1.4, 0.75, 5, 2.1e5)],
+    "im2col": [(0.068, 44, 420, 10, 6.8e4), (0.34, 73, 80, 10, 1.9e5), (0.086, 62, 410, 10, 1.6e5)],
+    "matrix": [(1.9, 12, 1, 10, 1.7e5), (2.1, 8.6, 1, 10, 2.4e5), (2, 7.5, 1, 10, 2e5)],
+    "specconv": [(1.3, 1.1, 0.77, 4.4, 2.1e5)],
 }
 
 
@@ -83,7 +81,7 @@ def objection_to_plan(work: Work, planned_cycles: float) -> str | None:
         if one in work.passes
     )
     gain = theirs / _cost(prices["specconv"][0], count_our_work(work, planned_cycles))
-    required = REQUIRED_GAIN_WITH_AVX2 if work.isa == "avx2" else REQUIRED_GAIN
+    required = 1 if work.isa == "avx2" else ROUGH_PRICE_MARGIN
     return None if gain >= required else f"no faster by estimate ({gain:.2f}x)"
 
 
