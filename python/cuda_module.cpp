@@ -28,26 +28,11 @@ class GpuPlan {
   std::size_t workspace_bytes() const { return sc_conv_workspace_bytes(plan_.get()); }
   nb::tuple describe(sc_passes pass) const { return describe_pass(plan_.get(), rank_, pass); }
 
-  void run(const nb::dict& addresses) const {
-    const auto address = [&](const char* name) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch gives addresses and streams as numbers
-      return reinterpret_cast<void*>(
-          addresses.contains(name) ? nb::cast<std::uintptr_t>(addresses[name]) : 0);
-    };
-    sc_conv_tensors tensors = SC_CONV_TENSORS_INIT;
-    tensors.input = address("input");
-    tensors.weight = address("weight");
-    tensors.bias = address("bias");
-    tensors.output = address("output");
-    tensors.output_grad = address("output_grad");
-    tensors.input_grad_bias = address("input_grad_bias");
-    tensors.input_grad = address("input_grad");
-    tensors.weight_grad = address("weight_grad");
-    tensors.bias_grad = address("bias_grad");
+  void run_at(const sc_conv_tensors& tensors, Address workspace, Address stream) const {
     sc_context context = SC_CONTEXT_INIT;
-    context.workspace = address("workspace");
+    context.workspace = std::bit_cast<void*>(workspace);
     context.workspace_bytes = workspace_bytes();
-    context.stream = address("stream");
+    context.stream = std::bit_cast<void*>(stream);
     sc_error error;
     sc_status status = SC_OK;
     {
@@ -64,11 +49,11 @@ class GpuPlan {
 };
 
 void define(nb::module_& module) {
-  nb::class_<GpuPlan>(module, "Plan")
-      .def(nb::init<nb::handle, sc_dtype, nb::handle, sc_passes, nb::handle, bool>())
+  nb::class_<GpuPlan> plan(module, "Plan");
+  plan.def(nb::init<nb::handle, sc_dtype, nb::handle, sc_passes, nb::handle, bool>())
       .def_prop_ro("workspace_bytes", &GpuPlan::workspace_bytes)
-      .def("describe", &GpuPlan::describe)
-      .def("run", &GpuPlan::run);
+      .def("describe", &GpuPlan::describe);
+  define_run_at<Address, Address>(plan, &GpuPlan::run_at, nb::arg("workspace"), nb::arg("stream"));
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
 // specconv._core: the C API's problem, plan and run. _core.pyi describes it.
 #include <nanobind/nanobind.h>
 
-#include <bit>
-
 #include "arguments.hpp"
 #include "host/threads.hpp"
 #include "plan.hpp"
@@ -60,25 +58,6 @@ void run(const Plan& plan, const ConstArray& input, const ConstArray& weight,
             bias_grad, prepared});
 }
 
-using Address = std::uintptr_t;
-
-void run_at(const Plan& plan, const Bytes& prepared, Address input, Address weight, Address bias,
-            Address output_grad, Address input_grad_bias, Address output, Address input_grad,
-            Address weight_grad, Address bias_grad) {
-  const auto at = [](Address address) { return std::bit_cast<void*>(address); };
-  sc_conv_tensors tensors = SC_CONV_TENSORS_INIT;
-  tensors.input = at(input);
-  tensors.weight = at(weight);
-  tensors.bias = at(bias);
-  tensors.output_grad = at(output_grad);
-  tensors.input_grad_bias = at(input_grad_bias);
-  tensors.output = at(output);
-  tensors.input_grad = at(input_grad);
-  tensors.weight_grad = at(weight_grad);
-  tensors.bias_grad = at(bias_grad);
-  plan.run_at(tensors, prepared);
-}
-
 // Without noconvert, a result could be written to a temporary copy.
 auto optional_array(const char* name) { return nb::arg(name).noconvert() = nb::none(); }
 
@@ -90,8 +69,8 @@ void define(nb::module_& module) {
   module.def("set_thread_count", &host::set_thread_count);
   module.def("output_shape", &output_shape);
   module.def("release_workspace", &sc_host_release_workspace);
-  nb::class_<Plan>(module, "Plan")
-      .def("__init__", &make_plan)
+  nb::class_<Plan> plan(module, "Plan");
+  plan.def("__init__", &make_plan)
       .def_prop_ro("workspace_bytes", &Plan::workspace_bytes)
       .def_prop_ro("prepared_bytes", &Plan::prepared_bytes)
       .def("describe", &Plan::describe)
@@ -99,10 +78,8 @@ void define(nb::module_& module) {
       .def("run", &run, optional_array("input"), optional_array("weight"), optional_array("bias"),
            optional_array("output_grad"), optional_array("input_grad_bias"),
            optional_array("output"), optional_array("input_grad"), optional_array("weight_grad"),
-           optional_array("bias_grad"), optional_array("prepared"))
-      .def("run_at", &run_at, optional_array("prepared"), "input"_a = 0, "weight"_a = 0,
-           "bias"_a = 0, "output_grad"_a = 0, "input_grad_bias"_a = 0, "output"_a = 0,
-           "input_grad"_a = 0, "weight_grad"_a = 0, "bias_grad"_a = 0);
+           optional_array("bias_grad"), optional_array("prepared"));
+  define_run_at<const Bytes&>(plan, &Plan::run_at, optional_array("prepared"));
 }
 
 }  // namespace

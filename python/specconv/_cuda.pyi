@@ -18,5 +18,5 @@ class Plan:
     def describe(self, one_pass: int, /) -> tuple[str, tuple[int, ...], float]:
         """The algorithm, the tile and the estimated cycles."""
 
-    def run(self, addresses: dict[str, int], /) -> None:
-        """Takes `workspace`, `stream`, and tensors by their names in sc_conv_tensors, unchecked."""
+    def run_at(self, workspace: int, stream: int, **addresses: int) -> None:
+        """Takes tensors by their names in sc_conv_tensors, unchecked."""

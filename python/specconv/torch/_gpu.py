@@ -48,7 +48,7 @@ class Plan:
             # The allocator gives it out again only to later work on this stream.
             memory = torch.empty(self._plan.workspace_bytes, dtype=torch.uint8, device=self._device)
             stream = torch.cuda.current_stream().cuda_stream
-            self._plan.run(addresses | {"workspace": memory.data_ptr(), "stream": stream})
+            self._plan.run_at(memory.data_ptr(), stream, **addresses)
 
 
 # A graph reads its plans' cuFFT tables for as long as it lives.
