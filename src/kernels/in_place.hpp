@@ -76,9 +76,9 @@ inline constexpr int kMostPanelVectors = 4;
 template <class T>
 struct PlacedKernel {
   void (*multiply)(const PlacedProduct<T>&);  // null where the instruction set is too narrow
-  void (*copy)(const StripCopy<T>&);
-  int panel_vectors;                      // the most
-  int block_rows[kMostPanelVectors + 1];  // held in registers, by a panel's vectors
+  void (*copy)(const StripCopy<T>&);          // of the dense kernel alone
+  int panel_vectors;                          // the most
+  int block_rows[kMostPanelVectors + 1];      // held in registers, by a panel's vectors
 };
 
 }  // namespace specconv::kernels

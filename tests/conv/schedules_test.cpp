@@ -73,9 +73,11 @@ TEST(InPlace, TakesThePlainLayersOfNetworks) {
     machine.isa = specconv::host_machine().isa;
     sc_conv_options options = SC_CONV_OPTIONS_INIT;
     options.machine = &machine;
-    // A pointwise weight gradient is a near tie, since both ways copy its operands.
     for (const auto& [pass, member] : {std::pair{SC_PASS_FORWARD, &sc_conv_plan::forward},
-                                       {SC_PASS_INPUT_GRAD, &sc_conv_plan::input_grad}}) {
+                                       {SC_PASS_INPUT_GRAD, &sc_conv_plan::input_grad},
+                                       {SC_PASS_WEIGHT_GRAD, &sc_conv_plan::weight_grad}}) {
+      // A pointwise weight gradient is a near tie, since both ways copy its operands.
+      if (pass == SC_PASS_WEIGHT_GRAD && problem.groups == 1) continue;
       options.passes = pass;
       const specconv::ConvPlan plan(problem, options);
       const AnySweepPlan& sweep = plan.get()->*member;

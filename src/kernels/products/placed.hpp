@@ -11,7 +11,8 @@ template <class T, Spread kSpread, int kWidestPanel, int kBlockSums>
 class PlacedBlocks {
  public:
   static constexpr PlacedKernel<T> kernel() {
-    PlacedKernel<T> kernel{multiply, copy, kPanel, {}};
+    PlacedKernel<T> kernel{multiply, nullptr, kPanel, {}};
+    if constexpr (kSpread == Spread::kScalar) kernel.copy = copy;
     for (int vectors = 1; vectors <= kPanel; ++vectors)
       kernel.block_rows[vectors] = rows_for(vectors);
     return kernel;
@@ -124,8 +125,11 @@ class PlacedBlocks {
 
     Vec<T> sums[kRows][kVectors];
     each([&](int r, int v) SPECCONV_INLINE_LAMBDA { sums[r][v] = Vec<T>{}; });
-    !kIsSmall&& p.ahead.right != 0 ? add_terms<true>(p, block, access, sums)
-                                   : add_terms<false>(p, block, access, sums);
+    if (!kIsSmall && p.ahead.right != 0) {
+      add_terms<true>(p, block, access, sums);
+    } else {
+      add_terms<false>(p, block, access, sums);
+    }
 
     const auto add = [&](const T* tensor) SPECCONV_INLINE_LAMBDA {
       each([&](int r, int v)
@@ -201,17 +205,11 @@ class PlacedBlocks {
       const T* const upcoming = first + rows[lesser(r + kRowsAhead, count - 1)];
       T* to = strips + r * width;
       for (Index c = 0; c < columns; c += width, to += strip_stride) {
-        const Index run = lesser(width, columns - c);
-        Index i = 0;
-        for (; i + kWidth <= run; i += kWidth) {
-          __builtin_prefetch(upcoming + c + i);
-          store(to + i, load(from + c + i));
-        }
-        if constexpr (kWidth > 1) {
-          if (i < run)
-            store_lanes(to + i, load_lanes(from + c + i, bit_range(0, run - i)),
-                        bit_range(0, run - i));
-        }
+        layers::for_vectors<T>({0, lesser(width, columns - c)},
+                               [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+                                 __builtin_prefetch(upcoming + c + i);
+                                 access.put(to + i, access.get(from + c + i));
+                               });
       }
     }
   }

@@ -17,7 +17,7 @@ class GradientWorker : Worker<P> {
   void sum(Index part, Index parts) {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, number_);
     clear(total_);
-    if (sums_ != total_) clear(sums_);
+    if (plan_.has_long_sums) clear(sums_);
     regions_.for_each(regions_.everything(), [&](const Region& region) {
       const Range share = share_of(region.positions.size(), part, parts);
       if (share.size() > 0 && region.window.size() > 0) add_region(region, share);
@@ -52,7 +52,7 @@ class GradientWorker : Worker<P> {
   void clear(T* sums) const { __builtin_memset(sums, 0, plan_.slice_elements() * sizeof(T)); }
 
   void end_partial_sum() {
-    if (sums_ == total_) return;
+    if (!plan_.has_long_sums) return;
     run_.kernels.layers.sum_arrays(total_, sums_ - total_, 2, plan_.slice_elements());
     clear(sums_);
   }
@@ -99,11 +99,9 @@ class GradientWorker : Worker<P> {
       });
       product.left = copy;
     }
-    if (const Strips& strips = plan_.right) {
-      T* const copy = this->template buffer<T>(plan_.buffers.right, number_);
-      strips.fill(run_, product.right, cotangents_, product.term_count, product.columns, copy);
-      product.right = copy;
-      product.right_panel_stride = strips.stride();
+    if (plan_.right) {
+      plan_.right.take_right(run_, cotangents_,
+                             this->template buffer<T>(plan_.buffers.right, number_), product);
     }
   }
 
@@ -135,9 +133,8 @@ class GradientWorker : Worker<P> {
 
   Slice slice_;
   T* total_ = total_of(number_);
-  T* sums_ = plan_.buffers.partial_sums != plan_.buffers.terms
-                 ? this->template buffer<T>(plan_.buffers.partial_sums, number_)
-                 : total_;
+  T* sums_ =
+      plan_.has_long_sums ? this->template buffer<T>(plan_.buffers.partial_sums, number_) : total_;
   Index* sources_ = this->template buffer<Index>(plan_.buffers.positions, number_);
   Index* cotangents_ = sources_ + plan_.chunk_terms;
   Index chunks_done_ = 0;

@@ -183,11 +183,11 @@ class Search {
     };
     double positions = 1;
     for (const int a : {0, 2, 3, 4}) positions *= real(plan_.far_side().size[a]);
-    const bool has_long_sums =
+    plan_.has_long_sums =
         request_.wants_gradient && positions > real(2 * kChunksInPartialSum * plan_.chunk_terms);
     plan_.buffers = {
         take(plan_.slice_elements(), request_.sum_bytes),
-        take(has_long_sums ? plan_.slice_elements() : 0, request_.sum_bytes),
+        take(plan_.has_long_sums ? plan_.slice_elements() : 0, request_.sum_bytes),
         take(plan_.chunk_terms, sizeof(kernels::Term)),
         take(rows, sizeof(Index)),
         take(rows, sizeof(Index)),

@@ -45,6 +45,7 @@ struct Plan : SweepPlan {
   Index slice_grid[3];   // bundles, columns, channels
   Index job[kGridAxes];  // the box of positions that a worker takes at once
   Index chunk_terms;     // summed in registers
+  bool has_long_sums;    // a gradient's, which go through partial ones
   Strips left, right;    // of a gradient's chunk
   Buffers buffers;
 

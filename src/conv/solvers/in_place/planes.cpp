@@ -217,10 +217,7 @@ class PlaneWorker {
       product.left = left_copy_;
     }
     if (plan_.right) {
-      plan_.right.fill(run_, product.right, planes_, product.term_count, product.columns,
-                       right_copy_);
-      product.right = right_copy_;
-      product.right_panel_stride = plan_.right.stride();
+      plan_.right.take_right(run_, planes_, right_copy_, product);
     } else {
       product.ahead.right = product.columns;
     }

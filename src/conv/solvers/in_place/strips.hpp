@@ -31,6 +31,15 @@ struct Strips {
     run.kernels.placed_dense.copy({from, rows, count, columns, width, to, stride()});
   }
 
+  // Copies the product's right operand, and points the product at the copy.
+  template <class P, class T>
+  void take_right(const Run<P>& run, const Index* rows, T* copy,
+                  kernels::PlacedProduct<T>& product) const {
+    fill(run, product.right, rows, product.term_count, product.columns, copy);
+    product.right = copy;
+    product.right_panel_stride = stride();
+  }
+
  private:
   static constexpr Index kLeftWidth = kernels::kMaxLanes;
   static constexpr Index kLeastReuse = 48;
