@@ -18,6 +18,8 @@ inline constexpr int kTensorAxes = 2 + kAxes;
 struct TensorLayout {
   Index size[kTensorAxes];
   Index stride[kTensorAxes];
+
+  bool operator==(const TensorLayout&) const = default;
 };
 
 // Input position = output position * stride + tap * dilation - padding.

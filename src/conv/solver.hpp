@@ -164,6 +164,8 @@ struct Solver {
   bool has_epilogue = false;
   bool sums_moments = false;
   bool writes_unreached_results = false;  // those that a stride skips
+  // Whether two of its plans for one layer prepare the weights alike. Null if it cannot tell.
+  bool (*prepare_alike)(const SweepPlan& a, const SweepPlan& b) = nullptr;
 
   bool is_exact() const { return relative_error == nullptr; }
 };

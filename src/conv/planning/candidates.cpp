@@ -1,6 +1,29 @@
 #include "conv/planning/candidates.hpp"
 
+#include <tuple>
+
 namespace specconv::conv {
+
+bool order_taps_alike(const Sweep& a, const Sweep& b) {
+  bool alike = a.direction == b.direction && a.groups == b.groups;
+  for (int i = 0; i < kAxes; ++i) {
+    const auto facts = [i](const Sweep& sweep) {
+      const Axis& real = sweep.real_axis[i];
+      const SweepAxis& axis = sweep.axis[i];
+      return std::tuple(real.stride, real.dilation, real.padding, axis.taps, axis.tap_step,
+                        axis.live_taps.begin, axis.live_taps.end, sweep.source.axis[i].phases,
+                        sweep.destination.axis[i].phases);
+    };
+    alike = alike && facts(a) == facts(b);
+  }
+  return alike;
+}
+
+bool share_prepared(const SweepPlan& a, const SweepPlan& b) {
+  return a.solver == b.solver && a.solver->prepare_alike != nullptr &&
+         a.request.machine.isa == b.request.machine.isa && a.request.weight == b.request.weight &&
+         order_taps_alike(a.request.sweep, b.request.sweep) && a.solver->prepare_alike(a, b);
+}
 
 void Candidates::start(SearchRound round, int workers) {
   round_ = round;

@@ -7,10 +7,18 @@
 
 namespace specconv::conv {
 
+// Which taps are kept, and their phases, depend on the image's size and the padding.
+bool order_taps_alike(const Sweep& a, const Sweep& b);
+
+// Whether weights that were prepared for one plan serve the other too.
+bool share_prepared(const SweepPlan& a, const SweepPlan& b);
+
 // Scores plans in place of the cost model, and is shown every one that fits. Lowest wins.
 struct Judge {
   double (*score)(void* state, const AnySweepPlan& plan) = nullptr;
   void* state = nullptr;
+  // If there is one, only plans that can read its prepared weights are weighed.
+  const SweepPlan* sharing_with = nullptr;
 };
 
 // Solvers are searched in up to three rounds, so that the most promising plans come first, and
@@ -25,6 +33,9 @@ class Candidates {
   int workers() const { return workers_; }
   Index cap_bytes() const { return cap_bytes_; }
 
+  // Null, or the plan whose tile and slices must be kept for its prepared weights.
+  const SweepPlan* sharing_with() const { return judge_.sharing_with; }
+
   // Whether to offer a family of plans, each of which does at least this work.
   bool wants(const WorkCounts& least_work);
 
@@ -32,6 +43,7 @@ class Candidates {
   template <class Plan>
   bool offer(Plan& plan) {
     if (plan.workspace_bytes > cap_bytes_) return false;
+    if (judge_.sharing_with != nullptr && !share_prepared(plan, *judge_.sharing_with)) return true;
     plan.score = plan.cycles = plan.solver->count_work(plan).cycles(prices_);
     if (judge_.score != nullptr) plan.score = judge_.score(judge_.state, AnySweepPlan(plan));
     if (plan.score < best_score_) {

@@ -16,7 +16,8 @@ sc_status plan_sweep(const Request& request, const Constraints& constraints, Any
     const bool is_allowed = constraints.algorithm == SC_ALGORITHM_AUTO
                                 ? solver.is_automatic
                                 : solver.algorithm == constraints.algorithm;
-    if (!is_allowed) continue;
+    const SweepPlan* const other = constraints.judge.sharing_with;
+    if (!is_allowed || (other != nullptr && other->solver != &solver)) continue;
     refusal = solver.applies(solver, request, eligible == 0 ? error : nullptr);
     if (refusal == SC_OK) eligible |= std::uint64_t{1} << i;
   }

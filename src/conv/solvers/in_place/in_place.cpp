@@ -213,6 +213,14 @@ void search(const Solver& solver, const Request& request, Candidates& candidates
   Search(solver, request, candidates).run();
 }
 
+// The panels of a single bundle follow each other however they are cut into slices.
+bool prepare_alike(const SweepPlan& first, const SweepPlan& second) {
+  const auto &a = static_cast<const Plan&>(first), &b = static_cast<const Plan&>(second);
+  return a.panel_vectors == b.panel_vectors &&
+         (a.bundles == 1 || (a.slice_columns() == b.slice_columns() &&
+                             a.schedule.slice_bundles == b.schedule.slice_bundles));
+}
+
 constexpr Solver make_solver(const char* name) {
   return {.name = name,
           .algorithm = SC_ALGORITHM_DIRECT,
@@ -225,7 +233,8 @@ constexpr Solver make_solver(const char* name) {
           .routines = SPECCONV_ROUTINES(pack_weights, run_in_place),
           .has_epilogue = true,
           .sums_moments = true,
-          .writes_unreached_results = true};
+          .writes_unreached_results = true,
+          .prepare_alike = prepare_alike};
 }
 
 }  // namespace

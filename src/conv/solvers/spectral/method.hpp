@@ -72,16 +72,17 @@ void run_pipeline(const Run<P>& run);
 
 constexpr Solver spectral_solver(const char* name, sc_algorithm algorithm, bool is_automatic,
                                  decltype(Solver::applies) applies = applies_always) {
-  return {name,
-          algorithm,
-          is_automatic,
-          applies,
-          search_spectral,
-          count_spectral_work,
-          largest_spectral_operand,
-          spectral_error,
-          SPECCONV_ROUTINES(prepare_spectra, run_pipeline),
-          /*has_epilogue=*/true};
+  return {.name = name,
+          .algorithm = algorithm,
+          .is_automatic = is_automatic,
+          .applies = applies,
+          .search = search_spectral,
+          .count_work = count_spectral_work,
+          .largest_operand = largest_spectral_operand,
+          .relative_error = spectral_error,
+          .routines = SPECCONV_ROUTINES(prepare_spectra, run_pipeline),
+          .has_epilogue = true,
+          .prepare_alike = slice_and_tile_alike};
 }
 
 }  // namespace specconv::conv

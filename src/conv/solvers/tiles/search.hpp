@@ -85,6 +85,15 @@ class TileSearch {
   }
 
   void try_slices() {
+    if (const SweepPlan* other = candidates_.sharing_with()) {
+      if (other->schedule.lanes != schedule_.lanes) return;
+      schedule_.slice_bundles = lesser(other->schedule.slice_bundles, plan_.tiling.bundles);
+      schedule_.slice_destinations =
+          lesser(other->schedule.slice_destinations, plan_.tiling.destination_vectors);
+      plan_.blocking = make_blocking(plan_);
+      try_sharing();
+      return;
+    }
     schedule_.slice_bundles = plan_.tiling.bundles;
     schedule_.slice_destinations = plan_.tiling.destination_vectors;
     do {

@@ -37,6 +37,22 @@ Blocking make_blocking(const TilePlan& plan) {
   return blocking;
 }
 
+bool slice_alike(const SweepPlan& a, const SweepPlan& b) {
+  const auto layout = [](const SweepPlan& plan) {
+    return static_cast<const TilePlan&>(plan).map.weight_layout;
+  };
+  return a.schedule.lanes == b.schedule.lanes &&
+         a.schedule.slice_bundles == b.schedule.slice_bundles &&
+         a.schedule.slice_destinations == b.schedule.slice_destinations &&
+         a.prepared_bytes == b.prepared_bytes && layout(a) == layout(b);
+}
+
+bool slice_and_tile_alike(const SweepPlan& a, const SweepPlan& b) {
+  bool alike = slice_alike(a, b);
+  for (int i = 0; i < kAxes; ++i) alike = alike && a.schedule.tile[i] == b.schedule.tile[i];
+  return alike;
+}
+
 Slice slice_at(const TilePlan& plan, Index number) {
   const Schedule& schedule = plan.schedule;
   const Index bundle = number / plan.blocking.destination_slices * schedule.slice_bundles;

@@ -55,6 +55,8 @@ struct WeightLayout {
   Index destination_stride;  // within a panel
   Index point_stride;
 
+  bool operator==(const WeightLayout&) const = default;
+
   Index offset(Index bundle, Index source, Index destination) const {
     return bundle * bundle_stride + source * source_stride +
            destination / panel_destinations * panel_stride +
@@ -116,6 +118,10 @@ struct TilePlan : SweepPlan {
 Tiling count_tiles(const Request& request, const Schedule& schedule, bool wraps);
 
 Blocking make_blocking(const TilePlan& plan);
+
+// A Solver::prepare_alike, for filters that do not depend on the tile, and for those that do.
+bool slice_alike(const SweepPlan& a, const SweepPlan& b);
+bool slice_and_tile_alike(const SweepPlan& a, const SweepPlan& b);
 
 // The weights that are held at once.
 struct Slice {
