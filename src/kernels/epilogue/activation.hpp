@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/epilogue.hpp"
+#include "kernels/epilogue/abreast.hpp"
 #include "kernels/layers/elementary.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
@@ -48,10 +49,26 @@ struct Clipping {
   Vec<T> low, high;
 };
 
-template <class T>
-SPECCONV_INLINE Vec<T> sigmoid(Vec<T> x) {
-  const Vec<T> small = layers::exponential<T>(-absolute<T>(x));
-  return layers::blend<T>(x < 0, small, splat(T(1))) / (1 + small);
+// 1 + exp(-x), but infinite below -40, where products of a quotient could be subnormal, and slow.
+template <int kCount>
+SPECCONV_INLINE Abreast<float, kCount> sigmoid_divisor(const Abreast<float, kCount>& x) {
+  const auto bounded = x.of(
+      [&](int i) SPECCONV_INLINE_LAMBDA { return clip<float>(x[i], splat(-40.2F), splat(30.0F)); });
+  return two_to_the(bounded, static_cast<float>(-1 / layers::kLn2), 1);
+}
+
+template <class T, int kCount>
+SPECCONV_INLINE Abreast<T, kCount> silu(const Abreast<T, kCount>& x) {
+  using All = Abreast<T, kCount>;
+  if constexpr (sizeof(T) == 4) {
+    const All divisor = sigmoid_divisor(x);
+    return All::of([&](int i) SPECCONV_INLINE_LAMBDA { return x[i] / divisor[i]; });
+  } else {
+    return All::of([&](int i) SPECCONV_INLINE_LAMBDA {
+      const Vec<T> small = layers::exponential<T>(-absolute<T>(x[i]));
+      return x[i] * (layers::blend<T>(x[i] < 0, small, splat(T(1))) / (1 + small));
+    });
+  }
 }
 
 // Calls body(the epilogue's activation, as a function of a vector).
@@ -68,7 +85,7 @@ SPECCONV_INLINE void with_activation(const Epilogue<T>& epilogue, const Body& bo
         return x * (clip<T>(x + 3, Vec<T>{}, splat(T(6))) * T(1.0 / 6));
       });
     case SC_ACTIVATION_SILU:
-      return body([](Vec<T> x) SPECCONV_INLINE_LAMBDA { return x * sigmoid<T>(x); });
+      return body([](Vec<T> x) SPECCONV_INLINE_LAMBDA { return silu<T, 1>({x})[0]; });
     default:
       return body(Clipping<T>(epilogue));
   }
@@ -76,6 +93,10 @@ SPECCONV_INLINE void with_activation(const Epilogue<T>& epilogue, const Body& bo
 
 template <class T>
 void finish_rows(const ResultRows<T>& results, const Epilogue<T>& epilogue);
+// Only the activation, on rows that start at first + offsets[0] and so on.
+template <class T>
+void activate_rows(T* first, const Index* offsets, Index rows, Index columns,
+                   const Epilogue<T>& epilogue);
 template <class T>
 void finish_and_scatter(const Transfer& transfer, const T* buffer, const Epilogue<T>& epilogue,
                         T* memory);

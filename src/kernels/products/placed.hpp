@@ -191,10 +191,7 @@ class PlacedBlocks {
     const Epilogue<T>* e = p.epilogue;
     if (e == nullptr || e->activation == SC_ACTIVATION_NONE || Clipping<T>::covers(e->activation))
       return;
-    const Epilogue<T> alone{nullptr, nullptr, nullptr, e->activation, e->low, e->high, e->slope};
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      finish_rows<T>({p.out + p.out_rows[row], 1, 0, p.columns, true}, alone);
-    }
+    activate_rows<T>(p.out, p.out_rows + rows.begin, rows.size(), p.columns, *e);
   }
 
   static void copy(const StripCopy<T>& given) {
