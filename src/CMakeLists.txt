@@ -19,17 +19,21 @@ function(specconv_make_freestanding target)
   endif()
 endfunction()
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp conv/*.cpp graph/*.cpp ops/*.cpp train/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp conv/*.cpp graph/*.cpp ops/*.cpp
+  infer/*.cpp train/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*/*.cpp)
-add_library(specconv_core STATIC ${core_sources} kernels/table.cpp)
+add_library(specconv_core STATIC ${core_sources} kernels/strided.cpp kernels/table.cpp)
 add_library(specconv::core ALIAS specconv_core)
 specconv_make_freestanding(specconv_core)
 specconv_add_kernels(specconv_core ${kernel_sources})
+# Reading a graph is never where the time goes.
+file(GLOB_RECURSE reading_sources CONFIGURE_DEPENDS infer/*.cpp)
+set_source_files_properties(${reading_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(base/names.cpp PROPERTIES
   COMPILE_DEFINITIONS SPECCONV_VERSION="${PROJECT_VERSION}")
 
 if(SPECCONV_HOST)
-  file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp compat/*.cpp)
+  file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS host/*.cpp compat/*.cpp)
   list(FILTER host_sources EXCLUDE REGEX "/threads_[a-z]+\\.cpp$")
   add_library(specconv STATIC ${host_sources})
   add_library(specconv::specconv ALIAS specconv)

@@ -36,6 +36,15 @@ sc_status read_sized(const Struct* given, const char* name, Struct& value, sc_er
   return SC_OK;
 }
 
+// The first element's size is the array's stride.
+template <class Struct>
+sc_status read_element(const Struct* array, std::int64_t index, const char* name, Struct& value,
+                       sc_error* error) {
+  SPECCONV_TRY(check_sized(array, name, error));
+  const std::byte* const element = reinterpret_cast<const std::byte*>(array) + index * array->size;
+  return read_sized(reinterpret_cast<const Struct*>(element), name, value, error);
+}
+
 // Writes only the fields that the caller's struct has.
 template <class Struct>
 sc_status write_sized(Struct value, const char* name, Struct* result, sc_error* error) {

@@ -3,6 +3,7 @@
 
 #include "base/team.hpp"
 #include "graph/operator.hpp"
+#include "kernels/strided.hpp"
 #include "kernels/table.hpp"
 
 namespace specconv::graph {
@@ -41,6 +42,23 @@ struct Frame {
   // If there is a clock, each node's time is added to node_times[its number].
   double (*clock)() = nullptr;
   double* node_times = nullptr;
+
+  // For values of Layout::kStrided.
+  const kernels::StridedKernels* strided = nullptr;
+  const void* const* graph_inputs = nullptr;
+  void* const* graph_outputs = nullptr;
+
+  // Of a strided value's first element.
+  std::byte* address(const Value& value) const {
+    const Value& owner = *value.place.owner;
+    const Place& home = owner.place;
+    const void* const start = home.constant != nullptr ? home.constant
+                              : home.input >= 0        ? graph_inputs[home.input]
+                              : home.output >= 0       ? graph_outputs[home.output]
+                                                       : arena + owner.buffer.offset;
+    return static_cast<std::byte*>(const_cast<void*>(start)) +
+           value.place.offset * element_bytes(value.type);
+  }
 
   Team team() const { return Team(context, workers); }
   T* scratch() const { return static_cast<T*>(context.workspace); }

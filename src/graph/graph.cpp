@@ -1,5 +1,7 @@
 #include "graph/graph.hpp"
 
+#include <utility>
+
 namespace specconv::graph {
 namespace {
 
@@ -10,15 +12,34 @@ std::size_t state_bytes(const Operator& op) {
   return op.state_bytes != nullptr ? op.state_bytes() : 0;
 }
 
-sc_status check_readers(const Node& node, sc_error* error) {
+bool is_read(const Node& node) {
+  bool found = node.outputs.empty();
+  for (const Value& output : node.outputs) found = found || output.readers != nullptr;
+  return found;
+}
+
+// The node keeps its own links, so that a loop over the graph can step past it.
+void unlink(Node& node) {
+  node.previous->next = node.next;
+  node.next->previous = node.previous;
+  node.op = nullptr;
+}
+
+void link_before(Node& node, Node& place) {
+  node.position = place.position;
+  node.previous = place.previous;
+  node.next = &place;
+  place.previous->next = &node;
+  place.previous = &node;
+}
+
+sc_status check_node(const Node& node, sc_error* error) {
   for (const Use& use : node.inputs) {
     if (use.needs_grad() && use.value->is_weights() && use.next != nullptr) {
       return node.label.failure(error, SC_UNSUPPORTED) << "trained weights cannot be shared";
     }
   }
-  bool is_read = node.outputs.empty();
-  for (const Value& output : node.outputs) is_read = is_read || output.readers != nullptr;
-  if (is_read) return SC_OK;
+  if (is_read(node)) return SC_OK;
   return node.label.failure(error, SC_INVALID_ARGUMENT) << "nothing reads its output";
 }
 
@@ -41,29 +62,42 @@ void Graph::start(Pool& pool, std::size_t input_count) {
 
 Node& Graph::add(Pool& pool, const Operator& op, std::span<Value* const> inputs,
                  const void* attributes, std::size_t output_count) {
+  append(make(pool, op, inputs, attributes, output_count));
+  return *last_;
+}
+
+Node& Graph::make(Pool& pool, const Operator& op, std::span<Value* const> inputs,
+                  const void* attributes, std::size_t output_count) {
   Node& node = pool.make<Node>().front();
   node.op = &op;
   node.inputs = pool.make<Use>(greater(inputs.size(), op.inputs));
   for (std::size_t i = 0; i < inputs.size(); ++i) node.inputs[i].value = inputs[i];
+  for (Use& use : node.inputs) use.reader = &node;
   node.outputs = pool.make<Value>(output_count);
   for (Value& output : node.outputs) output.producer = &node;
   node.attribute_memory = pool.take(op.attribute_bytes);
   if (attributes != nullptr)
     __builtin_memcpy(node.attribute_memory, attributes, op.attribute_bytes);
   node.state = pool.take(state_bytes(op));
+  return node;
+}
+
+void Graph::append(Node& node) {
   if (last_ != nullptr) {
     node.position = last_->position + 1;
     node.previous = last_;
     last_->next = &node;
   }
   last_ = &node;
-  return node;
 }
 
-sc_status Graph::finish(Pool& pool, std::span<Value* const> outputs, sc_error* error) {
+void Graph::finish(Pool& pool, std::span<Value* const> outputs) {
   add(pool, kEnd, outputs, nullptr, 0).label.name = "output";
   link_readers();
-  for (const Node& node : *this) SPECCONV_TRY(check_readers(node, error));
+}
+
+sc_status Graph::check_readers(sc_error* error) const {
+  for (const Node& node : *this) SPECCONV_TRY(check_node(node, error));
   return SC_OK;
 }
 
@@ -77,11 +111,53 @@ void Graph::rewrite(std::span<const Rewrite> rewrites) {
 
 void Graph::bypass(Node& node, Value& replacement) {
   for (Use* use = node.output().readers; use != nullptr; use = use->next) use->value = &replacement;
-  // The node keeps its own links, so that a loop over the graph can step past it.
-  node.previous->next = node.next;
-  node.next->previous = node.previous;
-  node.op = nullptr;
+  unlink(node);
   link_readers();
+}
+
+void Graph::connect(Use& use, Value* value) {
+  if (use.value != nullptr) {
+    Use** link = &use.value->readers;
+    while (*link != &use) link = &(*link)->next;
+    *link = use.next;
+  }
+  use.value = value;
+  if (value == nullptr) return;
+  use.next = value->readers;
+  value->readers = &use;
+}
+
+void Graph::remove(Node& node) {
+  for (Use& use : node.inputs) connect(use, nullptr);
+  unlink(node);
+}
+
+void Graph::remove_unread() {
+  for (Node* node = last_->previous; node != first_; node = node->previous) {
+    if (!is_read(*node)) remove(*node);
+  }
+}
+
+void Graph::supersede(Node& node, Node& earlier) {
+  redirect(node.output(), earlier.output());
+  earlier.previous->next = earlier.next;
+  earlier.next->previous = earlier.previous;
+  link_before(earlier, node);
+  remove(node);
+}
+
+void Graph::insert(Node& node, Node& place) {
+  link_before(node, place);
+  for (Use& use : node.inputs) connect(use, std::exchange(use.value, nullptr));
+}
+
+void Graph::redirect(Value& value, Value& replacement) {
+  while (value.readers != nullptr) connect(*value.readers, &replacement);
+}
+
+void Graph::reopen() {
+  last_ = last_->previous;
+  last_->next = nullptr;
 }
 
 void Graph::link_readers() {

@@ -24,7 +24,16 @@ class Graph {
   // `attributes` is the operator's own struct, which is copied. The outputs have no shapes yet.
   Node& add(Pool& pool, const Operator& op, std::span<Value* const> inputs, const void* attributes,
             std::size_t output_count = 1);
-  sc_status finish(Pool& pool, std::span<Value* const> outputs, sc_error* error);
+  // The same, for a node that is not yet in any graph.
+  static Node& make(Pool& pool, const Operator& op, std::span<Value* const> inputs,
+                    const void* attributes, std::size_t output_count = 1);
+  void append(Node& node);
+  // From here on, values know their readers.
+  void finish(Pool& pool, std::span<Value* const> outputs);
+  // Takes the last node away, so that more can be added.
+  void reopen();
+  // Fails for what training cannot do: a node that nothing reads, or shared weights.
+  sc_status check_readers(sc_error* error) const;
 
   std::span<Value> inputs() const { return first_->outputs; }
   std::span<Use> outputs() const { return last_->inputs; }
@@ -33,6 +42,16 @@ class Graph {
   void rewrite(std::span<const Rewrite> rewrites);
   // Removes a node with one output. Whoever read that now reads `replacement`.
   void bypass(Node& node, Value& replacement);
+  // These do not keep a value's readers in order, so they are not for training. `value` may be
+  // null.
+  static void connect(Use& use, Value* value);
+  void remove(Node& node);
+  void remove_unread();
+  // Removes `node`. An earlier one moves to its place, and writes for its readers.
+  void supersede(Node& node, Node& earlier);
+  // Puts a node from `make` before `place`, with the same position, and among its inputs' readers.
+  static void insert(Node& node, Node& place);
+  static void redirect(Value& value, Value& replacement);
 
   struct Iterator {
     Node* node;

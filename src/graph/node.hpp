@@ -4,7 +4,7 @@
 #include <span>
 
 #include "graph/arena.hpp"
-#include "graph/shape.hpp"
+#include "graph/place.hpp"
 
 namespace specconv::graph {
 
@@ -17,12 +17,18 @@ struct Value {
   Shape shape = {};
   Layout layout = Layout::kPlain;
   bool needs_grad = false;
-  Node* producer = nullptr;         // null for weights
-  Use* readers = nullptr;           // the latest first
-  Buffer buffer = {};               // of an activation
-  std::int64_t weights_offset = 0;  // in elements, into the caller's array
+  Node* producer = nullptr;                   // null for weights
+  Use* readers = nullptr;                     // the latest first
+  Buffer buffer = {};                         // of an activation
+  std::int64_t weights_offset = 0;            // in elements, into the caller's array
+  sc_element_type type = SC_ELEMENT_FLOAT32;  // this and the next are for Layout::kStrided
+  Place place = {};
 
   bool is_weights() const { return producer == nullptr; }
+  bool is_constant() const {
+    return place.owner != nullptr && place.owner->place.constant != nullptr;
+  }
+  inline bool has_one_reader() const;
 };
 
 // One input of a node. Each use of an activation gets a gradient of its own, so that no operator
@@ -30,15 +36,19 @@ struct Value {
 struct Use {
   Value* value = nullptr;  // null for an optional input that is left out
   Use* next = nullptr;     // of the same value
+  Node* reader = nullptr;
   Buffer gradient;
 
   bool needs_grad() const { return value != nullptr && value->needs_grad; }
 };
 
+bool Value::has_one_reader() const { return readers != nullptr && readers->next == nullptr; }
+
 // How messages and profiles refer to a node.
 struct Label {
   const char* name = nullptr;  // valid only in planning
   int number = -1;             // a node without one is not timed
+  const char* work = nullptr;  // the operators of ONNX that it stands for
 
   // Starts a message with the name, or else the number.
   Failure failure(sc_error* error, sc_status status) const {

@@ -14,6 +14,8 @@ namespace specconv::graph {
 template <class P>
 struct Frame;
 
+class WeightStore;
+
 // What a graph is planned for.
 struct Target {
   sc_machine machine = SC_MACHINE_INIT;  // its threads share each node
@@ -24,6 +26,7 @@ struct Target {
   bool prepares = false;     // weights are prepared once for many runs
   bool oblivious = false;
   std::size_t scratch_cap_bytes = SIZE_MAX;  // on each node's Needs::capped_bytes
+  WeightStore* store = nullptr;              // for strided operators' prepared weights
 
   std::int64_t bytes_of(std::int64_t elements) const {
     return elements * (dtype == SC_FLOAT32 ? 4 : 8);
@@ -74,6 +77,14 @@ struct Operator {
   sc_status (*infer)(const Node&, sc_error*) = nullptr;
   // Fills in the node's state and needs. It is called again whenever the target changes.
   sc_status (*plan)(const Node&, const Target&, Needs&, sc_error*) = nullptr;
+
+  // Of strided operators; see layout.hpp. The first passes the output's wishes on to the inputs.
+  // The second gives the output its Place, unless it has one.
+  void (*request)(const Node&) = nullptr;
+  void (*place)(const Node&) = nullptr;
+  bool writes_any_strides = false;  // that keep its output's fastest axis
+  // Whether the placed node has nothing left to do.
+  bool (*is_free)(const Node&) = nullptr;
 
   Sharding (*sharding)(const Node&) = nullptr;
   sc_algorithm (*algorithm)(const Node&, sc_passes pass) = nullptr;  // for reports

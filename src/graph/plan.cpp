@@ -13,7 +13,11 @@ class Lifetimes {
     const int now = node.position;
     const int last_run = node.needs_grad() ? backward(node) : now;
     for (Value& output : node.outputs) {
-      arena_.add(output.buffer, bytes_of(output), now, needs.keeps_outputs ? last_run : now);
+      if (output.layout == Layout::kStrided) {
+        keep_owner(output, now);
+      } else {
+        arena_.add(output.buffer, bytes_of(output), now, needs.keeps_outputs ? last_run : now);
+      }
     }
     node.saved = {};
     if (needs.saved_bytes > 0) {
@@ -22,6 +26,7 @@ class Lifetimes {
     for (int i = 0; i < static_cast<int>(node.inputs.size()); ++i) {
       if (!node.has_input(i) || node.input(i).is_weights()) continue;
       Value& input = node.input(i);
+      if (input.layout == Layout::kStrided) keep_owner(input, now);
       input.buffer.dies = greater(input.buffer.dies, i < needs.kept_inputs ? last_run : now);
       if (input.needs_grad) {
         arena_.add(node.inputs[i].gradient, bytes_of(input), backward(node),
@@ -33,6 +38,14 @@ class Lifetimes {
   std::int64_t place_all() { return arena_.place_all(); }
 
  private:
+  // Memory that values share lives from the first mention of any of them to the last.
+  void keep_owner(const Value& value, int now) {
+    Value& owner = *value.place.owner;
+    if (!owner.place.is_in_arena()) return;
+    if (owner.buffer.dies == 0) arena_.add(owner.buffer, bytes_of(owner), now, now);
+    owner.buffer.dies = now;
+  }
+
   int backward(const Node& node) const { return end_ - node.position; }
   std::int64_t bytes_of(const Value& value) const {
     return target_.bytes_of(value.shape.elements());

@@ -20,8 +20,10 @@ class Pool {
   static constexpr std::size_t room_for(std::size_t bytes) { return round_up(bytes, kAlignment); }
   template <class T>
   static constexpr std::size_t room_for(std::size_t count = 1) {
-    return room_for(count * sizeof(T));
+    return room_for(count * sizeof(T[1]));
   }
+
+  std::size_t left() const { return left_; }
 
   void* take(std::size_t bytes) {
     const std::size_t room = room_for(bytes);
@@ -34,7 +36,7 @@ class Pool {
   template <class T>
   std::span<T> make(std::size_t count = 1) {
     static_assert(alignof(T) <= kAlignment);
-    T* const first = static_cast<T*>(take(count * sizeof(T)));
+    T* const first = static_cast<T*>(take(room_for<T>(count)));
     for (std::size_t i = 0; i < count; ++i) new (first + i) T;
     return {first, count};
   }

@@ -8,7 +8,7 @@
 
 namespace specconv::graph {
 
-inline constexpr int kMaxRank = 6;
+inline constexpr int kMaxRank = 8;
 
 // In ONNX's order, whatever the layout. An activation is samples, channels, then the image's axes.
 struct Shape {
@@ -42,7 +42,8 @@ struct Shape {
 enum class Layout {
   kPlain,         // in the order of the axes; for weights
   kChannelsLast,  // [sample][pixel][channel]
-  kShard          // [channel][pixel][sample], with one vector of samples
+  kShard,         // [channel][pixel][sample], with one vector of samples
+  kStrided        // wherever its Place says
 };
 
 }  // namespace specconv::graph

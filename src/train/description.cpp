@@ -157,7 +157,8 @@ sc_status build_graph(const sc_net_description& description, Pool& pool, sc_net&
            << "the network ends with " << logits->shape.sample_text()
            << " values, not one for each class; add a linear layer";
   }
-  SPECCONV_TRY(net.graph.finish(pool, {&logits, 1}, error));
+  net.graph.finish(pool, {&logits, 1});
+  SPECCONV_TRY(net.graph.check_readers(error));
   SPECCONV_TRY(lay_out_weights(true, net, error));
   net.parameter_count = net.weight_count;
   return lay_out_weights(false, net, error);

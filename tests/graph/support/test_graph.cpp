@@ -158,7 +158,8 @@ Value* TestGraph::add(const Operator& op, const std::vector<Value*>& inputs, con
 }
 
 sc_status TestGraph::plan(const std::vector<Value*>& outputs, std::span<const Rewrite> rewrites) {
-  SPECCONV_TRY(graph.finish(pool_, outputs, &error));
+  graph.finish(pool_, outputs);
+  SPECCONV_TRY(graph.check_readers(&error));
   SPECCONV_TRY(infer(graph, &error));
   graph.rewrite(rewrites);
   return specconv::graph::plan(graph, target_, footprint_, &error);

@@ -1,0 +1,83 @@
+#include "infer/plan.hpp"
+
+#include <algorithm>
+
+#include "base/machine.hpp"
+#include "base/sized_struct.hpp"
+#include "infer/fusion/fusion.hpp"
+#include "infer/gradients/gradients.hpp"
+#include "infer/reader.hpp"
+
+namespace specconv::infer {
+namespace {
+
+bool is_step(const Node& node) {
+  return node.op->routines<Float32>().forward != nullptr &&
+         (node.op->is_free == nullptr || !node.op->is_free(node)) &&
+         std::ranges::any_of(node.outputs,
+                             [](const Value& output) { return output.shape.elements() > 0; });
+}
+
+void list_steps(Builder& builder, sc_graph_plan& plan) {
+  auto** const steps = builder.make<const Node*>(plan.graph.last().position);
+  if (steps == nullptr) return;
+  std::size_t count = 0;
+  for (const Node& node : plan.graph) {
+    if (is_step(node)) steps[count++] = &node;
+    if (!builder.is_backward(node)) plan.forward_steps = count;
+  }
+  plan.steps = {steps, count};
+}
+
+}  // namespace
+
+sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
+                       sc_machine& machine, sc_error* error) {
+  options = SC_GRAPH_OPTIONS_INIT;
+  if (given != nullptr) SPECCONV_TRY(read_sized(given, "options", options, error));
+  const auto algorithm = static_cast<sc_algorithm>(options.algorithm);
+  if (algorithm != options.algorithm || sc_algorithm_name(algorithm) == nullptr) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "unknown algorithm " << options.algorithm;
+  }
+  SPECCONV_TRY(read_machine(options.machine, machine, error));
+  options.machine = &machine;
+  return SC_OK;
+}
+
+sc_status try_graph(const sc_graph& graph, const sc_tensor* inputs, const sc_machine& machine,
+                    Heap& heap, sc_error* error) {
+  Graph nodes;
+  Builder builder(heap, nodes, {.machine = machine}, error);
+  read_graph(builder, graph, inputs);
+  return builder.status();
+}
+
+sc_status make_plan(const sc_graph& graph, const sc_tensor* inputs, const sc_graph_options& options,
+                    const std::uint8_t* wants_gradient, Heap& heap, WeightStore& store,
+                    sc_graph_plan*& plan, sc_error* error) {
+  auto* const made = heap.make<sc_graph_plan>();
+  if (made == nullptr) return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
+  made->machine = *options.machine;
+  const Target target{.machine = made->machine,
+                      .algorithm = static_cast<sc_algorithm>(options.algorithm),
+                      .training = wants_gradient != nullptr,
+                      .store = &store};
+  Builder builder(heap, made->graph, target, error);
+  read_graph(builder, graph, inputs);
+  if (builder.ok()) fuse_layers(builder);
+  if (builder.ok() && target.training) add_backward_pass(builder, wants_gradient);
+  if (builder.ok()) fuse_passes(builder);
+  if (builder.ok()) lay_out(made->graph);
+  if (builder.ok()) write_gradients_in_place(made->graph);
+  if (builder.ok()) list_steps(builder, *made);
+  SPECCONV_TRY(builder.status());
+  store.start_plan(heap);
+  SPECCONV_TRY(graph::plan(made->graph, target, made->footprint, error));
+  if (made->footprint.arena_bytes + made->footprint.scratch_bytes > PTRDIFF_MAX / 2) {
+    return Failure(error, SC_TOO_LARGE) << "the graph needs more memory than can be addressed";
+  }
+  plan = made;
+  return SC_OK;
+}
+
+}  // namespace specconv::infer

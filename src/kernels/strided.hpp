@@ -1,0 +1,105 @@
+// Contract of the kernels that work on float32 tensors of any strides, two axes at a time. They
+// have a table of their own, so that a program without graph.h links none of them.
+#pragma once
+
+#include <specconv/base.h>
+
+#include "base/arithmetic.hpp"
+#include "base/isa.hpp"
+
+namespace specconv::kernels {
+
+// Element (row, column) is data[row * row_stride + column * column_stride]. A stride of 0 repeats.
+template <class T>
+struct Matrix {
+  T* data = nullptr;
+  Index row_stride = 0, column_stride = 0;
+
+  SPECCONV_INLINE T* at(Index row, Index column = 0) const {
+    return data + row * row_stride + column * column_stride;
+  }
+  SPECCONV_INLINE Matrix from(Index row, Index column) const {
+    return data != nullptr ? Matrix{at(row, column), row_stride, column_stride} : *this;
+  }
+  SPECCONV_INLINE operator Matrix<const T>() const { return {data, row_stride, column_stride}; }
+};
+
+struct Extent {
+  Index rows, columns;
+};
+
+// Both lists have ONNX's names and meanings, and NaN stays NaN. For gradients, Gate gives 0 where
+// a is at most 0 and b elsewhere, and a Slope is a derivative.
+#define SPECCONV_FOR_EACH_BINARY(X) \
+  X(Add) X(Sub) X(Mul) X(Div) X(Max) X(Min) X(Pow) X(PRelu) X(Gate)
+// clang-format off
+#define SPECCONV_FOR_EACH_UNARY(X)                                                              \
+  X(Clip) X(LeakyRelu) X(Elu) X(Sigmoid) X(HardSigmoid) X(HardSwish) X(Swish) X(Gelu) X(Erf)    \
+  X(Tanh) X(Softplus) X(Exp) X(Log) X(Sqrt) X(Neg) X(Abs) X(Floor) X(Ceil)       \
+  X(SwishSlope) X(HardSwishSlope)
+// clang-format on
+
+#define SPECCONV_ENUMERATOR(name) k##name,
+enum class Binary { kNone, SPECCONV_FOR_EACH_BINARY(SPECCONV_ENUMERATOR) };
+enum class Unary { kNone, SPECCONV_FOR_EACH_UNARY(SPECCONV_ENUMERATOR) };
+#undef SPECCONV_ENUMERATOR
+
+struct Function {
+  Unary kind = Unary::kNone;
+  float alpha = 0, beta = 0;  // ONNX's attributes. Clip's are its bounds
+
+  bool operator==(const Function&) const = default;
+};
+
+// out = function(binary(a, b) + c). Binary::kNone gives a, and c may be absent.
+struct Formula {
+  Binary binary = Binary::kNone;
+  Function function = {};
+
+  bool operator==(const Formula&) const = default;
+};
+
+// `out` may be exactly one of the others.
+struct MapOperands {
+  Matrix<const float> a, b, c;
+  Matrix<float> out;
+};
+
+enum class Reduction { kSum, kMax, kMin, kSquares };
+
+// The same window at evenly spaced positions. The results' channels lie side by side.
+struct WindowRun {
+  float *from, *to;
+  Index positions, from_step, to_step;
+  Index taps[3], tap_strides[3];
+  Index channels, channel_stride;
+  bool takes_maximum;  // or else the sum
+  float factor;        // on the sum
+};
+
+struct StridedKernels {
+  void (*copy)(Extent extent, Matrix<const float> from, Matrix<float> to);
+  void (*map)(const Formula& formula, Extent extent, MapOperands operands);
+  // Joins each element to its total, which has a stride of 0 along a reduced axis. Squares are of
+  // the distance from `centres`, which are laid out like the totals.
+  void (*reduce)(Reduction reduction, Extent extent, Matrix<const float> from, const float* centres,
+                 Matrix<double> totals);
+  void (*pool)(const WindowRun& run);
+  // Adds the gradients at run.to, whose channels are `stride` apart, to the windows of `into`,
+  // whose channels lie side by side.
+  void (*unpool)(const WindowRun& run, Index stride, const WindowRun& into);
+  // out = (each row of a, brought to mean 0 and variance 1) * b + c
+  void (*normalize_rows)(Extent extent, const MapOperands& operands, float epsilon);
+};
+
+// For a set that is_built().
+const StridedKernels& strided_kernels_for(sc_isa isa);
+
+#define SPECCONV_DECLARE_TABLE(isa, constant) \
+  namespace isa {                             \
+  const StridedKernels& strided_kernels();    \
+  }
+SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_TABLE)
+#undef SPECCONV_DECLARE_TABLE
+
+}  // namespace specconv::kernels

@@ -1,0 +1,80 @@
+// The gradients of a convolution or a matrix product. Together, they may share a transform.
+#include "conv/passes.hpp"
+#include "ops/strided/conv_problem.hpp"
+#include "ops/strided/loops.hpp"
+
+namespace specconv::ops::strided {
+namespace {
+
+sc_conv_plan& plan_of(const Node& node) { return *static_cast<sc_conv_plan*>(node.state); }
+
+// Each is the node's output if that gradient is wanted.
+Value& x_grad(const Node& node) { return node.outputs.front(); }
+Value& weight_grad(const Node& node) { return node.outputs.back(); }
+
+int channel_axis(const Node& node) {
+  return node.attributes<ConvGradient>().conv.channel_axis(node.input().shape);
+}
+
+void place(const Node& node) {
+  const auto& wanted = node.attributes<ConvGradient>();
+  if (wanted.wants_x) give_own_memory(x_grad(node), channel_axis(node));
+  if (wanted.wants_weights)
+    give_own_memory(weight_grad(node), fastest_axis(node.input(ConvGradient::kW)));
+}
+
+// A transposed convolution is an input gradient, so its own gradient is a forward pass.
+sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* error) {
+  const auto& [conv, wants_x, wants_weights] = node.attributes<ConvGradient>();
+  const bool is_transposed = conv.kind == Conv::Kind::kTransposed;
+  sc_conv_problem problem =
+      problem_of(conv, node.input(ConvGradient::kX), node.input(ConvGradient::kW),
+                 node.input(ConvGradient::kOutputGrad));
+  sc_passes passes = 0;
+  if (wants_x) {
+    passes |= is_transposed ? SC_PASS_FORWARD : SC_PASS_INPUT_GRAD;
+    (is_transposed ? problem.output : problem.input_grad) = layout_of_image(conv, x_grad(node));
+  }
+  if (wants_weights) {
+    passes |= SC_PASS_WEIGHT_GRAD;
+    problem.weight_grad = layout_of_weights(weight_grad(node));
+  }
+  const sc_conv_options options = options_for(conv, target, passes);
+  sc_error cause;
+  const sc_status status =
+      conv::make_plan(&problem, &options, {}, *new (node.state) sc_conv_plan, &cause);
+  if (status != SC_OK) return node.label.failure(error, status) << cause.message;
+  needs.scratch_bytes = static_cast<std::int64_t>(plan_of(node).workspace_bytes);
+  return SC_OK;
+}
+
+void forward(const Node& node, const Frame32& frame) {
+  sc_conv_tensors tensors = SC_CONV_TENSORS_INIT;
+  tensors.input = frame.address(node.input(ConvGradient::kX));
+  tensors.weight = frame.address(node.input(ConvGradient::kW));
+  tensors.output_grad = frame.address(node.input(ConvGradient::kOutputGrad));
+  if (node.attributes<ConvGradient>().conv.kind == Conv::Kind::kTransposed)
+    std::swap(tensors.input, tensors.output_grad);
+  tensors.output = tensors.input_grad = frame.address(x_grad(node));
+  tensors.weight_grad = frame.address(weight_grad(node));
+  conv::run_passes(plan_of(node), plan_of(node).passes, tensors, frame.context, frame.kernels);
+}
+
+}  // namespace
+
+constexpr Operator kConvGradient{
+    .name = "ConvGradient",
+    .inputs = ConvGradient::kInputs,
+    .attribute_bytes = sizeof(ConvGradient),
+    .state_bytes = [] { return sizeof(sc_conv_plan); },
+    .plan = plan,
+    .request =
+        [](const Node& node) {
+          want_fastest(node.input(ConvGradient::kOutputGrad), channel_axis(node));
+        },
+    .place = place,
+    .algorithm = [](const Node& node, sc_passes) { return algorithm_of(plan_of(node)); },
+    .by_precision = {{.forward = forward}, {}},
+};
+
+}  // namespace specconv::ops::strided

@@ -1,0 +1,95 @@
+#include "ops/strided/conv_problem.hpp"
+
+namespace specconv::ops::strided {
+namespace {
+
+// Under a convolution's order of axes. A product's rows are positions, with a window of one tap.
+struct Operand {
+  Shape shape;
+  Strides strides;
+
+  Operand(const Value& value, bool is_product) : shape(value.shape), strides(value.place.strides) {
+    if (!is_product) return;
+    const int last = shape.rank - 1;
+    const bool has_samples = last > 1;
+    shape = {has_samples ? value.shape[0] : 1, value.shape[last]};
+    strides[1] = value.place.strides[last];
+    for (int axis = has_samples; axis < last; ++axis) {
+      strides[shape.rank] = value.place.strides[axis];
+      shape[shape.rank++] = value.shape[axis];
+    }
+  }
+
+  // Any stride suits an axis of size 1. Solvers look for those of channels last.
+  sc_layout layout() const {
+    sc_layout result{SC_LAYOUT_STRIDED, {}};
+    std::int64_t span = 1;
+    const auto add = [&](int axis) {
+      result.strides[axis] = shape[axis] > 1 ? strides[axis] : span;
+      span = result.strides[axis] * shape[axis];
+    };
+    add(1);
+    for (int axis = shape.rank - 1; axis > 1; --axis) add(axis);
+    add(0);
+    return result;
+  }
+};
+
+Operand image_of(const Conv& conv, const Value& value) {
+  return {value, conv.kind == Conv::Kind::kProduct};
+}
+
+Operand weights_of(const Value& value) {
+  Operand weights(value, false);
+  while (weights.shape.rank < 2 + SC_MAX_RANK) weights.shape[weights.shape.rank++] = 1;
+  return weights;
+}
+
+}  // namespace
+
+sc_layout layout_of_image(const Conv& conv, const Value& image) {
+  return image_of(conv, image).layout();
+}
+
+sc_layout layout_of_weights(const Value& weights) { return weights_of(weights).layout(); }
+
+sc_conv_problem problem_of(const Conv& conv, const Value& x, const Value& weights, const Value& y) {
+  const bool is_transposed = conv.kind == Conv::Kind::kTransposed;
+  const Operand input = image_of(conv, is_transposed ? y : x), kernels = weights_of(weights);
+  sc_conv_problem problem = SC_CONV_PROBLEM_INIT;
+  problem.rank = input.shape.rank - 2;
+  problem.groups = conv.groups;
+  for (int axis = 0; axis < input.shape.rank; ++axis) {
+    problem.input_shape[axis] = input.shape[axis];
+    problem.weight_shape[axis] = kernels.shape[axis];
+  }
+  for (int a = 0; a < conv.window.rank; ++a) {
+    const Window::Axis& axis = conv.window.axis[a];
+    problem.stride[a] = axis.stride;
+    problem.dilation[a] = axis.dilation;
+    problem.padding_before[a] = axis.before;
+    problem.padding_after[a] = axis.after;
+  }
+  problem.input = problem.input_grad = input.layout();
+  problem.weight = problem.weight_grad = kernels.layout();
+  problem.output = problem.output_grad = layout_of_image(conv, is_transposed ? x : y);
+  return problem;
+}
+
+sc_conv_options options_for(const Conv& conv, const Target& target, sc_passes passes) {
+  sc_conv_options options = SC_CONV_OPTIONS_INIT;
+  options.passes = passes;
+  options.flags = conv.kind == Conv::Kind::kTransposed ? SC_CONV_TRANSPOSED : 0;
+  options.algorithm = conv.kind == Conv::Kind::kProduct ? SC_ALGORITHM_DIRECT : target.algorithm;
+  options.machine = &target.machine;
+  return options;
+}
+
+sc_algorithm algorithm_of(const sc_conv_plan& plan) {
+  if (plan.has_sweep(SC_PASS_FORWARD)) return plan.forward->solver->algorithm;
+  if (plan.has_sweep(SC_PASS_INPUT_GRAD)) return plan.input_grad->solver->algorithm;
+  return plan.has_sweep(SC_PASS_WEIGHT_GRAD) ? plan.weight_grad->solver->algorithm
+                                             : sc_algorithm{SC_ALGORITHM_AUTO};
+}
+
+}  // namespace specconv::ops::strided

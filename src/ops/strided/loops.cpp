@@ -1,0 +1,123 @@
+#include "ops/strided/loops.hpp"
+
+namespace specconv::ops::strided {
+namespace {
+
+Index magnitude(Index stride) { return stride < 0 ? -stride : stride; }
+
+// The output's axis that an input's is, or the reverse with the ranks exchanged.
+int aligned(int axis, const Value& from, const Value& to) {
+  return axis == kAnyAxis ? kAnyAxis : axis + to.shape.rank - from.shape.rank;
+}
+
+}  // namespace
+
+LoopNest::LoopNest(const Shape& shape, std::span<const Strides> tensors)
+    : tensors_(static_cast<int>(tensors.size())) {
+  Loop sorted[kMaxRank];
+  int axes = 0;
+  for (int axis = shape.rank - 1; axis >= 0; --axis) {
+    is_empty_ = is_empty_ || shape[axis] == 0;
+    if (shape[axis] <= 1) continue;
+    Loop loop{static_cast<Index>(shape[axis])};
+    Index* stride = loop.strides;
+    for (const Strides& strides : tensors) *stride++ = static_cast<Index>(strides[axis]);
+    int place = axes++;
+    for (; place > 0 && magnitude(sorted[place - 1].strides[0]) > magnitude(loop.strides[0]);
+         --place)
+      sorted[place] = sorted[place - 1];
+    sorted[place] = loop;
+  }
+  const auto continues = [&](const Loop& inner, const Loop& outer) {
+    bool all = true;
+    for (int t = 0; t < tensors_; ++t) all &= outer.strides[t] == inner.strides[t] * inner.size;
+    return all;
+  };
+  for (int i = 0; i < axes; ++i) {
+    if (count_ > 0 && continues(loops_[count_ - 1], sorted[i])) {
+      loops_[count_ - 1].size *= sorted[i].size;
+    } else {
+      loops_[count_++] = sorted[i];
+    }
+  }
+  // Kernels transpose in registers when the second tensor runs down their rows.
+  for (int loop = count_ - 1; loop > 1 && loops_[0].strides[1] > 1; --loop) {
+    if (loops_[loop].strides[1] == 1) std::swap(loops_[loop], loops_[loop - 1]);
+  }
+}
+
+int LoopNest::shared_loop(int workers) const {
+  Index elements = 1;
+  int longest = 0;
+  for (int loop = 0; loop < count_; ++loop) {
+    elements *= loops_[loop].size;
+    if (loops_[loop].size > loops_[longest].size) longest = loop;
+  }
+  if (workers == 1 || !is_worth_sharing(elements)) return -1;
+  for (int loop = count_ - 1; loop > 0; --loop) {
+    if (loops_[loop].size % workers == 0 || loops_[loop].size >= 8 * workers) return loop;
+  }
+  return longest;
+}
+
+int axis_to_follow(const Node& node, const Value& output) {
+  int axis = kAnyAxis;
+  std::int64_t most = 0;
+  for (const Use& use : node.inputs) {
+    if (use.value == nullptr) continue;
+    const int own = aligned(fastest_axis(*use.value), *use.value, output);
+    const std::int64_t merit =
+        2 * distinct_elements(*use.value) + (own == output.place.wanted_axis);
+    if (own != kAnyAxis && merit > most) axis = own, most = merit;
+  }
+  return axis;
+}
+
+void request_alike(const Node& node, const Value& output) {
+  for (const Use& use : node.inputs) {
+    if (use.value != nullptr)
+      want_fastest(*use.value, aligned(output.place.wanted_axis, output, *use.value));
+  }
+}
+
+void try_overwriting(const Value* input, Value& output, int axis) {
+  if (output.place.owner != nullptr || input == nullptr || !input->place.is_whole) return;
+  if (input->has_one_reader() && input->shape == output.shape && fastest_axis(*input) == axis) {
+    share_memory(output, *input, input->place.strides);
+    output.place.is_whole = true;
+  }
+}
+
+void run_map(const Frame32& frame, const Formula& formula, const Shape& shape,
+             const MapTensors& tensors) {
+  const LoopNest nest(
+      shape, {tensors.out.strides, tensors.a.strides, tensors.b.strides, tensors.c.strides});
+  nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
+    frame.strided->map(
+        formula, block.extent,
+        {block.matrix<const float>(1, tensors.a.data), block.matrix<const float>(2, tensors.b.data),
+         block.matrix<const float>(3, tensors.c.data), block.matrix<float>(0, tensors.out.data)});
+  });
+}
+
+void run_copy(const Frame32& frame, const Shape& shape, sc_element_type type, const Tensor& from,
+              const Tensor& to) {
+  const LoopNest nest(shape, {to.strides, from.strides});
+  const auto copy_as = [&]<class T>(T, const LoopNest::Block& block) {
+    const auto source = block.matrix<T>(1, from.data), target = block.matrix<T>(0, to.data);
+    for (Index row = 0; row < block.extent.rows; ++row) {
+      for (Index i = 0; i < block.extent.columns; ++i) {
+        __builtin_memcpy(target.at(row, i), source.at(row, i), sizeof(T));
+      }
+    }
+  };
+  nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
+    if (type == SC_ELEMENT_BOOL) return copy_as(std::uint8_t{}, block);
+    if (type == SC_ELEMENT_INT32) return copy_as(std::int32_t{}, block);
+    if (type != SC_ELEMENT_FLOAT32) return copy_as(std::int64_t{}, block);
+    frame.strided->copy(block.extent, block.matrix<const float>(1, from.data),
+                        block.matrix<float>(0, to.data));
+  });
+}
+
+}  // namespace specconv::ops::strided

@@ -1,0 +1,132 @@
+// Loops over tensors of one shape and different strides, down to the two axes that a kernel takes.
+#pragma once
+
+#include "graph/frame.hpp"
+#include "ops/strided/operators.hpp"
+
+namespace specconv::ops::strided {
+
+using Frame32 = Frame<Float32>;
+
+// Elements in memory, under a shape that is given apart.
+struct Tensor {
+  std::byte* data = nullptr;  // null for one that is absent
+  Strides strides = {};
+
+  Tensor moved(int axis, std::int64_t steps, sc_element_type type = SC_ELEMENT_FLOAT32) const {
+    return {data + steps * strides[axis] * element_bytes(type), strides};
+  }
+};
+
+inline Tensor tensor_of(const Frame32& frame, const Value& value) {
+  return {frame.address(value), value.place.strides};
+}
+
+// An input that may be absent, as if it had the shape of the node's output.
+inline Tensor broadcast_input(const Frame32& frame, const Node& node, int input) {
+  if (!node.has_input(input)) return {};
+  const Value& value = node.input(input);
+  return {frame.address(value), broadcast_strides(value, node.output().shape)};
+}
+
+class LoopNest {
+ public:
+  static constexpr int kMostTensors = 1 + Program::kMostInputs + Program::kMostOutputs;
+
+  // Where the rows and columns of one kernel call lie in each tensor.
+  struct Block {
+    kernels::Extent extent;
+    Index offsets[kMostTensors];
+    const LoopNest& nest;
+
+    template <class T>
+    kernels::Matrix<T> matrix(int tensor, void* data) const {
+      if (data == nullptr) return {};
+      return {static_cast<T*>(data) + offsets[tensor], nest.loops_[1].strides[tensor],
+              nest.loops_[0].strides[tensor]};
+    }
+  };
+
+  // The loops follow the first tensor through memory, and are merged where all tensors allow.
+  LoopNest(const Shape& shape, std::span<const Strides> tensors);
+  LoopNest(const Shape& shape, std::initializer_list<Strides> tensors)
+      : LoopNest(shape, std::span(tensors)) {}
+
+  // Calls body(worker, block) until the shape is covered.
+  template <class Body>
+  void run(const Team& team, const Body& body) const {
+    const int shared = shared_loop(team.size());
+    if (shared < 0) return run_part(0, {0, loops_[0].size}, [&](Block block) { body(0, block); });
+    // No two workers share a cache line.
+    const Index unit = shared == 0 ? kCacheLineBytes / Index{sizeof(float)} : 1;
+    team.split(ceil_div(loops_[shared].size, unit), [&](int worker, Range share) {
+      run_part(shared, {share.begin * unit, lesser(share.end * unit, loops_[shared].size)},
+               [&](Block block) { body(worker, block); });
+    });
+  }
+
+ private:
+  struct Loop {
+    Index size = 1;
+    Index strides[kMostTensors] = {};
+  };
+
+  // Negative if the work is too little to share.
+  int shared_loop(int workers) const;
+
+  template <class Body>
+  void run_part(int shared, Range share, const Body& body) const {
+    const auto size_of = [&](int loop) {
+      return loop == shared ? share.size() : loops_[loop].size;
+    };
+    Index blocks = is_empty_ ? 0 : 1;
+    for (int loop = 2; loop < count_; ++loop) blocks *= size_of(loop);
+    for (Index number = 0; number < blocks; ++number) {
+      Block block{{size_of(1), size_of(0)}, {}, *this};
+      const auto advance = [&](int loop, Index steps) {
+        for (int t = 0; t < tensors_; ++t) block.offsets[t] += steps * loops_[loop].strides[t];
+      };
+      advance(shared, share.begin);
+      Index rest = number;
+      for (int loop = 2; loop < count_; rest /= size_of(loop++))
+        advance(loop, rest % size_of(loop));
+      body(block);
+    }
+  }
+
+  Loop loops_[kMaxRank];  // the fastest first
+  int count_ = 0, tensors_;
+  bool is_empty_ = false;
+};
+
+// Whether so many elements are worth waking other threads for.
+inline bool is_worth_sharing(std::int64_t elements) { return elements >= 8192; }
+
+// An output follows the node's largest input or, of equals, the one that its readers would like.
+int axis_to_follow(const Node& node, const Value& output);
+// Passes an output's wish on to inputs that broadcast against it.
+void request_alike(const Node& node, const Value& output);
+// Gives the output the input's memory if nothing else reads that, which halves the lines that the
+// caches hold.
+void try_overwriting(const Value* input, Value& output, int fastest_axis);
+
+struct MapTensors {
+  Tensor out, a, b = {}, c = {};
+};
+void run_map(const Frame32& frame, const Formula& formula, const Shape& shape,
+             const MapTensors& tensors);
+void run_copy(const Frame32& frame, const Shape& shape, sc_element_type type, const Tensor& from,
+              const Tensor& to);
+
+inline void run_zero(const Frame32& frame, const Shape& shape, const Tensor& to) {
+  float zero = 0;
+  run_copy(frame, shape, SC_ELEMENT_FLOAT32, {reinterpret_cast<std::byte*>(&zero)}, to);
+}
+
+// A frame for work within one task of a parallel loop.
+inline Frame32 alone(Frame32 frame) {
+  frame.workers = 1;
+  return frame;
+}
+
+}  // namespace specconv::ops::strided

@@ -1,0 +1,225 @@
+// Several formulas and sums, a block at a time.
+#include "ops/strided/totals.hpp"
+
+namespace specconv::ops::strided {
+namespace {
+
+using kernels::Extent;
+using kernels::Matrix;
+using Slot = Program::Slot;
+
+constexpr Index kBlockElements = 2048;
+constexpr int kSlots = Program::kMostInputs + Program::kMostSteps;
+constexpr int kNone = -1;
+
+// Where a step's result goes.
+struct State {
+  int output[Program::kMostSteps];  // or kNone, and then
+  int block[Program::kMostSteps];   // which of a worker's blocks
+  int blocks;
+};
+
+State& state_of(const Node& node) { return *static_cast<State*>(node.state); }
+
+int count_of(std::span<const Value> values) { return static_cast<int>(values.size()); }
+
+// A sum is taken as soon as its terms exist, so it does not count.
+int last_reader(const Program& program, Slot slot) {
+  int last = kNone;
+  for (int step = 0; step < program.step_count; ++step) {
+    for (const Slot operand : program.steps[step].operands) last = operand == slot ? step : last;
+  }
+  return last;
+}
+
+int workers_for(const Program& program, int threads) {
+  return is_worth_sharing(program.shape.elements()) ? threads : 1;
+}
+
+// The value whose order in memory the loops follow.
+const Value& leader_of(const Node& node) {
+  const auto& program = node.attributes<Program>();
+  for (int i = 0; i < count_of(node.outputs); ++i) {
+    if (!program.outputs[i].is_sum) return node.output(i);
+  }
+  const Value* largest = &node.input();
+  for (const Use& use : node.inputs) {
+    if (distinct_elements(*use.value) > distinct_elements(*largest)) largest = use.value;
+  }
+  return *largest;
+}
+
+void request(const Node& node) {
+  for (int i = 0; i < count_of(node.outputs); ++i) {
+    if (!node.attributes<Program>().outputs[i].is_sum) request_alike(node, node.output(i));
+  }
+}
+
+void place(const Node& node) {
+  const auto& program = node.attributes<Program>();
+  const int axis = axis_to_follow(
+      node,
+      Value{.shape = program.shape, .place = {.wanted_axis = node.output().place.wanted_axis}});
+  unsigned overwritten = 0;
+  for (int i = 0; i < count_of(node.outputs); ++i) {
+    Value& output = node.output(i);
+    for (Slot input = 0; input < std::ssize(node.inputs) && output.place.owner == nullptr;
+         ++input) {
+      const bool is_done =
+          Program::kMostInputs + last_reader(program, input) <= program.outputs[i].slot;
+      if (program.outputs[i].is_sum || !is_done || (overwritten >> input & 1) != 0) continue;
+      try_overwriting(&node.input(input), output, axis);
+      if (output.place.owner != nullptr) overwritten |= 1U << input;
+    }
+    give_own_memory(output, axis);
+  }
+}
+
+sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
+  const auto& program = node.attributes<Program>();
+  const int workers = workers_for(program, target.machine.threads);
+  State& state = *new (node.state) State{};
+  int busy_until[Program::kMostSteps] = {};
+  for (int step = 0; step < program.step_count; ++step) {
+    const Slot slot = Program::kMostInputs + step;
+    state.output[step] = kNone;
+    for (int i = 0; i < count_of(node.outputs); ++i) {
+      if (!program.outputs[i].is_sum && program.outputs[i].slot == slot) state.output[step] = i;
+    }
+    if (state.output[step] != kNone) continue;
+    int& block = state.block[step];
+    while (busy_until[block] > step) ++block;
+    busy_until[block] = last_reader(program, slot);
+    state.blocks = greater(state.blocks, block + 1);
+  }
+  needs.scratch_bytes = workers * state.blocks * kBlockElements * std::int64_t{sizeof(float)};
+  for (int i = 0; i < count_of(node.outputs); ++i) {
+    if (program.outputs[i].is_sum)
+      needs.scratch_bytes += Totals::bytes_for(node.output(i), workers);
+  }
+  return SC_OK;
+}
+
+class Runner {
+ public:
+  Runner(const Node& node, const Frame32& frame)
+      : node_(node),
+        frame_(frame),
+        program_(node.attributes<Program>()),
+        inputs_(static_cast<int>(node.inputs.size())),
+        outputs_(count_of(node.outputs)),
+        workers_(workers_for(program_, frame.workers)) {}
+
+  void run() {
+    auto* memory = reinterpret_cast<std::byte*>(blocks_of(workers_));
+    Strides strides[LoopNest::kMostTensors] = {broadcast_strides(leader_of(node_), program_.shape)};
+    for (int i = 0; i < inputs_; ++i)
+      strides[1 + i] = broadcast_strides(node_.input(i), program_.shape);
+    for (int i = 0; i < outputs_; ++i) {
+      strides[1 + inputs_ + i] = broadcast_strides(node_.output(i), program_.shape);
+      stores_ = stores_ || !program_.outputs[i].is_sum;
+      if (!program_.outputs[i].is_sum) continue;
+      totals_[i] = Totals(node_.output(i), Reduction::kSum, workers_, memory);
+      memory = totals_[i].end();
+    }
+    const LoopNest nest(program_.shape, std::span<const Strides>(strides, 1 + inputs_ + outputs_));
+    nest.run(Team(frame_.context, workers_),
+             [&](int worker, const LoopNest::Block& block) { run_rows(worker, block); });
+    for (int i = 0; i < outputs_; ++i)
+      totals_[i].write(frame_.address(node_.output(i)), program_.outputs[i].factor);
+  }
+
+ private:
+  struct Matrices {
+    Matrix<const float> inputs[Program::kMostInputs];
+    Matrix<float> outputs[Program::kMostOutputs];
+    Matrix<double> sums[Program::kMostOutputs];
+  };
+
+  float* blocks_of(int worker) const {
+    return frame_.scratch() + worker * state_of(node_).blocks * kBlockElements;
+  }
+
+  void run_rows(int worker, const LoopNest::Block& block) const {
+    Matrices all;
+    for (int i = 0; i < inputs_; ++i)
+      all.inputs[i] = block.matrix<const float>(1 + i, frame_.address(node_.input(i)));
+    for (int i = 0; i < outputs_; ++i) {
+      if (program_.outputs[i].is_sum) {
+        all.sums[i] = block.matrix<double>(1 + inputs_ + i, totals_[i].of(worker));
+      } else {
+        all.outputs[i] = block.matrix<float>(1 + inputs_ + i, frame_.address(node_.output(i)));
+      }
+    }
+    // Sums down the columns, and transposes, want several rows at a time.
+    constexpr Index kLeastRows = 8;
+    const Extent whole = block.extent;
+    const Index columns = lesser(whole.columns, kBlockElements / lesser(whole.rows, kLeastRows));
+    const Index rows = kBlockElements / columns;
+    for (Index row = 0; row < whole.rows; row += rows) {
+      for (Index column = 0; column < whole.columns; column += columns) {
+        run_block(all, row, column,
+                  {lesser(rows, whole.rows - row), lesser(columns, whole.columns - column)},
+                  blocks_of(worker));
+      }
+    }
+  }
+
+  void run_block(const Matrices& all, Index row, Index column, Extent extent, float* blocks) const {
+    const State& state = state_of(node_);
+    Matrix<const float> slots[kSlots];
+    const auto add_up = [&](Slot slot) {
+      for (int i = 0; i < outputs_; ++i) {
+        if (!program_.outputs[i].is_sum || program_.outputs[i].slot != slot) continue;
+        frame_.strided->reduce(Reduction::kSum, extent, slots[slot], nullptr,
+                               all.sums[i].from(row, column));
+      }
+    };
+    const auto add_up_inputs = [&] {
+      for (Slot input = 0; input < inputs_; ++input) add_up(input);
+    };
+    for (Slot input = 0; input < inputs_; ++input)
+      slots[input] = all.inputs[input].from(row, column);
+    // Sums walk down the columns, so where no input can be overwritten, formulas fetch them first.
+    if (stores_) add_up_inputs();
+    for (int step = 0; step < program_.step_count; ++step) {
+      const auto operand = [&](int i) {
+        const Slot slot = program_.steps[step].operands[i];
+        return slot != Program::kAbsent ? slots[slot] : Matrix<const float>{};
+      };
+      const Matrix<float> out =
+          state.output[step] != kNone
+              ? all.outputs[state.output[step]].from(row, column)
+              : Matrix<float>{blocks + state.block[step] * kBlockElements, extent.columns, 1};
+      frame_.strided->map(program_.steps[step].formula, extent,
+                          {operand(0), operand(1), operand(2), out});
+      slots[Program::kMostInputs + step] = out;
+      add_up(Program::kMostInputs + step);
+    }
+    if (!stores_) add_up_inputs();
+  }
+
+  const Node& node_;
+  const Frame32& frame_;
+  const Program& program_;
+  int inputs_, outputs_, workers_;
+  bool stores_ = false;
+  Totals totals_[Program::kMostOutputs];
+};
+
+}  // namespace
+
+constexpr Operator kProgram{
+    .name = "Program",
+    .attribute_bytes = sizeof(Program),
+    .state_bytes = [] { return sizeof(State); },
+    .plan = plan,
+    .request = request,
+    .place = place,
+    .writes_any_strides = true,
+    .by_precision = {{.forward = [](const Node& node,
+                                    const Frame32& frame) { Runner(node, frame).run(); }},
+                     {}},
+};
+
+}  // namespace specconv::ops::strided

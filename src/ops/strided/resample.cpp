@@ -1,0 +1,66 @@
+// Weighted picks along one axis: resizing, gathering, and padding that repeats the image.
+#include "ops/strided/loops.hpp"
+
+namespace specconv::ops::strided {
+namespace {
+
+void resample_slice(const Node& node, const Frame32& frame, const Shape& slice, Tensor from,
+                    Tensor to, Index position) {
+  const auto& [axis, taps, indices, weights] = node.attributes<Resample>();
+  const sc_element_type type = node.output().type;
+  to = to.moved(axis, position, type);
+  if (weights == nullptr) {
+    return run_copy(frame, slice, type, from.moved(axis, indices[position], type), to);
+  }
+  Tensor sum;
+  for (Index tap = position * taps; tap < (position + 1) * taps; ++tap) {
+    if (weights[tap] == 0) continue;  // or a neighbour's Inf would give NaN
+    const Tensor weight{reinterpret_cast<std::byte*>(const_cast<float*>(weights + tap))};
+    run_map(frame, {Binary::kMul}, slice, {to, from.moved(axis, indices[tap]), weight, sum});
+    sum = to;
+  }
+  if (sum.data == nullptr) run_zero(frame, slice, to);
+}
+
+void forward(const Node& node, const Frame32& frame) {
+  const Value& output = node.output();
+  const int axis = node.attributes<Resample>().axis;
+  const Tensor from = tensor_of(frame, node.input()), to = tensor_of(frame, output);
+  // Each worker takes a few rows of a slower axis through all positions, while they are in cache.
+  constexpr std::int64_t kSliceElements = 1024;
+  Shape slice = output.shape;
+  slice[axis] = 1;
+  int outer = axis;
+  for (int other = 0; other < slice.rank; ++other) {
+    if (slice[other] > 1 && to.strides[other] > to.strides[outer]) outer = other;
+  }
+  const std::int64_t rows = slice[outer];
+  if (slice.elements() == 0) return;
+  const std::int64_t run = clamped<std::int64_t>(kSliceElements * rows / slice.elements(), 1, rows);
+  const auto positions = static_cast<Index>(output.shape[axis]);
+  const Team team = is_worth_sharing(output.shape.elements()) ? frame.team() : Team::alone(0);
+  team.split(static_cast<Index>(ceil_div(rows, run)) * positions, [&](int, Range share) {
+    const Frame32 own = alone(frame);
+    Shape part = slice;
+    for (Index task = share.begin; task < share.end; ++task) {
+      const std::int64_t first = task / positions * run;
+      part[outer] = lesser(run, rows - first);
+      resample_slice(node, own, part, from.moved(outer, first, output.type),
+                     to.moved(outer, first, output.type), task % positions);
+    }
+  });
+}
+
+}  // namespace
+
+constexpr Operator kResample{
+    .name = "Resample",
+    .attribute_bytes = sizeof(Resample),
+    .request =
+        [](const Node& node) { want_fastest(node.input(), node.output().place.wanted_axis); },
+    .place = [](const Node& node) { give_own_memory(node.output(), fastest_axis(node.input())); },
+    .writes_any_strides = true,
+    .by_precision = {{.forward = forward}, {}},
+};
+
+}  // namespace specconv::ops::strided

@@ -1,0 +1,54 @@
+// The running results of a reduction, in float64 and laid out like its output. Each worker has its
+// own, so that the input can be shared out as it was written.
+#pragma once
+
+#include "ops/strided/loops.hpp"
+
+namespace specconv::ops::strided {
+
+class Totals {
+ public:
+  static std::int64_t bytes_for(const Value& output, int workers) {
+    return workers * whole_lines(output.shape.elements() * std::int64_t{sizeof(double)});
+  }
+
+  Totals() = default;
+  Totals(const Value& output, Reduction reduction, int workers, std::byte* memory)
+      : reduction_(reduction),
+        workers_(workers),
+        count_(static_cast<Index>(output.shape.elements())),
+        stride_(static_cast<Index>(bytes_for(output, 1))),
+        memory_(memory) {
+    const double neutral = reduction == Reduction::kMax   ? -__builtin_inf()
+                           : reduction == Reduction::kMin ? __builtin_inf()
+                                                          : 0;
+    for (int worker = 0; worker < workers; ++worker) {
+      for (Index i = 0; i < count_; ++i) of(worker)[i] = neutral;
+    }
+  }
+
+  double* of(int worker) const { return reinterpret_cast<double*>(memory_ + worker * stride_); }
+  std::byte* end() const { return memory_ + workers_ * stride_; }
+
+  void write(std::byte* output, double factor) const {
+    for (Index i = 0; i < count_; ++i) {
+      double total = of(0)[i];
+      for (int worker = 1; worker < workers_; ++worker) total = join(total, of(worker)[i]);
+      reinterpret_cast<float*>(output)[i] = static_cast<float>(total * factor);
+    }
+  }
+
+ private:
+  double join(double a, double b) const {
+    if (reduction_ == Reduction::kMax) return __builtin_isnan(b) ? b : greater(a, b);
+    if (reduction_ == Reduction::kMin) return __builtin_isnan(b) ? b : lesser(a, b);
+    return a + b;
+  }
+
+  Reduction reduction_ = Reduction::kSum;
+  int workers_ = 0;
+  Index count_ = 0, stride_ = 0;
+  std::byte* memory_ = nullptr;
+};
+
+}  // namespace specconv::ops::strided
