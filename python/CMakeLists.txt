@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(specconv_python NB_SUPPRESS_WARNINGS arguments.cpp module.cpp plan.cpp)
+nanobind_add_module(specconv_python NB_SUPPRESS_WARNINGS arguments.cpp model.cpp module.cpp plan.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(specconv_python PRIVATE specconv::specconv)
 target_include_directories(specconv_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -40,3 +40,8 @@ file(MAKE_DIRECTORY ${package})
 foreach(name IN LISTS modules ITEMS torch)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/specconv/${name} ${package}/${name} SYMBOLIC)
 endforeach()
+# And this lets torch.compile find the back end there, as it finds an installed package's.
+file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml back_end REGEX "^specconv = ")
+string(REPLACE "\"" "" back_end "${back_end}")
+file(WRITE ${package}.dist-info/METADATA "Name: specconv\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${package}.dist-info/entry_points.txt "[torch_dynamo_backends]\n${back_end}\n")

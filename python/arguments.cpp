@@ -21,13 +21,22 @@ int read_sizes(nb::handle tuple, std::span<int64_t> target) {
 
 }  // namespace
 
+nb::str as_text(std::string_view bytes) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+}
+
+void set_python_error(sc_status status, const char* message) {
+  const nb::object unsupported = nb::module_::import_("specconv._core").attr("UnsupportedError");
+  PyErr_SetObject(status == SC_UNSUPPORTED     ? unsupported.ptr()
+                  : status == SC_OUT_OF_MEMORY ? PyExc_MemoryError
+                  : status == SC_DEVICE_ERROR  ? PyExc_RuntimeError
+                                               : PyExc_ValueError,
+                  as_text(message).ptr());
+}
+
 void check(sc_status status, const sc_error& error) {
   if (status == SC_OK) return;
-  if (status == SC_UNSUPPORTED) throw UnsupportedError(error.message);
-  PyErr_SetString(status == SC_OUT_OF_MEMORY  ? PyExc_MemoryError
-                  : status == SC_DEVICE_ERROR ? PyExc_RuntimeError
-                                              : PyExc_ValueError,
-                  error.message);
+  set_python_error(status, error.message);
   throw nb::python_error();
 }
 

@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <stdexcept>
+#include <string_view>
 
 namespace specconv::python {
 
@@ -19,7 +20,11 @@ struct UnsupportedError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Turns a failure into the Python exception for its status. Needs the GIL.
+// A message may quote names from a file, or end within a character.
+nb::str as_text(std::string_view bytes);
+
+// These turn a failure into the Python exception for its status, and need the GIL.
+void set_python_error(sc_status status, const char* message);
 void check(sc_status status, const sc_error& error);
 
 sc_conv_problem read_problem(nb::handle source);

@@ -3,6 +3,7 @@
 
 #include "arguments.hpp"
 #include "host/threads.hpp"
+#include "model.hpp"
 #include "plan.hpp"
 
 namespace specconv::python {
@@ -64,11 +65,13 @@ auto optional_array(const char* name) { return nb::arg(name).noconvert() = nb::n
 void define(nb::module_& module) {
   const nb::exception<UnsupportedError> unsupported(module, "UnsupportedError", PyExc_ValueError);
   module.attr("version") = sc_version();
+  module.attr("max_threads") = SC_MAX_THREADS;
   module.def("machine", &machine);
   module.def("calibrate", &calibrate);
   module.def("set_thread_count", &host::set_thread_count);
   module.def("output_shape", &output_shape);
   module.def("release_workspace", &sc_host_release_workspace);
+  define_model(module);
   nb::class_<Plan> plan(module, "Plan");
   plan.def("__init__", &make_plan)
       .def_prop_ro("workspace_bytes", &Plan::workspace_bytes)

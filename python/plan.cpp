@@ -1,11 +1,9 @@
 #include "plan.hpp"
 
-#include <sys/mman.h>
-
-#include <atomic>
-#include <chrono>
 #include <numeric>
-#include <thread>
+
+#include "host/pages.hpp"
+#include "interrupts.hpp"
 
 namespace specconv::python {
 namespace {
@@ -26,42 +24,6 @@ auto checked_data(const Tensor& array, sc_dtype dtype, std::size_t axes, const i
   if (!as_planned) throw nb::value_error("an array's type, shape or strides are not the plan's");
   return array.data();
 }
-
-// A large result is fresh from the system, and faulting it in by small pages can take longer than
-// computing it. NumPy gives its arrays the same advice; PyTorch does not.
-void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
-#if defined(MADV_HUGEPAGE)
-  constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
-  if (start != nullptr && std::align(kHugePageBytes, kHugePageBytes, start, bytes) != nullptr) {
-    madvise(start, bytes - bytes % kHugePageBytes, MADV_HUGEPAGE);
-  }
-#endif
-}
-
-// Looks for Ctrl-C during a call. Python's handler runs only after the call, since it could start
-// another convolution in the same workspace.
-class InterruptWatch {
- public:
-  static int should_stop(void* watch) { return static_cast<InterruptWatch*>(watch)->look(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  // Each look waits for the GIL, which a busy thread keeps for 5 ms.
-  static constexpr std::chrono::milliseconds kPeriod{100};
-
-  int look() {
-    if (!is_interrupted_ && std::this_thread::get_id() == caller_ && Clock::now() >= next_look_) {
-      const nb::gil_scoped_acquire locked;
-      is_interrupted_ = PyOS_InterruptOccurred() != 0;
-      next_look_ = Clock::now() + kPeriod;
-    }
-    return is_interrupted_ ? 1 : 0;
-  }
-
-  std::thread::id caller_ = std::this_thread::get_id();
-  Clock::time_point next_look_ = Clock::now() + kPeriod;
-  std::atomic<bool> is_interrupted_ = false;
-};
 
 }  // namespace
 
@@ -96,21 +58,13 @@ void* Plan::prepared_data(const Bytes& prepared) const {
 template <typename Call>
 void Plan::compute(Call call) const {
   sc_error error;
-  sc_context context = SC_CONTEXT_INIT;
-  sc_status status = SC_OK;
-  // A handler that raises nothing wants the result, so the call starts again.
-  do {
-    if (status == SC_STOPPED) {
-      PyErr_SetInterrupt();
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    }
-    InterruptWatch watch;
-    const nb::gil_scoped_release unlocked;
-    status = sc_host_context(workspace_bytes(), &context, &error);
+  const sc_status status = call_interruptibly([&](InterruptWatch* watch) {
+    sc_context context = SC_CONTEXT_INIT;
+    const sc_status lent = sc_host_context(workspace_bytes(), &context, &error);
     context.should_stop = InterruptWatch::should_stop;
-    context.stop_argument = &watch;
-    if (status == SC_OK) status = call(&context, &error);
-  } while (status == SC_STOPPED);
+    context.stop_argument = watch;
+    return lent == SC_OK ? call(&context, &error) : lent;
+  });
   check(status, error);
 }
 
@@ -142,9 +96,9 @@ void Plan::run_at(sc_conv_tensors tensors, const Bytes& prepared) const {
     const std::size_t item_bytes = problem_.dtype == SC_FLOAT32 ? sizeof(float) : sizeof(double);
     return std::accumulate(shape, shape + 2 + problem_.rank, item_bytes, std::multiplies());
   };
-  advise_huge_pages(tensors.output, bytes_of(output_shape_));
-  advise_huge_pages(tensors.input_grad, bytes_of(problem_.input_shape));
-  advise_huge_pages(tensors.weight_grad, bytes_of(problem_.weight_shape));
+  host::advise_huge_pages(tensors.output, bytes_of(output_shape_));
+  host::advise_huge_pages(tensors.input_grad, bytes_of(problem_.input_shape));
+  host::advise_huge_pages(tensors.weight_grad, bytes_of(problem_.weight_shape));
   compute([&](const sc_context* context, sc_error* error) {
     return sc_conv_run(plan_.get(), passes_, &tensors, context, error);
   });

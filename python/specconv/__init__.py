@@ -1,4 +1,4 @@
-"""CNN convolutions with fewer operations, for NumPy and, in `specconv.torch`, for PyTorch."""
+"""CNNs with fewer operations, for ONNX files, for NumPy and, in `specconv.torch`, for PyTorch."""
 
 import importlib
 from types import ModuleType
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from specconv import _core, signal
 from specconv._core import UnsupportedError
+from specconv._model import Model
 from specconv._numpy import PreparedConv, conv, conv_input_grad, conv_weight_grad
 from specconv._plans import ALGORITHMS, Algorithm
 from specconv._tuning import tune
@@ -17,6 +18,7 @@ __version__ = _core.version
 __all__ = [
     "ALGORITHMS",
     "Algorithm",
+    "Model",
     "PreparedConv",
     "UnsupportedError",
     "conv",

@@ -1,6 +1,14 @@
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from specconv._graph import Graph
 from specconv._plans import Layouts, Options, Problem
 
+_Array = TypeVar("_Array")
+_Step = tuple[str, str, str, list[int], float, bool]  # name, work, method, shape, time, backward
+
 version: str
+max_threads: int
 
 class UnsupportedError(ValueError): ...
 
@@ -47,3 +55,42 @@ class Plan:
 
     def run_at(self, prepared: object = None, **addresses: int) -> None:
         """The same, on memory that the caller has checked against the plan. 0 stands for None."""
+
+class Model:
+    def __init__(
+        self,
+        graph: Graph,
+        threads: int,
+        algorithm: int,
+        prepared_cap_bytes: int,
+        /,
+        wants_gradient: list[int] = ...,
+    ) -> None:
+        """With 0 threads, each call takes OpenMP's count. With a flag for each input, it trains."""
+
+    def run(
+        self, inputs: list[Any], allocate: Callable[[int, tuple[int, ...]], _Array], /
+    ) -> list[_Array]:
+        """Arrays are dense, in C's order. `allocate` makes one from a type and a shape."""
+
+    def profiles(self) -> list[tuple[list[list[int]], int, list[_Step]]]:
+        """The inputs' shapes, the number of runs and the steps, for each plan that is kept."""
+
+    def reset_profiles(self) -> None: ...
+    @property
+    def prepared_bytes(self) -> int: ...
+
+class Pending:
+    """Runs the forward pass of a model that trains, and keeps what the backward one needs."""
+
+    def __init__(
+        self, model: Model, inputs: list[Any], allocate: Callable[..., Any], /
+    ) -> None: ...
+    def take_results(self) -> list[Any]: ...
+    def reads(self) -> list[bool]:
+        """Whether the backward pass needs each input, then each output's gradient."""
+
+    def backward(
+        self, arrays: list[Any], keeps: bool, allocate: Callable[..., Any], /
+    ) -> list[Any]:
+        """The wanted gradients. `arrays` follows `reads`. Unless it keeps, it runs only once."""

@@ -78,12 +78,16 @@ def checked_options(
     tune: bool = False,
     cuda: bool = False,
 ) -> Options:
-    if algorithm not in ALGORITHMS:
-        raise ValueError(f"unknown algorithm {algorithm!r}: choose from {', '.join(ALGORITHMS)}")
+    check_algorithm(algorithm)
     if operator.index(workspace_cap_bytes) <= 0:
         raise ValueError(f"workspace_cap_bytes must be positive, not {workspace_cap_bytes}")
     cap = min(operator.index(workspace_cap_bytes), sys.maxsize)
     return Options(algorithm, cap, prepared, tune, cuda)
+
+
+def check_algorithm(algorithm: Algorithm) -> None:
+    if algorithm not in ALGORITHMS:
+        raise ValueError(f"unknown algorithm {algorithm!r}: choose from {', '.join(ALGORITHMS)}")
 
 
 def plan_for(problem: Problem, layouts: Layouts, passes: Passes, options: Options) -> _core.Plan:

@@ -15,7 +15,7 @@ void parallel_for(void* pool, int32_t count, sc_task task, void* argument);
 
 // Runs `body` while the other threads stand by for its calls of parallel_for(), which then never
 // wait for a thread that has not begun. That keeps their speed beside busy processes. It holds
-// OpenMP's pool throughout, so it is for a program that has no other use for that.
-void with_standby_threads(const std::function<void()>& body);
+// OpenMP's pool throughout, so it is for a body that has no other use for that.
+void with_standby_threads(const std::function<void()>& body, int threads = thread_count());
 
 }  // namespace specconv::host

@@ -35,13 +35,12 @@ void parallel_for(void* /*pool*/, int32_t count, sc_task task, void* argument) {
   for (int32_t i = 0; i < count; ++i) task(argument, i);
 }
 
-void with_standby_threads(const std::function<void()>& body) {
-  const int threads = thread_count();
-  if (threads == 1 || standby_team != nullptr) return body();
+void with_standby_threads(const std::function<void()>& body, int threads) {
+  if (threads == 1 || is_forked_child || standby_team != nullptr) return body();
   // If OpenMP grants fewer threads, the leader does the absent ones' shares.
   StandbyTeam team(threads);
   std::exception_ptr failure;  // none may leave a parallel region
-#pragma omp parallel
+#pragma omp parallel num_threads(threads)
   if (omp_get_thread_num() > 0) {
     team.help(omp_get_thread_num());
   } else {

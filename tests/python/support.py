@@ -49,7 +49,7 @@ def accelerated(algorithm, required=True, **options):
     assert sum(stats().values()) > 0
     if required and algorithm != "auto":
         assert stats()["fallback"] == 0, report()
-        assert all(algorithm in line for line in report().splitlines()[1:-1]), report()
+        assert all(algorithm in line for line in report().splitlines()[2:]), report()
 
 
 def with_gradients(function, *tensors):

@@ -1,0 +1,247 @@
+#include "model.hpp"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "arguments.hpp"
+#include "host/model/error.hpp"
+#include "host/model/model.hpp"
+#include "interrupts.hpp"
+
+namespace specconv::python {
+namespace {
+
+using host::OwnedGraph;
+using Input = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using Output = nb::ndarray<nb::c_contig, nb::device::cpu>;
+
+template <class Array>
+sc_tensor tensor_of(const Array& array) {
+  const std::pair<nb::dlpack::dtype, sc_element_type> types[] = {
+      {nb::dtype<float>(), SC_ELEMENT_FLOAT32},
+      {nb::dtype<double>(), SC_ELEMENT_FLOAT64},
+      {nb::dtype<std::int32_t>(), SC_ELEMENT_INT32},
+      {nb::dtype<std::int64_t>(), SC_ELEMENT_INT64},
+      {nb::dtype<bool>(), SC_ELEMENT_BOOL}};
+  if (array.ndim() > SC_MAX_TENSOR_RANK) throw nb::value_error("an array has more than 8 axes");
+  sc_tensor tensor = SC_TENSOR_INIT;
+  tensor.type = 0;
+  for (const auto& [dtype, type] : types) tensor.type = array.dtype() == dtype ? type : tensor.type;
+  tensor.rank = static_cast<std::int32_t>(array.ndim());
+  std::copy_n(array.shape_ptr(), tensor.rank, tensor.shape);
+  tensor.data = array.data();
+  return tensor;
+}
+
+template <class T>
+T field(nb::handle source, const char* name) {
+  return nb::cast<T>(source.attr(name));
+}
+
+sc_tensor read_declaration(OwnedGraph& graph, nb::handle source) {
+  return graph.make_tensor(field<std::string>(source, "name"),
+                           field<sc_element_type>(source, "type"),
+                           field<std::optional<OwnedGraph::Sizes>>(source, "shape"));
+}
+
+// A constant of a type that the core refuses is given as a declaration.
+sc_tensor read_constant(OwnedGraph& graph, const std::string& name, nb::handle source) {
+  if (nb::isinstance<nb::tuple>(source)) return read_declaration(graph, source);
+  sc_tensor tensor = tensor_of(graph.keep(nb::cast<Input>(source, false)));
+  tensor.name = graph.keep(name).c_str();
+  return tensor;
+}
+
+OwnedGraph::Attribute read_attribute(OwnedGraph& graph, const std::string& name, nb::handle value) {
+  if (nb::isinstance<nb::str>(value)) return {name, nb::cast<std::string>(value)};
+  if (!nb::isinstance<nb::list>(value)) return {name, read_constant(graph, name, value)};
+  if (OwnedGraph::Sizes ints; nb::try_cast(value, ints, false)) return {name, ints};
+  return {name, nb::cast<std::vector<float>>(value)};
+}
+
+OwnedGraph read_graph(nb::handle source) {
+  OwnedGraph graph;
+  graph.set_opset(field<std::int64_t>(source, "opset"));
+  for (const nb::handle input : source.attr("inputs"))
+    graph.add_input(read_declaration(graph, input));
+  for (const auto& [name, value] : field<nb::dict>(source, "constants")) {
+    graph.add_constant(read_constant(graph, nb::cast<std::string>(name), value));
+  }
+  for (const nb::handle node : source.attr("nodes")) {
+    std::vector<OwnedGraph::Attribute> attributes;
+    for (const auto& [name, value] : field<nb::dict>(node, "attributes")) {
+      attributes.push_back(read_attribute(graph, nb::cast<std::string>(name), value));
+    }
+    graph.add_node(field<std::string>(node, "op"), field<std::string>(node, "name"),
+                   field<OwnedGraph::Names>(node, "inputs"),
+                   field<OwnedGraph::Names>(node, "outputs"), std::move(attributes));
+  }
+  for (const auto& name : field<OwnedGraph::Names>(source, "outputs")) graph.add_output(name);
+  return graph;
+}
+
+void make_model(host::Model* memory, nb::handle graph, int threads, sc_algorithm algorithm,
+                std::size_t prepared_cap_bytes, std::vector<std::uint8_t> wants_gradient) {
+  sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
+  options.algorithm = algorithm;
+  options.prepared_cap_bytes = prepared_cap_bytes;
+  sc_machine machine = SC_MACHINE_INIT;
+  if (threads != 0) {
+    host::call_or_throw(sc_host_machine, &machine);
+    machine.threads = threads;
+    options.machine = &machine;
+  }
+  new (memory) host::Model(read_graph(graph), &options, std::move(wants_gradient));
+}
+
+// The arrays of one call, and its plan.
+struct Call {
+  Call(host::Model& model, const nb::list& given) {
+    if (std::ssize(given) != model.graph().input_count)
+      throw nb::value_error("an input is missing");
+    for (const nb::handle array : given)
+      inputs.push_back(tensor_of(arrays.emplace_back(nb::cast<Input>(array, false))));
+    const nb::gil_scoped_release unlocked;
+    plan = model.plan_for(inputs.data());
+  }
+
+  std::vector<Input> arrays;
+  std::vector<sc_tensor> inputs;
+  std::shared_ptr<host::Model::Plan> plan;
+};
+
+// New arrays for some of a plan's outputs.
+struct Results {
+  Results(const host::Model::Plan& plan, std::int64_t first, std::int64_t end,
+          const nb::callable& allocate)
+      : data(end) {
+    for (std::int64_t i = first; i < end; ++i) {
+      const sc_tensor wanted = plan.output(i);
+      const nb::object result = allocate(wanted.type, as_tuple(wanted.shape, wanted.rank));
+      const auto array = nb::cast<Output>(result, false);
+      host::advise_huge_pages(data[i] = array.data(), array.nbytes());
+      arrays.append(result);
+    }
+  }
+
+  nb::list arrays;
+  std::vector<void*> data;
+};
+
+nb::list run(host::Model& model, const nb::list& given, const nb::callable& allocate) {
+  const Call call(model, given);
+  const Results results(*call.plan, 0, model.graph().output_count, allocate);
+  sc_error error;
+  const sc_status status = call_interruptibly([&](InterruptWatch* watch) {
+    return host::status_of(&error, [&] {
+      model.run(*call.plan, call.inputs.data(), results.data.data(),
+                {InterruptWatch::should_stop, watch});
+    });
+  });
+  check(status, error);
+  return results.arrays;
+}
+
+// A forward pass that awaits its backward one.
+class Pending {
+ public:
+  Pending(host::Model& model, const nb::list& given, const nb::callable& allocate) : model_(model) {
+    const Call call(model, given);
+    plan_ = call.plan;
+    const Results made(*plan_, 0, model.graph().output_count, allocate);
+    results_ = made.arrays;
+    std::vector<const void*> data;
+    data.reserve(call.inputs.size());
+    for (const sc_tensor& input : call.inputs) data.push_back(input.data);
+    const nb::gil_scoped_release unlocked;
+    saved_ = model.forward(*plan_, data.data(), made.data.data());
+  }
+
+  nb::object take_results() { return std::move(results_); }
+
+  std::vector<bool> reads() const {
+    std::vector<bool> all(model_.graph().input_count + model_.graph().output_count);
+    for (std::size_t i = 0; i < all.size(); ++i)
+      all[i] = plan_->backward_reads(static_cast<std::int64_t>(i));
+    return all;
+  }
+
+  nb::list backward(const nb::list& given, bool keeps, const nb::callable& allocate) {
+    const host::Model::Saved saved = keeps ? saved_ : std::move(saved_);
+    if (!saved)
+      throw std::runtime_error(
+          "the backward pass has already run; give it retain_graph=True the first time");
+    const std::vector<bool> is_read = reads();
+    const std::int64_t inputs = model_.graph().input_count;
+    std::vector<Input> arrays;
+    std::vector<const void*> data(is_read.size());
+    for (std::int64_t i = 0; i < std::ssize(is_read); ++i) {
+      if (!is_read[i]) continue;
+      const sc_tensor array = tensor_of(arrays.emplace_back(nb::cast<Input>(given[i], false)));
+      const sc_tensor output = i >= inputs ? plan_->output(i - inputs) : sc_tensor{};
+      const std::span<const std::int64_t> planned =
+          i >= inputs ? std::span<const std::int64_t>(output.shape, output.rank)
+                      : std::span(plan_->input_shape(i));
+      if (array.type != SC_ELEMENT_FLOAT32 ||
+          !std::ranges::equal(planned, std::span(array.shape, array.rank))) {
+        throw nb::value_error("a tensor has changed its type or shape since the forward pass");
+      }
+      data[i] = array.data;
+    }
+    const Results gradients(*plan_, model_.graph().output_count, plan_->output_count(), allocate);
+    {
+      const nb::gil_scoped_release unlocked;
+      model_.backward(*plan_, saved, keeps, data.data(), gradients.data.data());
+    }
+    return gradients.arrays;
+  }
+
+ private:
+  host::Model& model_;
+  std::shared_ptr<host::Model::Plan> plan_;
+  host::Model::Saved saved_;
+  nb::object results_;
+};
+
+nb::list profiles(const host::Model& model) {
+  nb::list all;
+  for (const host::Profile& profile : model.profiles()) {
+    nb::list steps;
+    for (const host::Profile::Step& step : profile.steps) {
+      const char* const method =
+          step.algorithm != SC_ALGORITHM_AUTO ? sc_algorithm_name(step.algorithm) : "";
+      steps.append(nb::make_tuple(as_text(step.name), as_text(step.work), method, step.shape,
+                                  step.seconds, step.is_backward));
+    }
+    all.append(nb::make_tuple(profile.input_shapes, profile.runs, steps));
+  }
+  return all;
+}
+
+}  // namespace
+
+void define_model(nb::module_& module) {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const host::ModelError& error) {
+      set_python_error(error.status, error.what());
+    }
+  });
+  nb::class_<Pending>(module, "Pending")
+      .def(nb::init<host::Model&, const nb::list&, const nb::callable&>(), nb::keep_alive<1, 2>())
+      .def("take_results", &Pending::take_results)
+      .def("reads", &Pending::reads)
+      .def("backward", &Pending::backward);
+  nb::class_<host::Model>(module, "Model", nb::is_weak_referenceable())
+      .def("__init__", &make_model, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg("wants_gradient") = nb::list())
+      .def("run", &run)
+      .def("profiles", &profiles)
+      .def("reset_profiles", &host::Model::reset_profiles)
+      .def_prop_ro("prepared_bytes", &host::Model::prepared_bytes);
+}
+
+}  // namespace specconv::python

@@ -1,0 +1,119 @@
+"""Reads the `specconv` command's checkpoints."""
+
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specconv._graph import FLOAT32, FREE, Declaration, Graph
+
+FORMAT_VERSION = "1"
+Layer = Mapping[str, Any]
+
+
+class Checkpoint(NamedTuple):
+    description: Mapping[str, Any]
+    classes: list[str]
+    tensors: dict[str, NDArray[Any]]  # without the optimiser's
+
+
+def read_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
+    from safetensors import safe_open
+
+    with safe_open(os.fspath(path), "numpy") as file:
+        metadata = file.metadata() or {}
+        if "specconv_format" not in metadata:
+            raise ValueError(f"{path} holds tensors but no network: it is not a checkpoint")
+        if metadata["specconv_format"] != FORMAT_VERSION:
+            raise ValueError(
+                f"{path} has format version {metadata['specconv_format']} but this release reads "
+                f"{FORMAT_VERSION}; upgrade specconv"
+            )
+        tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
+    checksum = 0
+    for tensor in tensors.values():
+        checksum = zlib.crc32(tensor.tobytes(), checksum)
+    if metadata.get("tensors_crc32", str(checksum)) != str(checksum):
+        raise ValueError(
+            f"{path} is damaged: its tensors do not match their checksum. If you changed them "
+            'yourself, remove "tensors_crc32" from its metadata'
+        )
+    state = {name: tensor for name, tensor in tensors.items() if not name.startswith("optimizer.")}
+    return Checkpoint(json.loads(metadata["description"]), json.loads(metadata["classes"]), state)
+
+
+def sources_of(layer: Layer, previous: str) -> list[str]:
+    return list(layer.get("inputs", [layer.get("input", previous)]))
+
+
+def graph_of(checkpoint: Checkpoint) -> Graph:
+    """From images between 0 and 1 to logits."""
+    given = checkpoint.description["input"]
+    shape = (FREE, given["channels"], given["height"], given["width"])
+    graph = Graph(inputs=[Declaration("input", FLOAT32, shape)], outputs=["logits"])
+    values = {(previous := "input"): "input"}
+    if given["standardize"]:
+        # The tiny epsilon only turns a blank image into zeros.
+        values["input"] = graph.add(
+            "LayerNormalization", "input", graph.constant(1), name="input", axis=1, epsilon=1e-30
+        )
+    for layer in checkpoint.description["layers"]:
+        inputs = [values[source] for source in sources_of(layer, previous)]
+        values[previous := layer["name"]] = _add_layer(graph, layer, inputs, checkpoint.tensors)
+    graph.add("Flatten", values[previous])
+    graph.nodes[-1].outputs[:] = graph.outputs
+    return graph
+
+
+def _add_layer(
+    graph: Graph, layer: Layer, inputs: list[str], tensors: Mapping[str, NDArray[Any]]
+) -> str:
+    name = layer["name"]
+
+    def weights(*roles: str) -> list[str]:
+        keys = (f"{name}.{role}" for role in roles)
+        return [graph.constant(tensors[key]) if key in tensors else "" for key in keys]
+
+    def pair(key: str) -> list[int]:
+        return [int(size) for size in np.broadcast_to(layer.get(key, 1), 2)]
+
+    def slide(op: str, *operands: str, **more: Any) -> str:
+        window = {
+            "kernel_shape": pair("kernel"),
+            "strides": pair("stride"),
+            "pads": 2 * pair("padding"),
+        }
+        return graph.add(op, *inputs, *operands, name=name, **window, **more)
+
+    match layer["type"]:
+        case "conv":
+            weight, bias = weights("weight", "bias")
+            if "connections" in layer:
+                table = [[[[mark == "1"]] for mark in row] for row in layer["connections"]]
+                weight = graph.add("Mul", weight, graph.constant(table))
+            return slide("Conv", weight, bias, dilations=pair("dilation"), group=layer["groups"])
+        case "linear":
+            rows = graph.add("Flatten", *inputs, name=name)
+            product = graph.add("Gemm", rows, *weights("weight", "bias"), name=name, transB=1)
+            return graph.add("Unsqueeze", product, axes=[2, 3])
+        case "max_pool":
+            return slide("MaxPool")
+        case "avg_pool":
+            return slide("AveragePool", count_include_pad=1)
+        case "batch_norm":
+            statistics = weights("weight", "bias", "running_mean", "running_var")
+            return graph.add("BatchNormalization", *inputs, *statistics, name=name)
+    plain = {
+        "global_avg_pool": "GlobalAveragePool",
+        "relu": "Relu",
+        "tanh": "Tanh",
+        "add": "Add",
+        "dropout": "Identity",
+    }
+    if layer["type"] not in plain:
+        raise ValueError(f"unknown layer type {layer['type']!r}; upgrade specconv")
+    return graph.add(plain[layer["type"]], *inputs, name=name)

@@ -1,0 +1,64 @@
+"""A network as specconv/graph.h describes one. Readers fill it, and `_core.Model` runs it."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+FLOAT32, INT64 = 1, 7
+DTYPES: dict[int, type[np.generic]] = {
+    FLOAT32: np.float32,
+    6: np.int32,
+    INT64: np.int64,
+    9: np.bool_,
+    11: np.float64,
+}
+FREE = -1
+
+
+class Declaration(NamedTuple):
+    name: str
+    type: int  # ONNX's number
+    shape: tuple[int, ...] | None  # None leaves the rank free
+
+
+# A constant whose type is not in DTYPES is only declared, and the core refuses it by name.
+Constant = NDArray[Any] | Declaration
+Attribute = list[int] | list[float] | str | Constant
+
+
+class Node(NamedTuple):
+    op: str
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    attributes: dict[str, Attribute]
+
+
+@dataclass
+class Graph:
+    opset: int = 21
+    inputs: list[Declaration] = field(default_factory=list)
+    constants: dict[str, Constant] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+    def add(self, op: str, *inputs: str, name: str = "", **attributes: Any) -> str:
+        """Adds a node with one output, and returns that output's name."""
+        output = f"#{len(self.nodes)}"
+        listed = {key: _listed(value) for key, value in attributes.items()}
+        self.nodes.append(Node(op, name, list(inputs), [output], listed))
+        return output
+
+    def constant(self, values: Any, dtype: type[np.generic] = np.float32) -> str:
+        name = f"#constant{len(self.constants)}"
+        self.constants[name] = np.asarray(values, dtype, order="C")
+        return name
+
+
+def _listed(value: Any) -> Attribute:
+    if isinstance(value, str | np.ndarray):
+        return value
+    numbers = value if isinstance(value, list | tuple) else [value]
+    return [number if isinstance(number, float) else int(number) for number in numbers]

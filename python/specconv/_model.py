@@ -1,0 +1,120 @@
+"""Whole networks from files."""
+
+import operator
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from specconv import _core, _report
+from specconv._checkpoint import graph_of, read_checkpoint
+from specconv._graph import DTYPES, FREE, Declaration, Graph
+from specconv._plans import ALGORITHMS, Algorithm, check_algorithm
+
+
+class Model:
+    """Runs an ONNX file, or a checkpoint of the `specconv` command, on NumPy arrays.
+
+    Any number of threads may call one model at once.
+
+    Args:
+        threads: For each call. The default is OpenMP's, which is one for each core.
+        algorithm: For every convolution. "auto" picks the fastest for each.
+        prepared_cap_bytes: The most memory for transformed weights. Layers past it transform
+            theirs in every call.
+
+    Attributes:
+        inputs: Each input's shape by its name, in order. A size that is free is None.
+        outputs: The outputs' names, in order.
+        classes: A checkpoint's class names, or else an empty list.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        threads: int | None = None,
+        algorithm: Algorithm = "auto",
+        prepared_cap_bytes: int | None = None,
+    ) -> None:
+        settings = core_settings(threads, algorithm, prepared_cap_bytes)
+        self._path = Path(path)
+        try:
+            graph, self.classes = _read(self._path)
+            self._model = _core.Model(graph, *settings)
+        except (_core.UnsupportedError, ValueError) as error:
+            named = str(error) if str(path) in str(error) else f"{path}: {error}"
+            kind = type(error) if isinstance(error, _core.UnsupportedError) else ValueError
+            raise kind(named) from None
+        self._declarations = graph.inputs
+        self.inputs = {given.name: _public_shape(given) for given in graph.inputs}
+        self.outputs = list(graph.outputs)
+
+    def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
+        """Takes the inputs in order or by name. Returns an array, or a tuple of several."""
+        names = [given.name for given in self._declarations]
+        if len(arrays) > len(names) or named.keys() != set(names[len(arrays) :]):
+            raise TypeError(f"the model's inputs are {', '.join(names) or 'none'}; give each once")
+        ordered = (*arrays, *(named[name] for name in names[len(arrays) :]))
+        results = self._model.run(list(map(_as_input, ordered, self._declarations)), _allocate)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def report(self) -> str:
+        """A summary, then each step's time and share, the largest first."""
+        timings = _report.timings_of(self._model)
+        if not timings:
+            return f"{self._path.name} has not run yet"
+        profiles = self._model.profiles()
+        calls = sum(runs for _, runs, _ in profiles)
+        seconds = sum(timing.seconds for timing in timings)
+        summary = (
+            f"{self._path.name}: {_report.counted(calls, 'call')} at "
+            f"{_report.counted(len(profiles), 'input size')}, {1e3 * seconds / calls:.3f} ms each, "
+            f"with {self._model.prepared_bytes / 1e6:.1f} MB of prepared weights"
+        )
+        return "\n".join([summary, *_report.time_table(timings)])
+
+
+def core_settings(
+    threads: int | None, algorithm: Algorithm, prepared_cap_bytes: int | None
+) -> tuple[int, int, int]:
+    """The arguments of `_core.Model` that follow the graph."""
+    check_algorithm(algorithm)
+    if threads is not None and not 1 <= operator.index(threads) <= _core.max_threads:
+        raise ValueError(f"threads must be from 1 to {_core.max_threads}, not {threads}")
+    cap = sys.maxsize if prepared_cap_bytes is None else operator.index(prepared_cap_bytes)
+    if cap < 0:
+        raise ValueError(f"prepared_cap_bytes cannot be negative, but is {cap}")
+    return operator.index(threads or 0), ALGORITHMS.index(algorithm), min(cap, sys.maxsize)
+
+
+def _read(path: Path) -> tuple[Graph, list[str]]:
+    with path.open("rb") as file:
+        start = file.read(9)
+    if start[4:] == b"\0\0\0\0{":  # the length of a safetensors header, then its JSON
+        checkpoint = read_checkpoint(path)
+        return graph_of(checkpoint), checkpoint.classes
+    try:
+        from specconv._onnx import read_onnx
+    except ModuleNotFoundError as error:
+        error.msg = "ONNX files need the onnx package: pip install onnx, or specconv's [onnx] extra"
+        raise
+    return read_onnx(path), []
+
+
+def _public_shape(given: Declaration) -> tuple[int | None, ...] | None:
+    return given.shape and tuple(None if size == FREE else size for size in given.shape)
+
+
+def _as_input(values: ArrayLike, declared: Declaration) -> NDArray[Any]:
+    array, dtype = np.asarray(values), np.dtype(DTYPES[declared.type])
+    if not np.can_cast(array.dtype, dtype, "same_kind"):
+        raise TypeError(f'input "{declared.name}" is {array.dtype} but must be {dtype}')
+    return np.require(array, dtype, ("C", "A"))
+
+
+def _allocate(element_type: int, shape: tuple[int, ...]) -> NDArray[Any]:
+    return np.empty(shape, DTYPES[element_type])

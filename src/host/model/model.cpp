@@ -1,0 +1,249 @@
+#include "host/model/model.hpp"
+
+#include <specconv/host.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "base/sized_struct.hpp"
+#include "host/model/error.hpp"
+#include "host/model/survey.hpp"
+#include "host/threads.hpp"
+#include "infer/plan.hpp"
+#include "infer/reader.hpp"
+
+namespace specconv::host {
+namespace {
+
+constexpr std::size_t kMostPlans = 64, kMostIdleArenas = 4;
+constexpr std::int64_t kMostShapingElements = 4096;
+
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+sc_tensor input_at(const sc_tensor* inputs, std::int64_t index) {
+  sc_tensor input = SC_TENSOR_INIT;
+  call_or_throw(read_element<sc_tensor>, inputs, index, "inputs", input);
+  return input;
+}
+
+std::vector<std::int64_t> shape_of(const sc_tensor& tensor) {
+  return {tensor.shape, tensor.shape + std::clamp(tensor.rank, 0, SC_MAX_TENSOR_RANK)};
+}
+
+// Adds all that a plan depends on.
+void add_to_key(const sc_tensor& input, std::vector<std::int64_t>& key) {
+  const std::vector<std::int64_t> shape = shape_of(input);
+  key.insert(key.end(), {input.type, input.rank});
+  key.insert(key.end(), shape.begin(), shape.end());
+  if (input.data == nullptr) return;
+  std::int64_t elements = 1;
+  for (const std::int64_t size : shape) {
+    elements *= std::clamp<std::int64_t>(size, 0, kMostShapingElements + 1);
+    if (elements <= kMostShapingElements) continue;
+    throw ModelError(SC_UNSUPPORTED,
+                     "an input that is not float32, or that decides shapes, may have at most " +
+                         std::to_string(kMostShapingElements) + " elements");
+  }
+  const std::size_t start = key.size();
+  key.resize(start + elements);
+  std::memcpy(key.data() + start, input.data, elements * sc_element_bytes(input.type));
+}
+
+Profile empty_profile(const sc_graph_plan* plan, const std::vector<sc_tensor>& inputs) {
+  Profile profile;
+  for (const sc_tensor& input : inputs) profile.input_shapes.push_back(shape_of(input));
+  for (std::int64_t i = 0; i < sc_graph_step_count(plan); ++i) {
+    sc_graph_step step = SC_GRAPH_STEP_INIT;
+    call_or_throw(sc_graph_describe_step, plan, i, &step);
+    profile.steps.push_back({step.name,
+                             step.work,
+                             {step.shape, step.shape + step.rank},
+                             step.algorithm,
+                             step.prepared_bytes,
+                             static_cast<std::size_t>(i) >= plan->forward_steps});
+  }
+  return profile;
+}
+
+sc_context context_with(std::int64_t workspace_bytes) {
+  sc_context context = SC_CONTEXT_INIT;
+  call_or_throw(sc_host_context, workspace_bytes, &context);
+  return context;
+}
+
+std::vector<bool> find_backward_reads(const sc_graph_plan& plan) {
+  std::vector<bool> reads(plan.graph.inputs().size());
+  for (const graph::Node* step : plan.steps.subspan(plan.forward_steps)) {
+    for (const graph::Use& use : step->inputs) {
+      const int input = use.value != nullptr ? use.value->place.owner->place.input : -1;
+      if (input >= 0) reads[input] = true;
+    }
+  }
+  return reads;
+}
+
+}  // namespace
+
+sc_tensor Model::Plan::output(std::int64_t index) const {
+  sc_tensor tensor = SC_TENSOR_INIT;
+  call_or_throw(sc_graph_describe_output, plan_, index, &tensor);
+  return tensor;
+}
+
+std::int64_t Model::Plan::output_count() const { return std::ssize(plan_->graph.outputs()); }
+
+Model::Model(OwnedGraph graph, const sc_graph_options* options,
+             std::vector<std::uint8_t> wants_gradient)
+    : owned_(std::move(graph)), wants_gradient_(std::move(wants_gradient)) {
+  const sc_graph view = owned_.view();
+  start(&view, options);
+  if (!wants_gradient_.empty() && std::ssize(wants_gradient_) != view.input_count) {
+    throw ModelError(SC_INVALID_ARGUMENT, "training needs a flag for each input");
+  }
+}
+
+void Model::start(const sc_graph* graph, const sc_graph_options* options) {
+  call_or_throw(infer::read_description, graph, graph_);
+  if (options != nullptr) call_or_throw(read_sized<sc_graph_options>, options, "options", options_);
+  follows_openmp_ = options_.machine == nullptr;
+  call_or_throw(infer::read_options, options, options_, machine_);
+  if (follows_openmp_) call_or_throw(sc_host_machine, &machine_);
+  if (sc_host_supports(machine_.isa) == 0) {
+    throw ModelError(SC_UNSUPPORTED, std::string("this machine cannot run ") +
+                                         sc_isa_name(machine_.isa) + " kernels");
+  }
+  refuse_unsupported(graph_, machine_);
+  is_shaping_ = find_shaping_inputs(graph_);
+  weights_.emplace(weights_memory_.heap(), options_.prepared_cap_bytes);
+}
+
+std::shared_ptr<Model::Plan> Model::make_plan(const std::vector<sc_tensor>& inputs, int threads) {
+  auto plan = std::make_shared<Plan>();
+  graph::Heap heap = plan->memory_.heap();
+  sc_machine machine = machine_;
+  machine.threads = threads;
+  sc_graph_options options = options_;
+  options.machine = &machine;
+  call_or_throw(infer::make_plan, graph_, inputs.data(), options,
+                wants_gradient_.empty() ? nullptr : wants_gradient_.data(), heap, *weights_,
+                plan->plan_);
+  const sc_context context = context_with(plan->plan_->footprint.scratch_bytes);
+  with_standby_threads([&] { infer::prepare_steps(*plan->plan_, context); }, threads);
+  plan->backward_reads_ = find_backward_reads(*plan->plan_);
+  plan->profile_ = empty_profile(plan->plan_, inputs);
+  return plan;
+}
+
+std::shared_ptr<Model::Plan> Model::plan_for(const sc_tensor* inputs) {
+  const int threads = follows_openmp_ ? std::min(thread_count(), SC_MAX_THREADS) : machine_.threads;
+  std::vector<std::int64_t> key = {threads};
+  std::vector<sc_tensor> wanted;
+  for (std::int64_t i = 0; i < graph_.input_count; ++i) {
+    sc_tensor& input = wanted.emplace_back(input_at(inputs, i));
+    if (!is_shaping_[i]) input.data = nullptr;
+    add_to_key(input, key);
+  }
+  const std::lock_guard lock(mutex_);
+  const auto found = std::find_if(plans_.begin(), plans_.end(),
+                                  [&](const auto& plan) { return plan->key_ == key; });
+  if (found != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, found);
+    return plans_.front();
+  }
+  plans_.push_front(make_plan(wanted, threads));
+  plans_.front()->key_ = std::move(key);
+  if (plans_.size() > kMostPlans) plans_.pop_back();
+  return plans_.front();
+}
+
+void Model::run_steps(Plan& plan, Range steps, const infer::Arrays& arrays, sc_context context) {
+  std::vector<double> seconds(plan.profile_.steps.size());
+  context.clock = seconds_now;
+  context.phase_times = seconds.data();
+  with_standby_threads(
+      [&] { call_or_throw(infer::run_steps, *plan.plan_, steps, arrays, context); },
+      plan.plan_->machine.threads);
+  const std::lock_guard lock(mutex_);
+  plan.profile_.runs += steps.begin == 0 ? 1 : 0;
+  for (Index i = steps.begin; i < steps.end; ++i) plan.profile_.steps[i].seconds += seconds[i];
+}
+
+void Model::run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop stop) {
+  std::vector<const void*> data;
+  data.reserve(graph_.input_count);
+  for (std::int64_t i = 0; i < graph_.input_count; ++i) data.push_back(input_at(inputs, i).data);
+  call_or_throw(infer::check_arrays, *plan.plan_, data.data(), outputs);
+  sc_context context = context_with(static_cast<std::int64_t>(plan.workspace_bytes()));
+  context.should_stop = stop.should_stop;
+  context.stop_argument = stop.argument;
+  const infer::Arrays arrays{data.data(), outputs, infer::take_arena(*plan.plan_, context)};
+  run_steps(plan, {0, std::ssize(plan.plan_->steps)}, arrays, context);
+}
+
+// Faulting fresh pages in would take up to a fifth of a step.
+Model::Saved Model::take_arena(const Plan& plan) {
+  const auto bytes = static_cast<std::size_t>(plan.plan_->footprint.arena_bytes + kCacheLineBytes);
+  const auto give_back = [this](Pages* arena) {
+    const std::unique_ptr<Pages> owned(arena);
+    const std::lock_guard lock(mutex_);
+    if (idle_arenas_.size() < idle_arenas_.capacity()) idle_arenas_.push_back(std::move(*owned));
+  };
+  auto arena = std::make_unique<Pages>();
+  {
+    const std::lock_guard lock(mutex_);
+    idle_arenas_.reserve(kMostIdleArenas);
+    std::erase_if(idle_arenas_, [&](const Pages& idle) { return idle.bytes < bytes; });
+    if (!idle_arenas_.empty()) {
+      *arena = std::move(idle_arenas_.back());
+      idle_arenas_.pop_back();
+    }
+  }
+  if (!arena->memory) *arena = allocate_pages(bytes);
+  if (!arena->memory)
+    throw ModelError(SC_OUT_OF_MEMORY,
+                     "out of memory for " + std::to_string(bytes >> 20) + " MiB of activations");
+  return {arena.release(), give_back};
+}
+
+Model::Saved Model::forward(Plan& plan, const void* const* inputs, void* const* outputs) {
+  Saved saved = take_arena(plan);
+  run_steps(plan, {0, static_cast<Index>(plan.plan_->forward_steps)},
+            {inputs, outputs, saved->memory.get()},
+            context_with(plan.plan_->footprint.scratch_bytes));
+  return saved;
+}
+
+void Model::backward(Plan& plan, const Saved& saved, bool keeps, const void* const* inputs,
+                     void* const* outputs) {
+  const sc_graph_plan& steps = *plan.plan_;
+  const Saved arena = keeps ? take_arena(plan) : saved;
+  if (keeps) std::memcpy(arena->memory.get(), saved->memory.get(), steps.footprint.arena_bytes);
+  run_steps(plan, {static_cast<Index>(steps.forward_steps), std::ssize(steps.steps)},
+            {inputs, outputs, arena->memory.get()}, context_with(steps.footprint.scratch_bytes));
+}
+
+std::vector<Profile> Model::profiles() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Profile> all;
+  all.reserve(plans_.size());
+  for (const auto& plan : plans_) all.push_back(plan->profile_);
+  return all;
+}
+
+void Model::reset_profiles() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& plan : plans_) {
+    plan->profile_.runs = 0;
+    for (Profile::Step& step : plan->profile_.steps) step.seconds = 0;
+  }
+}
+
+std::int64_t Model::prepared_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return weights_->shared_bytes();
+}
+
+}  // namespace specconv::host

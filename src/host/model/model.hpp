@@ -1,0 +1,107 @@
+// What specconv/model.h, the command and Python's Model all run. Failures are ModelErrors.
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "host/model/blocks.hpp"
+#include "host/model/owned_graph.hpp"
+#include "infer/plan.hpp"
+
+namespace specconv::host {
+
+// Where the time of one plan's runs went.
+struct Profile {
+  struct Step {
+    std::string name, work;
+    std::vector<std::int64_t> shape;
+    sc_algorithm algorithm;
+    std::int64_t prepared_bytes;
+    bool is_backward;
+    double seconds = 0;
+  };
+
+  std::vector<std::vector<std::int64_t>> input_shapes;
+  std::int64_t runs = 0;
+  std::vector<Step> steps;
+};
+
+class Model {
+ public:
+  // Prepared, for one set of inputs. It must not outlive its model.
+  class Plan {
+   public:
+    sc_tensor output(std::int64_t index) const;
+    std::size_t workspace_bytes() const { return sc_graph_workspace_bytes(plan_); }
+    // In training, the outputs' gradients follow the inputs, and the wanted inputs' gradients
+    // follow the outputs.
+    std::int64_t output_count() const;
+    bool backward_reads(std::int64_t input) const { return backward_reads_[input]; }
+    const std::vector<std::int64_t>& input_shape(std::int64_t input) const {
+      return profile_.input_shapes[input];
+    }
+
+   private:
+    friend Model;
+
+    std::vector<std::int64_t> key_;
+    Blocks memory_;
+    sc_graph_plan* plan_ = nullptr;
+    Profile profile_;
+    std::vector<bool> backward_reads_;
+  };
+
+  struct Stop {
+    int (*should_stop)(void* argument);
+    void* argument;
+  };
+
+  Model(const sc_graph* graph, const sc_graph_options* options) { start(graph, options); }
+  // With a flag for each input in `wants_gradient`, the model trains.
+  Model(OwnedGraph graph, const sc_graph_options* options,
+        std::vector<std::uint8_t> wants_gradient = {});
+
+  const sc_graph& graph() const { return graph_; }
+
+  std::shared_ptr<Plan> plan_for(const sc_tensor* inputs);
+  void run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop stop = {});
+
+  // The activations that a forward pass leaves for its backward one. The model takes the memory
+  // back for a later step, so it must outlive this.
+  using Saved = std::shared_ptr<Pages>;
+  Saved forward(Plan& plan, const void* const* inputs, void* const* outputs);
+  // This spoils what was saved, unless it is asked to keep it.
+  void backward(Plan& plan, const Saved& saved, bool keeps, const void* const* inputs,
+                void* const* outputs);
+
+  // Of the plans that are kept, the latest first.
+  std::vector<Profile> profiles() const;
+  void reset_profiles();
+  std::int64_t prepared_bytes() const;
+
+ private:
+  void start(const sc_graph* graph, const sc_graph_options* options);
+  std::shared_ptr<Plan> make_plan(const std::vector<sc_tensor>& inputs, int threads);
+  void run_steps(Plan& plan, Range steps, const infer::Arrays& arrays, sc_context context);
+  Saved take_arena(const Plan& plan);
+
+  OwnedGraph owned_;
+  sc_graph graph_ = SC_GRAPH_INIT;
+  sc_graph_options options_ = SC_GRAPH_OPTIONS_INIT;
+  sc_machine machine_ = SC_MACHINE_INIT;
+  bool follows_openmp_ = false;  // in its number of threads
+  std::vector<bool> is_shaping_;
+  std::vector<std::uint8_t> wants_gradient_;
+
+  mutable std::mutex mutex_;  // for the rest, and for the plans' profiles
+  Blocks weights_memory_;
+  std::optional<graph::WeightStore> weights_;
+  std::list<std::shared_ptr<Plan>> plans_;
+  std::vector<Pages> idle_arenas_;
+};
+
+}  // namespace specconv::host
+
+struct sc_model : specconv::host::Model {
+  using Model::Model;
+};

@@ -1,0 +1,57 @@
+// An sc_graph that a reader fills, and that keeps alive all that it points to.
+#pragma once
+
+#include <specconv/graph.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace specconv::host {
+
+class OwnedGraph {
+ public:
+  using Sizes = std::vector<std::int64_t>;
+  using Names = std::vector<std::string>;
+  struct Attribute {
+    std::string name;
+    std::variant<Sizes, std::vector<float>, std::string, sc_tensor> value;
+  };
+
+  // A shape that is absent leaves the rank free.
+  sc_tensor make_tensor(const std::string& name, sc_element_type type,
+                        const std::optional<Sizes>& shape, const void* data = nullptr);
+
+  void set_opset(std::int64_t opset) { opset_ = opset; }
+  void add_input(const sc_tensor& tensor) { inputs_.push_back(tensor); }
+  void add_constant(const sc_tensor& tensor) { constants_.push_back(tensor); }
+  void add_node(const std::string& op, const std::string& name, const Names& inputs,
+                const Names& outputs, std::vector<Attribute> attributes = {});
+  void add_output(const std::string& name) { outputs_.push_back(keep_text(name)); }
+
+  // Holds a value for as long as the graph lives, at one address.
+  template <class T>
+  T& keep(T value) {
+    const auto held = std::make_shared<T>(std::move(value));
+    kept_.push_back(held);
+    return *held;
+  }
+
+  // Valid until more is added.
+  sc_graph view() const;
+
+ private:
+  const char* keep_text(const std::string& text) { return keep(text).c_str(); }
+  const char* const* keep_names(const Names& names);
+
+  std::int64_t opset_ = 0;
+  std::vector<sc_tensor> inputs_, constants_;
+  std::vector<sc_node> nodes_;
+  std::vector<const char*> outputs_;
+  std::vector<std::shared_ptr<void>> kept_;
+};
+
+}  // namespace specconv::host

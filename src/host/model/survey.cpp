@@ -1,0 +1,81 @@
+#include "host/model/survey.hpp"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+
+#include "base/sized_struct.hpp"
+#include "host/model/blocks.hpp"
+#include "host/model/error.hpp"
+#include "infer/lowering/lowering.hpp"
+#include "infer/plan.hpp"
+
+namespace specconv::host {
+namespace {
+
+template <class Struct>
+std::vector<Struct> read_all(const Struct* array, std::int64_t count, const char* name) {
+  std::vector<Struct> all(count);
+  for (std::int64_t i = 0; i < count; ++i)
+    call_or_throw(read_element<Struct>, array, i, name, all[i]);
+  return all;
+}
+
+std::string_view text_of(const char* text) { return text != nullptr ? text : ""; }
+
+void refuse_missing_operators(const sc_graph& graph) {
+  std::set<std::string_view> missing;
+  for (const sc_node& node : read_all(graph.nodes, graph.node_count, "a node")) {
+    if (node.op != nullptr && infer::find_lowering(node.op) == nullptr) missing.insert(node.op);
+  }
+  if (missing.empty()) return;
+  std::string list;
+  for (const std::string_view op : missing) list.append(list.empty() ? "" : ", ").append(op);
+  throw ModelError(SC_UNSUPPORTED, "the model needs operators that specconv lacks: " + list);
+}
+
+}  // namespace
+
+std::vector<bool> find_shaping_inputs(const sc_graph& graph) {
+  std::set<std::string_view> scales;
+  for (const sc_node& node : read_all(graph.nodes, graph.node_count, "a node")) {
+    const std::string_view op = text_of(node.op);
+    if (node.inputs == nullptr || (op != "Resize" && op != "Upsample" && op != "Range")) continue;
+    for (std::int64_t i = op == "Range" ? 0 : 1; i < node.input_count; ++i) {
+      scales.insert(text_of(node.inputs[i]));
+    }
+  }
+  std::vector<bool> shaping;
+  for (const sc_tensor& input : read_all(graph.inputs, graph.input_count, "an input")) {
+    shaping.push_back(input.type != SC_ELEMENT_FLOAT32 || scales.contains(text_of(input.name)));
+  }
+  return shaping;
+}
+
+void refuse_unsupported(const sc_graph& graph, const sc_machine& machine) {
+  refuse_missing_operators(graph);
+  // Free sizes get a likely value. Then only what no other value could mend is a refusal.
+  constexpr std::int64_t kLikelySize = 128;
+  std::vector<sc_tensor> inputs = read_all(graph.inputs, graph.input_count, "an input");
+  const std::vector<bool> shaping = find_shaping_inputs(graph);
+  bool has_guessed = false;
+  for (sc_tensor& input : inputs) {
+    if (input.rank < 0) return;
+    for (int axis = 0; axis < std::min(input.rank, SC_MAX_TENSOR_RANK); ++axis) {
+      if (input.shape[axis] >= 0) continue;
+      input.shape[axis] = axis == 0 ? 1 : kLikelySize;
+      has_guessed = true;
+    }
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (shaping[i] && sc_element_bytes(inputs[i].type) > 0) return;
+  }
+  Blocks memory;
+  graph::Heap heap = memory.heap();
+  sc_error error;
+  const sc_status status = infer::try_graph(graph, inputs.data(), machine, heap, &error);
+  const bool blames_sizes = status == SC_INVALID_SHAPE || status == SC_TOO_LARGE;
+  if (status != SC_OK && !(has_guessed && blames_sizes)) throw ModelError(status, error.message);
+}
+
+}  // namespace specconv::host

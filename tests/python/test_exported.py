@@ -1,0 +1,71 @@
+"""Real networks, from both of PyTorch's exporters, give ONNX Runtime's logits."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import specconv
+from bench.common import models, served
+from bench.paper import pretrained
+from graphs import by_onnx_runtime, expect_same_results
+
+# The smallest of each of torchvision's convolutional families.
+FAMILIES = [
+    "alexnet",
+    "convnext_tiny",
+    "densenet121",
+    "efficientnet_b0",
+    "efficientnet_v2_s",
+    "googlenet",
+    "inception_v3",
+    "mnasnet0_5",
+    "mobilenet_v2",
+    "mobilenet_v3_small",
+    "regnet_x_400mf",
+    "regnet_y_400mf",
+    "resnet18",
+    "resnext50_32x4d",
+    "shufflenet_v2_x0_5",
+    "squeezenet1_1",
+    "vgg11_bn",
+    "wide_resnet50_2",
+]
+PIXELS = {"alexnet": 224, "inception_v3": 299, "vgg11_bn": 224}
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_torchvision_family(tmp_path, name, dynamo):
+    model, x = models.build(name), torch.randn(2, 3, *[PIXELS.get(name, 64)] * 2)
+    models.calibrate(model, x)
+    path = served.export(model.eval(), x, tmp_path / "model.onnx", dynamo)
+    first, second = expect_same_results(path, x.numpy())(x)
+    assert np.abs(first - second).max() > 1e-3 * np.abs(first).max(), "the images must matter"
+    for file in tmp_path.iterdir():
+        file.unlink()  # pytest would keep gigabytes
+
+
+@pytest.mark.parametrize("name", ["detector", "vocoder", "unet", "unet3d", "edsr"])
+def test_benchmark_network(tmp_path, name):
+    channels, *image = served.SERVED[name].sample_shape
+    x = torch.randn(1, channels, *[64 if name == "detector" else 16] * len(image))
+    model = served.SERVED[name].build().eval()
+    expect_same_results(served.export(model, x, tmp_path / "model.onnx"), x.numpy())
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_pretrained_network_on_photographs(tmp_path, name):
+    from huggingface_hub import hf_hub_download
+    from matplotlib.cbook import get_sample_data
+    from safetensors.torch import load_file
+
+    model = models.build(name)
+    model.load_state_dict(load_file(hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")))
+    portrait = Image.open(get_sample_data("grace_hopper.jpg"))
+    pictures = portrait, portrait.crop((100, 300, 400, 600)), portrait.rotate(90)
+    x = torch.stack(list(map(pretrained.transform(name, 224), pictures)))
+    path = served.export(model.eval(), x, tmp_path / "model.onnx")
+    logits, (expected,) = specconv.Model(path)(x), by_onnx_runtime(path, x.numpy())
+    np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-4)
+    assert logits[0].argmax() in (457, 652, 834)  # bow tie, military uniform, suit
