@@ -9,6 +9,7 @@
 
 #include "commands.hpp"
 #include "console.hpp"
+#include "graphs.hpp"
 #include "io/json.hpp"
 
 namespace specconv::cli {
@@ -167,6 +168,9 @@ int run(const LayerOptions& options, const CommonOptions& common,
 }  // namespace
 
 int bench(const LayerOptions& options, const CommonOptions& common) {
+  if (!options.model.empty()) return time_graph(options, common);
+  if (options.input.empty() || options.weight.empty())
+    throw UsageError("bench needs a model, or --input and --weight");
   std::vector<Trial> trials;
   for (sc_algorithm algorithm = 0; sc_algorithm_name(algorithm) != nullptr; ++algorithm) {
     if (common.algorithm.value_or(algorithm) == algorithm) {

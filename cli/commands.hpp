@@ -26,6 +26,17 @@ struct CommonOptions {
 // What would otherwise follow the data; 0 leaves it so.
 struct InputOptions {
   std::int64_t channels = 0, height = 0, width = 0;
+
+  bool operator==(const InputOptions&) const = default;
+};
+
+// What a classifier's ONNX file does not say. Pixels run from 0 to 1 before the mean is taken off.
+struct OnnxOptions {
+  InputOptions input;
+  std::vector<double> mean, deviation;
+  std::string class_list;
+
+  bool operator==(const OnnxOptions&) const = default;
 };
 
 // Each replaces that key of the description's "training".
@@ -56,6 +67,7 @@ struct TrainOptions {
 struct EvalOptions {
   DataOptions data;
   std::string model, report;
+  OnnxOptions onnx;
 };
 
 struct PredictOptions {
@@ -63,6 +75,7 @@ struct PredictOptions {
   std::vector<std::string> images;
   std::int64_t top = 1;
   bool invert = false;
+  OnnxOptions onnx;
 };
 
 struct ConvertOptions {
@@ -77,8 +90,9 @@ struct InfoOptions {
   bool description = false;
 };
 
-// One convolution. Stride, padding and dilation have one number, or one for each axis.
+// One convolution, or a model. Stride, padding and dilation have one number, or one for each axis.
 struct LayerOptions {
+  std::string model;
   std::vector<std::int64_t> input, weight, stride{1}, padding{0}, dilation{1};
   std::int64_t groups = 1;
   std::string dtype = "float32";

@@ -1,7 +1,8 @@
-// `specconv convert`: between checkpoints, model.dat and PyTorch's state dicts, and to C.
+// `specconv convert`: between checkpoints, model.dat and PyTorch's state dicts, and to ONNX and C.
 #include "console.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/json.hpp"
+#include "io/models/graph.hpp"
 #include "outputs.hpp"
 #include "run_setup.hpp"
 
@@ -51,9 +52,10 @@ io::Model read_any(const ConvertOptions& options) {
 
 std::string output_format(const ConvertOptions& options) {
   const std::string suffix = io::lower_case(io::Path(options.to).extension());
-  const bool is_known = suffix == ".safetensors" || suffix == ".dat" || suffix == ".c";
+  const bool is_known =
+      suffix == ".safetensors" || suffix == ".onnx" || suffix == ".dat" || suffix == ".c";
   if (!is_known && options.format.empty()) {
-    throw UsageError("end the output's name in .safetensors, .dat or .c, or give --to");
+    throw UsageError("end the output's name in .safetensors, .onnx, .dat or .c, or give --to");
   }
   if (is_known && !options.format.empty() && suffix != "." + options.format) {
     throw UsageError("--to is " + options.format + " but the output's name ends in " + suffix);
@@ -63,6 +65,7 @@ std::string output_format(const ConvertOptions& options) {
 
 OutputKind output_kind(const std::string& format) {
   if (format == "c") return {"C source", io::is_own_c_source};
+  if (format == "onnx") return {"an ONNX file", io::is_own_onnx};
   if (format == "dat") return {"a model.dat", io::is_own_classic};
   return {"a checkpoint", io::is_own_checkpoint};
 }
@@ -94,6 +97,7 @@ int convert(const ConvertOptions& options, const CommonOptions& common) {
   }
   const std::string contents = io::within(options.from, [&] {
     if (format == "c") return io::c_source(model, name);
+    if (format == "onnx") return io::onnx_bytes(model);
     return format == "dat" ? io::classic_bytes(model) : io::checkpoint_bytes(model);
   });
   check_output({options.to, output_kind(format)},

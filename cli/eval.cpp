@@ -1,13 +1,12 @@
 // `specconv eval`: accuracy, by class too, and the confusion matrix.
 #include <algorithm>
 
-#include "commands.hpp"
+#include "classifier.hpp"
 #include "console.hpp"
 #include "data.hpp"
 #include "host/threads.hpp"
 #include "io/json.hpp"
 #include "report.hpp"
-#include "scoring.hpp"
 
 namespace specconv::cli {
 namespace {
@@ -93,19 +92,19 @@ void print_class_lines(const Matrix& matrix, const Names& names) {
 }  // namespace
 
 int eval(const EvalOptions& options, const CommonOptions& common) {
-  check_report_path(options.report, options.model, {options.data.path, options.data.test_path},
+  check_report_path(options.report, options.model,
+                    {options.data.path, options.data.test_path, options.onnx.class_list},
                     common.force);
-  const io::Model model = io::load_model(options.model);
+  const auto classifier = open_classifier(options.model, options.onnx, common);
+  const io::Model& model = classifier->model();
   const io::DataSet data = load_test_images(options.data, model);
   const std::int64_t images = data.test.count();
-  const io::Network network(
-      model.description,
-      inference_plan(model, images, common.algorithm.value_or(SC_ALGORITHM_AUTO)));
+  classifier->plan(images);
   Scores scores;
   host::with_standby_threads(
-      [&] { scores = score(network, model.weights, data.test, !options.report.empty()); });
+      [&] { scores = classifier->score(data.test, !options.report.empty()); });
   if (!options.report.empty()) {
-    write_report(options.report, {model, data, scores, network, scores.layer_times, false});
+    write_report(options.report, {model, data, scores, classifier->timings(scores), false});
   }
   const Matrix matrix = confusion_matrix(scores, data.test, data.class_names.size());
   const double speed = static_cast<double>(images) / scores.seconds;

@@ -3,7 +3,9 @@
 #include <specconv/host.h>
 
 #include "console.hpp"
+#include "graphs.hpp"
 #include "io/json.hpp"
+#include "io/models/graph.hpp"
 #include "run_setup.hpp"
 #include "scoring.hpp"
 
@@ -100,6 +102,8 @@ int info(const InfoOptions& options, const CommonOptions& common) {
     fmt::print("{}", built_in->text);
     return 0;
   }
+  if (!is_description(options.model) && io::is_onnx(options.model))
+    return describe_graph(options, common);
   const io::Model model = open_model(options);
   const io::Recipe& recipe = model.run ? model.run->recipe : model.description.recipe;
   const io::Plan plan =

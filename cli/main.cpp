@@ -33,11 +33,7 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     add_predict();
     add_convert();
     add_info();
-    CLI::App& timing =
-        add_command("bench", "Time one convolution under each algorithm", bench, layer_);
-    add_layer_options(timing);
-    timing.get_option("--input")->required();
-    timing.get_option("--weight")->required();
+    add_bench();
     add_tune();
   }
 
@@ -100,6 +96,23 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
         ->type_name("N|WxH");
     command.add_option("--channels", input.channels, "Grey or colour")
         ->check(CLI::IsMember({1, 3}));
+  }
+
+  static void add_onnx_options(CLI::App& command, OnnxOptions& onnx) {
+    command.option_defaults()->group("For an ONNX file");
+    const auto add_numbers = [&](const char* name, std::vector<double>& numbers, const char* help) {
+      // One word each, so that they never swallow the names of images.
+      return command.add_option(name, numbers, help)
+          ->delimiter(',')
+          ->allow_extra_args(false)
+          ->type_name("X|R,G,B");
+    };
+    add_numbers("--mean", onnx.mean, "Taken off pixels that run from 0 to 1")
+        ->check(CLI::Range(-1e6, 1e6).description(""));
+    add_numbers("--deviation,--std", onnx.deviation, "Then divides them")
+        ->check(CLI::Range(1e-6, 1e6).description(""));
+    command.add_option("--classes", onnx.class_list, "A file with one class name a line");
+    add_input_options(command, onnx.input);
   }
 
   static void add_label_column(CLI::App& command, std::string& column) {
@@ -174,17 +187,20 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
 
   void add_eval() {
     CLI::App& command = add_command("eval", "Score a model on test images", eval, eval_);
-    command.add_option("model", eval_.model, "A checkpoint or a model.dat")->required();
+    command.add_option("model", eval_.model, "A checkpoint, an ONNX file or a model.dat")
+        ->required();
     add_data_options(command, eval_.data);
     command.add_option("--report", eval_.report, "Write an HTML report");
     add_force(command);
     add_engine_options(command);
+    add_onnx_options(command, eval_.onnx);
     command.footer("Example:\n  specconv eval pets.safetensors --data pets/ --report pets.html");
   }
 
   void add_predict() {
     CLI::App& command = add_command("predict", "Classify images", predict, predict_);
-    command.add_option("model", predict_.model, "A checkpoint or a model.dat")->required();
+    command.add_option("model", predict_.model, "A checkpoint, an ONNX file or a model.dat")
+        ->required();
     command.add_option("images", predict_.images, "Image files, folders, CSV or IDX files")
         ->required();
     add_label_column(command, predict_.label_column);
@@ -192,16 +208,19 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
         ->check(CLI::Range(std::int64_t{1}, io::kMaxClasses));
     command.add_flag("--invert", predict_.invert, "Swap dark and light: MNIST's ink is white");
     add_engine_options(command);
-    command.footer("Example:\n  specconv predict mnist.safetensors seven.png --invert --top 3");
+    add_onnx_options(command, predict_.onnx);
+    command.footer(R"(Examples:
+  specconv predict mnist.safetensors seven.png --invert --top 3
+  specconv predict resnet50.onnx cat.jpg --mean 0.485,0.456,0.406 --deviation 0.229,0.224,0.225)");
   }
 
   void add_convert() {
     CLI::App& command = add_command("convert", "Change a model's file format", convert, convert_);
     command.add_option("from", convert_.from, "A checkpoint, a model.dat or a PyTorch state dict")
         ->required();
-    command.add_option("output", convert_.to, "A .safetensors, .dat or .c file")->required();
+    command.add_option("output", convert_.to, "A .safetensors, .onnx, .dat or .c file")->required();
     command.add_option("--to", convert_.format, "The format (default: the output's suffix)")
-        ->transform(CLI::IsMember({"safetensors", "dat", "c"}, CLI::ignore_case));
+        ->transform(CLI::IsMember({"safetensors", "onnx", "dat", "c"}, CLI::ignore_case));
     command.add_option("--name", convert_.name, "What the names in C start with (default: model)");
     command.add_option("--model", convert_.model, "The network that a state dict belongs to");
     command.add_option("--classes", convert_.class_list, "A file with one class name a line");
@@ -209,19 +228,33 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     add_input_options(command, convert_.input);
     command.footer(R"(Examples:
   specconv convert model.dat lenet.safetensors
-  specconv convert lenet.safetensors model.dat
+  specconv convert lenet.safetensors lenet.onnx
   specconv convert lenet.safetensors --to c digits.c --name digits
   specconv convert state.safetensors pets.safetensors --model resnet20 --size 48)");
   }
 
   void add_info() {
     CLI::App& command = add_command("info", "Describe this machine, or a model", info, info_);
-    command.add_option("model", info_.model, "A checkpoint, a description or a built-in name");
+    command.add_option("model", info_.model,
+                       "A checkpoint, an ONNX file, a description or a built-in name");
     command.add_flag("--description", info_.description, "Print its description, to copy and edit")
         ->needs("model");
     add_input_options(command, info_.input);
     add_engine_options(command);
     command.footer("Example:\n  specconv info resnet20 --description > my-network.json");
+  }
+
+  void add_bench() {
+    CLI::App& command = add_command(
+        "bench", "Time a model, or one convolution under each algorithm", bench, layer_);
+    add_layer_options(command);
+    CLI::Option* const model =
+        command.add_option("model", layer_.model, "An ONNX file or a checkpoint");
+    for (const char* name : {"--weight", "--stride", "--padding", "--dilation", "--groups",
+                             "--dtype", "--channels-last"}) {
+      model->excludes(name);
+    }
+    command.footer(command.get_footer() + "\n  specconv bench resnet50.onnx");
   }
 
   void add_tune() {

@@ -1,12 +1,11 @@
 // `specconv predict`: the likeliest classes of image files, and of the images in folders and
 // tables.
-#include "commands.hpp"
+#include "classifier.hpp"
 #include "console.hpp"
 #include "host/threads.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/datasets/folder_parts.hpp"
 #include "io/json.hpp"
-#include "scoring.hpp"
 
 namespace specconv::cli {
 namespace {
@@ -46,11 +45,11 @@ class Predictor {
   Predictor(const PredictOptions& options, const CommonOptions& common)
       : options_(options),
         json_(common.json),
-        model_(io::load_model(options.model)),
-        network_(model_.description,
-                 inference_plan(model_, 1, common.algorithm.value_or(SC_ALGORITHM_AUTO))),
-        pixels_(model_.description.input.bytes()),
-        logits_(model_.weights.dtype(), network_.info().class_count) {}
+        classifier_(open_classifier(options.model, options.onnx, common)),
+        model_(classifier_->model()),
+        pixels_(model_.description.input.bytes()) {
+    classifier_->plan(1);
+  }
 
   int status() const { return status_; }
 
@@ -110,29 +109,20 @@ class Predictor {
   void classify(const Source& source, const io::ImageView& image) {
     io::fit_image(image, model_.description.input, pixels_.data());
     for (std::uint8_t& pixel : pixels_) pixel = options_.invert ? 255 - pixel : pixel;
-    sc_batch batch = SC_BATCH_INIT;
-    batch.count = 1;
-    batch.images = pixels_.data();
-    batch.logits = logits_.data();
-    const sc_context context = network_.context();
-    sc_error error;
-    io::check(
-        sc_net_predict(network_.get(), model_.weights.data(), &batch, nullptr, &context, &error),
-        error);
-    if (!logits_.is_finite()) {
+    const io::Values logits = classifier_->logits(pixels_.data());
+    if (!logits.is_finite()) {
       throw io::DataError("{}: the network's outputs are not finite; use another model",
                           source.text());
     }
-    print_guesses(source, rank_classes(logits_, 0, logits_.count(), options_.top),
-                  model_.class_names, json_);
+    print_guesses(source, rank_classes(logits, 0, logits.count(), options_.top), model_.class_names,
+                  json_);
   }
 
   const PredictOptions& options_;
   bool json_;
-  io::Model model_;
-  io::Network network_;
+  std::unique_ptr<Classifier> classifier_;
+  const io::Model& model_;
   std::vector<std::uint8_t> pixels_;
-  io::Values logits_;
   int status_ = 0;
 };
 

@@ -200,27 +200,25 @@ std::string mistakes(const Report& report) {
 }
 
 std::string layer_table(const Report& report) {
-  const std::vector<double>& times = report.layer_times;
-  const double total = std::max(std::accumulate(times.begin(), times.end(), 0.0), 1e-9);
-  const double longest = std::max(*std::max_element(times.begin(), times.end()), 1e-9);
+  double total = 1e-9, longest = 1e-9;
+  for (const Timings::Layer& layer : report.timings.layers) {
+    total += layer.seconds.value_or(0);
+    longest = std::max(longest, layer.seconds.value_or(0));
+  }
   std::string html = fmt::format(
       "<h2>Time per layer</h2><p>{} A fused layer's time is in its neighbour's.</p>"
       "<div class=scroll><table><thead><tr><th class=name>layer<th class=name>type<th>output"
       "<th class=name>algorithm<th>ms<th>share<th><tbody>\n",
       report.timed_training ? "Forward and backward, over this training."
                             : "Over the test images.");
-  for (std::size_t i = 0; i < times.size(); ++i) {
-    const io::Layer& layer = report.model.description.layers[i];
-    const sc_layer_info info = report.timed_network.layer_info(i);
-    html +=
-        fmt::format("<tr><td class=name>{}<td class=name>{}<td>{}x{}x{}<td class=name>{}",
-                    escaped(layer.name), layer.type(), info.output_shape[0], info.output_shape[1],
-                    info.output_shape[2], method_of(report.timed_network, i));
-    html += info.fused != 0
-                ? "<td><td><td>\n"
-                : fmt::format(
+  for (const auto& [name, type, output, method, seconds] : report.timings.layers) {
+    html += fmt::format("<tr><td class=name>{}<td class=name>{}<td>{}<td class=name>{}",
+                        escaped(name), type, output, method);
+    html += seconds
+                ? fmt::format(
                       "<td>{:.1f}<td>{:.1f}%<td><div class=bar style=\"width:{:.1f}rem\"></div>\n",
-                      1e3 * times[i], 100 * times[i] / total, 14 * times[i] / longest);
+                      1e3 * *seconds, 100 * *seconds / total, 14 * *seconds / longest)
+                : "<td><td><td>\n";
   }
   return html + "</table></div>\n";
 }
@@ -247,7 +245,7 @@ void write_report(const io::Path& path, const Report& report) {
       "<p>{3} of {4} test images from {5}. Loss {6:.4f}, {7} parameters, specconv {8}.</p>\n",
       escaped(report.model.description.name), 100 * scores.accuracy(), kStyle, scores.correct,
       scores.guesses.size(), escaped(report.data.test.source), scores.loss,
-      report.timed_network.info().parameter_count, sc_version());
+      report.timings.parameters, sc_version());
   html += curves(report.model) + confusion(report) + mistakes(report) + layer_table(report);
   io::replace_file(path, std::string(kOpening) + html + "</html>\n");
 }

@@ -9,8 +9,7 @@ struct Report {
   const io::Model& model;
   const io::DataSet& data;
   const Scores& scores;  // of the data's test part
-  const io::Network& timed_network;
-  const std::vector<double>& layer_times;
+  const Timings& timings;
   bool timed_training;
 };
 

@@ -116,4 +116,17 @@ std::string method_of(const io::Network& network, std::size_t layer) {
   return names.empty() ? "matrix product" : names;
 }
 
+Timings timings_of(const io::Network& network, const std::vector<double>& layer_times) {
+  Timings timings{network.info().parameter_count, {}};
+  for (std::size_t i = 0; i < layer_times.size(); ++i) {
+    const io::Layer& layer = network.description().layers[i];
+    const sc_layer_info info = network.layer_info(i);
+    const auto [channels, height, width] = info.output_shape;
+    timings.layers.push_back(
+        {layer.name, std::string(layer.type()), fmt::format("{}x{}x{}", channels, height, width),
+         method_of(network, i), info.fused != 0 ? std::nullopt : std::optional(layer_times[i])});
+  }
+  return timings;
+}
+
 }  // namespace specconv::cli

@@ -40,6 +40,17 @@ struct Confusion {
   std::int64_t images;
 };
 
+// Where a network's time went.
+struct Timings {
+  struct Layer {
+    std::string name, type, output, method;
+    std::optional<double> seconds;  // none for a layer that is fused into another
+  };
+
+  std::int64_t parameters;
+  std::vector<Layer> layers;
+};
+
 // A plan for inference on about so many images at a time.
 io::Plan inference_plan(const io::Model& model, std::int64_t images, sc_algorithm algorithm);
 
@@ -57,5 +68,7 @@ std::vector<Confusion> commonest_confusions(const std::vector<ConfusionRow>& mat
 
 // Such as "fft", "winograd/direct" for forward and gradients, "matrix product" or "fused".
 std::string method_of(const io::Network& network, std::size_t layer);
+
+Timings timings_of(const io::Network& network, const std::vector<double>& layer_times);
 
 }  // namespace specconv::cli

@@ -118,9 +118,9 @@ class Training {
       // A run that was already finished has no training to time.
       const bool trained = !scores_.guesses.empty();
       if (!trained) scores_ = score(tester_, model_.weights, data_.test, true);
-      write_report(options_.report,
-                   {model_, data_, scores_, trained ? trainer_.network() : tester_,
-                    trained ? trainer_.layer_times() : scores_.layer_times, trained});
+      const Timings timings = trained ? timings_of(trainer_.network(), trainer_.layer_times())
+                                      : timings_of(tester_, scores_.layer_times);
+      write_report(options_.report, {model_, data_, scores_, timings, trained});
     }
     if (json_) {
       io::Json line = summary();

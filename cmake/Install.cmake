@@ -38,6 +38,13 @@ if(SPECCONV_HOST)
                               "-lspecconv -lspecconv_core ${runtimes}")
 endif()
 
+if(TARGET specconv_loader)
+  list(APPEND libraries specconv_loader)
+  set_target_properties(specconv_loader PROPERTIES EXPORT_NAME loader)
+  specconv_install_pkg_config(specconv-loader "specconv's loader of ONNX files and checkpoints"
+                              "-lspecconv_loader -lspecconv -lspecconv_core -lfmt -lz ${runtimes}")
+endif()
+
 set(dependencies "")
 if(SPECCONV_CUDA)
   list(APPEND libraries specconv_cuda)

@@ -11,7 +11,7 @@ mv "$work/first" "$work/prefix"
 
 expect_output() {
   local output
-  output=$("$1")
+  output=$("$1" "${@:3}")
   diff <(echo "$output") <(echo "$2")
 }
 
@@ -27,3 +27,11 @@ package=$(find "$work/prefix" -name specconv.pc)
 read -ra flags < <(PKG_CONFIG_PATH=$(dirname "$package") pkg-config --cflags --libs specconv)
 cc -std=c99 -pedantic-errors -Wall -Wextra -Werror "$examples/c/edges.c" "${flags[@]}" -o "$work/edges"
 expect_output "$work/edges" "$edges"
+
+# The loader is built with the command.
+[[ -e $work/prefix/bin/specconv ]] || exit 0
+read -ra flags < <(PKG_CONFIG_PATH=$(dirname "$package") pkg-config --cflags --libs specconv-loader)
+cc -std=c99 -pedantic-errors -Wall -Wextra -Werror "$examples/c/run_model.c" "${flags[@]}" -o "$work/run_model"
+for program in "$work/run_model" "$work/c/run_model"; do
+  expect_output "$program" $'0.7311\n0.7311\n0.7311' /usr/share/libonnx-testdata/data/node/test_sigmoid/model.onnx
+done

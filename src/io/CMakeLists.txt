@@ -1,6 +1,7 @@
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(PROTOZERO_FOLDER protozero/pbf_reader.hpp REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(GIF 5.1 REQUIRED)
@@ -19,15 +20,24 @@ foreach(model IN LISTS models)
 endforeach()
 configure_file(models/built_in_models.cpp.in built_in_models.cpp @ONLY)
 
-file(GLOB_RECURSE io_sources CONFIGURE_DEPENDS *.cpp)
-add_library(specconv_io STATIC ${io_sources} ${CMAKE_CURRENT_BINARY_DIR}/built_in_models.cpp)
-target_include_directories(specconv_io PUBLIC ${PROJECT_SOURCE_DIR}/src)
+# Models' files are a library of their own, which is installed, and needs no image library.
+file(GLOB loader_sources CONFIGURE_DEPENDS *.cpp models/*.cpp)
+add_library(specconv_loader STATIC ${loader_sources} ${CMAKE_CURRENT_BINARY_DIR}/built_in_models.cpp)
+add_library(specconv::loader ALIAS specconv_loader)
+set_target_properties(specconv_loader PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(specconv_loader PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+target_include_directories(specconv_loader SYSTEM PRIVATE ${PROTOZERO_FOLDER})
+target_link_libraries(specconv_loader PUBLIC specconv
+  "$<BUILD_INTERFACE:fmt::fmt;nlohmann_json::nlohmann_json;ZLIB::ZLIB>" "$<INSTALL_INTERFACE:-lfmt;-lz>")
+
+file(GLOB io_sources CONFIGURE_DEPENDS datasets/*.cpp images/*.cpp)
+add_library(specconv_io STATIC ${io_sources})
 target_link_libraries(specconv_io
-  PUBLIC specconv fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG GIF::GIF TIFF::TIFF PkgConfig::WEBP PkgConfig::STB)
+  PUBLIC specconv_loader
+  PRIVATE PNG::PNG JPEG::JPEG GIF::GIF TIFF::TIFF PkgConfig::WEBP PkgConfig::STB)
 
 # These are slow to optimise, and never where the time goes.
 set_source_files_properties(
   json.cpp models/c_source.cpp models/checkpoint.cpp models/classic.cpp models/description.cpp
-  models/safetensors.cpp datasets/folder_layout.cpp datasets/folder_parts.cpp
+  models/graph.cpp models/onnx.cpp models/onnx_writer.cpp models/safetensors.cpp datasets/folder_layout.cpp datasets/folder_parts.cpp
   PROPERTIES COMPILE_OPTIONS "${SPECCONV_QUICK_TO_COMPILE}")

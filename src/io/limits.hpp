@@ -18,5 +18,7 @@ inline constexpr std::size_t kMaxLineBytes = std::size_t{4} << 20;
 inline constexpr std::size_t kMaxDescriptionBytes = std::size_t{1} << 20;
 inline constexpr std::size_t kMaxHeaderBytes = std::size_t{8} << 20;
 inline constexpr int kMaxJsonDepth = 16;
+inline constexpr std::size_t kMaxOnnxBytes = INT32_MAX;  // Protobuf's own limit
+inline constexpr std::size_t kMaxOnnxParts = std::size_t{1} << 20;
 
 }  // namespace specconv::io

@@ -1,5 +1,5 @@
 # AddressSanitizer's runtime has the coverage hooks too, so the command still links.
-foreach(library specconv_io specconv_enclave_formats specconv_owner)
+foreach(library specconv_io specconv_loader specconv_enclave_formats specconv_owner)
   target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()
 

@@ -7,9 +7,11 @@
 #include <map>
 
 #include "formats/header.hpp"
+#include "host/model/error.hpp"
+#include "host/model/model.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/datasets/image_labels.hpp"
-#include "io/models/model.hpp"
+#include "io/models/graph.hpp"
 
 namespace specconv::io {
 namespace {
@@ -83,6 +85,44 @@ void model(std::string_view bytes) {
   }
 }
 
+// Whatever loads is planned, and run if that is quick.
+void onnx(std::string_view bytes) try {
+  constexpr std::int64_t kMostElements = 1 << 12;
+  sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
+  options.prepared_cap_bytes = 1 << 20;
+  host::Model model(parse_onnx(bytes, "/nonexistent"), &options);
+  const std::vector<double> zeros(kMostElements);
+  const auto is_small = [](std::span<const std::int64_t> shape) {
+    double elements = 1;
+    for (const std::int64_t size : shape) elements *= static_cast<double>(size);
+    return elements <= kMostElements;
+  };
+  std::vector<sc_tensor> inputs(model.graph().inputs,
+                                model.graph().inputs + model.graph().input_count);
+  for (sc_tensor& input : inputs) {
+    input.rank = std::max(input.rank, 0);
+    for (std::int64_t& size : input.shape) size = size < 0 ? 3 : size;
+    if (!is_small({input.shape, input.shape + input.rank})) return;
+    input.data = zeros.data();
+  }
+  const auto plan = model.plan_for(inputs.data());
+  const host::Profile profile = model.profiles()[0];
+  for (const host::Profile::Step& step : profile.steps) {
+    if (!is_small(step.shape) || plan->workspace_bytes() > 1 << 22) return;
+  }
+  std::vector<std::vector<char>> results;
+  std::vector<void*> outputs;
+  for (std::int64_t i = 0; i < model.graph().output_count; ++i) {
+    const sc_tensor output = plan->output(i);
+    std::size_t size = sc_element_bytes(output.type);
+    for (int axis = 0; axis < output.rank; ++axis) size *= output.shape[axis];
+    outputs.push_back(results.emplace_back(size).data());
+  }
+  model.run(*plan, inputs.data(), outputs.data());
+} catch (const host::ModelError& error) {
+  throw DataError("{}", error.what());
+}
+
 // The batches of a stream whose header passes fill the rest of the file exactly.
 void stream(std::string_view bytes) {
   using namespace enclave;
@@ -106,9 +146,9 @@ void (*target)(std::string_view) = nullptr;
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   using namespace specconv::io;
   const std::map<std::string_view, decltype(target)> targets = {
-      {"--target=idx", idx},      {"--target=cifar", cifar}, {"--target=csv", csv},
-      {"--target=image", image},  {"--target=model", model}, {"--target=description", description},
-      {"--target=stream", stream}};
+      {"--target=idx", idx},       {"--target=cifar", cifar}, {"--target=csv", csv},
+      {"--target=image", image},   {"--target=model", model}, {"--target=description", description},
+      {"--target=stream", stream}, {"--target=onnx", onnx}};
   require(*argc > 1);
   target = targets.at((*argv)[1]);
   return 0;

@@ -9,6 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 ROOT = Path(__file__).parents[2]
+ONNX_CASES = Path("/usr/share/libonnx-testdata/data/node")
 
 
 def picture(mode, file_format, **options):
@@ -39,6 +40,7 @@ seeds = {
     ],
     "description": [path.read_bytes() for path in ROOT.glob("src/io/models/built_in/*.json")],
     "model": [path.read_bytes() for path in ROOT.glob("tests/cli/*.safetensors")],
+    "onnx": [path.read_bytes() for path in ONNX_CASES.glob("*/model.onnx")],
     "stream": [
         (ROOT / "tests/enclave/format-1" / name).read_bytes()
         for name in ("training", "query", "answers")

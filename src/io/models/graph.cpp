@@ -1,0 +1,158 @@
+#include "io/models/graph.hpp"
+
+#include <map>
+
+#include "io/error.hpp"
+
+namespace specconv::io {
+namespace {
+
+using host::OwnedGraph;
+using Attributes = std::vector<OwnedGraph::Attribute>;
+using Sizes = OwnedGraph::Sizes;
+
+class LayerWriter {
+ public:
+  explicit LayerWriter(const Model& model) {
+    const Values& weights = graph_.keep(model.weights.as(SC_FLOAT32));
+    for (const TensorPlace& place : Network(model.description, {}).tensors()) {
+      tensors_[place.name] = constant(place.shape, weights.data() + place.offset * sizeof(float));
+    }
+  }
+
+  OwnedGraph write(const Description& description) && {
+    const ImageShape image = description.input;
+    graph_.set_opset(11);
+    graph_.add_input(graph_.make_tensor("input", SC_ELEMENT_FLOAT32,
+                                        Sizes{-1, image.channels, image.height, image.width}));
+    std::string last = name_ = "input";
+    if (description.standardize) last = standardize(last);
+    std::map<std::string, std::string> values = {{"input", last}};
+    for (const Layer& layer : description.layers) {
+      OwnedGraph::Names inputs;
+      for (const std::string& source : layer.inputs) inputs.push_back(values.at(source));
+      if (inputs.empty()) inputs.push_back(last);
+      name_ = layer.name;
+      values[name_] = last = add_layer(layer, inputs);
+    }
+    graph_.add_node("Flatten", "", {last}, {"logits"});
+    graph_.add_output("logits");
+    return std::move(graph_);
+  }
+
+ private:
+  std::string constant(const Sizes& shape, const void* data) {
+    std::string name = fmt::format("#{}", count_++);
+    graph_.add_constant(graph_.make_tensor(name, SC_ELEMENT_FLOAT32, shape, data));
+    return name;
+  }
+
+  std::string add(const char* op, const OwnedGraph::Names& inputs, Attributes attributes = {}) {
+    std::string output = fmt::format("#{}", count_++);
+    graph_.add_node(op, name_, inputs, {output}, std::move(attributes));
+    return output;
+  }
+
+  // Taking off the least pixel first, and adding a tiny variance, turn a blank image into zeros.
+  std::string standardize(const std::string& image) {
+    const auto over_image = [&](const char* op, const std::string& x) {
+      return add(op, {x}, {{"axes", Sizes{1, 2, 3}}});
+    };
+    const std::string raised = add("Sub", {image, over_image("ReduceMin", image)});
+    const std::string centred = add("Sub", {raised, over_image("ReduceMean", raised)});
+    const std::string variance = over_image("ReduceMean", add("Mul", {centred, centred}));
+    return add("Div", {centred,
+                       add("Sqrt", {add("Add", {variance, constant({}, &graph_.keep(1e-30F))})})});
+  }
+
+  // Empty if the layer has none.
+  std::string tensor(const char* role) { return tensors_[name_ + "." + role]; }
+
+  std::string slide(const char* op, const sc_layer& layer, const OwnedGraph::Names& inputs,
+                    Attributes attributes = {}) {
+    const auto stride = [&](int axis) {
+      return layer.stride[axis] > 0        ? layer.stride[axis]
+             : layer.kind == SC_LAYER_CONV ? 1
+                                           : layer.kernel[axis];
+    };
+    const auto [rows, columns] = layer.padding;
+    attributes.push_back({"kernel_shape", Sizes(layer.kernel, layer.kernel + 2)});
+    attributes.push_back({"strides", Sizes{stride(0), stride(1)}});
+    attributes.push_back({"pads", Sizes{rows, columns, rows, columns}});
+    return add(op, inputs, std::move(attributes));
+  }
+
+  std::string add_conv(const Layer& layer, const std::string& x) {
+    const sc_layer& settings = layer.settings;
+    std::string weight = tensor("weight");
+    if (!layer.connections.empty()) {
+      const auto& mask =
+          graph_.keep(std::vector<float>(layer.connections.begin(), layer.connections.end()));
+      const Sizes shape = {settings.outputs, std::ssize(mask) / settings.outputs, 1, 1};
+      weight = add("Mul", {weight, constant(shape, mask.data())});
+    }
+    return slide("Conv", settings, {x, weight, tensor("bias")},
+                 {{"dilations", Sizes(settings.dilation, settings.dilation + 2)},
+                  {"group", Sizes{settings.groups}}});
+  }
+
+  std::string add_layer(const Layer& layer, const OwnedGraph::Names& inputs) {
+    switch (layer.settings.kind) {
+      case SC_LAYER_CONV:
+        return add_conv(layer, inputs[0]);
+      case SC_LAYER_LINEAR: {
+        const std::string product =
+            add("Gemm", {add("Flatten", inputs), tensor("weight"), tensor("bias")},
+                {{"transB", Sizes{1}}});
+        return add("Unsqueeze", {product}, {{"axes", Sizes{2, 3}}});
+      }
+      case SC_LAYER_MAX_POOL:
+        return slide("MaxPool", layer.settings, inputs);
+      case SC_LAYER_AVERAGE_POOL:
+        return slide("AveragePool", layer.settings, inputs, {{"count_include_pad", Sizes{1}}});
+      case SC_LAYER_GLOBAL_AVERAGE_POOL:
+        return add("GlobalAveragePool", inputs);
+      case SC_LAYER_RELU:
+        return add("Relu", inputs);
+      case SC_LAYER_TANH:
+        return add("Tanh", inputs);
+      case SC_LAYER_BATCH_NORM:
+        return add("BatchNormalization", {inputs[0], tensor("weight"), tensor("bias"),
+                                          tensor("running_mean"), tensor("running_var")});
+      case SC_LAYER_ADD:
+        return add("Add", inputs);
+      case SC_LAYER_DROPOUT:
+        return inputs[0];
+      default:
+        throw DataError("layer \"{}\" cannot be part of a graph", name_);
+    }
+  }
+
+  OwnedGraph graph_;
+  std::map<std::string, std::string> tensors_;  // by PyTorch's names
+  std::string name_;                            // of the layer in hand
+  int count_ = 0;
+};
+
+}  // namespace
+
+bool is_onnx(const Path& path) {
+  return within(path.string(), [&] {
+    const MappedFile file(path);
+    if (looks_like_safetensors(file.bytes())) return false;
+    // Writers put the version of the format, which is field 1, first.
+    return lower_case(path.extension()) == ".onnx" ||
+           (file.bytes().starts_with('\x08') && file.bytes().size() != kClassicFileBytes);
+  });
+}
+
+OwnedGraph graph_of(const Model& model) { return LayerWriter(model).write(model.description); }
+
+OwnedGraph load_graph(const Path& path) {
+  if (!is_onnx(path)) return graph_of(load_model(path));
+  return within(path.string(), [&] {
+    return parse_onnx(MappedFile(path).bytes(), std::filesystem::absolute(path).parent_path());
+  });
+}
+
+}  // namespace specconv::io

@@ -1,0 +1,153 @@
+// Reads an ONNX file, which is not trusted. Nested graphs are never entered.
+#include <algorithm>
+#include <set>
+
+#include "host/model/error.hpp"
+#include "io/error.hpp"
+#include "io/json.hpp"
+#include "io/limits.hpp"
+#include "io/models/graph.hpp"
+#include "io/models/onnx_fields.hpp"
+#include "io/models/onnx_numbers.hpp"
+#include "io/models/onnx_tensors.hpp"
+
+namespace specconv::io {
+namespace {
+
+using host::OwnedGraph;
+using std::string_view;
+
+using namespace onnx;
+
+bool is_own(string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+template <class T = string_view>
+T field(string_view message, unsigned number) {
+  T value{};
+  for (WireFields fields(message); fields.next();) fields.read(number, value);
+  return value;
+}
+
+class OnnxReader {
+ public:
+  explicit OnnxReader(const Path& folder) : tensors_(graph_, folder) {}
+
+  OwnedGraph read(string_view file) && {
+    std::int64_t opset = 21;
+    for (const string_view entry : all(file, kOpset)) {
+      if (is_own(field(entry, kOpsetDomain))) opset = field<std::int64_t>(entry, kVersion);
+    }
+    graph_.set_opset(opset);
+    const string_view graph = field(file, kGraph);
+    if (graph.empty()) throw protozero::exception();
+    for (const string_view node : all(graph, kNode)) read_node(node);
+    for (const string_view output : all(graph, kGraphOutput)) {
+      graph_.add_output(std::string(*read_names_.insert(field(output, kValueName)).first));
+    }
+    // Older files list their weights among the inputs too.
+    std::set<string_view> weights;
+    for (const string_view tensor : all(graph, kInitializer)) {
+      const string_view name = *weights.insert(TensorReader::name_of(tensor)).first;
+      if (read_names_.contains(name)) graph_.add_constant(tensors_.read(tensor));
+    }
+    for (const string_view input : all(graph, kGraphInput)) {
+      if (!weights.contains(field(input, kValueName))) read_input(input);
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  std::vector<string_view> all(string_view message, unsigned number) {
+    std::vector<string_view> found;
+    for (WireFields fields(message); fields.next();) {
+      if (string_view bytes; fields.read(number, bytes)) found.push_back(bytes);
+      if (found.size() <= parts_left_) continue;
+      throw DataError("it has over {} nodes, names and attributes", kMaxOnnxParts);
+    }
+    parts_left_ -= found.size();
+    return found;
+  }
+
+  void read_input(string_view message) {
+    const string_view type = field(field(message, kValueType), kTensorType);
+    std::optional<OwnedGraph::Sizes> shape;
+    for (const string_view sizes : all(type, kShape)) {
+      shape.emplace();
+      for (const string_view size : all(sizes, kDim)) {
+        const auto value = field<std::int64_t>(size, kDimValue);
+        shape->push_back(value > 0 ? value : -1);
+      }
+    }
+    const auto element = static_cast<sc_element_type>(field<std::int64_t>(type, kElementType));
+    graph_.add_input(graph_.make_tensor(std::string(field(message, kValueName)), element, shape));
+  }
+
+  template <class T>
+  static std::vector<T> numbers(string_view message, unsigned number, bool is_single) {
+    std::vector<T> values;
+    for (WireFields fields(message); fields.next();) fields.append(number, values);
+    if (is_single && values.empty()) values.emplace_back();  // a writer may leave out a zero
+    return values;
+  }
+
+  OwnedGraph::Attribute read_attribute(string_view message) {
+    const std::string name(field(message, kAttributeName));
+    switch (const auto kind = field<std::int64_t>(message, kKind)) {
+      case kIsFloat:
+      case kIsFloats:
+        return {name,
+                numbers<float>(message, kind == kIsFloat ? kFloat : kFloats, kind == kIsFloat)};
+      case kIsInt:
+      case kIsInts:
+        return {name,
+                numbers<std::int64_t>(message, kind == kIsInt ? kInt : kInts, kind == kIsInt)};
+      case kIsTensor:
+        return {name, tensors_.read(field(message, kTensor))};
+      default:  // empty for a kind that no operator of ours takes
+        return {name, std::string(field(message, kText))};
+    }
+  }
+
+  void read_node(string_view message) {
+    const std::vector<string_view> inputs = all(message, kInput), outputs = all(message, kOutput);
+    read_names_.insert(inputs.begin(), inputs.end());
+    std::vector<OwnedGraph::Attribute> attributes;
+    for (const string_view each : all(message, kAttribute))
+      attributes.push_back(read_attribute(each));
+    const string_view domain = field(message, kDomain), op = field(message, kOp);
+    graph_.add_node(is_own(domain) ? std::string(op) : fmt::format("{}.{}", domain, op),
+                    std::string(field(message, kNodeName)), {inputs.begin(), inputs.end()},
+                    {outputs.begin(), outputs.end()}, std::move(attributes));
+  }
+
+  OwnedGraph graph_;
+  TensorReader tensors_;
+  std::set<string_view> read_names_;
+  std::size_t parts_left_ = kMaxOnnxParts;
+};
+
+}  // namespace
+
+OwnedGraph parse_onnx(string_view file, const Path& folder) {
+  if (file.size() > kMaxOnnxBytes) throw DataError("it is over 2 GiB, which no ONNX file can be");
+  try {
+    return OnnxReader(folder).read(file);
+  } catch (const protozero::exception&) {
+    throw DataError("it is not an ONNX file, or it is cut short; export or fetch it again");
+  } catch (const host::ModelError& error) {
+    throw DataError("{}", error.what());
+  }
+}
+
+std::vector<std::string> onnx_class_names(string_view file) {
+  for (WireFields fields(file); fields.next();) {
+    string_view entry;
+    if (!fields.read(kMetadata, entry) || field(entry, kKey) != kClassesKey) continue;
+    const Json names = parse_json(field(entry, kValue));
+    if (names.is_array() && std::ranges::all_of(names, &Json::is_string)) return names;
+    throw DataError("its {} are not a list of names; give --classes", kClassesKey);
+  }
+  return {};
+}
+
+}  // namespace specconv::io

@@ -1,0 +1,50 @@
+// The numbers of onnx.proto's fields, message by message.
+#pragma once
+
+namespace specconv::io::onnx {
+
+enum ModelField { kProducerVersion = 3, kGraph = 7, kOpset = 8, kMetadata = 14 };
+enum OpsetField { kOpsetDomain = 1, kVersion = 2 };
+enum EntryField { kKey = 1, kValue = 2 };
+enum GraphField {
+  kNode = 1,
+  kGraphName = 2,
+  kInitializer = 5,
+  kGraphInput = 11,
+  kGraphOutput = 12
+};
+enum NodeField { kInput = 1, kOutput = 2, kNodeName = 3, kOp = 4, kAttribute = 5, kDomain = 7 };
+enum AttributeField {
+  kAttributeName = 1,
+  kFloat = 2,
+  kInt = 3,
+  kText = 4,
+  kTensor = 5,
+  kFloats = 7,
+  kInts = 8,
+  kKind = 20
+};
+enum AttributeKind { kIsFloat = 1, kIsInt = 2, kIsTensor = 4, kIsFloats = 6, kIsInts = 7 };
+enum TensorField {
+  kDims = 1,
+  kDataType = 2,
+  kFloatData = 4,
+  kInt32Data = 5,
+  kInt64Data = 7,
+  kTensorName = 8,
+  kRawData = 9,
+  kDoubleData = 10,
+  kExternalEntry = 13,
+  kLocation = 14
+};
+enum DataLocation { kExternal = 1 };
+enum ValueField { kValueName = 1, kValueType = 2 };
+enum TypeField { kTensorType = 1 };
+enum TensorTypeField { kElementType = 1, kShape = 2 };
+enum ShapeField { kDim = 1 };
+enum DimField { kDimValue = 1, kDimName = 2 };
+
+// Ours, among a model's metadata: its class names as a JSON list.
+inline constexpr const char* kClassesKey = "specconv_classes";
+
+}  // namespace specconv::io::onnx

@@ -1,0 +1,135 @@
+#include "io/models/onnx_tensors.hpp"
+
+#include <charconv>
+#include <cstring>
+
+#include "io/error.hpp"
+#include "io/models/onnx_fields.hpp"
+#include "io/models/onnx_numbers.hpp"
+
+namespace specconv::io {
+namespace {
+
+using namespace onnx;
+
+std::size_t to_size(std::string_view text, std::size_t otherwise) {
+  if (text.empty()) return otherwise;
+  std::size_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) throw DataError("\"{}\" is not a size", text);
+  return value;
+}
+
+}  // namespace
+
+struct TensorReader::Stored {
+  std::vector<std::int64_t> shape, integers;
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  std::string_view raw, file, offset, length;
+  std::int64_t type = 0, location = 0;
+
+  explicit Stored(std::string_view message) {
+    for (WireFields fields(message); fields.next();) {
+      fields.append(kDims, shape);
+      fields.append(kFloatData, floats);
+      fields.append(kDoubleData, doubles);
+      fields.append(kInt32Data, integers);
+      fields.append(kInt64Data, integers);
+      fields.read(kDataType, type);
+      fields.read(kRawData, raw);
+      fields.read(kLocation, location);
+      if (std::string_view entry; fields.read(kExternalEntry, entry)) read_entry(entry);
+    }
+  }
+
+  void read_entry(std::string_view message) {
+    std::string_view key, value;
+    for (WireFields fields(message); fields.next();) {
+      fields.read(kKey, key);
+      fields.read(kValue, value);
+    }
+    if (key == "location") file = value;
+    if (key == "offset") offset = value;
+    if (key == "length") length = value;
+  }
+
+  std::int64_t count() const {
+    std::int64_t product = 1;
+    for (const std::int64_t size : shape) {
+      if (size < 0 || size > INT32_MAX || product * size > INT32_MAX) {
+        throw DataError("its shape is negative, or over the limit of {} elements", INT32_MAX);
+      }
+      product *= size;
+    }
+    return product;
+  }
+};
+
+std::string_view TensorReader::name_of(std::string_view message) {
+  std::string_view name;
+  for (WireFields fields(message); fields.next();) fields.read(kTensorName, name);
+  return name;
+}
+
+const void* TensorReader::keep_bytes(std::string_view bytes) {
+  return graph_.keep(std::vector<char>(bytes.begin(), bytes.end())).data();
+}
+
+const void* TensorReader::read_external(const Stored& stored, std::size_t bytes) {
+  std::error_code failure;
+  const Path path = std::filesystem::weakly_canonical(folder_ / stored.file, failure);
+  const Path inside = path.lexically_relative(folder_);
+  if (stored.file.find('\0') != std::string_view::npos || inside.empty() ||
+      *inside.begin() == "..") {
+    throw DataError("its data, \"{}\", lies outside the model's folder", stored.file);
+  }
+  if (!std::filesystem::is_regular_file(path, failure)) {
+    throw DataError("its data, \"{}\", is missing; keep that beside the model", stored.file);
+  }
+  const MappedFile file(path);
+  const std::size_t offset = to_size(stored.offset, 0), size = file.bytes().size();
+  if (to_size(stored.length, bytes) != bytes || bytes > size || offset > size - bytes) {
+    throw DataError("\"{}\" does not hold its {} bytes at {}", stored.file, bytes, offset);
+  }
+  // Or a small file could be read into memory any number of times.
+  if ((bytes_read_[path] += bytes) > 2 * size)
+    throw DataError("the tensors in \"{}\" overlap", stored.file);
+  return keep_bytes(file.bytes().substr(offset, bytes));
+}
+
+const void* TensorReader::read_data(const Stored& stored, std::int64_t count) {
+  const auto type = static_cast<sc_element_type>(stored.type);
+  const std::size_t bytes = count * sc_element_bytes(type);
+  if (stored.location == kExternal) return read_external(stored, bytes);
+  const auto keep_as = [&]<class T>(T, const auto& values) -> const void* {
+    if (std::ssize(values) != count) throw DataError("it does not hold its {} elements", count);
+    return graph_.keep(std::vector<T>(values.begin(), values.end())).data();
+  };
+  if (stored.raw.size() == bytes) return keep_bytes(stored.raw);
+  switch (type) {
+    case SC_ELEMENT_FLOAT32:
+      return keep_as(float{}, stored.floats);
+    case SC_ELEMENT_FLOAT64:
+      return keep_as(double{}, stored.doubles);
+    case SC_ELEMENT_INT32:
+      return keep_as(std::int32_t{}, stored.integers);
+    case SC_ELEMENT_BOOL:
+      return keep_as(std::uint8_t{}, stored.integers);
+    default:
+      return keep_as(std::int64_t{}, stored.integers);
+  }
+}
+
+sc_tensor TensorReader::read(std::string_view message) {
+  const std::string name(name_of(message));
+  return within(fmt::format("tensor \"{}\" cannot be read", name), [&] {
+    const Stored stored(message);
+    sc_tensor tensor =
+        graph_.make_tensor(name, static_cast<sc_element_type>(stored.type), stored.shape);
+    if (sc_element_bytes(tensor.type) > 0) tensor.data = read_data(stored, stored.count());
+    return tensor;
+  });
+}
+
+}  // namespace specconv::io

@@ -1,0 +1,33 @@
+// Reads ONNX's TensorProto into memory that a graph owns.
+#pragma once
+
+#include <map>
+
+#include "host/model/owned_graph.hpp"
+#include "io/file.hpp"
+
+namespace specconv::io {
+
+class TensorReader {
+ public:
+  TensorReader(host::OwnedGraph& graph, const Path& folder)
+      : graph_(graph), folder_(std::filesystem::weakly_canonical(folder)) {}
+
+  static std::string_view name_of(std::string_view message);
+
+  // One of a type that graphs cannot hold gets no data, and the core refuses it by name.
+  sc_tensor read(std::string_view message);
+
+ private:
+  struct Stored;
+
+  const void* read_data(const Stored& stored, std::int64_t count);
+  const void* read_external(const Stored& stored, std::size_t bytes);
+  const void* keep_bytes(std::string_view bytes);
+
+  host::OwnedGraph& graph_;
+  Path folder_;
+  std::map<Path, std::size_t> bytes_read_;
+};
+
+}  // namespace specconv::io

@@ -1,0 +1,89 @@
+// Writes a trained network as an ONNX file.
+#include <protozero/pbf_writer.hpp>
+
+#include "io/json.hpp"
+#include "io/models/graph.hpp"
+#include "io/models/onnx_numbers.hpp"
+
+namespace specconv::io {
+namespace {
+
+using namespace onnx;
+using protozero::pbf_writer;
+
+// The version of the file's format, then the name of its writer.
+constexpr std::string_view kOpening = "\x08\x06\x12\x08specconv";
+
+void write_value(pbf_writer& graph, int field, const char* name,
+                 std::span<const std::int64_t> shape) {
+  pbf_writer value(graph, field);
+  value.add_string(kValueName, name);
+  pbf_writer type(value, kValueType);
+  pbf_writer tensor(type, kTensorType);
+  tensor.add_int32(kElementType, SC_ELEMENT_FLOAT32);
+  pbf_writer sizes(tensor, kShape);
+  for (const std::int64_t size : shape) {
+    pbf_writer dim(sizes, kDim);
+    size < 0 ? dim.add_string(kDimName, "batch") : dim.add_int64(kDimValue, size);
+  }
+}
+
+void write_constant(pbf_writer& graph, const sc_tensor& constant) {
+  pbf_writer tensor(graph, kInitializer);
+  std::size_t bytes = sc_element_bytes(constant.type);
+  for (const std::int64_t size : std::span(constant.shape, constant.rank)) {
+    tensor.add_int64(kDims, size);
+    bytes *= size;
+  }
+  tensor.add_int32(kDataType, constant.type);
+  tensor.add_string(kTensorName, constant.name);
+  tensor.add_bytes(kRawData, static_cast<const char*>(constant.data), bytes);
+}
+
+// A trained network's attributes are all integers, and only its lists have several.
+void write_node(pbf_writer& graph, const sc_node& node) {
+  pbf_writer message(graph, kNode);
+  for (const char* input : std::span(node.inputs, node.input_count))
+    message.add_string(kInput, input);
+  message.add_string(kOutput, node.outputs[0]);
+  message.add_string(kNodeName, std::string(node.name) + node.outputs[0]);  // each must be unique
+  message.add_string(kOp, node.op);
+  for (const sc_attribute& given : std::span(node.attributes, node.attribute_count)) {
+    pbf_writer attribute(message, kAttribute);
+    attribute.add_string(kAttributeName, given.name);
+    for (const std::int64_t number : std::span(given.ints, given.count))
+      attribute.add_int64(given.count > 1 ? kInts : kInt, number);
+    attribute.add_int32(kKind, given.count > 1 ? kIsInts : kIsInt);
+  }
+}
+
+}  // namespace
+
+std::string onnx_bytes(const Model& model) {
+  const host::OwnedGraph owned = graph_of(model);
+  const sc_graph view = owned.view();
+  std::string bytes(kOpening);
+  pbf_writer file(bytes);
+  file.add_string(kProducerVersion, sc_version());
+  {
+    pbf_writer graph(file, kGraph);
+    for (const sc_node& node : std::span(view.nodes, view.node_count)) write_node(graph, node);
+    graph.add_string(kGraphName, model.description.name);
+    for (const sc_tensor& constant : std::span(view.constants, view.constant_count))
+      write_constant(graph, constant);
+    write_value(graph, kGraphInput, view.inputs->name, {view.inputs->shape, 4});
+    const std::int64_t logits[] = {-1, std::ssize(model.class_names)};
+    write_value(graph, kGraphOutput, view.outputs[0], logits);
+  }
+  pbf_writer(file, kOpset).add_int64(kVersion, view.opset);
+  {
+    pbf_writer entry(file, kMetadata);
+    entry.add_string(kKey, kClassesKey);
+    entry.add_string(kValue, json_text(model.class_names));
+  }
+  return bytes;
+}
+
+bool is_own_onnx(std::string_view file) { return file.starts_with(kOpening); }
+
+}  // namespace specconv::io
