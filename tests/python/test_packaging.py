@@ -66,4 +66,4 @@ def test_a_new_environment_runs_the_examples(tmp_path, build_folder, environment
     # Borrows this environment's PyTorch, which is gigabytes to install.
     (package.parent / "pytorch.pth").write_text(sysconfig.get_path("purelib"))
     report = python(shutil.copy(ROOT / "examples/one_line.py", tmp_path))
-    assert re.search(r"7x7.* specconv ", report)
+    assert re.search(r" specconv .*7x7", report)

@@ -144,11 +144,15 @@ def test_report_says_who_ran_each_shape():
     with accelerate("fft"):
         convolve()
         convolve().sum().backward()
-    header, forward, backward, total = (" ".join(line.split()) for line in report().splitlines())
-    assert header == "layer passes calls ran on how or why"
-    assert forward.startswith("1x2x8x8 * 2x2x3x3 forward 2 specconv fft ")
-    assert backward.startswith("1x2x8x8 * 2x2x3x3 weight grad 1 specconv fft ")
-    assert total == "calls: 3 accelerated, 0 fallback"
+    summary, header, *rows = (line.split() for line in report().splitlines())
+    assert " ".join(summary).startswith("calls: 3 accelerated, 0 fallback; time: ")
+    assert " ".join(header) == "ms share calls ran on layer passes how or why"
+    shares = [float(row[1].removesuffix("%")) for row in rows]
+    assert shares == sorted(shares, reverse=True)
+    assert sum(shares) == pytest.approx(100, abs=0.11)
+    backward, forward = sorted(" ".join(row[2:]) for row in rows)
+    assert forward.startswith("2 specconv 1x2x8x8 * 2x2x3x3 forward fft ")
+    assert backward.startswith("1 specconv 1x2x8x8 * 2x2x3x3 weight grad fft ")
     assert stats() == {"accelerated": 3, "fallback": 0}
 
 

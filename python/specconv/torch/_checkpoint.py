@@ -1,16 +1,13 @@
 """The `specconv` command's checkpoints as PyTorch modules."""
 
-import json
 import os
-import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-FORMAT_VERSION = "1"
-Layer = Mapping[str, Any]
+from specconv._checkpoint import Layer, read_checkpoint, sources_of
 
 
 class Classifier(nn.Module):
@@ -33,7 +30,7 @@ class Classifier(nn.Module):
         previous = "input"
         examples = {previous: torch.empty(2, *self.input_shape, device="meta")}
         for layer in description["layers"]:
-            name, sources = layer["name"], layer.get("inputs", [layer.get("input", previous)])
+            name, sources = layer["name"], sources_of(layer, previous)
             with torch.device("meta"):
                 modules[name] = _make_layer(layer, examples[sources[0]].shape[1:])
             examples[name] = modules[name](*(examples[source] for source in sources))
@@ -75,34 +72,11 @@ def standardize(images: Tensor) -> Tensor:
 
 def load(path: str | os.PathLike[str]) -> Classifier:
     """Returns a checkpoint's network in evaluation mode, with its `classes` and `input_shape`."""
-    from safetensors import safe_open
-
-    with safe_open(os.fspath(path), "pt") as file:
-        metadata = file.metadata() or {}
-        if "specconv_format" not in metadata:
-            raise ValueError(f"{path} holds tensors but no network: it is not a checkpoint")
-        if metadata["specconv_format"] != FORMAT_VERSION:
-            raise ValueError(
-                f"{path} has format version {metadata['specconv_format']} but this release reads "
-                f"{FORMAT_VERSION}; upgrade specconv"
-            )
-        tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
-    if "tensors_crc32" in metadata and metadata["tensors_crc32"] != _checksum(tensors.values()):
-        raise ValueError(
-            f"{path} is damaged: its tensors do not match their checksum. If you changed them "
-            'yourself, remove "tensors_crc32" from its metadata'
-        )
-    state = {name: tensor for name, tensor in tensors.items() if not name.startswith("optimizer.")}
-    model = Classifier(json.loads(metadata["description"]), json.loads(metadata["classes"]))
+    description, classes, tensors = read_checkpoint(path)
+    model = Classifier(description, classes)
+    state = {name: torch.from_numpy(tensor) for name, tensor in tensors.items()}
     model.load_state_dict(state, assign=True)
     return model.eval()
-
-
-def _checksum(tensors: Iterable[Tensor]) -> str:
-    total = 0
-    for tensor in tensors:
-        total = zlib.crc32(tensor.numpy().tobytes(), total)
-    return str(total)
 
 
 class _FlatteningLinear(nn.Linear):

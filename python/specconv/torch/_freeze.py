@@ -1,7 +1,8 @@
 """Copies of models whose convolutions keep their transformed kernels."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -86,11 +87,10 @@ class _Kernels:
     def __reduce__(self) -> tuple[type, tuple[Options]]:
         return _Kernels, (self._options,)
 
-    def forward(self, call: Call) -> Tensor | None:
-        """The output, or None if the call is PyTorch's."""
+    def forward(self, call: Call, stock: Callable[[], Tensor]) -> Tensor:
         route = _routes.forward_route(call, self._options)
         if not isinstance(route.plan, _core.Plan):
-            return _routes.forward(call, route)
+            return _routes.forward(call, route, stock)
         with _RecordFunctionFast("specconv::convolution", [call.input, call.weight]):
             # The engine reads copies, since exporting the layer's own tensors counts as a write.
             bias = None if call.bias is None else call.bias.clone()
@@ -100,7 +100,9 @@ class _Kernels:
             except KeyError:
                 with _RecordFunctionFast("specconv::prepare", [weight]):
                     prepared = kernels.add(route.plan, prepare(route.plan, to_dlpack(weight)))
-            return _routes.forward(Call(call.input, weight, bias, *call[3:]), route, prepared)
+            return _routes.forward(
+                Call(call.input, weight, bias, *call[3:]), route, stock, prepared
+            )
 
     def _snapshot_of(self, weight: Tensor) -> _Snapshot:
         now, last = stamp(weight), self._snapshot
@@ -131,10 +133,12 @@ def _are_identical(first: Tensor, second: Tensor) -> bool:
 class _Frozen(nn.modules.conv._ConvNd):
     _kernels: _Kernels
 
-    def _prepared_forward(self, x: Tensor, output_padding: Sequence[int]) -> Tensor | None:
+    def _prepared_forward(
+        self, x: Tensor, output_padding: Sequence[int], stock: Callable[[], Tensor]
+    ) -> Tensor:
         weight, bias = self.weight, self.bias
         if not is_plain_inference(x, weight, bias):
-            return None
+            return stock()
         padding: Any = self.padding
         if isinstance(padding, str) or self.padding_mode != "zeros":
             sides = self._reversed_padding_repeated_twice
@@ -144,20 +148,22 @@ class _Frozen(nn.modules.conv._ConvNd):
                 x, padding = F.pad(x, sides, mode), (0,)
         unbatched = x.ndim == weight.ndim - 1
         geometry = self.stride, padding, self.dilation, self.transposed, output_padding, self.groups
-        y = self._kernels.forward(Call(x[None] if unbatched else x, weight, bias, *geometry))
-        return y[0] if unbatched and y is not None else y
+        if not unbatched:
+            return self._kernels.forward(Call(x, weight, bias, *geometry), stock)
+        return self._kernels.forward(Call(x[None], weight, bias, *geometry), lambda: stock()[None])[
+            0
+        ]
 
 
 class _FrozenConv(_Frozen):
     def forward(self, input: Tensor) -> Tensor:
-        output = self._prepared_forward(input, (0,))
-        return super().forward(input) if output is None else output
+        return self._prepared_forward(input, (0,), partial(super().forward, input))
 
 
 class _FrozenTransposed(_Frozen):
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        output = None if output_size else self._prepared_forward(input, self.output_padding)
-        return super().forward(input, output_size) if output is None else output
+        stock = partial(super().forward, input, output_size)
+        return stock() if output_size else self._prepared_forward(input, self.output_padding, stock)
 
 
 class FrozenConv1d(_FrozenConv, nn.Conv1d): ...

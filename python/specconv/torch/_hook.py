@@ -145,9 +145,7 @@ def _forward(original: Any) -> Callable[..., Any]:
                 route = _routes.declined(call, "forward", "the call overrides cudnn.enabled")
             else:
                 route = _routes.forward_route(call, options, stock)
-            output = _routes.forward(call, route)
-            if output is not None:
-                return output
+            return _routes.forward(call, route, lambda: original.call_boxed(keys, *arguments))
         return original.call_boxed(keys, *arguments)
 
     return kernel
@@ -162,8 +160,7 @@ def _backward(original: Any) -> Callable[..., Any]:
             def stock(like: Call, gradient: Tensor) -> Any:
                 return original.call_boxed(keys, gradient, like.input, like.weight, *arguments[2:])
 
-            if gradients := _routes.backward(call, output_grad, wanted, options, stock):
-                return gradients
+            return _routes.backward(call, output_grad, wanted, options, stock)
         return original.call_boxed(keys, output_grad, *arguments)
 
     return kernel

@@ -1,5 +1,6 @@
 """Decides once for each kind of call who runs it, and runs those that are ours."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -41,15 +42,17 @@ def forward_route(call: Call, options: Options, stock: Stock | None = None) -> R
     return _decide(key, call, name, options, plan)
 
 
-def forward(call: Call, route: Route, prepared: object = None) -> Tensor | None:
-    """The output, or None if the call is PyTorch's."""
-    return _follow(route, _run_forward, call, route, prepared)
+def forward(
+    call: Call, route: Route, otherwise: Callable[[], Tensor], prepared: object = None
+) -> Tensor:
+    """`otherwise` gives the output if the call is PyTorch's."""
+    return _follow(route, otherwise, _run_forward, call, route, prepared)
 
 
 def backward(
     call: Call, output_grad: Tensor, wanted: Sequence[bool], options: Options, stock: Stock
-) -> Gradients | None:
-    """The wanted gradients of input, weight and bias, or None if the call is PyTorch's."""
+) -> Gradients:
+    """The wanted gradients of input, weight and bias."""
     key = (*_key(call, options), tensor_signature(output_grad), *wanted)
 
     def plan() -> Route:
@@ -61,7 +64,9 @@ def backward(
         return route
 
     route = _routes.get(key) or _decide(key, call, name_of(wanted), options, plan)
-    return _follow(route, _run_backward, call, output_grad, wanted, route)
+    return _follow(
+        route, partial(stock, call, output_grad), _run_backward, call, output_grad, wanted, route
+    )
 
 
 def declined(call: Call, name: str, reason: str) -> Route:
@@ -76,15 +81,19 @@ def _key(call: Call, options: Options) -> tuple[object, ...]:
     return call.signature(), options, threads, options.cuda and _gpu.allows_tf32()
 
 
-def _follow(route: Route, run: Callable[..., Results], *arguments: object) -> Results | None:
-    entry, results = route.entry, None
-    if route.plan is not None:
-        try:
-            results = run(*arguments)
-        except OUT_OF_MEMORY:  # PyTorch may need no workspace
-            entry = entry._replace(accelerated=False, how="out of memory")
-    _ledger.count(entry)
-    return results
+def _follow(
+    route: Route, otherwise: Callable[[], Results], run: Callable[..., Results], *arguments: object
+) -> Results:
+    entry, start = route.entry, time.perf_counter()
+    try:
+        if route.plan is not None:
+            try:
+                return run(*arguments)
+            except OUT_OF_MEMORY:  # PyTorch may need no workspace
+                entry = entry._replace(accelerated=False, how="out of memory")
+        return otherwise()
+    finally:
+        _ledger.count(entry, time.perf_counter() - start)
 
 
 # A route's key holds each tensor's type, shape and strides, so addresses are all that a plan needs.

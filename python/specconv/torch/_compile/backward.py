@@ -1,0 +1,50 @@
+"""A graph of the core as one function of PyTorch's autograd."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.utils.dlpack import to_dlpack
+
+from specconv import _core
+
+
+def exported(value: Tensor | int) -> Any:
+    """For the core. A tensor must be contiguous."""
+    if isinstance(value, Tensor):
+        return to_dlpack(value.detach().resolve_neg())
+    return np.array([value], np.int64)
+
+
+def allocate(element_type: int, shape: tuple[int, ...]) -> Tensor:
+    return torch.empty(shape, dtype=torch.float32, device="cpu")
+
+
+class Differentiated(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, model: _core.Model, count_pass: Callable[[], None], *inputs: Any) -> Any:
+        ctx.pending = _core.Pending(model, list(map(exported, inputs)), allocate)
+        ctx.count_pass = count_pass
+        results, reads = ctx.pending.take_results(), ctx.pending.reads()
+        ctx.save_for_backward(
+            *(value if is_read else None for value, is_read in zip(inputs, reads, strict=False))
+        )
+        ctx.reads = reads
+        pairs = zip(results, reads[len(inputs) :], strict=True)
+        ctx.mark_non_differentiable(*(result for result, is_read in pairs if not is_read))
+        return tuple(results)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *output_grads: Tensor) -> Any:
+        _core.set_thread_count(torch.get_num_threads())
+        tensors = zip((*ctx.saved_tensors, *output_grads), ctx.reads, strict=True)
+        arrays = [exported(tensor.contiguous()) if is_read else None for tensor, is_read in tensors]
+        keeps = torch._C._autograd._get_current_graph_task_keep_graph()
+        gradients = iter(ctx.pending.backward(arrays, keeps, allocate))
+        ctx.count_pass()
+        given = (next(gradients) if wanted else None for wanted in ctx.needs_input_grad)
+        return tuple(None if each is None or each.shape == (0,) else each for each in given)

@@ -1,0 +1,349 @@
+"""ATen's operations that compute, in ONNX's terms. Of several results, they give the first."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from specconv._graph import FLOAT32
+from specconv.torch._call import DeclinedError
+from specconv.torch._compile.views import same
+from specconv.torch._compile.writer import Operand, Rule, Size, Symbol, Writer, fixed
+
+aten = torch.ops.aten
+Sizes = Sequence[int]
+
+
+def _plain(op: str, **attributes: Any) -> Rule:
+    return lambda writer, *operands: writer.add(op, *operands, **attributes)
+
+
+def _per_axis(values: Sizes, x: Symbol) -> list[int]:
+    return list(values) * ((x.rank - 2) // len(values))
+
+
+def _convolution(
+    writer: Writer,
+    x: Symbol,
+    weight: Symbol,
+    bias: Symbol | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    transposed: bool,
+    output_padding: Sizes,
+    groups: int,
+) -> str:
+    window = {
+        "strides": _per_axis(stride, x),
+        "dilations": _per_axis(dilation, x),
+        "pads": 2 * _per_axis(padding, x),
+    }
+    if transposed:
+        window["output_padding"] = _per_axis(output_padding, x)
+    return writer.add(
+        "ConvTranspose" if transposed else "Conv", x, weight, bias, group=groups, **window
+    )
+
+
+def _add_product(
+    writer: Writer, c: Symbol, a: Symbol, b: Symbol, beta: float = 1, alpha: float = 1
+) -> str:
+    return writer.add("Gemm", a, b, c, alpha=alpha, beta=beta)
+
+
+def _sum_of_two(op: str, is_reversed: bool = False) -> Rule:
+    def rule(writer: Writer, a: Operand, b: Operand, alpha: float = 1) -> str:
+        a, b = (b, a) if is_reversed else (a, b)
+        return writer.add(op, a, b if alpha == 1 else writer.add("Mul", b, alpha))
+
+    return rule
+
+
+def _clamp(writer: Writer, x: Symbol, low: Operand = None, high: Operand = None) -> str:
+    return writer.add("Clip", x, low, high)
+
+
+def _elu(
+    writer: Writer, x: Symbol, alpha: float = 1, scale: float = 1, input_scale: float = 1
+) -> str:
+    if input_scale != 1:
+        raise DeclinedError("it scales its input")
+    return (
+        writer.add("Elu", x, alpha=alpha)
+        if scale == 1
+        else writer.add("Selu", x, alpha=alpha, gamma=scale)
+    )
+
+
+def _filled(writer: Writer, vector: Symbol | None, value: float, x: Symbol) -> Operand:
+    """A missing scale or bias."""
+    return vector or writer.add("Expand", value, writer.add("Shape", x, start=1, end=2))
+
+
+def _batch_norm(
+    writer: Writer,
+    x: Symbol,
+    scale: Symbol | None,
+    bias: Symbol | None,
+    mean: Symbol,
+    variance: Symbol,
+    momentum: float,
+    epsilon: float,
+) -> list[str]:
+    affine = _filled(writer, scale, 1, x), _filled(writer, bias, 0, x)
+    return [writer.add("BatchNormalization", x, *affine, mean, variance, epsilon=epsilon)]
+
+
+def normalize_batch(
+    x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The result, then the mean and the variance that running statistics take."""
+    variance, mean = torch.var_mean(x.detach(), [0, *range(2, x.ndim)])
+    return torch.native_batch_norm(x, scale, bias, None, None, True, 0, epsilon)[0], mean, variance
+
+
+def _normalize_batch(
+    writer: Writer, x: Symbol, scale: Symbol | None, bias: Symbol | None, epsilon: float
+) -> list[str]:
+    zeros = _filled(writer, None, 0, x)
+    affine = _filled(writer, scale, 1, x), _filled(writer, bias, 0, x)
+    y = writer.add(
+        "BatchNormalization",
+        x,
+        *affine,
+        zeros,
+        zeros,
+        epsilon=epsilon,
+        momentum=0.0,
+        training_mode=1,
+    )
+    mean, variance = f"{y} mean", f"{y} variance"
+    writer.graph.nodes[-1].outputs.extend([mean, variance])
+    count = writer.add(
+        "Cast", writer.add("Div", writer.add("Size", x), writer.add("Size", mean)), to=FLOAT32
+    )
+    return [
+        y,
+        mean,
+        writer.add("Mul", variance, writer.add("Div", count, writer.add("Sub", count, 1))),
+    ]
+
+
+def _own_statistics(
+    writer: Writer,
+    x: Symbol,
+    scale: Symbol | None,
+    bias: Symbol | None,
+    training: bool,
+    momentum: float,
+    epsilon: float,
+) -> list[str]:
+    """Instance normalisation arrives as this too, on a batch of one."""
+    if not training:
+        raise DeclinedError("it has no statistics")
+    return _normalize_batch(writer, x, scale, bias, epsilon)[:1]
+
+
+def _group_norm(
+    writer: Writer,
+    x: Symbol,
+    scale: Symbol | None,
+    bias: Symbol | None,
+    samples: Size,
+    channels: Size,
+    pixels: Size,
+    groups: int,
+    epsilon: float,
+) -> list[str]:
+    affine = _filled(writer, scale, 1, x), _filled(writer, bias, 0, x)
+    return [writer.add("GroupNormalization", x, *affine, num_groups=groups, epsilon=epsilon)]
+
+
+def _layer_norm(
+    writer: Writer,
+    x: Symbol,
+    shape: Sizes,
+    scale: Symbol | None,
+    bias: Symbol | None,
+    epsilon: float,
+) -> list[str]:
+    return [
+        writer.add("LayerNormalization", x, scale or 1, bias, axis=-len(shape), epsilon=epsilon)
+    ]
+
+
+def _reduction(op: str) -> Rule:
+    def rule(writer: Writer, x: Symbol, dim: Sizes | None = None, keepdim: bool = False) -> str:
+        return writer.add(op, x, axes=list(dim or []) if x.rank > 0 else [], keepdims=keepdim)
+
+    return rule
+
+
+def _softmax(op: str) -> Rule:
+    return lambda writer, x, axis, half_to_float: writer.add(op, x, axis=axis)
+
+
+def _window(x: Symbol, rank: int, kernel: Sizes, stride: Sizes, padding: Sizes) -> dict[str, Any]:
+    if x.rank != 2 + rank:
+        raise DeclinedError("its input has no batch")
+    return {
+        "kernel_shape": _per_axis(kernel, x),
+        "strides": _per_axis(stride or kernel, x),
+        "pads": 2 * _per_axis(padding, x),
+    }
+
+
+def _max_pool(rank: int) -> Rule:
+    def rule(
+        writer: Writer,
+        x: Symbol,
+        kernel: Sizes,
+        stride: Sizes = (),
+        padding: Sizes = (0,),
+        dilation: Sizes = (1,),
+        ceil_mode: bool = False,
+    ) -> list[str]:
+        window = _window(x, rank, kernel, stride, padding)
+        return [
+            writer.add(
+                "MaxPool", x, dilations=_per_axis(dilation, x), ceil_mode=ceil_mode, **window
+            )
+        ]
+
+    return rule
+
+
+def _average_pool(rank: int) -> Rule:
+    def rule(
+        writer: Writer,
+        x: Symbol,
+        kernel: Sizes,
+        stride: Sizes = (),
+        padding: Sizes = (0,),
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> str:
+        if divisor_override is not None:
+            raise DeclinedError("it has a divisor of its own")
+        window = _window(x, rank, kernel, stride, padding)
+        return writer.add(
+            "AveragePool", x, ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window
+        )
+
+    return rule
+
+
+def _adaptive_pool(writer: Writer, x: Symbol, sizes: Sizes) -> str:
+    image = x.example.shape[-len(sizes) :]
+    fixed(sizes, image)
+    if any(size == 0 or whole % size for whole, size in zip(image, sizes, strict=True)):
+        raise DeclinedError("its windows differ in size")
+    kernel = [whole // size for whole, size in zip(image, sizes, strict=True)]
+    return _average_pool(len(sizes))(writer, x, kernel) if max(kernel) > 1 else x.name  # type: ignore[return-value]
+
+
+def _pad(mode: str) -> Rule:
+    def rule(writer: Writer, x: Symbol, widths: Sequence[Size], value: float = 0) -> str:
+        axes = writer.sizes(*range(-1, -1 - len(widths) // 2, -1))
+        return writer.add(
+            "Pad", x, writer.sizes(*widths[::2], *widths[1::2]), value, axes, mode=mode
+        )
+
+    return rule
+
+
+def _pixels(op: str) -> Rule:
+    def rule(writer: Writer, x: Symbol, factor: int) -> str:
+        if x.rank != 4:
+            raise DeclinedError("its input is not a batch of images")
+        return writer.add(op, x, blocksize=factor, mode="CRD")
+
+    return rule
+
+
+def _concatenate(writer: Writer, parts: Sequence[Symbol], dim: int = 0) -> str:
+    if any(part.rank != writer.result.ndim for part in parts):
+        raise DeclinedError("a part is an empty vector")
+    return writer.add("Concat", *parts, axis=dim)
+
+
+def _repeat(writer: Writer, x: Symbol, counts: Sequence[Size]) -> str:
+    widened = writer.add("Expand", x, writer.sizes(*[1] * len(counts)))
+    return writer.add("Tile", widened, writer.sizes(*counts))
+
+
+_SAME_NAMES = (
+    "Abs",
+    "Erf",
+    "Exp",
+    "Log",
+    "Mish",
+    "Neg",
+    "Reciprocal",
+    "Relu",
+    "Sigmoid",
+    "Sqrt",
+    "Tanh",
+)
+
+# Unlike hardtanh, these pass a gradient at their bounds.
+ONLY_FORWARD = (aten.clamp.default, aten.clamp_min.default)
+PRODUCTS: dict[Any, Rule] = {aten.addmm.default: _add_product, aten.mm.default: _plain("MatMul")}
+RULES: dict[Any, Rule] = {
+    **PRODUCTS,
+    **{getattr(aten, op.lower()).default: _plain(op) for op in _SAME_NAMES},
+    **{getattr(aten, f"reflection_pad{n}d").default: _pad("reflect") for n in (1, 2, 3)},
+    **{getattr(aten, f"replication_pad{n}d").default: _pad("edge") for n in (1, 2, 3)},
+    normalize_batch: _normalize_batch,
+    aten._adaptive_avg_pool2d.default: _adaptive_pool,
+    aten._adaptive_avg_pool3d.default: _adaptive_pool,
+    aten._log_softmax.default: _softmax("LogSoftmax"),
+    aten._native_batch_norm_legit.no_stats: _own_statistics,
+    aten._native_batch_norm_legit_no_training.default: _batch_norm,
+    aten._prelu_kernel.default: _plain("PRelu"),
+    aten._softmax.default: _softmax("Softmax"),
+    aten.add.Scalar: _sum_of_two("Add"),
+    aten.add.Tensor: _sum_of_two("Add"),
+    aten.amax.default: _reduction("ReduceMax"),
+    aten.avg_pool2d.default: _average_pool(2),
+    aten.avg_pool3d.default: _average_pool(3),
+    aten.cat.default: _concatenate,
+    aten.clamp.default: _clamp,
+    aten.clamp_min.default: _clamp,
+    aten.clone.default: same,
+    aten.constant_pad_nd.default: _pad("constant"),
+    aten.convolution.default: _convolution,
+    aten.div.Scalar: _plain("Div"),
+    aten.div.Tensor: _plain("Div"),
+    aten.elu.default: _elu,
+    aten.gelu.default: lambda writer, x, approximate="none": writer.add(
+        "Gelu", x, approximate=approximate
+    ),
+    aten.hardsigmoid.default: _plain("HardSigmoid", alpha=1 / 6, beta=0.5),
+    aten.hardswish.default: _plain("HardSwish"),
+    aten.hardtanh.default: lambda writer, x, low=-1, high=1: _clamp(writer, x, low, high),
+    aten.leaky_relu.default: lambda writer, x, slope=0.01: writer.add("LeakyRelu", x, alpha=slope),
+    aten.max_pool2d_with_indices.default: _max_pool(2),
+    aten.max_pool3d_with_indices.default: _max_pool(3),
+    aten.maximum.default: _plain("Max"),
+    aten.mean.default: _reduction("ReduceMean"),
+    aten.mean.dim: _reduction("ReduceMean"),
+    aten.minimum.default: _plain("Min"),
+    aten.mul.Scalar: _plain("Mul"),
+    aten.mul.Tensor: _plain("Mul"),
+    aten.native_group_norm.default: _group_norm,
+    aten.native_layer_norm.default: _layer_norm,
+    aten.pixel_shuffle.default: _pixels("DepthToSpace"),
+    aten.pixel_unshuffle.default: _pixels("SpaceToDepth"),
+    aten.pow.Tensor_Scalar: _plain("Pow"),
+    aten.repeat.default: _repeat,
+    aten.rsqrt.default: lambda writer, x: writer.add("Reciprocal", writer.add("Sqrt", x)),
+    aten.rsub.Scalar: _sum_of_two("Sub", is_reversed=True),
+    aten.silu.default: _plain("Swish"),
+    aten.sub.Scalar: _sum_of_two("Sub"),
+    aten.sub.Tensor: _sum_of_two("Sub"),
+    aten.sum.dim_IntList: _reduction("ReduceSum"),
+}

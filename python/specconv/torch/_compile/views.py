@@ -1,0 +1,140 @@
+"""ATen's operations that move no data. Whichever side reads their results repeats them."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from specconv.torch._call import DeclinedError
+from specconv.torch._compile.writer import Rule, Size, Symbol, Writer, fixed
+
+aten = torch.ops.aten
+_END = 2**63 - 1
+
+
+def same(writer: Writer, x: Symbol) -> str:
+    return x.name
+
+
+def _view(writer: Writer, x: Symbol, sizes: Sequence[Size]) -> str:
+    return writer.add("Reshape", x, writer.sizes(*sizes), allowzero=1)
+
+
+def _restride(
+    writer: Writer, x: Symbol, sizes: object, strides: object, offset: object = None
+) -> str:
+    """Pooling to one pixel restates the strides of its axes of size 1."""
+    old, new = x.example, writer.result
+    equal = statically_known_true
+    axes = zip(old.shape, new.shape, old.stride(), new.stride(), strict=False)
+    keeps = (equal(a == b) and (equal(a == 1) or equal(s == t)) for a, b, s, t in axes)
+    if (
+        old.ndim != new.ndim
+        or not all(keeps)
+        or not equal(old.storage_offset() == new.storage_offset())
+    ):
+        raise DeclinedError("it reads memory by its strides")
+    return x.name
+
+
+def _permute(writer: Writer, x: Symbol, order: Sequence[int]) -> str:
+    return writer.add("Transpose", x, perm=list(order))
+
+
+def _swap(writer: Writer, x: Symbol, first: int = 0, second: int = -1) -> str:
+    order = list(range(x.rank))
+    if order:
+        order[first], order[second] = order[second], order[first]
+    return _permute(writer, x, order)
+
+
+def _squeeze(writer: Writer, x: Symbol, axes: int | Sequence[int] | None = None) -> str:
+    asked = (
+        range(x.rank) if axes is None or x.rank == 0 else [axes] if isinstance(axes, int) else axes
+    )
+    ones = [axis for axis in asked if statically_known_true(x.example.shape[axis] == 1)]
+    if x.rank - len(ones) != writer.result.ndim:
+        raise DeclinedError("which axes go depends on the input's size")
+    return writer.add("Squeeze", x, axes=ones) if ones else x.name
+
+
+def _expand(writer: Writer, x: Symbol, sizes: Sequence[Size], implicit: bool = False) -> str:
+    return writer.add("Expand", x, writer.sizes(*(1 if size == -1 else size for size in sizes)))
+
+
+def _slice(
+    writer: Writer,
+    x: Symbol,
+    dim: int = 0,
+    start: Size | None = None,
+    end: Size | None = None,
+    step: Size = 1,
+) -> str:
+    bounds = (start or 0, _END if end is None else end, dim, step)
+    return writer.add("Slice", x, *map(writer.sizes, bounds))
+
+
+def _select(writer: Writer, x: Symbol, axis: int, index: Size) -> str:
+    return writer.add("Gather", x, writer.add("Squeeze", writer.sizes(index)), axis=axis)
+
+
+def _split(writer: Writer, x: Symbol, sizes: Size | list[Size], dim: int = 0) -> list[str]:
+    lengths = sizes if isinstance(sizes, list) else [sizes] * len(writer.result)
+    start, parts = writer.sizes(0), []
+    for length in lengths:
+        end = writer.add("Add", start, writer.sizes(length))
+        parts.append(writer.add("Slice", x, start, end, writer.sizes(dim)))
+        start = end
+    return parts
+
+
+def _item(writer: Writer, values: Sequence[Symbol], index: int) -> str:
+    fixed(index)
+    if index >= len(values):
+        raise DeclinedError("its further results are read")
+    return values[index].name
+
+
+def _size(writer: Writer, x: Symbol, axis: int) -> str:
+    return writer.add("Gather", writer.add("Shape", x), writer.sizes(axis))
+
+
+def _on_sizes(op: str) -> Rule:
+    return lambda writer, a, b: writer.add(op, writer.sizes(a), writer.sizes(b))
+
+
+def _floor_divide(writer: Writer, a: Size, b: Size) -> str:
+    multiple = writer.add(
+        "Sub", writer.sizes(a), writer.add("Mod", writer.sizes(a), writer.sizes(b))
+    )
+    return writer.add("Div", multiple, writer.sizes(b))
+
+
+RULES: dict[Any, Rule] = {
+    aten.alias.default: same,
+    aten.as_strided.default: _restride,
+    aten.detach.default: same,
+    aten.expand.default: _expand,
+    aten.permute.default: _permute,
+    aten.select.int: _select,
+    aten.slice.Tensor: _slice,
+    aten.split.Tensor: _split,
+    aten.split_with_sizes.default: _split,
+    aten.squeeze.default: _squeeze,
+    aten.squeeze.dim: _squeeze,
+    aten.squeeze.dims: _squeeze,
+    aten.sym_size.int: _size,
+    aten.t.default: _swap,
+    aten.transpose.int: _swap,
+    aten.unsqueeze.default: lambda writer, x, axis: writer.add("Unsqueeze", x, axes=[axis]),
+    aten.view.default: _view,
+    aten._unsafe_view.default: _view,
+    operator.add: _on_sizes("Add"),
+    operator.floordiv: _floor_divide,
+    operator.getitem: _item,
+    operator.mod: _on_sizes("Mod"),
+    operator.mul: _on_sizes("Mul"),
+    operator.sub: _on_sizes("Sub"),
+}

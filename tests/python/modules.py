@@ -1,0 +1,110 @@
+"""Small modules for the tests of `torch.compile`."""
+
+import torch
+from torch import nn
+
+from bench.common import models
+from specconv.torch import report
+
+
+def compiled(model, dynamic=None, **options):
+    return torch.compile(model, backend="specconv", dynamic=dynamic, options=options)
+
+
+def small():
+    layers = nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(inplace=True)
+    model = nn.Sequential(*layers, nn.Conv2d(8, 8, 3))
+    models.calibrate(model, torch.randn(4, 3, 8, 8))
+    return model.eval()
+
+
+def left_to_pytorch():
+    return [line for line in report().splitlines() if " PyTorch " in line]
+
+
+class Between(nn.Module):
+    """A function, with a convolution before it."""
+
+    def __init__(self, function, rank=2):
+        super().__init__()
+        self.conv, self.function = getattr(nn, f"Conv{rank}d")(3, 8, 1), function
+
+    def forward(self, x):
+        return self.function(self.conv(x))
+
+
+class _Each(nn.Module):
+    def __init__(self, layers, functions):
+        super().__init__()
+        self.layers, self.functions = layers, functions
+
+    def forward(self, x):
+        return tuple(f(x) for f in (*self.layers, *self.functions))
+
+
+def every_kind_of_operation():
+    modules = nn.ModuleList(
+        [
+            *(
+                nn.ReLU6(),
+                nn.LeakyReLU(0.2),
+                nn.PReLU(8),
+                nn.ELU(),
+                nn.SELU(),
+                nn.SiLU(),
+                nn.Mish(),
+            ),
+            *(
+                nn.GELU(),
+                nn.GELU("tanh"),
+                nn.Hardswish(),
+                nn.Hardsigmoid(),
+                nn.Softmax(1),
+                nn.LogSoftmax(-1),
+            ),
+            *(
+                nn.BatchNorm2d(8, affine=False),
+                nn.GroupNorm(2, 8),
+                nn.InstanceNorm2d(8, affine=True),
+            ),
+            *(nn.LayerNorm(12), nn.LayerNorm((6, 12), elementwise_affine=False), nn.Linear(12, 5)),
+            *(
+                nn.MaxPool2d(3, 2, 1, ceil_mode=True),
+                nn.AvgPool2d(3, 2, 1, count_include_pad=False),
+            ),
+            *(
+                nn.AdaptiveAvgPool2d((3, 4)),
+                nn.AdaptiveAvgPool2d(1),
+                nn.PixelShuffle(2),
+                nn.PixelUnshuffle(2),
+            ),
+            *(
+                nn.ConstantPad2d((1, -1, 0, 2), 3),
+                nn.ReflectionPad2d(2),
+                nn.ReplicationPad2d((0, 1, 2, 0)),
+            ),
+            *(
+                nn.Upsample(scale_factor=2),
+                nn.Upsample(scale_factor=1.7),
+                nn.Upsample((7, 5), mode="bilinear"),
+            ),
+            *(
+                nn.Upsample(scale_factor=0.7, mode="bilinear"),
+                nn.Upsample((9, 9), mode="bicubic", align_corners=True),
+            ),
+            *(
+                nn.ConvTranspose2d(8, 4, 3, 2, 1, 1, groups=2),
+                nn.Conv2d(8, 8, 2, padding="same"),
+                nn.Dropout(),
+            ),
+        ]
+    )
+    functions = (
+        lambda x: torch.cat(x.chunk(3, 1)[::-1], 1) - 2 * x,
+        lambda x: (1 - x).add(x, alpha=3).maximum(x / 3),
+        lambda x: x[1:, ::2, -1].unsqueeze(0).transpose(0, 2).squeeze().sigmoid(),
+        lambda x: x.permute(0, 2, 3, 1).reshape(2, -1).pow(2).add(1).rsqrt(),
+        lambda x: x.mean((2, 3), True).expand_as(x) * x.amax(1, True) + x.sum(0).repeat(2, 1, 1, 1),
+        lambda x: x.clamp(min=0),
+    )
+    return Between(_Each(modules, functions)).eval()

@@ -1,0 +1,280 @@
+"""`torch.compile(backend="specconv")` trains as eager PyTorch does."""
+
+import copy
+import random
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
+
+from bench.common import models, zoo
+from modules import Between, compiled, every_kind_of_operation, left_to_pytorch, small
+from specconv.torch import report, stats
+from support import ROOT, error, long_strides, run_python
+
+
+@pytest.fixture(autouse=True)
+def _forget_compiled_code():
+    torch.compiler.reset()
+
+
+def weighted_sum(outputs):
+    seeded = torch.Generator().manual_seed(1)
+    outputs = outputs if isinstance(outputs, tuple) else [outputs]
+    return sum((y * torch.randn(y.shape, generator=seeded).to(y.dtype)).sum() for y in outputs)
+
+
+def one_step(model, x):
+    weighted_sum(model(x)).backward()
+
+
+def expect_trains_alike(model, x, step=one_step, exact=torch.float64, bound=2e-5, **options):
+    """Within the bound of the exact gradients or, where their sums cancel, of eager's own error."""
+    eager, twin, results = copy.deepcopy(model), copy.deepcopy(model).to(exact), []
+    sides = (
+        (model, compiled(model, **options), x.dtype),
+        (eager, eager, x.dtype),
+        (twin, twin, exact),
+    )
+    for module, call, dtype in sides:
+        leaf = x.to(dtype, copy=True).requires_grad_()
+        torch.manual_seed(2)
+        step(call, leaf)
+        results.append({"x": leaf.grad, **{name: p.grad for name, p in module.named_parameters()}})
+    largest = max(gradient.norm() for gradient in results[2].values() if gradient is not None)
+    for name, want in results[2].items():
+        got, stock = results[0][name], results[1][name]
+        assert (got is None) == (want is None), name
+        if want is not None:
+            allowed = max(bound * want.norm(), bound * largest / 50, 3 * (stock - want).norm())
+            assert (got - want).norm() <= allowed, name
+            assert long_strides(got) == long_strides(want)
+    for got, want in zip(model.buffers(), twin.buffers(), strict=True):
+        assert error(got, want) <= bound
+
+
+def only_counters_are_left():
+    return all("add_.Tensor" in row for row in left_to_pytorch())
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_every_kind_of_operation(layout):
+    model = models.in_layout(every_kind_of_operation(), layout)
+    expect_trains_alike(
+        model, models.images_in_layout(torch.randn(2, 3, 6, 12), layout), exact=torch.float32
+    )
+    assert ["clamp" in row for row in left_to_pytorch()] == [True]
+
+
+FUNCTIONS = {
+    "abs": torch.abs,
+    "amax": lambda x: x.relu().amax((2, 3)),
+    "divide": lambda x: x / (x.mean(1, True).exp() + 1),
+    "erf": torch.erf,
+    "log": lambda x: (x * x + 2).log().sqrt(),
+    "max pool with ties": lambda x: F.max_pool2d(x.relu(), 3, 2, 1),
+    "minimum": lambda x: torch.minimum(x.relu(), (-x).relu()),
+    "power": lambda x: (x * x + 1) ** 1.5,
+    "strided slice": lambda x: x[:, 1::3, :, 2:-1].tanh(),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_function(name):
+    expect_trains_alike(Between(FUNCTIONS[name]), torch.randn(2, 3, 7, 9))
+    assert left_to_pytorch() == []
+
+
+@pytest.mark.parametrize(
+    ("build", "shape"),
+    [
+        (lambda: zoo.UNet(2, (4, 8)), (3, 1, 8, 12)),
+        (lambda: zoo.UNet(3, (4, 8)), (2, 1, 8, 8, 8)),
+        (
+            lambda: nn.Sequential(
+                nn.Conv1d(3, 8, 5, 2), nn.BatchNorm1d(8), nn.ConvTranspose1d(8, 2, 4, 2)
+            ),
+            (40, 3, 30),
+        ),
+    ],
+)
+@pytest.mark.parametrize("algorithm", ["auto", "fft", "phasor"])
+def test_a_whole_network(build, shape, algorithm):
+    expect_trains_alike(build(), torch.randn(shape) + 1, algorithm=algorithm)
+    assert only_counters_are_left()
+    assert algorithm == "auto" or f"backward  {algorithm} " in report()
+
+
+class RandomNetwork(nn.Module):
+    """Values are read any number of times, so that their gradients must be summed."""
+
+    def __init__(self, seed):
+        super().__init__()
+        draw, self.steps, self.layers, widths = random.Random(seed), [], nn.ModuleList(), [3]
+        for _ in range(12):
+            first = draw.choice([len(widths) - 1, draw.randrange(len(widths))])
+            width = widths[first]
+            second = draw.choice([i for i, other in enumerate(widths) if other == width])
+            kind = (
+                draw.choice(("conv", "conv", "norm", "function", "add", "gate", "cat", "half"))
+                if self.steps
+                else "conv"
+            )
+            groups = draw.choice((1, width))
+            outputs = width if groups > 1 else draw.choice((width, 20))
+            layers = {
+                "conv": nn.Conv2d(
+                    width, outputs, draw.choice((1, 3)), padding="same", groups=groups
+                ),
+                "norm": nn.Sequential(nn.BatchNorm2d(width), nn.SiLU(inplace=True)),
+                "function": draw.choice((nn.Tanh(), nn.GELU(), nn.AvgPool2d(3, 1, 1))),
+            }
+            self.layers.append(layers.get(kind, nn.Identity()))
+            self.steps.append((kind, first, second))
+            widths.append(
+                {"conv": outputs, "cat": 2 * width, "half": width - width // 2}.get(kind, width)
+            )
+
+    def forward(self, x):
+        values = [x]
+        for layer, (kind, first, second) in zip(self.layers, self.steps, strict=True):
+            a, b = values[first], values[second]
+            if kind == "add":
+                a = a + b
+            elif kind == "gate":
+                a = a * b.mean((2, 3), True).sigmoid()
+            elif kind == "cat":
+                a = torch.cat([b, a], 1)
+            elif kind == "half":
+                a = a[:, a.shape[1] // 2 :]
+            values.append(layer(a))
+        return tuple(values[1::3]) + tuple(values[-1:])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_network(seed):
+    expect_trains_alike(RandomNetwork(seed), torch.randn(3, 3, 17, 20))
+
+
+def twice_then_backward(model, x):
+    (weighted_sum(model(x)) + weighted_sum(model(2 * x[:, :, 1:]))).backward()
+
+
+def accumulate(model, x):
+    for part in x.chunk(2):
+        one_step(model, part)
+
+
+def backward_twice(model, x):
+    loss = weighted_sum(model(x))
+    loss.backward(retain_graph=True)
+    loss.backward()
+
+
+def switch_modes(model, x):
+    for mode in (model.train, model.eval, model.train):
+        one_step(mode(), x)
+
+
+def checkpointed(model, x):
+    # How far a recomputation gets decides which running statistics it updates again.
+    with set_checkpoint_early_stop(False):
+        weighted_sum(checkpoint(model, x, use_reentrant=False)).backward()
+
+
+def optimize(model, x):
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.5, fused=True)
+    for _ in range(3):
+        optimizer.zero_grad()
+        one_step(model, x)
+        optimizer.step()
+
+
+@pytest.mark.parametrize(
+    "step", [twice_then_backward, accumulate, backward_twice, switch_modes, checkpointed, optimize]
+)
+def test_a_users_own_loop(step):
+    expect_trains_alike(small().train(), torch.randn(4, 3, 12, 12), step)
+    assert only_counters_are_left()
+
+
+def test_frozen_parameters_get_no_gradient():
+    model = small().train()
+    model[0].requires_grad_(False)
+    model[3].weight.requires_grad_(False)
+    expect_trains_alike(model, torch.randn(4, 3, 12, 12))
+
+
+def test_dropout_draws_eager_pytorchs_numbers():
+    model = nn.Sequential(
+        small(), nn.Dropout(0.3), nn.Conv2d(8, 8, 1), nn.Dropout2d(0.5), nn.Conv2d(8, 2, 1)
+    )
+    expect_trains_alike(model.train(), torch.randn(4, 3, 12, 12), exact=torch.float32)
+    assert stats() == {"accelerated": 8, "fallback": 0}
+
+
+def test_a_change_to_what_backward_reads_is_caught():
+    model = small().train()
+    loss = compiled(model)(torch.randn(4, 3, 12, 12)).sum()
+    with torch.no_grad():
+        model[3].weight.mul_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def through_views(x):
+    y = x.tanh() * 2
+    rows = y.flatten(2)
+    before = F.conv2d(y + 1, torch.ones(1, 8, 1, 1, dtype=x.dtype))
+    y[:, :2] = 0
+    rows.add_(1)
+    return before + y.sin(), rows
+
+
+class _Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -gradient
+
+
+def without_gradient(x):
+    with torch.no_grad():
+        scale = x.mean()
+    return x * scale
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        through_views,
+        without_gradient,
+        lambda x: _Reversed.apply(x),
+        lambda x: x * x.data,
+        lambda x: x * x.detach(),
+        lambda x: checkpoint(torch.tanh, x, use_reentrant=False),
+    ],
+)
+def test_what_speaks_to_autograd_keeps_its_meaning(function):
+    expect_trains_alike(Between(function), torch.randn(2, 3, 7, 9))
+    assert stats()["accelerated"] + stats()["fallback"] >= 2
+
+
+def test_float64_matches_to_its_own_precision():
+    expect_trains_alike(small().train().double(), torch.randn(4, 3, 12, 12).double(), bound=1e-10)
+    assert "float64 is not supported" in report()
+
+
+def test_two_ranks_end_with_equal_weights(tmp_path):
+    script = ROOT / "tests/python/two_ranks.py"
+    run_python(
+        "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", script, tmp_path
+    )
+    (first, eager), (second, _) = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
+    assert torch.equal(first, second)
+    assert error(first, eager) < 1e-5
