@@ -29,7 +29,11 @@ PLAIN_NETWORKS = {
 
 def build(name: str, classes: int = 1000) -> nn.Module:
     """With random weights. Inception has no auxiliary output, which the paper ignores."""
-    extra = {"aux_logits": False, "init_weights": False} if name == "inception_v3" else {}
+    extra = (
+        {"aux_logits": False, "init_weights": False}
+        if name in ("googlenet", "inception_v3")
+        else {}
+    )
     model: nn.Module = torchvision.models.get_model(name, num_classes=classes, **extra)
     return model
 

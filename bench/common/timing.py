@@ -21,6 +21,7 @@ class Contender:
 
     steps: Mapping[str, Callable[[], Any]]
     context: Callable[[], AbstractContextManager[object]] = nullcontext
+    turn_seconds: float = TURN_SECONDS
     samples: list[dict[str, float]] = field(default_factory=list)
 
     def warm_up(self) -> dict[str, Any]:
@@ -30,7 +31,7 @@ class Contender:
 
     def take_turn(self) -> None:
         with self.context():
-            end = time.perf_counter() + TURN_SECONDS
+            end = time.perf_counter() + self.turn_seconds
             while True:
                 self.samples.append({name: _seconds(step) for name, step in self.steps.items()})
                 if time.perf_counter() > end:

@@ -8,18 +8,18 @@ better layout. Exits with 1 if logits differ.
 import argparse
 import copy
 import importlib.util
-import io
 import sys
-import warnings
+import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 import specconv
-from bench.common import machine, models, output
+from bench.common import machine, models, output, runtimes, served
 from bench.common.layer_contenders import LAYOUTS
 from bench.common.timing import Contender, race
 from specconv.torch import accelerate, freeze
@@ -66,18 +66,10 @@ def inference_step(model: nn.Module, images: Tensor) -> Tensor:
 
 
 def onnx_step(model: nn.Module, images: Tensor) -> Callable[[], Tensor]:
-    import onnxruntime
-
-    graph = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the newer exporter needs one more package
-        torch.onnx.export(model, (images,), graph, input_names=["x"], dynamo=False)  # type: ignore[arg-type]
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = torch.get_num_threads()
-    # Its threads may spin within a run, but not on into the next contender's turn.
-    settings.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(graph.getvalue(), settings, ["CPUExecutionProvider"])
-    return lambda: torch.from_numpy(session.run(None, {"x": images.numpy()})[0])
+    with tempfile.TemporaryDirectory() as folder:
+        path = served.export(model, images, Path(folder) / "model.onnx")
+        run = runtimes.with_onnx_runtime(path, torch.get_num_threads())
+    return lambda: torch.from_numpy(run(images.numpy()))
 
 
 def line_up(name: str, mode: str, batch: int, options: argparse.Namespace) -> Field:

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 from bench.calibration import shapes
+from bench.common import served, zoo
 from bench.common.layer_list import COLUMNS, read_layers, write_layers
-from bench.speed import guards, layers
+from bench.speed import guards, inference, layers, training
 from specconv.torch import _routes
 from support import ROOT, run_python
 
@@ -143,3 +144,29 @@ def test_lenet5(tmp_path):
     run_benchmark("speed.lenet5", *options, "--out", tmp_path)
     rows = read_rows(tmp_path / "lenet5.csv")
     assert [float(row["accuracy % after one epoch"]) > 50 for row in rows] == [True] * 3
+
+
+def test_inference_compares_results_before_it_reports(monkeypatch, tmp_path):
+    options = ["--network", "edsr", "--peer", "--compiled", "compile", "--budget", "0.01"]
+    monkeypatch.setattr(sys, "argv", ["inference.py", *options, "--out", str(tmp_path)])
+    tiny = served.SERVED["edsr"]._replace(sample_shape=(3, 8, 8))
+    monkeypatch.setitem(served.SERVED, "edsr", tiny)
+    assert inference.main() == 0
+    (row,) = read_rows(tmp_path / "inference.csv")
+    assert float(row["speed-up"]) == pytest.approx(
+        float(row["ONNX Runtime ms"]) / float(row["specconv ms"])
+    )
+
+    monkeypatch.setattr(inference, "compiled", lambda *_: np.negative)
+    assert inference.main() == 1
+
+
+def test_training_runs_beside_eager_pytorch(monkeypatch, tmp_path):
+    options = ["--network", "unet", "--peer", "eager", "--budget", "0.01", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["training.py", *options])
+    monkeypatch.setitem(
+        served.SERVED, "unet", served.Served("", lambda: zoo.UNet(2, (4, 8)), (1, 8, 8))
+    )
+    assert training.main() == 0
+    monkeypatch.setattr(training, "TOLERANCE", 0)
+    assert training.main() == 1

@@ -1,0 +1,132 @@
+"""Times `specconv.Model` beside ONNX Runtime, OpenVINO and ncnn on the same ONNX files.
+
+The speed-up is over the fastest of the three. Every result is checked against ONNX Runtime's, and
+a peer whose result differs, or that cannot run the file, is left out. Exits with 1 if ours differs.
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bench.common import machine, output, runtimes, served
+from bench.common.timing import Contender, race
+
+TOLERANCE = 1e-4
+PEER_TOLERANCE = 1e-2
+BATCHES = {"six": (1, 8), "plain": (1,), "dense": (1,)}
+COMPILED = {"compile": "specconv", "Inductor": "inductor"}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    names, peers = list(served.SERVED), list(runtimes.PEERS)
+    parser.add_argument("--network", nargs="+", choices=names, default=names)
+    parser.add_argument("--peer", nargs="*", choices=peers, default=peers)
+    parser.add_argument("--batch", type=output.positive, help="in place of the usual sizes")
+    parser.add_argument("--budget", type=float, default=6, help="seconds a row (default: 6)")
+    parser.add_argument(
+        "--compiled",
+        nargs="+",
+        choices=COMPILED,
+        default=[],
+        help="also time torch.compile with freezing, on specconv or on Inductor",
+    )
+    parser.add_argument("--report", action="store_true", help="print each step's time")
+    output.add_common_options(parser)
+    return parser.parse_args()
+
+
+@contextmanager
+def after_a_pause() -> Iterator[None]:
+    time.sleep(0.03)  # for the last contender's threads to stop spinning
+    yield
+
+
+def compiled(name: str, backend: str) -> runtimes.Runner:
+    fast = torch.compile(served.build(name), backend=backend, options={"freezing": True})
+    return torch.no_grad()(lambda x: fast(torch.from_numpy(x)).numpy())
+
+
+def line_up(
+    name: str, x: runtimes.Array, options: argparse.Namespace
+) -> dict[str, runtimes.Runner]:
+    def file_for(batch: int) -> Path:
+        return served.onnx_file(name, batch, options.out / "models")
+
+    torch.compiler.reset()
+    runners = {"specconv": runtimes.with_specconv(file_for(len(x)), options.threads)}
+    for peer in dict.fromkeys(["ONNX Runtime", *options.peer]):
+        try:
+            path = file_for(1 if peer == "ncnn" else len(x))
+            runners[peer] = runtimes.PEERS[peer](path, options.threads)
+        except (RuntimeError, subprocess.CalledProcessError) as error:
+            print(f"{name}: {peer} is left out: {error}", file=sys.stderr)
+    return runners | {side: compiled(name, COMPILED[side]) for side in options.compiled}
+
+
+def error_of(result: runtimes.Array, expected: runtimes.Array) -> float:
+    if result.size != expected.size:
+        return np.inf
+    return float(np.abs(result.ravel() - expected.ravel()).max() / np.abs(expected).max())
+
+
+def measure(name: str, batch: int, options: argparse.Namespace) -> output.Row:
+    x = served.example(name, batch).numpy()
+    runners = line_up(name, x, options)
+    expected = runners["ONNX Runtime"](x)
+    errors = {side: error_of(run(x), expected) for side, run in runners.items()}
+    field = {}
+    for side, run in runners.items():
+        if side in runtimes.PEERS and not errors[side] <= PEER_TOLERANCE:
+            print(f"{name}: {side} is left out: its error is {errors[side]:.2g}", file=sys.stderr)
+        else:
+            field[side] = Contender({"run": partial(run, x)}, after_a_pause, turn_seconds=0.1)
+    race(field, options.budget)
+    if options.report:
+        print(runners["specconv"].report(), file=sys.stderr)  # type: ignore[attr-defined]
+    seconds = {side: contender.seconds() for side, contender in field.items()}
+    best_peer = min(value for side, value in seconds.items() if side in runtimes.PEERS)
+    error = max(errors["specconv"], errors.get("compile", 0))
+    row: output.Row = {"network": name, "family": served.SERVED[name].family, "batch": batch}
+    row |= {f"{side} ms": 1e3 * value for side, value in seconds.items()}
+    row["speed-up"] = best_peer / seconds["specconv"]
+    return row | {"error": error, "correct": "yes" if error <= TOLERANCE else "no"}
+
+
+def main() -> int:
+    options = parse_arguments()
+    torch.set_num_threads(options.threads)
+    groups: dict[str, list[output.Row]] = {}
+    for name in options.network:
+        family = served.SERVED[name].family
+        for batch in [options.batch] if options.batch else BATCHES[family]:
+            row = measure(name, batch, options)
+            groups.setdefault(f"{family}, batch {batch}", []).append(row)
+            print(f"{name}, batch {batch}: {output.cell(row['speed-up'])}x", file=sys.stderr)
+    rows = [row for members in groups.values() for row in members]
+    means = [
+        {"networks": group, **output.geometric_means(members, ["speed-up"])}
+        for group, members in groups.items()
+    ]
+    output.publish(
+        options.out / "inference",
+        rows,
+        f"{machine.describe()}.",
+        output.markdown(rows),
+        output.markdown(means),
+    )
+    return 0 if all(row["correct"] == "yes" for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,116 @@
+"""Times a forward and a backward pass under `torch.compile(backend="specconv")`, in float32.
+
+The speed-up is over the best of eager PyTorch and Inductor, in either layout. Inductor takes a
+minute or more to compile each network. Exits with 1 if our result differs from eager PyTorch's.
+"""
+
+import argparse
+import copy
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+import specconv
+from bench.common import machine, models, output, served
+from bench.common.layer_contenders import LAYOUTS
+from bench.common.timing import Contender, race
+
+TOLERANCE = 1e-4
+PEERS = ("eager", "Inductor")
+BATCHES = {name: network.table_batches[0] for name, network in models.NETWORKS.items()} | {
+    "resnet50": 16,
+    "mobilenet_v3_large": 32,
+    "unet": 4,
+    "edsr": 2,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--network", nargs="+", choices=BATCHES, default=list(BATCHES))
+    parser.add_argument("--peer", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--layout", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="the peers'")
+    parser.add_argument("--algorithm", choices=specconv.ALGORITHMS, default="auto")
+    parser.add_argument("--batch", type=output.positive, help="in place of the usual sizes")
+    parser.add_argument("--budget", type=float, default=15, help="seconds a row (default: 15)")
+    parser.add_argument("--report", action="store_true", help="print each step's time")
+    output.add_common_options(parser)
+    return parser.parse_args()
+
+
+def step(model: nn.Module, forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    torch.manual_seed(0)  # the same dropout on each side
+    model.zero_grad()
+    y = forward(x)
+    y.square().mean().backward()
+    return y.detach()
+
+
+def line_up(name: str, x: Tensor, options: argparse.Namespace) -> dict[tuple[str, str], Contender]:
+    torch.compiler.reset()
+    base = served.build(name).train()
+    compilers: dict[str, Callable[[nn.Module], Callable[[Tensor], Tensor]]] = {
+        "specconv": partial(
+            torch.compile, backend="specconv", options={"algorithm": options.algorithm}
+        ),
+        "eager": lambda model: model,
+        "Inductor": torch.compile,
+    }
+    # Our activations are channels last whatever the caller's are.
+    sides = [
+        ("specconv", "nchw"),
+        ("eager", "nchw"),
+        *((peer, layout) for peer in options.peer for layout in options.layout),
+    ]
+    field = {}
+    for side, layout in dict.fromkeys(sides):
+        model = models.in_layout(copy.deepcopy(base), layout)
+        run = partial(step, model, compilers[side](model), models.images_in_layout(x, layout))
+        field[side, layout] = Contender({"step": run})
+    return field
+
+
+def measure(name: str, options: argparse.Namespace) -> output.Row:
+    x = served.example(name, options.batch or BATCHES[name])
+    field = line_up(name, x, options)
+    start = time.perf_counter()
+    ours = field["specconv", "nchw"].warm_up()["step"]
+    first_seconds = time.perf_counter() - start
+    results = {key: contender.warm_up()["step"] for key, contender in field.items()}
+    error = float((ours - results["eager", "nchw"]).norm() / results["eager", "nchw"].norm())
+    specconv.torch.reset_stats()
+    race(field, options.budget)
+    if options.report:
+        print(specconv.torch.report(), file=sys.stderr)
+    seconds = {key: contender.seconds() for key, contender in field.items()}
+    row: output.Row = {"network": name, "batch": len(x), "first step s": first_seconds}
+    row |= {f"{side} {layout} ms": 1e3 * value for (side, layout), value in seconds.items()}
+    own = seconds.pop(("specconv", "nchw"))
+    row["speed-up"] = min(seconds.values()) / own
+    return row | {"error": error, "correct": "yes" if error <= TOLERANCE else "no"}
+
+
+def main() -> int:
+    options = parse_arguments()
+    torch.set_num_threads(options.threads)
+    rows = []
+    for name in options.network:
+        rows.append(measure(name, options))
+        print(f"{name}: {output.cell(rows[-1]['speed-up'])}x", file=sys.stderr)
+    six = [row for row in rows if row["network"] in models.NETWORKS]
+    means = [{"networks": "of the six", **output.geometric_means(six, ["speed-up"])}]
+    title = f"{machine.describe()}, algorithm {options.algorithm}."
+    output.publish(
+        options.out / "training", rows, title, output.markdown(rows), output.markdown(means)
+    )
+    return 0 if all(row["correct"] == "yes" for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
