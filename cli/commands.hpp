@@ -30,10 +30,17 @@ struct InputOptions {
   bool operator==(const InputOptions&) const = default;
 };
 
-// What a classifier's ONNX file does not say. Pixels run from 0 to 1 before the mean is taken off.
+// Pixels run from 0 to 1 before the mean is taken off.
+struct LevelOptions {
+  std::vector<double> mean, deviation;
+
+  bool operator==(const LevelOptions&) const = default;
+};
+
+// What a classifier's ONNX file does not say.
 struct OnnxOptions {
   InputOptions input;
-  std::vector<double> mean, deviation;
+  LevelOptions levels;
   std::string class_list;
 
   bool operator==(const OnnxOptions&) const = default;
@@ -41,8 +48,8 @@ struct OnnxOptions {
 
 // Each replaces that key of the description's "training".
 struct RecipeOptions {
-  std::optional<std::int64_t> epochs, batch, shift;
-  std::optional<double> learning_rate, weight_decay, momentum;
+  std::optional<std::int64_t> epochs, batch, shift, head_steps;
+  std::optional<double> learning_rate, weight_decay, momentum, crop, head_learning_rate;
   std::optional<std::string> optimizer, schedule, dtype;
   std::optional<bool> flip;
 };
@@ -57,9 +64,11 @@ struct TrainOptions {
   DataOptions data;
   std::string out, model, init, report;
   InputOptions input;
+  LevelOptions levels;
   RecipeOptions recipe;
   std::optional<std::int64_t> seed;
   bool classic = false;
+  bool new_head = false;
   bool resume = false;
   double save_every_seconds = 60;
 };
@@ -82,6 +91,7 @@ struct ConvertOptions {
   std::string from, to, format, model, class_list;
   std::optional<std::string> name;
   InputOptions input;
+  LevelOptions levels;
 };
 
 struct InfoOptions {

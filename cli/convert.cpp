@@ -1,4 +1,4 @@
-// `specconv convert`: between checkpoints, model.dat and PyTorch's state dicts, and to ONNX and C.
+// `specconv convert`: between checkpoints, ONNX files and model.dat, from state dicts, and to C.
 #include "console.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/json.hpp"
@@ -16,6 +16,7 @@ io::Model from_state_dict(const io::Safetensors& state, const ConvertOptions& op
   }
   io::Model model;
   model.description = find_description(options.model);
+  replace_levels(options.levels, model.description);
   const auto size_of = [&](const io::Layer& layer, std::size_t axis, std::int64_t otherwise) {
     const auto found = state.tensors.find(layer.name + ".weight");
     const bool known = found != state.tensors.end() && axis < found->second.shape.size();
@@ -37,6 +38,20 @@ io::Model from_state_dict(const io::Safetensors& state, const ConvertOptions& op
   return model;
 }
 
+io::Model from_onnx(const ConvertOptions& options) {
+  if (!options.model.empty()) throw UsageError("--model is only for a state dict");
+  io::LooseModel loose = open_onnx(options.from, options.input, options.levels);
+  loose.description.input = input_shape(options.input, loose.description, {});
+  return io::within(options.from, [&] {
+    const io::Network network(loose.description, {});
+    std::vector<std::string> names = io::onnx_class_names(io::MappedFile(options.from).bytes());
+    if (std::ssize(names) != network.info().class_count)
+      names = io::numbered_classes(network.info().class_count);
+    return io::Model{
+        loose.description, names, io::weights_from_tensors(loose.contents, network), {}};
+  });
+}
+
 io::Model read_any(const ConvertOptions& options) {
   const io::MappedFile file(options.from);
   if (io::looks_like_safetensors(file.bytes())) {
@@ -44,8 +59,11 @@ io::Model read_any(const ConvertOptions& options) {
         io::advising("use another copy of it", [&] { return io::parse_safetensors(file.bytes()); });
     if (!io::is_checkpoint(contents)) return from_state_dict(contents, options);
   }
-  if (!options.model.empty() || options.input.width > 0 || options.input.channels > 0) {
-    throw UsageError("--model, --size and --channels are only for a state dict");
+  if (!options.model.empty() || options.input != InputOptions() ||
+      options.levels != LevelOptions()) {
+    throw UsageError(
+        "--model, --size, --channels, --mean and --deviation are only for a state dict or an ONNX "
+        "file");
   }
   return io::parse_model(file.bytes());
 }
@@ -85,7 +103,9 @@ int convert(const ConvertOptions& options, const CommonOptions& common) {
   if (!io::is_c_name(name)) {
     throw UsageError("--name must be a letter, then letters, digits or underscores");
   }
-  io::Model model = io::within(options.from, [&] { return read_any(options); });
+  io::Model model = io::is_onnx(options.from)
+                        ? from_onnx(options)
+                        : io::within(options.from, [&] { return read_any(options); });
   if (!options.class_list.empty()) {
     const std::size_t classes = model.class_names.size();
     model.class_names = io::read_class_names(options.class_list);

@@ -98,8 +98,7 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
         ->check(CLI::IsMember({1, 3}));
   }
 
-  static void add_onnx_options(CLI::App& command, OnnxOptions& onnx) {
-    command.option_defaults()->group("For an ONNX file");
+  static void add_level_options(CLI::App& command, LevelOptions& levels) {
     const auto add_numbers = [&](const char* name, std::vector<double>& numbers, const char* help) {
       // One word each, so that they never swallow the names of images.
       return command.add_option(name, numbers, help)
@@ -107,10 +106,15 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
           ->allow_extra_args(false)
           ->type_name("X|R,G,B");
     };
-    add_numbers("--mean", onnx.mean, "Taken off pixels that run from 0 to 1")
+    add_numbers("--mean", levels.mean, "Taken off pixels that run from 0 to 1")
         ->check(CLI::Range(-1e6, 1e6).description(""));
-    add_numbers("--deviation,--std", onnx.deviation, "Then divides them")
+    add_numbers("--deviation,--std", levels.deviation, "Then divides them")
         ->check(CLI::Range(1e-6, 1e6).description(""));
+  }
+
+  static void add_onnx_options(CLI::App& command, OnnxOptions& onnx) {
+    command.option_defaults()->group("For an ONNX file");
+    add_level_options(command, onnx.levels);
     command.add_option("--classes", onnx.class_list, "A file with one class name a line");
     add_input_options(command, onnx.input);
   }
@@ -149,6 +153,12 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
         "--flip", [&recipe] { recipe.flip = true; }, "Mirror half of the training images");
     command.add_flag_callback(
         "--no-flip", [&recipe] { recipe.flip = false; }, "Mirror none, as digits and text need");
+    command.add_option("--crop", recipe.crop,
+                       "Cut training images to this share of their area, or more");
+    command.add_option("--head-steps", recipe.head_steps,
+                       "The first steps train only the last layer");
+    command.add_option("--head-learning-rate", recipe.head_learning_rate,
+                       "The peak in those steps");
     command.add_option("--dtype", recipe.dtype, "float32 or float64");
   }
 
@@ -156,8 +166,9 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     CLI::App& command = add_command("train", "Train a network on labelled images", train, train_);
     add_data_options(command, train_.data);
     command.add_option("--out", train_.out, "The checkpoint, saved after each epoch")->required();
-    command.add_option("--model", train_.model,
-                       "lenet5 (the default), lenet5-1998, resnet20, or a JSON description");
+    command.add_option(
+        "--model", train_.model,
+        "lenet5 (the default), lenet5-1998, resnet20, resnet18, resnet50, or a JSON description");
     const auto choose_recipe = [this](const std::string& name) {
       train_.classic = name == "classic";
     };
@@ -165,8 +176,12 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
         .add_option_function<std::string>("--recipe", choose_recipe,
                                           "classic is the pure-C LeNet-5's own")
         ->check(CLI::IsMember({"default", "classic"}));
-    command.add_option("--init", train_.init, "Start from this model's network and weights")
-        ->excludes("--model");
+    command.add_option("--init", train_.init,
+                       "Start from a checkpoint, an ONNX file or a ResNet's state dict");
+    command
+        .add_flag("--new-head", train_.new_head,
+                  "Give a checkpoint a new last layer, for other classes")
+        ->needs("--init");
     command.add_flag("--resume", train_.resume, "Continue the run in --out, if there is one");
     command
         .add_option("--save-every", train_.save_every_seconds, "Also save after so many seconds")
@@ -177,11 +192,13 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     command.add_option("--seed", train_.seed, "Default: 0")
         ->check(CLI::Range(std::int64_t{0}, io::kMaxSeed).description(""));
     add_input_options(command, train_.input);
+    add_level_options(command, train_.levels);
     add_engine_options(command);
     add_recipe_options(command, train_.recipe);
     command.footer(R"(Examples:
   specconv train --data /usr/share/datasets/fashion-mnist --out fashion.safetensors
   specconv train --data pets/ --out pets.safetensors --model resnet20 --size 48 --epochs 30
+  specconv train --data pets/ --out pets.safetensors --init resnet18.safetensors
   specconv train --data pets/ --out pets.safetensors --resume)");
   }
 
@@ -216,7 +233,9 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
 
   void add_convert() {
     CLI::App& command = add_command("convert", "Change a model's file format", convert, convert_);
-    command.add_option("from", convert_.from, "A checkpoint, a model.dat or a PyTorch state dict")
+    command
+        .add_option("from", convert_.from,
+                    "A checkpoint, an ONNX file, a model.dat or a state dict")
         ->required();
     command.add_option("output", convert_.to, "A .safetensors, .onnx, .dat or .c file")->required();
     command.add_option("--to", convert_.format, "The format (default: the output's suffix)")
@@ -226,6 +245,7 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     command.add_option("--classes", convert_.class_list, "A file with one class name a line");
     add_force(command);
     add_input_options(command, convert_.input);
+    add_level_options(command, convert_.levels);
     command.footer(R"(Examples:
   specconv convert model.dat lenet.safetensors
   specconv convert lenet.safetensors lenet.onnx

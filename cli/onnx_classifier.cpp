@@ -39,8 +39,9 @@ class OnnxClassifier : public Classifier {
       : path_(path), graph_(open_graph(path, common)) {
     model_.description.name = io::Path(path).stem();
     read_input(options.input);
-    mean_ = by_channel(options.mean, 0, "--mean", model_.description.input.channels);
-    deviation_ = by_channel(options.deviation, 1, "--deviation", model_.description.input.channels);
+    mean_ = by_channel(options.levels.mean, 0, "--mean", model_.description.input.channels);
+    deviation_ =
+        by_channel(options.levels.deviation, 1, "--deviation", model_.description.input.channels);
     plan_batch(input_.shape[0]);
     gives_probabilities_ = ends_in_softmax(graph_->graph());
     model_.class_names =

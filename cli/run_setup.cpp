@@ -28,6 +28,9 @@ io::Json given_keys(const RecipeOptions& options) {
   add("schedule", options.schedule);
   add("dtype", options.dtype);
   add("flip", options.flip);
+  add("crop", options.crop);
+  add("head_steps", options.head_steps);
+  add("head_learning_rate", options.head_learning_rate);
   return given;
 }
 
@@ -37,28 +40,6 @@ void apply(const RecipeOptions& options, io::Recipe& recipe) {
   } catch (const io::DataError& error) {
     throw UsageError(error.what());
   }
-}
-
-std::string model_name(const TrainOptions& options) {
-  if (!options.classic) return options.model;
-  if (!options.model.empty() && options.model != "lenet5") {
-    throw UsageError("--recipe classic is for --model lenet5 alone");
-  }
-  return "lenet5-classic";
-}
-
-// The network and, under --init, its first weights.
-io::Model first_model(const TrainOptions& options) {
-  const std::string name = model_name(options);
-  io::Model model;
-  if (!options.init.empty()) model = io::load_model(options.init);
-  if (model.run) model.description.recipe = model.run->recipe;
-  if (options.init.empty()) {
-    model.description = find_description(name.empty() ? "lenet5" : name);
-  } else if (options.classic) {
-    model = io::parse_classic(io::classic_bytes(model));
-  }
-  return model;
 }
 
 // A network that standardises each image cannot see its range, so each may have its own.
@@ -121,18 +102,9 @@ io::ImageShape plain_shape(const io::Description& description) {
   return {1, side, side};
 }
 
-io::Description find_description(const std::string& name) {
-  if (io::find_built_in(name) == nullptr && !std::filesystem::exists(name) &&
-      name.find_first_of("./") == std::string::npos) {
-    std::string names;
-    for (const io::BuiltIn& model : io::built_in_models()) names += fmt::format("{}, ", model.name);
-    throw UsageError(fmt::format("unknown model \"{}\"; choose {}or a JSON file", name, names));
-  }
-  return io::load_description(name);
-}
-
 RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
-  io::Model model = first_model(options);
+  FirstModel first = first_model(options);
+  io::Model& model = first.model;
   io::Run run;
   run.recipe = model.description.recipe;
   apply(options.recipe, run.recipe);
@@ -147,11 +119,15 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   run.data_fingerprint = io::fingerprint(data);
   divide(data, run);
   if (!options.recipe.epochs) run.recipe.epochs = epochs_for(run.recipe, data.train.count());
+  if (first.backbone && !options.recipe.head_steps) {
+    const std::int64_t steps = run.recipe.epochs * ceil_div(data.train.count(), run.recipe.batch);
+    run.recipe.head_steps = std::min(run.recipe.head_steps, steps / 3);
+  }
 
   model.class_names = data.class_names;
   std::string name = options.init.empty() ? model_name(options) : options.init;
   if (name.empty()) name = model.description.name;
-  check_network_fits(name, model.description, data, run, !options.init.empty());
+  check_network_fits(name, model.description, data, run, model.weights.count() > 0);
   model.description.resolve(data.shape(), std::ssize(data.class_names));
   const io::Network network(model.description, {run.recipe.dtype});
   if (network.info().class_count != std::ssize(data.class_names)) {
@@ -160,7 +136,13 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
         "\"outputs\": \"classes\" in its last layer",
         name, network.info().class_count, data.class_names.size());
   }
-  if (options.init.empty()) {
+  if (first.backbone) {
+    model.weights = io::within(name, [&] {
+      return io::advising("check the tensors against --model, --size and --channels", [&] {
+        return io::weights_under_new_head(*first.backbone, network).as(run.recipe.dtype);
+      });
+    });
+  } else if (options.init.empty()) {
     model.weights = io::Values(run.recipe.dtype, network.info().weight_count);
     sc_net_randomize(network.get(), run.seed, model.weights.data(), nullptr);
   } else {
@@ -183,15 +165,26 @@ RunSetup resume_run(const TrainOptions& options, const CommonOptions& common) {
   apply(options.recipe, run.recipe);
   const io::Json wanted = io::recipe_json(run.recipe);
   for (const auto& item : wanted.items()) {
-    refuse_change(item.key() != "epochs" && item.value() != saved[item.key()], item.key());
+    refuse_change(item.key() != "epochs" && item.value() != saved.value(item.key(), io::Json()),
+                  item.key());
   }
+  refuse_change(wanted.size() != saved.size(), "crop or head_steps");
   refuse_change(options.seed.value_or(run.seed) != run.seed, "seed");
   if (const std::string name = model_name(options); !name.empty()) {
     io::Description description = find_description(name);
+    if (!options.init.empty() && !options.classic) io::open_head(description);
     description.resolve(model.description.input, std::ssize(model.class_names));
+    description.channel_levels = model.description.channel_levels;
+    if (description.channel_levels != io::ChannelLevels())
+      description.standardize = model.description.standardize;
     if (!description.levels) description.levels = model.description.levels;
     refuse_change(io::description_json(description) != io::description_json(model.description),
                   "model");
+  }
+  if (options.init.empty()) {  // or else they may have been joined to an ONNX file's own
+    io::Description levelled = model.description;
+    replace_levels(options.levels, levelled);
+    refuse_change(levelled.channel_levels != model.description.channel_levels, "mean or deviation");
   }
   run.threads = common.threads.value_or(run.threads);
   run.algorithm = common.algorithm.value_or(run.algorithm);

@@ -1,7 +1,7 @@
 // From `train`'s options to a model that is ready for its next step, and its data.
 #pragma once
 
-#include "commands.hpp"
+#include "first_model.hpp"
 #include "io/datasets/data_set.hpp"
 #include "io/models/model.hpp"
 
@@ -21,7 +21,5 @@ io::ImageShape input_shape(const InputOptions& options, const io::Description& d
 
 // For a description without data: grey, and its smallest size or else 32.
 io::ImageShape plain_shape(const io::Description& description);
-
-io::Description find_description(const std::string& name);
 
 }  // namespace specconv::cli

@@ -65,6 +65,9 @@ class Training {
                      model_.description.name, tester_.info().parameter_count, run_.recipe.epochs,
                      trainer_.steps_per_epoch(), run_.threads,
                      run_.step > 0 ? fmt::format(", from step {}", run_.step) : ""));
+    if (run_.step < run_.recipe.head_steps) {
+      note(fmt::format("the first {} steps train only the last layer", run_.recipe.head_steps));
+    }
   }
 
   void step() {

@@ -58,7 +58,7 @@ OwnedGraph::Attribute read_attribute(OwnedGraph& graph, const std::string& name,
   if (nb::isinstance<nb::str>(value)) return {name, nb::cast<std::string>(value)};
   if (!nb::isinstance<nb::list>(value)) return {name, read_constant(graph, name, value)};
   if (OwnedGraph::Sizes ints; nb::try_cast(value, ints, false)) return {name, ints};
-  return {name, nb::cast<std::vector<float>>(value)};
+  return {name, nb::cast<std::vector<double>>(value)};
 }
 
 OwnedGraph read_graph(nb::handle source) {
@@ -87,6 +87,8 @@ void make_model(host::Model* memory, nb::handle graph, int threads, sc_algorithm
   sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
   options.algorithm = algorithm;
   options.prepared_cap_bytes = prepared_cap_bytes;
+  options.dtype =
+      field<sc_element_type>(graph, "real") == SC_ELEMENT_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32;
   sc_machine machine = SC_MACHINE_INIT;
   if (threads != 0) {
     host::call_or_throw(sc_host_machine, &machine);
@@ -184,7 +186,7 @@ class Pending {
       const std::span<const std::int64_t> planned =
           i >= inputs ? std::span<const std::int64_t>(output.shape, output.rank)
                       : std::span(plan_->input_shape(i));
-      if (array.type != SC_ELEMENT_FLOAT32 ||
+      if (array.type != plan_->output(0).type ||
           !std::ranges::equal(planned, std::span(array.shape, array.rank))) {
         throw nb::value_error("a tensor has changed its type or shape since the forward pass");
       }

@@ -118,7 +118,7 @@ std::string encrypt_training(const Channel& channel, const io::Images& images,
   });
 }
 
-std::string encrypt_query(const Channel& channel, const std::vector<std::uint8_t>& pixels) {
+std::string encrypt_query(const Channel& channel, std::span<const std::uint8_t> pixels) {
   return encrypt(channel, new_header(Kind::kQuery, channel, pixels.size() / kImageBytes),
                  [&](std::size_t batch) { return &pixels[batch * kBatchImages * kImageBytes]; });
 }

@@ -17,7 +17,7 @@ std::string encrypt_training(const Channel& channel, const io::Images& images,
                              std::uint32_t epochs);
 
 // `pixels` is whole images, which keep their order.
-std::string encrypt_query(const Channel& channel, const std::vector<std::uint8_t>& pixels);
+std::string encrypt_query(const Channel& channel, std::span<const std::uint8_t> pixels);
 
 // Returns only if all of the answers are authentic, and are to this query.
 std::vector<Logits> decrypt_answers(const Channel& channel, std::string_view answers,

@@ -46,7 +46,7 @@ void write_training(const Options& options) {
 void write_query(const Options& options) {
   check_new_file(options.out);
   const Channel channel = options.channel();
-  std::vector<std::uint8_t> pixels(options.images.size() * kImageBytes);
+  io::Pixels pixels(options.images.size() * kImageBytes);
   for (std::size_t i = 0; i < options.images.size(); ++i) {
     io::fit_image(io::read_picture(options.images[i]).upright(), kImageShape,
                   &pixels[i * kImageBytes]);

@@ -27,7 +27,9 @@ inline constexpr sc_net_description kLeNet5 = {.size = sizeof(sc_net_description
                                                .input_shape = {1, kImageSide, kImageSide},
                                                .layers = kLeNet5Layers.data(),
                                                .layer_count = kLeNet5Layers.size(),
-                                               .loss = SC_LOSS_CROSS_ENTROPY};
+                                               .loss = SC_LOSS_CROSS_ENTROPY,
+                                               .mean = {},
+                                               .deviation = {}};
 
 // AdamW on one cycle. `moments` has 2 * kWeightCount values.
 inline sc_optimizer optimizer_at(std::int64_t step, std::int64_t steps, float* moments) {

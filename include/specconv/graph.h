@@ -16,7 +16,7 @@ extern "C" {
 #define SC_MAX_GRAPH_NODES 16384
 #define SC_MAX_GRAPH_TENSORS 65536 /* inputs, constants and nodes' outputs together */
 
-/* With ONNX's numbers. A run computes in float32. The rest are for constants and shapes. */
+/* With ONNX's numbers. A run computes in one real type. The rest are for constants and shapes. */
 typedef int32_t sc_element_type;
 enum {
   SC_ELEMENT_FLOAT32 = 1,
@@ -44,9 +44,9 @@ typedef struct sc_tensor {
 typedef struct sc_attribute {
   size_t size;
   const char* name;
-  int64_t count; /* of ints or floats */
+  int64_t count; /* of ints or reals */
   const int64_t* ints;
-  const float* floats;
+  const double* reals;
   const char* text;
   const sc_tensor* tensor;
 } sc_attribute;
@@ -92,16 +92,17 @@ typedef struct sc_graph_options {
   /* The most for prepared weights. Layers past it transform theirs in every run. */
   size_t prepared_cap_bytes;
   int64_t algorithm; /* an sc_algorithm, for each Conv and ConvTranspose */
+  int64_t dtype;     /* an sc_dtype: that of the activations and the weights */
 } sc_graph_options;
 #define SC_GRAPH_OPTIONS_INIT \
-  { sizeof(sc_graph_options), NULL, (size_t)-1, SC_ALGORITHM_AUTO }
+  { sizeof(sc_graph_options), NULL, (size_t)-1, SC_ALGORITHM_AUTO, SC_FLOAT32 }
 
 /* Immutable once it is prepared, so any number of threads may run one plan at once. */
 typedef struct sc_graph_plan sc_graph_plan;
 
 /* `inputs` has a type and a shape for each of the graph's. One that has data too is fixed at those
- * values, as any that is not float32 must be. The plan lives in what `allocate` returned, and ends
- * when the caller frees that. `options` may be NULL. */
+ * values, as any of another type than the activations must be. The plan lives in what `allocate`
+ * returned, and ends when the caller frees that. `options` may be NULL. */
 sc_status sc_graph_plan_init(const sc_graph* graph, const sc_tensor* inputs,
                              const sc_graph_options* options, sc_allocate allocate, void* heap,
                              sc_graph_plan** plan, sc_error* error);

@@ -12,7 +12,7 @@ extern "C" {
 #endif
 
 #define SC_MAX_LAYERS 1024
-#define SC_MAX_WEIGHTS (1L << 27)
+#define SC_MAX_WEIGHTS (1L << 28)
 #define SC_MAX_ACTIVATIONS (1L << 26) /* of one layer, for one image */
 #define SC_MAX_BATCH 65536
 
@@ -26,14 +26,25 @@ enum {
   SC_LAYER_GLOBAL_AVERAGE_POOL = 5,
   SC_LAYER_RELU = 6,
   SC_LAYER_TANH = 7,
-  SC_LAYER_BATCH_NORM = 8, /* epsilon 1e-5, momentum 0.1 */
-  SC_LAYER_ADD = 9,        /* the only layer with two inputs */
-  SC_LAYER_DROPOUT = 10    /* rate */
+  SC_LAYER_BATCH_NORM = 8,  /* epsilon; the momentum is 0.1 */
+  SC_LAYER_ADD = 9,         /* two inputs */
+  SC_LAYER_DROPOUT = 10,    /* rate */
+  SC_LAYER_MULTIPLY = 11,   /* two inputs, of which one may be a single pixel, which then repeats */
+  SC_LAYER_CONCAT = 12,     /* two inputs, along the channels */
+  SC_LAYER_LAYER_NORM = 13, /* epsilon; over the channels of each pixel */
+  SC_LAYER_RELU6 = 14,
+  SC_LAYER_LEAKY_RELU = 15, /* slope */
+  SC_LAYER_SIGMOID = 16,
+  SC_LAYER_HARD_SIGMOID = 17,
+  SC_LAYER_SILU = 18,
+  SC_LAYER_HARD_SWISH = 19,
+  SC_LAYER_GELU = 20
 };
 
 enum {
-  SC_LAYER_NO_BIAS = 1,         /* convolution and linear layers */
-  SC_LAYER_STRAIGHT_THROUGH = 2 /* a ReLU that passes its gradient on unchanged */
+  SC_LAYER_NO_BIAS = 1,          /* convolution and linear layers */
+  SC_LAYER_STRAIGHT_THROUGH = 2, /* a ReLU that passes its gradient on unchanged */
+  SC_LAYER_FIXED_STATISTICS = 4  /* batch normalisation that trains on its running statistics */
 };
 
 /* Pairs are height, then width. */
@@ -54,10 +65,14 @@ typedef struct sc_layer {
    * no gradient. The table must outlive the plan. */
   const uint8_t* connections;
   size_t connections_bytes;
+  int64_t extra_padding[2]; /* below and to the right, in a convolution or max pooling */
+  double epsilon;           /* 0: 1e-5 */
+  double slope;
 } sc_layer;
 /* clang-format off */
 #define SC_LAYER_INIT \
-  { sizeof(sc_layer), 0, 0, NULL, {NULL, NULL}, 0, {0, 0}, {0, 0}, {0, 0}, {1, 1}, 1, 0, NULL, 0 }
+  { sizeof(sc_layer), 0, 0, NULL, {NULL, NULL}, 0, {0, 0}, {0, 0}, {0, 0}, {1, 1}, 1, 0, NULL, 0, \
+    {0, 0}, 0, 0 }
 /* clang-format on */
 
 /* Both apply softmax to the last layer's output, the logits. */
@@ -79,9 +94,14 @@ typedef struct sc_net_description {
   const sc_layer* layers; /* the last gives one value for each class */
   int32_t layer_count;
   int32_t loss; /* SC_LOSS_... */
+  /* The first three channels become (value - mean) / deviation, after SC_NET_STANDARDIZE. */
+  double mean[3];
+  double deviation[3]; /* 0: 1 */
 } sc_net_description;
-#define SC_NET_DESCRIPTION_INIT \
-  { sizeof(sc_net_description), SC_FLOAT32, 0, {0}, NULL, 0, SC_LOSS_CROSS_ENTROPY }
+#define SC_NET_DESCRIPTION_INIT                                                                \
+  {                                                                                            \
+    sizeof(sc_net_description), SC_FLOAT32, 0, {0}, NULL, 0, SC_LOSS_CROSS_ENTROPY, {0}, { 0 } \
+  }
 
 enum {
   SC_NET_INFERENCE = 0, /* sc_net_predict() only, in much less memory */
@@ -110,9 +130,15 @@ typedef struct sc_net_options {
   uint64_t flags;            /* SC_NET_OBLIVIOUS, or 0 */
   /* 0, or the most workspace that the plan may need. It then trades speed for memory. */
   size_t workspace_cap_bytes;
+  /* Training leaves this many of the first layers as they are, running statistics and moments
+   * included. Their gradient is zero, and costs no time. */
+  int64_t frozen_layers;
 } sc_net_options;
-#define SC_NET_OPTIONS_INIT \
-  { sizeof(sc_net_options), SC_NET_INFERENCE, SC_ALGORITHM_AUTO, 1, NULL, SC_SCHEDULE_AUTO, 0, 0 }
+#define SC_NET_OPTIONS_INIT                                                                       \
+  {                                                                                               \
+    sizeof(sc_net_options), SC_NET_INFERENCE, SC_ALGORITHM_AUTO, 1, NULL, SC_SCHEDULE_AUTO, 0, 0, \
+        0                                                                                         \
+  }
 
 /* Immutable, so any number of threads may run one plan at once. */
 typedef struct sc_net sc_net;

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from specconv._graph import FLOAT32, FREE, Declaration, Graph
 
-FORMAT_VERSION = "1"
+FORMAT_VERSIONS = ("1", "2")
 Layer = Mapping[str, Any]
 
 
@@ -28,10 +28,10 @@ def read_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
         metadata = file.metadata() or {}
         if "specconv_format" not in metadata:
             raise ValueError(f"{path} holds tensors but no network: it is not a checkpoint")
-        if metadata["specconv_format"] != FORMAT_VERSION:
+        if metadata["specconv_format"] not in FORMAT_VERSIONS:
             raise ValueError(
                 f"{path} has format version {metadata['specconv_format']} but this release reads "
-                f"{FORMAT_VERSION}; upgrade specconv"
+                f"up to {FORMAT_VERSIONS[-1]}; upgrade specconv"
             )
         tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
     checksum = 0
@@ -61,6 +61,10 @@ def graph_of(checkpoint: Checkpoint) -> Graph:
         values["input"] = graph.add(
             "LayerNormalization", "input", graph.constant(1), name="input", axis=1, epsilon=1e-30
         )
+    if "mean" in given:
+        for op, key in (("Sub", "mean"), ("Div", "deviation")):
+            numbers = np.reshape(given[key][: given["channels"]], (-1, 1, 1))
+            values["input"] = graph.add(op, values["input"], graph.constant(numbers), name="input")
     for layer in checkpoint.description["layers"]:
         inputs = [values[source] for source in sources_of(layer, previous)]
         values[previous := layer["name"]] = _add_layer(graph, layer, inputs, checkpoint.tensors)
@@ -78,17 +82,18 @@ def _add_layer(
         keys = (f"{name}.{role}" for role in roles)
         return [graph.constant(tensors[key]) if key in tensors else "" for key in keys]
 
-    def pair(key: str) -> list[int]:
-        return [int(size) for size in np.broadcast_to(layer.get(key, 1), 2)]
+    def pair(key: str, otherwise: int = 1) -> list[int]:
+        return [int(size) for size in np.broadcast_to(layer.get(key, otherwise), 2)]
 
     def slide(op: str, *operands: str, **more: Any) -> str:
         window = {
             "kernel_shape": pair("kernel"),
             "strides": pair("stride"),
-            "pads": 2 * pair("padding"),
+            "pads": [*pair("padding"), *np.add(pair("padding"), pair("extra_padding", 0))],
         }
         return graph.add(op, *inputs, *operands, name=name, **window, **more)
 
+    epsilon = layer.get("epsilon", 1e-5)
     match layer["type"]:
         case "conv":
             weight, bias = weights("weight", "bias")
@@ -106,14 +111,29 @@ def _add_layer(
             return slide("AveragePool", count_include_pad=1)
         case "batch_norm":
             statistics = weights("weight", "bias", "running_mean", "running_var")
-            return graph.add("BatchNormalization", *inputs, *statistics, name=name)
-    plain = {
-        "global_avg_pool": "GlobalAveragePool",
-        "relu": "Relu",
-        "tanh": "Tanh",
-        "add": "Add",
-        "dropout": "Identity",
+            return graph.add("BatchNormalization", *inputs, *statistics, name=name, epsilon=epsilon)
+        case "layer_norm":
+            last = graph.add("Transpose", *inputs, perm=[0, 2, 3, 1])
+            affine = weights("weight", "bias")
+            last = graph.add("LayerNormalization", last, *affine, name=name, epsilon=epsilon)
+            return graph.add("Transpose", last, perm=[0, 3, 1, 2])
+    plain: dict[str, tuple[str, dict[str, Any]]] = {
+        "global_avg_pool": ("GlobalAveragePool", {}),
+        "relu": ("Relu", {}),
+        "relu6": ("Clip", {"min": 0, "max": 6}),
+        "leaky_relu": ("LeakyRelu", {"alpha": layer.get("slope")}),
+        "tanh": ("Tanh", {}),
+        "sigmoid": ("Sigmoid", {}),
+        "hard_sigmoid": ("HardSigmoid", {"alpha": 1 / 6}),
+        "silu": ("Swish", {}),
+        "hard_swish": ("HardSwish", {}),
+        "gelu": ("Gelu", {}),
+        "add": ("Add", {}),
+        "multiply": ("Mul", {}),
+        "concat": ("Concat", {"axis": 1}),
+        "dropout": ("Identity", {}),
     }
     if layer["type"] not in plain:
         raise ValueError(f"unknown layer type {layer['type']!r}; upgrade specconv")
-    return graph.add(plain[layer["type"]], *inputs, name=name)
+    op, attributes = plain[layer["type"]]
+    return graph.add(op, *inputs, name=name, **attributes)

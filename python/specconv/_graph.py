@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-FLOAT32, INT64 = 1, 7
+FLOAT32, INT64, FLOAT64 = 1, 7, 11
 DTYPES: dict[int, type[np.generic]] = {
     FLOAT32: np.float32,
     6: np.int32,
     INT64: np.int64,
     9: np.bool_,
-    11: np.float64,
+    FLOAT64: np.float64,
 }
 FREE = -1
 
@@ -39,6 +39,7 @@ class Node(NamedTuple):
 @dataclass
 class Graph:
     opset: int = 21
+    real: int = FLOAT32  # the type of activations and weights
     inputs: list[Declaration] = field(default_factory=list)
     constants: dict[str, Constant] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
@@ -51,9 +52,9 @@ class Graph:
         self.nodes.append(Node(op, name, list(inputs), [output], listed))
         return output
 
-    def constant(self, values: Any, dtype: type[np.generic] = np.float32) -> str:
+    def constant(self, values: Any, dtype: type[np.generic] | None = None) -> str:
         name = f"#constant{len(self.constants)}"
-        self.constants[name] = np.asarray(values, dtype, order="C")
+        self.constants[name] = np.asarray(values, dtype or DTYPES[self.real], order="C")
         return name
 
 

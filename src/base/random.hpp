@@ -6,7 +6,14 @@
 
 namespace specconv {
 
-enum class Purpose : std::uint64_t { kWeights = 1, kShuffle, kDropout, kAugmentation, kSplit };
+enum class Purpose : std::uint64_t {
+  kWeights = 1,
+  kShuffle,
+  kDropout,
+  kAugmentation,
+  kSplit,
+  kCrop
+};
 
 class Random {
  public:

@@ -44,7 +44,7 @@ struct Frame {
   double* node_times = nullptr;
 
   // For values of Layout::kStrided.
-  const kernels::StridedKernels* strided = nullptr;
+  const kernels::StridedKernels<T>* strided = nullptr;
   const void* const* graph_inputs = nullptr;
   void* const* graph_outputs = nullptr;
 

@@ -44,6 +44,12 @@ struct Needs {
   bool saves_for_update = false;    // `saved` must outlast the whole backward pass
 };
 
+// The plan of an operator whose backward pass reads all of its inputs, and needs nothing else.
+inline sc_status keep_inputs(const Node& node, const Target&, Needs& needs, sc_error*) {
+  needs.kept_inputs = static_cast<int>(node.inputs.size());
+  return SC_OK;
+}
+
 // Routines check nothing and cannot fail. None may branch on a tensor's values, or use one as an
 // index, under an oblivious target.
 template <class P>
@@ -61,8 +67,8 @@ struct Routines {
 
 enum class Sharding {
   kSuits,
-  kSlower,     // than channels last
-  kWholeBatch  // in training, each sample's result depends on the others
+  kSlower,  // than channels last
+  kNever
 };
 
 // Each function may be null.

@@ -34,6 +34,13 @@ struct Place {
   bool is_in_arena() const { return constant == nullptr && input < 0 && output < 0; }
 };
 
+constexpr sc_element_type element_type_of(sc_dtype dtype) {
+  return dtype == SC_FLOAT32 ? SC_ELEMENT_FLOAT32 : SC_ELEMENT_FLOAT64;
+}
+template <class P>
+inline constexpr sc_element_type kElementOf = sizeof(typename P::Storage) == 4 ? SC_ELEMENT_FLOAT32
+                                                                               : SC_ELEMENT_FLOAT64;
+
 // 0 for a type that graphs cannot hold.
 constexpr std::int64_t element_bytes(sc_element_type type) {
   if (type == SC_ELEMENT_FLOAT32 || type == SC_ELEMENT_INT32) return 4;

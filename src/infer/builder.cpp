@@ -11,7 +11,7 @@ constexpr std::int64_t kFoldedBytes = std::int64_t{64} << 20;
 constexpr std::int64_t kFoldedPerConstantByte = 4;
 constexpr std::int64_t kMostNodes = std::int64_t{4} * SC_MAX_GRAPH_NODES;
 
-constexpr float kZero = 0;
+constexpr double kZero = 0;
 
 // Windows can take far longer than their tensors' sizes suggest, so they wait for a run.
 bool can_fold(const Operator& op, std::span<Value* const> inputs) {
@@ -179,13 +179,16 @@ Value& Builder::fold(Node& node) {
   spend(node.input().shape.elements());  // it may read them all, however few the result has
   Needs needs;
   if (node.op->plan != nullptr) node.op->plan(node, target_, needs, nullptr);
-  const auto table = kernels::table_for<Float32>(target_.machine.isa);
-  Frame<Float32> frame{table};
-  frame.strided = &kernels::strided_kernels_for(target_.machine.isa);
-  frame.context.workspace = take_bytes(needs.scratch_bytes);
+  std::byte* const scratch = take_bytes(needs.scratch_bytes);
   result.place.constant = take_bytes(result.shape.elements() * element_bytes(result.type));
   if (!ok()) return nothing_;
-  node.op->routines<Float32>().forward(node, frame);
+  with_precision(result.type == SC_ELEMENT_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32, [&]<class P>(P) {
+    const auto table = kernels::table_for<P>(target_.machine.isa);
+    Frame<P> frame{table};
+    frame.strided = &kernels::strided_kernels_for<typename P::Storage>(target_.machine.isa);
+    frame.context.workspace = scratch;
+    node.op->routines<P>().forward(node, frame);
+  });
   return result;
 }
 
@@ -199,13 +202,16 @@ Value& Builder::move(const Operator& op, std::span<Value* const> inputs, const v
 
 Value& Builder::compute(const Operator& op, std::initializer_list<Value*> inputs,
                         const void* attributes, const Shape& shape) {
+  const std::span<Value* const> all(inputs.begin(), inputs.size());
+  const bool folds_in_float32 = all[0]->type == SC_ELEMENT_FLOAT32 && can_fold(op, all);
+  const sc_element_type type = folds_in_float32 ? all[0]->type : real_type();
   for (const Value* input : inputs) {
-    if (input != nullptr && input->type != SC_ELEMENT_FLOAT32) {
+    if (input != nullptr && input->type != type) {
       return refuse(SC_UNSUPPORTED)
-             << "computes in float32, but an input is " << type_name(input->type);
+             << "computes in " << type_name(type) << ", but an input is " << type_name(input->type);
     }
   }
-  return move(op, {inputs.begin(), inputs.size()}, attributes, shape);
+  return move(op, all, attributes, shape);
 }
 
 Value& Builder::write_output(Value& value, int index) {

@@ -41,6 +41,13 @@ class Builder {
   // The message opens with the label.
   Refusal refuse(sc_status status);
 
+  // The type of activations.
+  sc_element_type real_type() const { return element_type_of(target_.dtype); }
+  // Whether `compute` takes it. In a graph of float64, float32 is for constants alone.
+  bool computes_in(sc_element_type type) const {
+    return type == SC_ELEMENT_FLOAT32 || type == real_type();
+  }
+
   Graph& graph() { return graph_; }
   // Whether a backward pass will be added. No node may move from one pass to the other.
   bool is_training() const { return target_.training; }
@@ -84,11 +91,12 @@ class Builder {
     }
     return constant(type, shape, data);
   }
-  Value& scalar(double number, sc_element_type type = SC_ELEMENT_FLOAT32) {
+  Value& scalar(double number, sc_element_type type) {
     return tabulate(type, {}, [&](std::int64_t) { return number; });
   }
+  Value& scalar(double number) { return scalar(number, real_type()); }
 
-  // The result has the first input's type. `compute` refuses all but float32.
+  // The result has the first input's type. `compute` needs all inputs to have that.
   Value& move(const Operator& op, std::span<Value* const> inputs, const void* attributes,
               const Shape& shape);
   Value& compute(const Operator& op, std::initializer_list<Value*> inputs, const void* attributes,

@@ -33,7 +33,7 @@ Numbers Call::numbers(const char* name) {
   const sc_attribute attribute = find(name);
   if (attribute.count > 0 && attribute.count <= kMostElements) {
     if (attribute.ints != nullptr) return {SC_ELEMENT_INT64, attribute.ints, attribute.count};
-    if (attribute.floats != nullptr) return {SC_ELEMENT_FLOAT32, attribute.floats, attribute.count};
+    if (attribute.reals != nullptr) return {SC_ELEMENT_FLOAT64, attribute.reals, attribute.count};
   }
   if (attribute.count != 0 || attribute.text != nullptr || attribute.tensor != nullptr) {
     invalid() << "needs numbers for " << name;
@@ -53,8 +53,9 @@ std::int64_t Call::integer(const char* name, std::int64_t otherwise) {
   return single(name, otherwise).integer;
 }
 
-float Call::real(const char* name, float otherwise) {
-  return static_cast<float>(single(name, double{otherwise}).real);
+double Call::real(const char* name, double otherwise) {
+  const double number = single(name, otherwise).real;
+  return builder.real_type() == SC_ELEMENT_FLOAT32 ? static_cast<float>(number) : number;
 }
 
 Value* Call::tensor(const char* name) {

@@ -35,7 +35,8 @@ class Call {
   Numbers numbers(const char* name);
   std::int64_t integer(const char* name, std::int64_t otherwise);
   bool flag(const char* name, bool otherwise = false) { return integer(name, otherwise) != 0; }
-  float real(const char* name, float otherwise);
+  // Rounded to the graph's type.
+  double real(const char* name, double otherwise);
   Value* tensor(const char* name);
   // Which of the words a text is. The first is the default.
   int choice(const char* name, std::initializer_list<const char*> words);

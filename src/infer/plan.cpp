@@ -39,15 +39,20 @@ sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
   if (algorithm != options.algorithm || sc_algorithm_name(algorithm) == nullptr) {
     return Failure(error, SC_INVALID_ARGUMENT) << "unknown algorithm " << options.algorithm;
   }
+  if (options.dtype != SC_FLOAT32 && options.dtype != SC_FLOAT64) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "unknown type " << options.dtype;
+  }
   SPECCONV_TRY(read_machine(options.machine, machine, error));
   options.machine = &machine;
   return SC_OK;
 }
 
-sc_status try_graph(const sc_graph& graph, const sc_tensor* inputs, const sc_machine& machine,
+sc_status try_graph(const sc_graph& graph, const sc_tensor* inputs, const sc_graph_options& options,
                     Heap& heap, sc_error* error) {
   Graph nodes;
-  Builder builder(heap, nodes, {.machine = machine}, error);
+  Builder builder(heap, nodes,
+                  {.machine = *options.machine, .dtype = static_cast<sc_dtype>(options.dtype)},
+                  error);
   read_graph(builder, graph, inputs);
   return builder.status();
 }
@@ -58,7 +63,9 @@ sc_status make_plan(const sc_graph& graph, const sc_tensor* inputs, const sc_gra
   auto* const made = heap.make<sc_graph_plan>();
   if (made == nullptr) return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
   made->machine = *options.machine;
+  made->dtype = static_cast<sc_dtype>(options.dtype);
   const Target target{.machine = made->machine,
+                      .dtype = made->dtype,
                       .algorithm = static_cast<sc_algorithm>(options.algorithm),
                       .training = wants_gradient != nullptr,
                       .store = &store};

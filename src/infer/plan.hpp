@@ -7,6 +7,7 @@
 struct sc_graph_plan {
   specconv::graph::Graph graph;
   sc_machine machine = SC_MACHINE_INIT;
+  sc_dtype dtype = SC_FLOAT32;
   specconv::graph::Footprint footprint;
   std::span<const specconv::graph::Node*> steps;  // the nodes that have work to do
   std::size_t forward_steps = 0;                  // the rest are the backward pass
@@ -20,7 +21,7 @@ sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
                        sc_machine& machine, sc_error* error);
 
 // Only reads the graph, which finds what it cannot run.
-sc_status try_graph(const sc_graph& graph, const sc_tensor* inputs, const sc_machine& machine,
+sc_status try_graph(const sc_graph& graph, const sc_tensor* inputs, const sc_graph_options& options,
                     graph::Heap& heap, sc_error* error);
 
 // The graph and the options have been read. The store may serve other plans of the same graph.

@@ -46,7 +46,7 @@ Value& read_input(Builder& builder, const sc_tensor& declared, const sc_tensor& 
   Value& value = builder.graph().inputs()[index];
   value.shape = shape;
   value.place.strides = dense_strides(shape);
-  if (given.data == nullptr && given.type == SC_ELEMENT_FLOAT32) return value;
+  if (given.data == nullptr && given.type == builder.real_type()) return value;
   const Numbers numbers(borrow(builder, given));
   return builder.tabulate(given.type, shape, [&](std::int64_t i) { return numbers.at(i); });
 }
@@ -109,6 +109,7 @@ void read_graph(Builder& builder, const sc_graph& graph, const sc_tensor* inputs
     builder.graph().start(*pool, slots);
     for (Value& value : builder.graph().inputs()) {
       value.layout = Layout::kStrided;
+      value.type = builder.real_type();
       value.place = {.owner = &value,
                      .input = static_cast<int>(&value - builder.graph().inputs().data())};
     }

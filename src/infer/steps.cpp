@@ -7,13 +7,38 @@ namespace {
 
 using graph::Frame;
 
-Frame<Float32> frame_for(const sc_graph_plan& plan, const kernels::Table<Float32>& table,
-                         const sc_context& context) {
-  Frame<Float32> frame{table, context, plan.machine.threads};
-  frame.strided = &kernels::strided_kernels_for(plan.machine.isa);
+template <class P>
+Frame<P> frame_for(const sc_graph_plan& plan, const kernels::Table<P>& table,
+                   const sc_context& context) {
+  Frame<P> frame{table, context, plan.machine.threads};
+  frame.strided = &kernels::strided_kernels_for<typename P::Storage>(plan.machine.isa);
   frame.context.clock = nullptr;  // or a convolution would add its phases to the steps' times
   frame.context.phase_times = nullptr;
   return frame;
+}
+
+template <class P>
+sc_status run(const sc_graph_plan& plan, Range steps, const Arrays& arrays,
+              const sc_context& context, sc_error* error) {
+  const auto table = kernels::table_for<P>(plan.machine.isa);
+  Frame<P> frame = frame_for(plan, table, context);
+  frame.graph_inputs = arrays.inputs;
+  frame.graph_outputs = arrays.outputs;
+  frame.arena = arrays.arena;
+  const bool is_timed = context.clock != nullptr && context.phase_times != nullptr;
+  double start = is_timed ? context.clock() : 0;
+  for (Index i = steps.begin; i < steps.end; ++i) {
+    const graph::Node& step = *plan.steps[i];
+    step.op->routines<P>().forward(step, frame);
+    if (context.should_stop != nullptr && context.should_stop(context.stop_argument) != 0) {
+      return Failure(error, SC_STOPPED) << "stopped on request";
+    }
+    if (!is_timed) continue;
+    const double end = context.clock();
+    context.phase_times[i] += end - start;
+    start = end;
+  }
+  return SC_OK;
 }
 
 }  // namespace
@@ -43,35 +68,20 @@ std::byte* take_arena(const sc_graph_plan& plan, sc_context& context) {
 
 void prepare_steps(sc_graph_plan& plan, sc_context context) {
   context.should_stop = nullptr;  // other plans may come to rely on these weights
-  const auto table = kernels::table_for<Float32>(plan.machine.isa);
-  const Frame<Float32> frame = frame_for(plan, table, context);
-  for (const graph::Node* step : plan.steps) {
-    if (const auto prepare = step->op->routines<Float32>().prepare) prepare(*step, frame);
-  }
+  with_precision(plan.dtype, [&]<class P>(P) {
+    const auto table = kernels::table_for<P>(plan.machine.isa);
+    const Frame<P> frame = frame_for(plan, table, context);
+    for (const graph::Node* step : plan.steps) {
+      if (const auto prepare = step->op->routines<P>().prepare) prepare(*step, frame);
+    }
+  });
   plan.is_prepared = true;
 }
 
 sc_status run_steps(const sc_graph_plan& plan, Range steps, const Arrays& arrays,
                     const sc_context& context, sc_error* error) {
-  const auto table = kernels::table_for<Float32>(plan.machine.isa);
-  Frame<Float32> frame = frame_for(plan, table, context);
-  frame.graph_inputs = arrays.inputs;
-  frame.graph_outputs = arrays.outputs;
-  frame.arena = arrays.arena;
-  const bool is_timed = context.clock != nullptr && context.phase_times != nullptr;
-  double start = is_timed ? context.clock() : 0;
-  for (Index i = steps.begin; i < steps.end; ++i) {
-    const graph::Node& step = *plan.steps[i];
-    step.op->routines<Float32>().forward(step, frame);
-    if (context.should_stop != nullptr && context.should_stop(context.stop_argument) != 0) {
-      return Failure(error, SC_STOPPED) << "stopped on request";
-    }
-    if (!is_timed) continue;
-    const double end = context.clock();
-    context.phase_times[i] += end - start;
-    start = end;
-  }
-  return SC_OK;
+  return with_precision(plan.dtype,
+                        [&]<class P>(P) { return run<P>(plan, steps, arrays, context, error); });
 }
 
 }  // namespace specconv::infer

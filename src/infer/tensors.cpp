@@ -12,7 +12,7 @@ Value& rearrange(Builder& builder, const Operator& op, Value& x, const void* att
 Value& reduce_with(Builder& builder, strided::Reduce how, Value& x, Axes axes, Value* centres) {
   const Shape shape = collapsed(x.shape, axes);
   if (how.reduction == Reduction::kSquares && centres == nullptr) {
-    centres = &expand(builder, builder.scalar(0), shape);
+    centres = &expand(builder, builder.scalar(0, x.type), shape);
   }
   return builder.compute(strided::kReduce, {&x, centres}, &how, shape);
 }
@@ -60,7 +60,7 @@ Value& combine(Builder& builder, Binary kind, Value& a, Value& b) {
 }
 
 Value& combine(Builder& builder, Binary kind, Value& a, double b) {
-  return combine(builder, kind, a, builder.scalar(b));
+  return combine(builder, kind, a, builder.scalar(b, a.type));
 }
 
 Value& apply(Builder& builder, Function function, Value& x) {

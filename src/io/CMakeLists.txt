@@ -21,7 +21,7 @@ endforeach()
 configure_file(models/built_in_models.cpp.in built_in_models.cpp @ONLY)
 
 # Models' files are a library of their own, which is installed, and needs no image library.
-file(GLOB loader_sources CONFIGURE_DEPENDS *.cpp models/*.cpp)
+file(GLOB loader_sources CONFIGURE_DEPENDS *.cpp models/*.cpp models/import/*.cpp)
 add_library(specconv_loader STATIC ${loader_sources} ${CMAKE_CURRENT_BINARY_DIR}/built_in_models.cpp)
 add_library(specconv::loader ALIAS specconv_loader)
 set_target_properties(specconv_loader PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -39,5 +39,6 @@ target_link_libraries(specconv_io
 # These are slow to optimise, and never where the time goes.
 set_source_files_properties(
   json.cpp models/c_source.cpp models/checkpoint.cpp models/classic.cpp models/description.cpp
-  models/graph.cpp models/onnx.cpp models/onnx_writer.cpp models/safetensors.cpp datasets/folder_layout.cpp datasets/folder_parts.cpp
+  models/backbone.cpp models/import/curves.cpp models/import/facts.cpp models/import/layers.cpp
+  models/recipe.cpp models/graph.cpp models/onnx.cpp models/onnx_writer.cpp models/safetensors.cpp datasets/folder_layout.cpp datasets/folder_parts.cpp
   PROPERTIES COMPILE_OPTIONS "${SPECCONV_QUICK_TO_COMPILE}")

@@ -92,6 +92,20 @@ struct NormalizationGrad {
   T* dx;
 };
 
+// y = (each row of x, brought to mean 0 and variance 1) * scale + bias, on [rows][channels].
+template <class T>
+struct RowNormalization {
+  Index channels;
+  const T* x;
+  const T* scale;
+  const T* bias;
+  T epsilon;
+};
+
+// Functions of one value, as PyTorch's, whose gradients are computed from their inputs.
+enum class Curve { kRelu6, kLeakyRelu, kSigmoid, kHardSigmoid, kSilu, kHardSwish, kGelu };
+inline constexpr int kCurves = 7;
+
 template <class T>
 struct Update {
   Mask wanted;  // or else every value is written back as it was
@@ -114,6 +128,11 @@ struct LayerKernels {
   Index lanes;
   Pointwise relu, tanh, add;       // each keeps NaN
   Pointwise relu_grad, tanh_grad;  // of the output's gradient and the output
+  // Writes the curve at x or, given `out_grad`, that times its slope there.
+  void (*curve)(Curve, T leak, const T* x, const T* out_grad, T* out, Index count);
+  // On [pixels][inner] and a gate of [inner]: out = a * gate, and the sum over pixels of a * b.
+  void (*gate)(const T* a, const T* gate, T* out, Index pixels, Index inner);
+  void (*gate_grad)(const T* a, const T* b, T* sums, Index pixels, Index inner);
   void (*dropout)(const Dropping&, const T* in, T* out);
   void (*widen_bytes)(const std::uint8_t* bytes, T* out, Index count);  // to [0, 1]
   // To mean 0 and population deviation 1. A blank image becomes zeros.
@@ -142,6 +161,10 @@ struct LayerKernels {
   // dx = scale * (g - terms[0] - terms[1] * (x - mean)), with `terms` [2][channels].
   void (*norm_grad_apply)(const Normalization<T>&, const NormalizationGrad<T>&, Range rows,
                           const T* terms);
+
+  void (*row_norm)(const RowNormalization<T>&, Range rows, T* y);
+  // Adds the gradients of the scale and the bias to `sums`, [2][channels]. `dx` may be null.
+  void (*row_norm_grad)(const RowNormalization<T>&, Range rows, const T* dy, T* dx, T* sums);
 
   // Adds arrays 1 to parts - 1 to array 0, in that order. Returns the result's sum of squares.
   T (*sum_arrays)(T* first, Index stride, int parts, Index count);

@@ -1,4 +1,4 @@
-// Contract of the kernels that work on float32 tensors of any strides, two axes at a time. They
+// Contract of the kernels that work on tensors of any strides, two axes at a time. They
 // have a table of their own, so that a program without graph.h links none of them.
 #pragma once
 
@@ -46,7 +46,7 @@ enum class Unary { kNone, SPECCONV_FOR_EACH_UNARY(SPECCONV_ENUMERATOR) };
 
 struct Function {
   Unary kind = Unary::kNone;
-  float alpha = 0, beta = 0;  // ONNX's attributes. Clip's are its bounds
+  double alpha = 0, beta = 0;  // ONNX's attributes. Clip's are its bounds
 
   bool operator==(const Function&) const = default;
 };
@@ -60,44 +60,50 @@ struct Formula {
 };
 
 // `out` may be exactly one of the others.
+template <class T>
 struct MapOperands {
-  Matrix<const float> a, b, c;
-  Matrix<float> out;
+  Matrix<const T> a, b, c;
+  Matrix<T> out;
 };
 
 enum class Reduction { kSum, kMax, kMin, kSquares };
 
 // The same window at evenly spaced positions. The results' channels lie side by side.
+template <class T>
 struct WindowRun {
-  float *from, *to;
+  T *from, *to;
   Index positions, from_step, to_step;
   Index taps[3], tap_strides[3];
   Index channels, channel_stride;
   bool takes_maximum;  // or else the sum
-  float factor;        // on the sum
+  T factor;            // on the sum
 };
 
+template <class T>
 struct StridedKernels {
-  void (*copy)(Extent extent, Matrix<const float> from, Matrix<float> to);
-  void (*map)(const Formula& formula, Extent extent, MapOperands operands);
+  void (*copy)(Extent extent, Matrix<const T> from, Matrix<T> to);
+  void (*map)(const Formula& formula, Extent extent, MapOperands<T> operands);
   // Joins each element to its total, which has a stride of 0 along a reduced axis. Squares are of
   // the distance from `centres`, which are laid out like the totals.
-  void (*reduce)(Reduction reduction, Extent extent, Matrix<const float> from, const float* centres,
+  void (*reduce)(Reduction reduction, Extent extent, Matrix<const T> from, const T* centres,
                  Matrix<double> totals);
-  void (*pool)(const WindowRun& run);
+  void (*pool)(const WindowRun<T>& run);
   // Adds the gradients at run.to, whose channels are `stride` apart, to the windows of `into`,
   // whose channels lie side by side.
-  void (*unpool)(const WindowRun& run, Index stride, const WindowRun& into);
+  void (*unpool)(const WindowRun<T>& run, Index stride, const WindowRun<T>& into);
   // out = (each row of a, brought to mean 0 and variance 1) * b + c
-  void (*normalize_rows)(Extent extent, const MapOperands& operands, float epsilon);
+  void (*normalize_rows)(Extent extent, const MapOperands<T>& operands, T epsilon);
 };
 
-// For a set that is_built().
-const StridedKernels& strided_kernels_for(sc_isa isa);
+// For a set that is_built(). In float64, whose time goes to convolutions, all sets share the
+// baseline's.
+template <class T>
+const StridedKernels<T>& strided_kernels_for(sc_isa isa);
 
 #define SPECCONV_DECLARE_TABLE(isa, constant) \
   namespace isa {                             \
-  const StridedKernels& strided_kernels();    \
+  template <class T>                          \
+  const StridedKernels<T>& strided_kernels(); \
   }
 SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_TABLE)
 #undef SPECCONV_DECLARE_TABLE

@@ -1,4 +1,4 @@
-// Functions of one value, whose gradients need only their outputs.
+// Functions of one value. The gradients of ReLU and tanh need only their outputs.
 #include "graph/frame.hpp"
 #include "ops/operators.hpp"
 
@@ -30,6 +30,28 @@ sc_status plan(const Node&, const Target&, Needs& needs, sc_error*) {
   return SC_OK;
 }
 
+template <class P, class T = typename P::Storage>
+void follow_curve(const Node& node, const Frame<P>& frame, const T* out_grad, T* out) {
+  const auto& activation = node.attributes<Activation>();
+  const Planes planes = frame.planes(node.output());
+  frame.team().split(planes.outer * planes.pixels, [&](int, Range rows) {
+    const Index first = rows.begin * planes.inner;
+    frame.kernels.layers.curve(
+        activation.curve, static_cast<T>(activation.leak), frame.input(node) + first,
+        out_grad != nullptr ? out_grad + first : nullptr, out + first, rows.size() * planes.inner);
+  });
+}
+
+template <class P>
+constexpr Routines<P> kCurveRoutines{
+    .forward =
+        [](const Node& node, const Frame<P>& frame) {
+          follow_curve<P, typename P::Storage>(node, frame, nullptr, frame.output(node));
+        },
+    .backward =
+        [](const Node& node, const Frame<P>& frame) {
+          follow_curve(node, frame, frame.output_grad(node), frame.input_grad(node));
+        }};
 template <class P>
 constexpr Routines<P> kReluRoutines{.forward = forward<P, &Kernels<P>::relu>,
                                     .backward = backward<P, &Kernels<P>::relu_grad>};
@@ -52,6 +74,13 @@ constexpr Operator kStraightThroughRelu{
     .name = "StraightThroughRelu",
     .plan = plan,
     .by_precision = SPECCONV_BY_PRECISION(kStraightThroughRoutines),
+};
+
+constexpr Operator kActivation{
+    .name = "Activation",
+    .attribute_bytes = sizeof(Activation),
+    .plan = keep_inputs,
+    .by_precision = SPECCONV_BY_PRECISION(kCurveRoutines),
 };
 
 constexpr Operator kTanh{

@@ -1,6 +1,6 @@
 // Batch normalisation. Training has the whole batch, channels last; inference takes shards too.
 #include "base/scalar.hpp"
-#include "graph/frame.hpp"
+#include "ops/channel_sums.hpp"
 #include "ops/operators.hpp"
 
 namespace specconv::ops {
@@ -24,23 +24,10 @@ struct Statistics {
   T *mean, *variance, *inverse_deviation, *scale;
 };
 
-sc_status check_weights(const Node& node, sc_error* error) {
-  const Shape expected{node.input(kX).shape.channels()};
-  for (const int input : {kScale, kBias, kMean, kVariance}) {
-    if (node.input(input).shape == expected) continue;
-    return node.label.failure(error, SC_INVALID_SHAPE)
-           << "it has " << node.input(input).shape.text() << " weights for " << expected.text()
-           << " channels";
-  }
-  return SC_OK;
-}
-
 sc_status plan_norm(const Node& node, const Target& target, Needs& needs, sc_error* error) {
   const Shape& shape = node.input().shape;
   if (node.input().layout != Layout::kShard) {
-    // Each worker's two sums.
-    needs.scratch_bytes =
-        target.machine.threads * whole_lines(target.bytes_of(2 * shape.channels()));
+    needs.scratch_bytes = channel_sums_bytes(node, target);
   } else if (!target.training) {
     // One channel's mean, scale and bias, in every lane.
     needs.scratch_bytes = target.bytes_of(3 * shape.samples());
@@ -56,11 +43,6 @@ sc_status plan_norm(const Node& node, const Target& target, Needs& needs, sc_err
   return SC_OK;
 }
 
-template <class P>
-Index row_count(const Node& node, const Frame<P>& frame) {
-  return frame.samples.size() * node.input().shape.pixels();
-}
-
 template <class P, class T = typename P::Storage>
 kernels::Normalization<T> normalization(const Node& node, const Frame<P>& frame) {
   const Statistics<T> saved(node, frame.saved(node));
@@ -72,19 +54,6 @@ kernels::Normalization<T> normalization(const Node& node, const Frame<P>& frame)
           .residual = frame.input(node, kResidual),
           .relu = node.attributes<BatchNormalization>().relu,
           .y = frame.output(node)};
-}
-
-// Has each worker add its rows into two sums a channel, and returns their total.
-template <class P, class Sum, class T = typename P::Storage>
-T* sum_over_rows(const Node& node, const Frame<P>& frame, const Sum& sum) {
-  const Index count = 2 * node.input().shape.channels();
-  const Index stride = round_up<Index>(count, kCacheLineBytes / sizeof(T));
-  T* const sums = frame.scratch();
-  __builtin_memset(sums, 0, frame.workers * stride * sizeof(T));
-  frame.team().split(row_count(node, frame),
-                     [&](int worker, Range rows) { sum(rows, sums + worker * stride); });
-  frame.kernels.layers.sum_arrays(sums, stride, frame.workers, count);
-  return sums;
 }
 
 template <class P, class T>
@@ -130,7 +99,7 @@ void normalize_shard(const Node& node, const Frame<P>& frame,
 template <class P, class T = typename P::Storage>
 void forward(const Node& node, const Frame<P>& frame) {
   const Statistics<T> saved(node, frame.saved(node));
-  if (frame.training) {
+  if (frame.training && !node.attributes<BatchNormalization>().is_fixed) {
     measure_batch(node, frame, saved);
   } else {
     __builtin_memcpy(saved.mean, frame.input(node, kMean), saved.channels * sizeof(T));
@@ -178,6 +147,8 @@ void backward(const Node& node, const Frame<P>& frame) {
     terms[saved.channels + c] *= inverse * inverse / static_cast<T>(rows);
   }
   if (grad.dx == nullptr) return;
+  if (node.attributes<BatchNormalization>().is_fixed)
+    __builtin_memset(terms, 0, 2 * saved.channels * sizeof(T));
   frame.team().split(rows,
                      [&](int, Range mine) { kernels.norm_grad_apply(norm, grad, mine, terms); });
 }
@@ -186,7 +157,8 @@ void backward(const Node& node, const Frame<P>& frame) {
 template <class P, class T = typename P::Storage>
 void update(const Node& node, const Frame<P>& frame, T* weights, Mask wanted) {
   const auto rows = static_cast<double>(row_count(node, frame));
-  if (rows < 2) return;  // one value says nothing of the variance
+  // One value says nothing of the variance.
+  if (rows < 2 || node.attributes<BatchNormalization>().is_fixed) return;
   const Statistics<T> saved(node, frame.saved(node));
   const double rate = node.attributes<BatchNormalization>().rate;
   const auto follow = [&](int input, const T* seen, double factor) {
@@ -211,9 +183,9 @@ constexpr Operator kBatchNormalization{
     .name = "BatchNormalization",
     .inputs = 6,
     .attribute_bytes = sizeof(BatchNormalization),
-    .infer = check_weights,
+    .infer = check_channel_weights<kVariance>,
     .plan = plan_norm,
-    .sharding = [](const Node&) { return Sharding::kWholeBatch; },
+    .sharding = [](const Node&) { return Sharding::kNever; },
     .takes_extra_grad = true,
     .by_precision = SPECCONV_BY_PRECISION(kRoutines),
 };

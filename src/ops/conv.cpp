@@ -59,7 +59,8 @@ sc_conv_problem problem_of(const Node& node, sc_dtype dtype) {
   for (int axis = 0; axis < Window::kAxes; ++axis) {
     problem.stride[axis] = window.stride[axis];
     problem.dilation[axis] = window.dilation[axis];
-    problem.padding_before[axis] = problem.padding_after[axis] = window.padding[axis];
+    problem.padding_before[axis] = window.padding[axis];
+    problem.padding_after[axis] = window.padding[axis] + window.extra_padding[axis];
   }
   problem.input = layout_of(node.input(kX));
   problem.output = layout_of(node.output());
@@ -178,6 +179,7 @@ constexpr Routines<P> kRoutines{
 bool is_matrix_product(const Node& conv) {
   const auto& [window, groups] = conv.attributes<Conv>();
   return groups == 1 && window.padding[0] + window.padding[1] == 0 &&
+         window.extra_padding[0] + window.extra_padding[1] == 0 &&
          window.kernel[0] * window.kernel[1] == conv.input().shape.pixels();
 }
 

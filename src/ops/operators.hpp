@@ -4,6 +4,7 @@
 #pragma once
 
 #include "graph/operator.hpp"
+#include "kernels/layers.hpp"
 #include "ops/window.hpp"
 
 namespace specconv::ops {
@@ -13,7 +14,17 @@ using namespace graph;
 extern const Operator kRelu;
 extern const Operator kStraightThroughRelu;  // passes its gradient on unchanged
 extern const Operator kTanh;
-extern const Operator kAdd;  // of two activations of one shape
+
+struct Activation {
+  kernels::Curve curve;
+  double leak = 0;  // the slope of a leaky ReLU
+};
+extern const Operator kActivation;
+
+// Each takes two activations.
+extern const Operator kAdd;       // of one shape
+extern const Operator kMultiply;  // either may be a single pixel, which then repeats
+extern const Operator kConcat;    // along the channels
 
 // X, W and an optional B.
 struct Conv {
@@ -41,8 +52,16 @@ struct BatchNormalization {
   double epsilon = 1e-5;
   double rate = 0.1;  // at which the running statistics follow the batch's: 1 - ONNX's momentum
   bool relu = false;
+  bool is_fixed = false;  // training too takes the running statistics, and leaves them alone
 };
 extern const Operator kBatchNormalization;
+
+// Over the channels of each pixel, which must lie side by side.
+struct LayerNormalization {
+  enum Input { kX, kScale, kBias };
+  double epsilon = 1e-5;
+};
+extern const Operator kLayerNormalization;
 
 struct Dropout {
   double ratio = 0;

@@ -4,7 +4,7 @@ namespace specconv::ops {
 
 std::int64_t Window::places(const graph::Shape& input, int axis) const {
   const std::int64_t reach = (kernel[axis] - 1) * dilation[axis] + 1;
-  const std::int64_t room = input[2 + axis] + 2 * padding[axis] - reach;
+  const std::int64_t room = input[2 + axis] + 2 * padding[axis] + extra_padding[axis] - reach;
   return room < 0 ? 0 : room / stride[axis] + 1;
 }
 

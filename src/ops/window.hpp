@@ -11,7 +11,8 @@ struct Window {
   std::int64_t kernel[kAxes] = {1, 1};
   std::int64_t stride[kAxes] = {1, 1};
   std::int64_t dilation[kAxes] = {1, 1};
-  std::int64_t padding[kAxes] = {0, 0};  // on both sides
+  std::int64_t padding[kAxes] = {0, 0};        // on both sides
+  std::int64_t extra_padding[kAxes] = {0, 0};  // after the image
 
   static Window covering(const graph::Shape& input) { return {{input[2], input[3]}}; }
 

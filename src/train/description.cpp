@@ -47,7 +47,9 @@ sc_status add_layer(Draft& draft) {
   if (find_output(draft.graph, given.name) != nullptr) {
     return fail(SC_INVALID_ARGUMENT) << "that name is already taken";
   }
-  if ((given.flags & ~std::uint32_t{SC_LAYER_NO_BIAS | SC_LAYER_STRAIGHT_THROUGH}) != 0) {
+  constexpr std::uint32_t kFlags =
+      SC_LAYER_NO_BIAS | SC_LAYER_STRAIGHT_THROUGH | SC_LAYER_FIXED_STATISTICS;
+  if ((given.flags & ~kFlags) != 0) {
     return fail(SC_INVALID_ARGUMENT) << "unknown flags " << given.flags;
   }
   const LayerKind* kind = find_layer_kind(given.kind);
@@ -55,7 +57,8 @@ sc_status add_layer(Draft& draft) {
   if (kind != nullptr && kind->activations == 2) {
     SPECCONV_TRY(link(draft, 1));
   } else if (given.inputs[1] != nullptr) {
-    return fail(SC_INVALID_ARGUMENT) << "only an addition takes two inputs";
+    return fail(SC_INVALID_ARGUMENT)
+           << "only an addition, a product or a concatenation takes two inputs";
   }
   if (kind == nullptr) return fail(SC_INVALID_ARGUMENT) << "unknown kind " << given.kind;
   draft.op = &kind->op;
@@ -84,15 +87,30 @@ sc_status read_input(const sc_net_description& description, Value& images, sc_er
   return SC_OK;
 }
 
+sc_status read_channel_levels(const sc_net_description& description, sc_net& net, sc_error* error) {
+  for (int c = 0; c < 3; ++c) {
+    const double mean = description.mean[c];
+    const double deviation = description.deviation[c] != 0 ? description.deviation[c] : 1;
+    if (!(mean > -1e9 && mean < 1e9 && deviation > 1e-9 && deviation < 1e9)) {
+      return Failure(error, SC_INVALID_ARGUMENT)
+             << "each mean must be within 1e9 of 0, and each deviation between 1e-9 and 1e9";
+    }
+    net.channel_levels[c] = {mean, 1 / deviation};
+  }
+  return SC_OK;
+}
+
 // Appends either the parameters or the state to the weights.
 sc_status lay_out_weights(bool parameters, sc_net& net, sc_error* error) {
   for (const Layer& layer : net.layers) {
+    const bool is_frozen = layer.node->label.number < net.frozen_layers;
     for (Tensor& tensor : layer.tensors) {
       if (tensor.is_parameter != parameters) continue;
-      tensor.value.needs_grad = parameters && net.target.training;
+      tensor.value.needs_grad = parameters && net.target.training && !is_frozen;
       tensor.value.weights_offset = net.weight_count;
       net.weight_count += tensor.value.shape.elements();
     }
+    if (parameters && is_frozen) net.frozen_parameters = net.weight_count;
     if (net.weight_count > SC_MAX_WEIGHTS) {
       return layer.node->label.failure(error, SC_TOO_LARGE)
              << "it brings the network to " << net.weight_count << " weights; the limit is "
@@ -142,12 +160,13 @@ sc_status build_graph(const sc_net_description& description, Pool& pool, sc_net&
                       sc_error* error) {
   net.graph.start(pool, 1);
   SPECCONV_TRY(read_input(description, net.images(), error));
+  SPECCONV_TRY(read_channel_levels(description, net, error));
   net.layers = pool.make<Layer>(description.layer_count);
   for (int number = 0; number < description.layer_count; ++number) {
     sc_layer given;
     SPECCONV_TRY(read_layer(description, number, given, error));
-    Draft draft{given, nullptr, {given.name, number}, {}, net.layers[number], net.graph,
-                pool,  error};
+    Draft draft{given, nullptr, {given.name, number},      {}, net.layers[number], net.graph,
+                pool,  error,   number < net.frozen_layers};
     SPECCONV_TRY(add_layer(draft));
   }
   const graph::Node& last = net.graph.last();

@@ -11,6 +11,17 @@ inline std::int64_t image_scratch_elements(const sc_net& net) {
   return net.images().shape.sample_elements() * (net.sharded() ? net.lanes : net.workers);
 }
 
+template <class T>
+void level_channels(const sc_net& net, T* image) {
+  const Index pixels = net.images().shape.pixels();
+  for (int c = 0; c < lesser<std::int64_t>(net.images().shape.channels(), 3); ++c) {
+    const auto mean = static_cast<T>(net.channel_levels[c].mean);
+    const auto factor = static_cast<T>(net.channel_levels[c].factor);
+    if (mean == 0 && factor == 1) continue;
+    for (Index i = c * pixels; i < (c + 1) * pixels; ++i) image[i] = (image[i] - mean) * factor;
+  }
+}
+
 template <class P>
 void load_images(const sc_net& net, const sc_batch& batch, const graph::Frame<P>& frame) {
   using T = typename P::Storage;
@@ -27,6 +38,7 @@ void load_images(const sc_net& net, const sc_batch& batch, const graph::Frame<P>
       __builtin_memcpy(to, static_cast<const T*>(batch.images) + first, count * sizeof(T));
     }
     if (net.standardize) kernels.standardize(to, count);
+    level_channels(net, to);
   };
 
   if (net.sharded()) {

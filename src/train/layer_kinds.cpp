@@ -7,6 +7,7 @@ namespace specconv::train {
 namespace {
 
 using graph::Shape;
+using kernels::Curve;
 using ops::Window;
 
 constexpr std::int64_t kLargestWindow = 1024;
@@ -45,6 +46,13 @@ sc_status read_window(const Draft& draft, bool pooling, Window& window) {
     SPECCONV_TRY(check(draft, "dilation", window.dilation[axis], 1, pooling ? 1 : kLargestWindow));
     SPECCONV_TRY(
         check(draft, "padding", window.padding[axis], 0, pooling ? kernel / 2 : kLargestWindow));
+    // No window of a pooling may lie wholly outside the image.
+    const std::int64_t most_extra = !pooling ? kLargestWindow
+                                    : given.kind == SC_LAYER_MAX_POOL
+                                        ? kernel - 1 - window.padding[axis]
+                                        : 0;
+    window.extra_padding[axis] = given.extra_padding[axis];
+    SPECCONV_TRY(check(draft, "extra_padding", window.extra_padding[axis], 0, most_extra));
     SPECCONV_TRY(window.check_fit(draft.activations[0]->shape, axis, draft.label, draft.error));
   }
   return SC_OK;
@@ -113,15 +121,38 @@ sc_status add_relu(Draft& draft) {
   return add_plain(draft);
 }
 
-sc_status add_batch_norm(Draft& draft) {
+template <Curve kCurve>
+sc_status add_curve(Draft& draft) {
+  const ops::Activation activation{kCurve, draft.given.slope};
+  if (activation.leak >= 0 && activation.leak <= 1) return add_node(draft, &activation);
+  return draft.label.failure(draft.error, SC_INVALID_ARGUMENT) << "the slope must be 0 to 1";
+}
+
+sc_status describe_normalization(Draft& draft, double& epsilon) {
   const graph::Value each_channel{.shape = {draft.activations[0]->shape.channels()}};
-  const std::span<Tensor> tensors = draft.layer.tensors;
-  tensors[0] = {.value = each_channel, .role = "weight", .constant = 1};
-  tensors[1] = {.value = each_channel, .role = "bias"};
-  tensors[2] = {.value = each_channel, .role = "running_mean", .is_parameter = false};
-  tensors[3] = {.value = each_channel, .role = "running_var", .is_parameter = false, .constant = 1};
-  const ops::BatchNormalization defaults;
-  return add_node(draft, &defaults);
+  const Tensor all[] = {
+      {.value = each_channel, .role = "weight", .constant = 1},
+      {.value = each_channel, .role = "bias"},
+      {.value = each_channel, .role = "running_mean", .is_parameter = false},
+      {.value = each_channel, .role = "running_var", .is_parameter = false, .constant = 1}};
+  for (std::size_t i = 0; i < draft.layer.tensors.size(); ++i) draft.layer.tensors[i] = all[i];
+  if (draft.given.epsilon != 0) epsilon = draft.given.epsilon;
+  if (epsilon >= 1e-30 && epsilon < 1) return SC_OK;
+  return draft.label.failure(draft.error, SC_INVALID_ARGUMENT)
+         << "epsilon must be at least 1e-30 and below 1";
+}
+
+sc_status add_batch_norm(Draft& draft) {
+  ops::BatchNormalization norm;
+  norm.is_fixed = draft.is_frozen || (draft.given.flags & SC_LAYER_FIXED_STATISTICS) != 0;
+  SPECCONV_TRY(describe_normalization(draft, norm.epsilon));
+  return add_node(draft, &norm);
+}
+
+sc_status add_layer_norm(Draft& draft) {
+  ops::LayerNormalization norm;
+  SPECCONV_TRY(describe_normalization(draft, norm.epsilon));
+  return add_node(draft, &norm);
 }
 
 sc_status add_dropout(Draft& draft) {
@@ -140,6 +171,16 @@ constexpr LayerKind kLayerKinds[] = {
     {SC_LAYER_BATCH_NORM, ops::kBatchNormalization, add_batch_norm, 4},
     {SC_LAYER_ADD, ops::kAdd, add_plain, 0, 2},
     {SC_LAYER_DROPOUT, ops::kDropout, add_dropout},
+    {SC_LAYER_MULTIPLY, ops::kMultiply, add_plain, 0, 2},
+    {SC_LAYER_CONCAT, ops::kConcat, add_plain, 0, 2},
+    {SC_LAYER_LAYER_NORM, ops::kLayerNormalization, add_layer_norm, 2},
+    {SC_LAYER_RELU6, ops::kActivation, add_curve<Curve::kRelu6>},
+    {SC_LAYER_LEAKY_RELU, ops::kActivation, add_curve<Curve::kLeakyRelu>},
+    {SC_LAYER_SIGMOID, ops::kActivation, add_curve<Curve::kSigmoid>},
+    {SC_LAYER_HARD_SIGMOID, ops::kActivation, add_curve<Curve::kHardSigmoid>},
+    {SC_LAYER_SILU, ops::kActivation, add_curve<Curve::kSilu>},
+    {SC_LAYER_HARD_SWISH, ops::kActivation, add_curve<Curve::kHardSwish>},
+    {SC_LAYER_GELU, ops::kActivation, add_curve<Curve::kGelu>},
 };
 
 }  // namespace

@@ -18,6 +18,7 @@ struct Draft {
   graph::Graph& graph;
   graph::Pool& pool;
   sc_error* error;
+  bool is_frozen;
 };
 
 struct LayerKind {

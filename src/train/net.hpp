@@ -56,8 +56,12 @@ struct sc_net {
   specconv::graph::Target target;  // of one region
   std::span<specconv::train::Layer> layers;
   std::int64_t parameter_count = 0, weight_count = 0;
+  std::int64_t frozen_layers = 0, frozen_parameters = 0;  // the first of each
 
   bool standardize = false, squared_loss = false;
+  struct {
+    double mean, factor;
+  } channel_levels[3] = {};
   std::int64_t batch = 0;
   std::int64_t lanes = 0;
   int workers = 1;

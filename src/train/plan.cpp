@@ -47,9 +47,14 @@ sc_status plan(const sc_net_description& description, const sc_net_options& opti
   net.standardize = (description.flags & SC_NET_STANDARDIZE) != 0;
   net.squared_loss = description.loss == SC_LOSS_SQUARED;
   net.batch = options.batch;
+  net.frozen_layers = options.frozen_layers;
+  if (net.frozen_layers < 0 || net.frozen_layers >= description.layer_count) {
+    return Failure(error, SC_INVALID_ARGUMENT)
+           << net.frozen_layers << " of " << description.layer_count << " layers cannot be frozen";
+  }
 
   SPECCONV_TRY(build_graph(description, pool, net, error));
-  if (target.training && net.parameter_count == 0) {
+  if (target.training && net.parameter_count == net.frozen_parameters) {
     return Failure(error, SC_INVALID_ARGUMENT) << "the network has no parameters to train";
   }
   SPECCONV_TRY(choose_schedule(options.schedule, net, error));

@@ -18,7 +18,7 @@ bool suits_shards(const sc_net& net) {
   for (const graph::Node& node : net.graph) {
     const Sharding verdict =
         node.op->sharding != nullptr ? node.op->sharding(node) : Sharding::kSuits;
-    if (verdict == Sharding::kWholeBatch) return false;
+    if (verdict == Sharding::kNever) return false;
     suits = suits && verdict == Sharding::kSuits;
     for (const graph::Value& output : node.outputs) {
       const std::int64_t bytes = net.target.bytes_of(net.lanes * output.shape.sample_elements());

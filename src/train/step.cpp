@@ -38,6 +38,7 @@ class Step {
     request_.result.loss = total.loss;
     request_.result.correct = static_cast<std::int64_t>(total.correct);
     if (request_.gradient != nullptr) {
+      __builtin_memset(gradient(0), 0, net_.frozen_parameters * sizeof(T));
       __builtin_memcpy(request_.gradient, gradient(0), net_.parameter_count * sizeof(T));
     }
     return request_.optimizer != nullptr ? update_weights(total, error) : sc_status{SC_OK};
@@ -97,14 +98,17 @@ class Step {
     }
   }
 
-  // In whole cache lines, so that workers share none.
+  // Those that are trained, in whole cache lines, so that workers share none.
   template <class Body>
   void split_parameters(const Body& body) const {
     constexpr Index kLine = kCacheLineBytes / sizeof(T);
-    const auto count = static_cast<Index>(net_.parameter_count);
+    const auto first = static_cast<Index>(net_.frozen_parameters);
+    const auto end = static_cast<Index>(net_.parameter_count);
+    const Index start = first / kLine * kLine;
     Team(request_.context, net_.workers)
-        .split(ceil_div(count, kLine), [&](int worker, Range lines) {
-          body(worker, Range{lines.begin * kLine, lesser(count, lines.end * kLine)});
+        .split(ceil_div(end - start, kLine), [&](int worker, Range lines) {
+          body(worker, Range{greater(first, start + lines.begin * kLine),
+                             lesser(end, start + lines.end * kLine)});
         });
   }
 

@@ -34,6 +34,8 @@ def test_info_describes_the_machine_and_the_built_in_models():
     assert machine["isa"] in machine["isas"]
     assert run("info", "lenet5")[0]["parameters"] == 51_902
     assert run("info", "resnet20", "--channels", 3)[0]["parameters"] == 272_474
+    assert run("info", "resnet18", "--channels", 3)[0]["parameters"] == 11_181_642
+    assert run("info", "resnet50", "--channels", 3)[0]["parameters"] == 23_528_522
 
 
 def test_a_printed_description_trains_like_the_built_in(tmp_path, data, out):
@@ -59,6 +61,9 @@ def test_a_printed_description_trains_like_the_built_in(tmp_path, data, out):
         ('{"layers": [{"type": "relu", "input": "x"}]}', 'no earlier layer is named "x"'),
         ('{"layers": [{"type": "max_pool", "kernel": 99}]}', "does not fit"),
         ('{"layers": [{"type": "linear", "outputs": 999999}]}', "limit"),
+        ('{"input": {"mean": [1, 2]}}', "one number or three"),
+        ('{"input": {"deviation": 0}}', "one number or three"),
+        ('{"layers": [{"type": "leaky_relu"}]}', '"slope" is missing'),
         ('{"training": {"epoch": 3}}', 'training: unknown key "epoch"'),
         ('{"name": "a", "name": "b"}', '"name" is given twice'),
         ('{"layers": [\n{"type": "relu"},\n]}', "line 3"),
@@ -86,9 +91,11 @@ def test_a_network_must_have_the_datas_classes(tmp_path, data, out):
     assert "net.json: the network has 2 outputs but the data has 3 classes" in message
 
 
-def test_format_version_1_still_opens_and_resumes(tmp_path, out):
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_version_opens_and_resumes(tmp_path, out, version):
     """The file is one epoch on this data."""
-    out.write_bytes((Path(__file__).parent / "format-1.safetensors").read_bytes())
+    out.write_bytes((Path(__file__).parent / f"format-{version}.safetensors").read_bytes())
+    assert metadata(out, "specconv_format") == version
     data = write_idx(tmp_path / "data", *[(ramps(), np.arange(24, dtype=np.uint8) % 3)] * 2)
     stored = metadata(out, "run")["history"][0]["test_loss"]
     assert run("eval", out, "--data", data)[-1]["test_loss"] == pytest.approx(stored, rel=1e-5)
@@ -108,7 +115,7 @@ def test_a_faulty_checkpoint_is_refused(tmp_path, data, out, model):
             save_file(load_file(model) | (tensors or {}), out, file.metadata() | changes)
         return message()
 
-    assert "format version is 2" in rewrite(specconv_format="2")
+    assert "format version is 3" in rewrite(specconv_format="3")
     assert "names 1 classes" in rewrite(classes='["a"]')
     assert '"c1.bias" is 5 but the network needs 6' in rewrite({"c1.bias": np.zeros(5, "f")})
     assert '"c1.bias" holds nan' in rewrite({"c1.bias": np.full(6, np.nan, "f")})

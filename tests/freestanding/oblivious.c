@@ -89,24 +89,51 @@ static void step_the_rest(const sc_net_options* options, sc_dtype dtype) {
   layers[2].groups = 4;
   layers[6].stride[0] = layers[6].stride[1] = 2;
   layers[9].rate = 0.25;
-  const sc_net_description description = {
-      sizeof description, dtype, 0, {2, 11, 11}, layers, sizeof layers / sizeof layers[0],
-      SC_LOSS_SQUARED};
+  const sc_net_description description = {sizeof description,
+                                          dtype,
+                                          .input_shape = {2, 11, 11},
+                                          .layers = layers,
+                                          .layer_count = sizeof layers / sizeof layers[0],
+                                          .loss = SC_LOSS_SQUARED};
   step(&description, options, SC_OPTIMIZER_SGD);
+}
+
+/* The layers of mobile networks and ConvNeXt. */
+static void step_curves_and_gates(const sc_net_options* options, sc_dtype dtype) {
+  sc_layer layers[] = {
+      layer_of(SC_LAYER_CONV, 5, 3, 1),       layer_of(SC_LAYER_LAYER_NORM, 0, 0, 0),
+      layer_of(SC_LAYER_GELU, 0, 0, 0),       layer_of(SC_LAYER_LEAKY_RELU, 0, 0, 0),
+      layer_of(SC_LAYER_SILU, 0, 0, 0),       layer_of(SC_LAYER_HARD_SWISH, 0, 0, 0),
+      layer_of(SC_LAYER_RELU6, 0, 0, 0),      layer_of(SC_LAYER_GLOBAL_AVERAGE_POOL, 0, 0, 0),
+      layer_of(SC_LAYER_SIGMOID, 0, 0, 0),    layer_of(SC_LAYER_HARD_SIGMOID, 0, 0, 0),
+      layer_of(SC_LAYER_MULTIPLY, 0, 0, 0),   layer_of(SC_LAYER_CONCAT, 0, 0, 0),
+      layer_of(SC_LAYER_BATCH_NORM, 0, 0, 0), layer_of(SC_LAYER_LINEAR, 10, 0, 0)};
+  layers[6].name = layers[10].inputs[1] = layers[11].inputs[1] = "skip";
+  layers[3].slope = 0.1;
+  layers[12].flags = SC_LAYER_FIXED_STATISTICS;
+  const sc_net_description description = {sizeof description,
+                                          dtype,
+                                          .input_shape = {2, 7, 7},
+                                          .layers = layers,
+                                          .layer_count = sizeof layers / sizeof layers[0],
+                                          .mean = {0.5, 0.4}};
+  step(&description, options, SC_OPTIMIZER_ADAMW);
 }
 
 int main(int count, char** arguments) {
   sc_machine machine = SC_MACHINE_INIT;
   machine.isa = strcmp(arguments[1], "avx2") == 0 ? SC_ISA_AVX2 : SC_ISA_SSE2;
   machine.threads = 2;
-  sc_net_options options = {sizeof options, SC_NET_TRAINING,  SC_ALGORITHM_AUTO, kBatch,
-                            &machine,       SC_SCHEDULE_AUTO, SC_NET_OBLIVIOUS};
+  sc_net_options options = {sizeof options, SC_NET_TRAINING, .batch = kBatch, .machine = &machine,
+                            .flags = SC_NET_OBLIVIOUS};
   if (count > 2) {
     variant = arguments[2];
     if (strcmp(variant, "ordinary") == 0) options.flags = 0;
     step_the_rest(&options, SC_FLOAT32);
     return 0;
   }
+  step_curves_and_gates(&options, SC_FLOAT32);
+  step_curves_and_gates(&options, SC_FLOAT64);
   for (; sc_algorithm_name(options.algorithm) != NULL; ++options.algorithm) {
     step_lenet5(&options);
     step_the_rest(&options, SC_FLOAT32);

@@ -1,5 +1,7 @@
 // kernels/layers.hpp: activations, dropout and the preparation of images.
+#include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "trial.hpp"
 
@@ -52,6 +54,44 @@ TEST(Pointwise, TanhGrad) {
   run_trials(kEveryLength, []<class T>(Trial<T>& t) {
     const auto reference = [](double dy, double y) { return dy * (1 - y * y); };
     check_pointwise(t, t.kernels.layers.tanh_grad, reference, 4);  // 1 - y * y may cancel
+  });
+}
+
+TEST(Pointwise, CurvesAndTheirSlopes) {
+  const auto value_and_slope = [](Curve curve, double x) -> std::pair<double, double> {
+    const double logistic = 1 / (1 + std::exp(-x));
+    const double ramp = std::clamp(x / 6 + 0.5, 0.0, 1.0);
+    const double ramp_slope = std::abs(x) < 3 ? 1.0 / 6 : 0;
+    const double normal = std::erfc(-x / std::numbers::sqrt2) / 2;
+    switch (curve) {
+      case Curve::kRelu6:
+        return {std::clamp(x, 0.0, 6.0), x > 0 && x < 6};
+      case Curve::kLeakyRelu:
+        return {std::max(x, x / 4), x > 0 ? 1 : 0.25};
+      case Curve::kSigmoid:
+        return {logistic, logistic * (1 - logistic)};
+      case Curve::kHardSigmoid:
+        return {ramp, ramp_slope};
+      case Curve::kSilu:
+        return {x * logistic, logistic * (1 + x * (1 - logistic))};
+      case Curve::kHardSwish:
+        return {x * ramp, ramp + x * ramp_slope};
+      default:
+        return {x * normal, normal + x * std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi)};
+    }
+  };
+  run_trials(kEveryLength, [&]<class T>(Trial<T>& t) {
+    const Index count = t.number;
+    const auto curve = static_cast<Curve>(t.number % kCurves);
+    auto &x = t.random("x", count, -8, 8), &dy = t.random("dy", count);
+    auto &y = t.poisoned("y", count), &dx = t.poisoned("dx", count);
+    for (Index i = 0; i < count; ++i) {
+      const auto [value, slope] = value_and_slope(curve, x[i]);
+      y.expect(i, value, 1 + std::abs(x[i]));
+      dx.expect(i, dy[i] * slope, 1 + std::abs(x[i]));
+    }
+    t.kernels.layers.curve(curve, 0.25, x.data(), nullptr, y.data(), count);
+    t.kernels.layers.curve(curve, 0.25, x.data(), dy.data(), dx.data(), count);
   });
 }
 

@@ -34,6 +34,48 @@ TEST(Operators, Activations) {
       .expect_matches(each_element(relu));
 }
 
+TEST(Operators, Curves) {
+  using enum specconv::kernels::Curve;
+  const auto expect = [](specconv::kernels::Curve curve, double (*function)(double)) {
+    OpCase(kActivation)
+        .attributes(Activation{curve, 0.25})
+        .input(3, 5, 4)
+        .expect_matches(each_element(function));
+  };
+  expect(kLeakyRelu, [](double x) { return std::max(x, x / 4); });
+  expect(kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); });
+  expect(kSilu, [](double x) { return x / (1 + std::exp(-x)); });
+  expect(kGelu, [](double x) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; });
+}
+
+TEST(Operators, Multiply) {
+  const Reference product = [](const Tensors& in) {
+    const bool first_repeats = in[0].size() < in[1].size();
+    const Tensor& gate = in[first_repeats ? 0 : 1];
+    Tensor out = in[first_repeats ? 1 : 0];
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] *= gate[i * gate.size() / out.size()];
+    return out;
+  };
+  OpCase(kMultiply).input(3, 5, 2).input(3, 5, 2).expect_matches(product);
+  OpCase(kMultiply).input(19, 5, 2).input(19, 1, 1).expect_matches(product);
+  OpCase(kMultiply).input(3, 1, 1).input(3, 5, 2).expect_matches(product);
+  OpCase(kMultiply).input(3, 5, 2).input(2, 1, 1).expect_refusal(SC_INVALID_SHAPE, "multiplied");
+}
+
+TEST(Operators, Concat) {
+  OpCase(kConcat).input(3, 5, 2).input(4, 5, 2).expect_matches([](const Tensors& in) {
+    Tensor out;
+    for (std::int64_t sample = 0; sample < kSamples; ++sample) {
+      for (const Tensor& part : in) {
+        const std::int64_t count = std::ssize(part) / kSamples;
+        out.insert(out.end(), part.begin() + sample * count, part.begin() + (sample + 1) * count);
+      }
+    }
+    return out;
+  });
+  OpCase(kConcat).input(3, 5, 2).input(3, 2, 5).expect_refusal(SC_INVALID_SHAPE, "joined");
+}
+
 TEST(Operators, Add) {
   OpCase(kAdd).input(3, 5, 2).input(3, 5, 2).expect_matches([](const Tensors& in) {
     Tensor out = in[0];
@@ -208,9 +250,37 @@ TEST(Operators, BatchNormalization) {
       if (with_residual) c.input(kChannels, 3, 2);
       OpCase(c).only(Layout::kChannelsLast).expect_matches(normalized(norm, true));
       OpCase(c).only(Layout::kShard).expect_refusal(SC_UNSUPPORTED, "whole batch");
+      BatchNormalization fixed = norm;
+      fixed.is_fixed = true;
+      OpCase(c)
+          .attributes(fixed)
+          .only(Layout::kChannelsLast)
+          .expect_matches(normalized(norm, false));
       c.inference().expect_matches(normalized(norm, false));
     }
   }
+}
+
+TEST(Operators, LayerNormalization) {
+  OpCase norm = OpCase(kLayerNormalization).attributes(LayerNormalization{1e-3});
+  norm.input(kChannels, 3, 2).weights({kChannels}).weights({kChannels});
+  OpCase(norm).only(Layout::kShard).expect_refusal(SC_UNSUPPORTED, "shards");
+  norm.only(Layout::kChannelsLast).expect_matches([](const Tensors& in) {
+    Tensor out = in[0];
+    for (std::size_t i = 0; i < out.size(); ++i) {
+      const std::size_t channel = i / kPixels % kChannels;
+      double mean = 0;
+      double square = 0;
+      for (std::size_t c = 0; c < kChannels; ++c) {
+        const double x = in[0][i - channel * kPixels + c * kPixels];
+        mean += x / kChannels;
+        square += x * x / kChannels;
+      }
+      out[i] = (out[i] - mean) / std::sqrt(square - mean * mean + 1e-3) * in[1][channel] +
+               in[2][channel];
+    }
+    return out;
+  });
 }
 
 TEST(Operators, BatchNormalizationsRunningStatisticsFollowTheBatch) {

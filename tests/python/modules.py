@@ -6,6 +6,28 @@ from torch import nn
 from bench.common import models
 from specconv.torch import report
 
+# The smallest of each of torchvision's convolutional families.
+FAMILIES = [
+    "alexnet",
+    "convnext_tiny",
+    "densenet121",
+    "efficientnet_b0",
+    "efficientnet_v2_s",
+    "googlenet",
+    "inception_v3",
+    "mnasnet0_5",
+    "mobilenet_v2",
+    "mobilenet_v3_small",
+    "regnet_x_400mf",
+    "regnet_y_400mf",
+    "resnet18",
+    "resnext50_32x4d",
+    "shufflenet_v2_x0_5",
+    "squeezenet1_1",
+    "vgg11_bn",
+    "wide_resnet50_2",
+]
+
 
 def compiled(model, dynamic=None, **options):
     return torch.compile(model, backend="specconv", dynamic=dynamic, options=options)

@@ -13,6 +13,8 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import specconv.torch
+from bench.common import models
+from graphs import by_onnx_runtime
 
 pytestmark = pytest.mark.skipif(
     "SPECCONV_CLI" not in os.environ, reason="SPECCONV_CLI names no command"
@@ -33,6 +35,29 @@ EVERY_OTHER_LAYER = {
     ],
 }
 
+MOBILE_LAYERS = {
+    "input": {"mean": [0.4, 0.5, 0.6], "deviation": 0.25},
+    "layers": [
+        {"type": "conv", "outputs": 6, "kernel": 3, "stride": 2, "extra_padding": 1},
+        {"type": "batch_norm", "epsilon": 0.001},
+        {"type": "relu6"},
+        {"type": "max_pool", "name": "pooled", "kernel": 3, "stride": 2, "extra_padding": [1, 0]},
+        {"type": "global_avg_pool"},
+        {"type": "conv", "outputs": 6, "kernel": 1},
+        {"type": "hard_sigmoid", "name": "gate"},
+        {"type": "multiply", "inputs": ["gate", "pooled"]},
+        {"type": "layer_norm", "epsilon": 0.01},
+        {"type": "gelu", "name": "branch"},
+        {"type": "concat", "inputs": ["pooled", "branch"]},
+        {"type": "batch_norm", "fixed_statistics": True},
+        {"type": "hard_swish"},
+        {"type": "leaky_relu", "slope": 0.1},
+        {"type": "silu"},
+        {"type": "sigmoid"},
+        {"type": "linear", "outputs": "classes"},
+    ],
+}
+
 
 def run(*arguments):
     words = [os.environ["SPECCONV_CLI"], *map(str, arguments), "--json"]
@@ -41,10 +66,11 @@ def run(*arguments):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-@pytest.fixture(params=["lenet5", "lenet5-1998", "resnet20", "other"])
+@pytest.fixture(params=["lenet5", "lenet5-1998", "resnet20", "other.json", "mobile.json"])
 def network(request, tmp_path):
     (tmp_path / "other.json").write_text(json.dumps(EVERY_OTHER_LAYER))
-    return tmp_path / "other.json" if request.param == "other" else request.param
+    (tmp_path / "mobile.json").write_text(json.dumps(MOBILE_LAYERS))
+    return tmp_path / request.param if request.param.endswith(".json") else request.param
 
 
 @pytest.fixture
@@ -82,6 +108,42 @@ def test_logits_agree_both_ways(tmp_path, pixels, network):
         logits = model.eval()(pixels / 255).detach()
         expected = logits - logits.mean(1, keepdim=True)
         torch.testing.assert_close(centred_logits(out, tmp_path), expected, atol=1e-4, rtol=0)
+
+
+def test_onnx_out_and_in_again(tmp_path, pixels, network):
+    out, onnx, back = (tmp_path / name for name in ("a.safetensors", "a.onnx", "b.safetensors"))
+    run("train", "--data", tmp_path / "data", "--out", out, "--model", network, "--epochs", 2)
+    run("convert", out, onnx)
+    run("convert", onnx, back)
+    images = pixels / 255
+    expected = specconv.torch.load(out)(images).detach()
+    for logits in (
+        by_onnx_runtime(onnx, images.numpy())[0],
+        specconv.Model(out)(images),
+        specconv.torch.load(back)(images).detach(),
+    ):
+        np.testing.assert_allclose(logits, expected, atol=1e-4)
+    assert specconv.torch.load(back).classes == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_a_resnets_state_dict_gets_a_new_head(tmp_path, pixels, name):
+    model, state, out = (
+        models.build(name),
+        tmp_path / "state.safetensors",
+        tmp_path / "out.safetensors",
+    )
+    models.calibrate(model, pixels / 255)
+    save_file(model.state_dict(), state)
+    words = "--epochs", 2, "--head-steps", 2, "--size", 32
+    run("train", "--data", tmp_path / "data", "--out", out, "--init", state, *words)
+    tuned = specconv.torch.load(out)
+    model.fc = tuned.fc
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    expected = model.eval()((pixels / 255 - mean) / deviation).flatten(1)
+    assert expected.shape == (12, 3)
+    assert expected.std(0).min() > 1e-2
+    torch.testing.assert_close(tuned(pixels / 255), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_training_takes_pytorchs_steps(tmp_path, pixels, network):

@@ -75,10 +75,18 @@ def test_what_we_lack_stays_with_pytorch_and_is_named(freezing):
     assert report() == "specconv has seen no convolution"
 
 
+@each_mode
+def test_float64(freezing):
+    model, x = small().double(), torch.randn(2, 3, 9, 9).double()
+    with torch.no_grad():
+        assert error(compiled(model, freezing=freezing)(x), model(x)) < 1e-13
+    assert left_to_pytorch() == []
+
+
 def test_other_types_stay_with_pytorch():
-    model = small().double()
-    expect_as_eager(compiled(model), model, torch.randn(2, 3, 9, 9).double())
-    assert any("float64 is not supported" in row for row in left_to_pytorch())
+    model = small().half()
+    expect_as_eager(compiled(model), model, torch.randn(2, 3, 9, 9).half())
+    assert any("float16 is not supported" in row for row in left_to_pytorch())
 
 
 @each_mode

@@ -1,5 +1,8 @@
 """Real networks, from both of PyTorch's exporters, give ONNX Runtime's logits."""
 
+import os
+import subprocess
+
 import numpy as np
 import pytest
 import torch
@@ -9,39 +12,32 @@ import specconv
 from bench.common import models, served
 from bench.paper import pretrained
 from graphs import by_onnx_runtime, expect_same_results
+from modules import FAMILIES
 
-# The smallest of each of torchvision's convolutional families.
-FAMILIES = [
-    "alexnet",
-    "convnext_tiny",
-    "densenet121",
-    "efficientnet_b0",
-    "efficientnet_v2_s",
-    "googlenet",
-    "inception_v3",
-    "mnasnet0_5",
-    "mobilenet_v2",
-    "mobilenet_v3_small",
-    "regnet_x_400mf",
-    "regnet_y_400mf",
-    "resnet18",
-    "resnext50_32x4d",
-    "shufflenet_v2_x0_5",
-    "squeezenet1_1",
-    "vgg11_bn",
-    "wide_resnet50_2",
-]
-PIXELS = {"alexnet": 224, "inception_v3": 299, "vgg11_bn": 224}
+
+def expect_layers_for_the_command(path, x, logits, is_possible):
+    checkpoint = path.with_suffix(".safetensors")
+    done = subprocess.run(
+        [os.environ["SPECCONV_CLI"], "convert", path, checkpoint], capture_output=True, text=True
+    )
+    assert done.returncode == (0 if is_possible else 1), done.stderr
+    if is_possible:
+        assert np.abs(specconv.Model(checkpoint)(x) - logits).max() <= 1e-4 * np.abs(logits).max()
+    else:
+        assert "torch.compile" in done.stderr
 
 
 @pytest.mark.parametrize("dynamo", [False, True])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_torchvision_family(tmp_path, name, dynamo):
-    model, x = models.build(name), torch.randn(2, 3, *[PIXELS.get(name, 64)] * 2)
+    pixels = {"alexnet": 224, "inception_v3": 299, "vgg11_bn": 224}.get(name, 64)
+    model, x = models.build(name), torch.randn(2, 3, pixels, pixels)
     models.calibrate(model, x)
     path = served.export(model.eval(), x, tmp_path / "model.onnx", dynamo)
     first, second = expect_same_results(path, x.numpy())(x)
     assert np.abs(first - second).max() > 1e-3 * np.abs(first).max(), "the images must matter"
+    if "SPECCONV_CLI" in os.environ:
+        expect_layers_for_the_command(path, x, np.stack([first, second]), "shuffle" not in name)
     for file in tmp_path.iterdir():
         file.unlink()  # pytest would keep gigabytes
 

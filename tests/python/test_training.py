@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
 
 from bench.common import models, zoo
-from modules import Between, compiled, every_kind_of_operation, left_to_pytorch, small
+from modules import FAMILIES, Between, compiled, every_kind_of_operation, left_to_pytorch, small
 from specconv.torch import report, stats
 from support import ROOT, error, long_strides, run_python
 
@@ -52,7 +52,9 @@ def expect_trains_alike(model, x, step=one_step, exact=torch.float64, bound=2e-5
             assert (got - want).norm() <= allowed, name
             assert long_strides(got) == long_strides(want)
     for got, want in zip(model.buffers(), twin.buffers(), strict=True):
-        assert error(got, want) <= bound
+        assert (got - want).double().norm() <= bound * max(
+            want.double().norm(), 1e-6
+        )  # a mean may be 0
 
 
 def only_counters_are_left():
@@ -153,9 +155,12 @@ class RandomNetwork(nn.Module):
         return tuple(values[1::3]) + tuple(values[-1:])
 
 
+@pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 2e-5), (torch.float64, 1e-10)])
 @pytest.mark.parametrize("seed", range(12))
-def test_random_network(seed):
-    expect_trains_alike(RandomNetwork(seed), torch.randn(3, 3, 17, 20))
+def test_random_network(seed, dtype, bound):
+    model, x = RandomNetwork(seed).to(dtype), torch.randn(3, 3, 17, 20).to(dtype)
+    expect_trains_alike(model, x, bound=bound)
+    assert only_counters_are_left()
 
 
 def twice_then_backward(model, x):
@@ -265,9 +270,49 @@ def test_what_speaks_to_autograd_keeps_its_meaning(function):
     assert stats()["accelerated"] + stats()["fallback"] >= 2
 
 
-def test_float64_matches_to_its_own_precision():
-    expect_trains_alike(small().train().double(), torch.randn(4, 3, 12, 12).double(), bound=1e-10)
-    assert "float64 is not supported" in report()
+@pytest.mark.parametrize("name", FAMILIES)
+def test_torchvision_family_in_float64(monkeypatch, name):
+    # Even in float64, PyTorch's own gradient of this function has float32's 1/6, which is 3e-8 off.
+    def exact(_, x):
+        return F.hardsigmoid(x) if torch.compiler.is_compiling() else F.relu6(x + 3) / 6
+
+    monkeypatch.setattr(nn.Hardsigmoid, "forward", exact)
+    pixels = {"alexnet": 63, "inception_v3": 107}.get(name, 40)
+    model, x = models.build(name, 5).double(), torch.randn(3, 3, pixels, pixels).double()
+    expect_trains_alike(model, x, bound=1e-8)
+    assert stats()["fallback"] == 0
+    assert " backward " in report()
+
+
+@pytest.mark.parametrize("name", ["every kind", *FUNCTIONS])
+def test_finite_differences(name):
+    model = Between(FUNCTIONS[name]) if name in FUNCTIONS else every_kind_of_operation()
+    fast, x = compiled(model.double()), torch.randn(2, 3, 6, 12).double().requires_grad_()
+    leaves = [x, *model.parameters()]
+
+    # One output at a time, so that a wrong gradient cannot hide behind a large one.
+    def sums():
+        outputs = fast(x)
+        return torch.stack(
+            list(map(weighted_sum, outputs if isinstance(outputs, tuple) else [outputs]))
+        )
+
+    directions = [torch.randn_like(leaf) for leaf in leaves]
+
+    def moved(distance):
+        for leaf, direction in zip(leaves, directions, strict=True):
+            leaf.data += distance * direction
+        return sums().detach()
+
+    slopes = (moved(1e-7) - moved(-2e-7)) / 2e-7
+    moved(1e-7)
+    for total, slope in zip(sums(), slopes, strict=True):
+        gradients = torch.autograd.grad(total, leaves, retain_graph=True)
+        found = sum(
+            (g * direction).sum() for g, direction in zip(gradients, directions, strict=True)
+        )
+        assert found.item() == pytest.approx(slope.item(), rel=1e-6, abs=1e-5)
+    assert all("clamp" in row for row in left_to_pytorch())
 
 
 def test_two_ranks_end_with_equal_weights(tmp_path):

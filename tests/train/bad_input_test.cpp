@@ -64,7 +64,8 @@ TEST(BadNetworks, SizesPastTheLimits) {
 
 TEST(BadNetworks, ShortOrMissingMemory) {
   const sc_layer only = linear(2);
-  sc_net_description description = {sizeof description, SC_FLOAT32, 0, {1, 1, 1}, &only, 1, 0};
+  sc_net_description description = {
+      sizeof description, SC_FLOAT32, 0, {1, 1, 1}, &only, 1, 0, {}, {}};
   std::vector<char> memory(sc_net_bytes(&description) - 1);
   sc_net* net = nullptr;
   EXPECT_EQ(sc_net_init(&description, nullptr, memory.data(), memory.size(), &net, nullptr),

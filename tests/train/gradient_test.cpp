@@ -24,7 +24,27 @@ std::vector<Case> cases() {
   spread.groups = 3;
   sc_layer covering = conv(5, 8);
   covering.kernel[1] = 6;
+  sc_layer lopsided = conv(4, 3, 0, 2), ceiling = pool(SC_LAYER_MAX_POOL, 3, 2);
+  lopsided.extra_padding[0] = lopsided.extra_padding[1] = ceiling.extra_padding[1] = 1;
+  const auto of_two = [](sc_layer_kind kind, const char* first, const char* second) {
+    sc_layer made = add(first, second);
+    made.kind = kind;
+    return made;
+  };
   return {
+      {"ExtraPadding", {lopsided, ceiling}},
+      {"Curves",
+       {layer(SC_LAYER_SILU), layer(SC_LAYER_HARD_SWISH), layer(SC_LAYER_GELU),
+        layer(SC_LAYER_RELU6)}},
+      {"SqueezeAndExcitation",
+       {layer(SC_LAYER_GLOBAL_AVERAGE_POOL), conv(3, 1), layer(SC_LAYER_HARD_SIGMOID, "a"),
+        of_two(SC_LAYER_MULTIPLY, "stem", "a")}},
+      {"Square", {of_two(SC_LAYER_MULTIPLY, "stem", "stem")}},
+      {"Concat",
+       {named("a", conv(2, 1)), named("b", of_two(SC_LAYER_CONCAT, "stem", "a")),
+        of_two(SC_LAYER_CONCAT, "b", "a")}},
+      {"LayerNorm", {conv(19, 1), layer(SC_LAYER_LAYER_NORM)}},
+      {"BatchNormWithFixedStatistics", {flagged(SC_LAYER_FIXED_STATISTICS, norm), relu}},
       {"Conv", {conv(4, 3)}},
       {"ConvWithStrideDilationAndGroups", {spread}},
       {"ConvOverItsWholeInput", {covering}},
@@ -64,7 +84,9 @@ class EveryLayer : public testing::TestWithParam<Case> {
   }
 
   static std::vector<std::int32_t> schedules() {
-    const auto is_norm = [](const sc_layer& l) { return l.kind == SC_LAYER_BATCH_NORM; };
+    const auto is_norm = [](const sc_layer& l) {
+      return l.kind == SC_LAYER_BATCH_NORM || l.kind == SC_LAYER_LAYER_NORM;
+    };
     if (std::any_of(GetParam().middle.begin(), GetParam().middle.end(), is_norm)) {
       return {SC_SCHEDULE_LAYERS};
     }

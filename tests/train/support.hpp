@@ -37,6 +37,7 @@ struct Spec {
   std::int32_t threads = 2;
   std::uint64_t option_flags = 0;
   std::size_t workspace_cap_bytes = 0;
+  std::int64_t frozen_layers = 0;
 };
 
 template <class T>

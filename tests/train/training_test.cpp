@@ -45,6 +45,25 @@ TEST(Training, OptimizersFollowTheirFormulas) {
   }
 }
 
+TEST(Training, FrozenLayersKeepTheirWeightsAndStatistics) {
+  for (Spec s : {residual_network(), standard_lenet5(19)}) {
+    s.frozen_layers = std::ssize(s.layers) - 1;
+    TestNet<float> t(s);
+    const std::vector<float> before = t.weights;
+    ASSERT_EQ(t.train(SC_OPTIMIZER_INIT), SC_OK) << t.message();
+    for (int index = 0; index < t.info.tensor_count; ++index) {
+      sc_tensor_info tensor = SC_TENSOR_INFO_INIT;
+      sc_net_describe_tensor(t.net, index, &tensor, nullptr);
+      EXPECT_EQ(std::equal(&before[tensor.offset], &before[tensor.offset] + tensor.count,
+                           &t.weights[tensor.offset]),
+                tensor.layer < s.frozen_layers)
+          << tensor.role << " of layer " << tensor.layer;
+    }
+    ++s.frozen_layers;
+    EXPECT_EQ(TestNet<float>(s).planned, SC_INVALID_ARGUMENT);
+  }
+}
+
 TEST(Training, OneCycleRisesForThirtyPercentAndThenFalls) {
   EXPECT_NEAR(sc_one_cycle(0, 1000), 1.0 / 25, 1e-15);
   EXPECT_NEAR(sc_one_cycle(299, 1000), 1, 1e-15);

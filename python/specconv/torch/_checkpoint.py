@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from specconv._checkpoint import Layer, read_checkpoint, sources_of
+from specconv._checkpoint import read_checkpoint, sources_of
+from specconv.torch._layers import make_layer
 
 
 class Classifier(nn.Module):
@@ -24,6 +25,9 @@ class Classifier(nn.Module):
         # How the command brought images of more than 8 bits to the range 0 to 1.
         self.levels = given.get("levels", "full")
         self._standardize = given["standardize"]
+        self._channel_levels = [
+            given.get(key, [])[: given["channels"]] for key in ("mean", "deviation")
+        ]
         self._sources: dict[str, list[str]] = {}
         modules = {}
         # Tensors without storage carry each layer's shape to the next.
@@ -32,7 +36,7 @@ class Classifier(nn.Module):
         for layer in description["layers"]:
             name, sources = layer["name"], sources_of(layer, previous)
             with torch.device("meta"):
-                modules[name] = _make_layer(layer, examples[sources[0]].shape[1:])
+                modules[name] = make_layer(layer, examples[sources[0]].shape[1:])
             examples[name] = modules[name](*(examples[source] for source in sources))
             self._sources[name] = sources
             previous = name
@@ -55,6 +59,9 @@ class Classifier(nn.Module):
                 f"{self.input_shape}"
             )
         values = {"input": standardize(images) if self._standardize else images}
+        if all(self._channel_levels):
+            mean, deviation = images.new_tensor(self._channel_levels)[:, :, None, None]
+            values["input"] = (values["input"] - mean) / deviation
         for name, sources in self._sources.items():
             module: Any = self
             for part in name.split("."):
@@ -77,63 +84,3 @@ def load(path: str | os.PathLike[str]) -> Classifier:
     state = {name: torch.from_numpy(tensor) for name, tensor in tensors.items()}
     model.load_state_dict(state, assign=True)
     return model.eval()
-
-
-class _FlatteningLinear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.flatten(1))[:, :, None, None]
-
-
-class _PartialConv(nn.Conv2d):
-    """Kernels that the table leaves out count as zero, and get no gradient."""
-
-    table: list[list[bool]]
-
-    def forward(self, input: Tensor) -> Tensor:
-        mask = self.weight.new_tensor(self.table)[:, :, None, None]
-        output: Tensor = self._conv_forward(input, self.weight * mask, self.bias)
-        return output
-
-
-class _StraightThroughReLU(nn.Module):
-    def forward(self, input: Tensor) -> Tensor:
-        return input - input.detach().clamp(max=0)
-
-
-class _Add(nn.Module):
-    def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        return first + second
-
-
-def _make_conv(layer: Layer, channels: int) -> nn.Module:
-    settings = {key: layer[key] for key in ("stride", "padding", "dilation", "groups", "bias")}
-    if "connections" not in layer:
-        return nn.Conv2d(channels, layer["outputs"], layer["kernel"], **settings)
-    conv = _PartialConv(channels, layer["outputs"], layer["kernel"], **settings)
-    conv.table = [[mark == "1" for mark in row] for row in layer["connections"]]
-    return conv
-
-
-def _make_layer(layer: Layer, shape: torch.Size) -> nn.Module:
-    match layer["type"]:
-        case "conv":
-            return _make_conv(layer, shape[0])
-        case "linear":
-            return _FlatteningLinear(shape.numel(), layer["outputs"], layer["bias"])
-        case "max_pool":
-            return nn.MaxPool2d(layer["kernel"], layer["stride"], layer["padding"])
-        case "avg_pool":
-            return nn.AvgPool2d(layer["kernel"], layer["stride"], layer["padding"])
-        case "global_avg_pool":
-            return nn.AdaptiveAvgPool2d(1)
-        case "relu":
-            return _StraightThroughReLU() if layer["straight_through"] else nn.ReLU()
-        case "tanh":
-            return nn.Tanh()
-        case "batch_norm":
-            return nn.BatchNorm2d(shape[0])
-        case "add":
-            return _Add()
-        case "dropout":
-            return nn.Dropout(layer["rate"])
-    raise ValueError(f"unknown layer type {layer['type']!r}; upgrade specconv")

@@ -115,8 +115,8 @@ void Model::start(const sc_graph* graph, const sc_graph_options* options) {
     throw ModelError(SC_UNSUPPORTED, std::string("this machine cannot run ") +
                                          sc_isa_name(machine_.isa) + " kernels");
   }
-  refuse_unsupported(graph_, machine_);
-  is_shaping_ = find_shaping_inputs(graph_);
+  refuse_unsupported(graph_, options_);
+  is_shaping_ = find_shaping_inputs(graph_, options_);
   weights_.emplace(weights_memory_.heap(), options_.prepared_cap_bytes);
 }
 

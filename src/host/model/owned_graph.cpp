@@ -36,9 +36,9 @@ void OwnedGraph::add_node(const std::string& op, const std::string& name, const 
     if (const auto* ints = std::get_if<Sizes>(&attribute.value)) {
       view.ints = ints->data();
       view.count = std::ssize(*ints);
-    } else if (const auto* floats = std::get_if<std::vector<float>>(&attribute.value)) {
-      view.floats = floats->data();
-      view.count = std::ssize(*floats);
+    } else if (const auto* reals = std::get_if<std::vector<double>>(&attribute.value)) {
+      view.reals = reals->data();
+      view.count = std::ssize(*reals);
     } else if (const auto* text = std::get_if<std::string>(&attribute.value)) {
       view.text = text->c_str();
     } else {

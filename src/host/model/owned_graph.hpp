@@ -18,7 +18,7 @@ class OwnedGraph {
   using Names = std::vector<std::string>;
   struct Attribute {
     std::string name;
-    std::variant<Sizes, std::vector<float>, std::string, sc_tensor> value;
+    std::variant<Sizes, std::vector<double>, std::string, sc_tensor> value;
   };
 
   // A shape that is absent leaves the rank free.

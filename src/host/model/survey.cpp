@@ -36,7 +36,7 @@ void refuse_missing_operators(const sc_graph& graph) {
 
 }  // namespace
 
-std::vector<bool> find_shaping_inputs(const sc_graph& graph) {
+std::vector<bool> find_shaping_inputs(const sc_graph& graph, const sc_graph_options& options) {
   std::set<std::string_view> scales;
   for (const sc_node& node : read_all(graph.nodes, graph.node_count, "a node")) {
     const std::string_view op = text_of(node.op);
@@ -45,19 +45,20 @@ std::vector<bool> find_shaping_inputs(const sc_graph& graph) {
       scales.insert(text_of(node.inputs[i]));
     }
   }
+  const sc_element_type real = graph::element_type_of(static_cast<sc_dtype>(options.dtype));
   std::vector<bool> shaping;
   for (const sc_tensor& input : read_all(graph.inputs, graph.input_count, "an input")) {
-    shaping.push_back(input.type != SC_ELEMENT_FLOAT32 || scales.contains(text_of(input.name)));
+    shaping.push_back(input.type != real || scales.contains(text_of(input.name)));
   }
   return shaping;
 }
 
-void refuse_unsupported(const sc_graph& graph, const sc_machine& machine) {
+void refuse_unsupported(const sc_graph& graph, const sc_graph_options& options) {
   refuse_missing_operators(graph);
   // Free sizes get a likely value. Then only what no other value could mend is a refusal.
   constexpr std::int64_t kLikelySize = 128;
   std::vector<sc_tensor> inputs = read_all(graph.inputs, graph.input_count, "an input");
-  const std::vector<bool> shaping = find_shaping_inputs(graph);
+  const std::vector<bool> shaping = find_shaping_inputs(graph, options);
   bool has_guessed = false;
   for (sc_tensor& input : inputs) {
     if (input.rank < 0) return;
@@ -73,7 +74,7 @@ void refuse_unsupported(const sc_graph& graph, const sc_machine& machine) {
   Blocks memory;
   graph::Heap heap = memory.heap();
   sc_error error;
-  const sc_status status = infer::try_graph(graph, inputs.data(), machine, heap, &error);
+  const sc_status status = infer::try_graph(graph, inputs.data(), options, heap, &error);
   const bool blames_sizes = status == SC_INVALID_SHAPE || status == SC_TOO_LARGE;
   if (status != SC_OK && !(has_guessed && blames_sizes)) throw ModelError(status, error.message);
 }

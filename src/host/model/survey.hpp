@@ -8,9 +8,9 @@
 namespace specconv::host {
 
 // For each input, whether its values decide shapes.
-std::vector<bool> find_shaping_inputs(const sc_graph& graph);
+std::vector<bool> find_shaping_inputs(const sc_graph& graph, const sc_graph_options& options);
 
 // Throws if the graph can never run, and then names every operator that is missing.
-void refuse_unsupported(const sc_graph& graph, const sc_machine& machine);
+void refuse_unsupported(const sc_graph& graph, const sc_graph_options& options);
 
 }  // namespace specconv::host

@@ -30,9 +30,9 @@ struct Term {
   operator Value&() const { return value; }
 };
 
-Term within(Term gradient, Term x, float low, float high) {
-  const Term above = low == -__builtin_inff() ? gradient : gradient.where(low == 0 ? x : x - low);
-  return high == __builtin_inff() ? above : above.where(-x + high);
+Term within(Term gradient, Term x, double low, double high) {
+  const Term above = low == -__builtin_inf() ? gradient : gradient.where(low == 0 ? x : x - low);
+  return high == __builtin_inf() ? above : above.where(-x + high);
 }
 
 // The gradient itself where x is positive, and times the slope elsewhere.

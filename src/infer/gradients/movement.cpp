@@ -10,7 +10,7 @@ using strided::Resample;
 Value& unresample(Builder& builder, const Resample& forward, std::int64_t size, Value& gradient) {
   const std::int64_t entries = gradient.shape[forward.axis] * forward.taps;
   const auto weight = [&](std::int64_t entry) {
-    return forward.weights != nullptr ? forward.weights[entry] : 1.0F;
+    return forward.weights != nullptr ? forward.weights[entry] : 1.0;
   };
   auto* const counts = builder.take<std::int64_t>(size);
   if (counts == nullptr) return builder.nothing();
@@ -20,7 +20,7 @@ Value& unresample(Builder& builder, const Resample& forward, std::int64_t size, 
     if (weight(entry) != 0) taps = greater(taps, ++counts[forward.indices[entry]]);
   }
   auto* const indices = builder.take<std::int64_t>(size * taps);
-  auto* const weights = builder.take<float>(size * taps);
+  auto* const weights = builder.take<double>(size * taps);
   if (!builder.ok()) return builder.nothing();
   for (std::int64_t i = 0; i < size * taps; ++i) indices[i] = 0, weights[i] = 0;
   for (std::int64_t entry = 0; entry < entries; ++entry) {

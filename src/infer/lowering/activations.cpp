@@ -1,4 +1,4 @@
-// Functions of single float32 elements.
+// Functions of single elements.
 #include "infer/lowering/lowering.hpp"
 
 namespace specconv::infer {
@@ -14,14 +14,14 @@ Value& relu(Call& call) {
 }
 
 Value& leaky_relu(Call& call) {
-  return apply(call.builder, {Unary::kLeakyRelu, call.real("alpha", 0.01F)}, call.input());
+  return apply(call.builder, {Unary::kLeakyRelu, call.real("alpha", 0.01)}, call.input());
 }
 
 Value& prelu(Call& call) {
   Value &x = call.input(), &slope = call.input(1);
   double number = 0;
   if (is_uniform(expand(call.builder, slope, x.shape), number)) {
-    return apply(call.builder, {Unary::kLeakyRelu, static_cast<float>(number)}, x);
+    return apply(call.builder, {Unary::kLeakyRelu, number}, x);
   }
   return combine(call.builder, Binary::kPRelu, x, slope);
 }
@@ -31,12 +31,13 @@ Value& elu(Call& call) {
 }
 
 Value& selu(Call& call) {
-  Value& bent = apply(call.builder, {Unary::kElu, call.real("alpha", 1.67326319F)}, call.input());
-  return combine(call.builder, Binary::kMul, bent, call.real("gamma", 1.05070102F));
+  Value& bent =
+      apply(call.builder, {Unary::kElu, call.real("alpha", 1.6732632423543772)}, call.input());
+  return combine(call.builder, Binary::kMul, bent, call.real("gamma", 1.0507009873554805));
 }
 
 Value& hard_sigmoid(Call& call) {
-  const Function function{Unary::kHardSigmoid, call.real("alpha", 0.2F), call.real("beta", 0.5F)};
+  const Function function{Unary::kHardSigmoid, call.real("alpha", 0.2), call.real("beta", 0.5)};
   return apply(call.builder, function, call.input());
 }
 
@@ -46,7 +47,7 @@ Value& times_sigmoid(Builder& builder, Value& x, Value& gate) {
 
 Value& swish(Call& call) {
   Value& x = call.input();
-  const float alpha = call.real("alpha", 1);
+  const double alpha = call.real("alpha", 1);
   if (alpha == 1) return apply(call.builder, {Unary::kSwish}, x);
   return times_sigmoid(call.builder, x, combine(call.builder, Binary::kMul, x, alpha));
 }

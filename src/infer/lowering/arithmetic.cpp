@@ -21,13 +21,12 @@ Value& mean(Call& call) {
 
 Value& raise(Call& call) {
   Value &base = call.input(), &exponent = call.input(1);
-  if (base.type == SC_ELEMENT_FLOAT32) {
+  if (call.builder.computes_in(base.type)) {
     double number = 0;
     if (exponent.shape.rank == 0 && is_uniform(exponent, number) && number == 2) {
       return combine(call.builder, Binary::kMul, base, base);
     }
-    return combine(call.builder, Binary::kPow, base,
-                   convert(call.builder, exponent, SC_ELEMENT_FLOAT32));
+    return combine(call.builder, Binary::kPow, base, convert(call.builder, exponent, base.type));
   }
   if (!call.require_known(1)) return call.builder.nothing();
   return tabulate_pairs(call.builder, base.type, base, exponent, [&](Number x, Number n) {
@@ -98,7 +97,7 @@ Value& where(Call& call) {
 template <Unary kKind>
 Value& exact_function(Call& call) {
   Value& x = call.input();
-  if (x.type == SC_ELEMENT_FLOAT32) return apply(call.builder, {kKind}, x);
+  if (call.builder.computes_in(x.type)) return apply(call.builder, {kKind}, x);
   const Numbers numbers(x);
   return call.builder.tabulate(x.type, x.shape, [&](std::int64_t i) -> Number {
     const Number number = numbers.at(i);
@@ -115,16 +114,16 @@ Value& reciprocal(Call& call) {
   return combine_any(call.builder, Binary::kDiv, call.builder.scalar(1, x.type), x);
 }
 
-// A bound that is not known, or not float32, needs a pass of its own.
+// A bound that is not known, or of a type for shapes, needs a pass of its own.
 Value& clip(Call& call) {
-  constexpr float kInfinity = __builtin_inff();
-  float bounds[] = {call.real("min", -kInfinity), call.real("max", kInfinity)};
+  constexpr double kInfinity = __builtin_inf();
+  double bounds[] = {call.real("min", -kInfinity), call.real("max", kInfinity)};
   Value* x = &call.input();
-  bool are_known = x->type == SC_ELEMENT_FLOAT32;
+  bool are_known = call.builder.computes_in(x->type);
   for (std::size_t i = 0; i < 2; ++i) {
     double number = bounds[i];
     if (const Value* bound = call.optional(1 + i)) are_known &= is_uniform(*bound, number);
-    bounds[i] = static_cast<float>(number);
+    bounds[i] = number;
   }
   if (are_known && bounds[0] <= bounds[1]) {
     return apply(call.builder, {Unary::kClip, bounds[0], bounds[1]}, *x);

@@ -36,7 +36,7 @@ Value& combine_any(Builder& builder, Binary kind, Value& a, Value& b) {
     return builder.refuse(SC_INVALID_ARGUMENT)
            << "cannot combine " << type_name(a.type) << " with " << type_name(b.type);
   }
-  if (a.type == SC_ELEMENT_FLOAT32) return combine(builder, kind, a, b);
+  if (builder.computes_in(a.type)) return combine(builder, kind, a, b);
   return tabulate_pairs(builder, a.type, a, b,
                         [&](Number x, Number y) { return exactly(kind, a.type, x, y); });
 }

@@ -28,7 +28,7 @@ Moments batch_moments(Builder& builder, Value& x) {
 }
 
 Value& deviation(Call& call, Value& variance) {
-  Value& sum = combine(call.builder, Binary::kAdd, variance, call.real("epsilon", 1e-5F));
+  Value& sum = combine(call.builder, Binary::kAdd, variance, call.real("epsilon", 1e-5));
   return apply(call.builder, {Unary::kSqrt}, sum);
 }
 
@@ -49,7 +49,7 @@ bool has_channels(Call& call) {
 }
 
 Value& batch_normalization(Call& call) {
-  const float momentum = call.real("momentum", 0.9F);
+  const double momentum = call.real("momentum", 0.9);
   if (!call.flag("spatial", true)) return call.unsupported() << "needs statistics for each channel";
   if (!has_channels(call)) return call.builder.nothing();
   Value& x = call.input();
@@ -126,7 +126,7 @@ Value& layer_normalization(Call& call) {
   if (call.outputs.size() > 1) call.outputs[1] = &moments.mean;
   if (call.outputs.size() > 2) call.outputs[2] = &inverse;
   if (axis == x.shape.rank - 1 && !builder.is_training()) {
-    const strided::LayerNormalization rows{call.real("epsilon", 1e-5F)};
+    const strided::LayerNormalization rows{call.real("epsilon", 1e-5)};
     return builder.compute(strided::kLayerNormalization, {&x, &scale, &bias}, &rows, x.shape);
   }
   Value& centred = combine(builder, Binary::kSub, x, moments.mean);
@@ -147,11 +147,11 @@ Value& local_response_normalization(Call& call) {
   const strided::Pooling pooling{
       {1, {{.taps = size, .before = (size - 1) / 2, .after = size / 2}}}, false, true};
   Value& pooled = builder.compute(strided::kPool, {&rows}, &pooling, rows.shape);
-  Value& base = multiply_add(
-      builder, reshape(builder, transpose(builder, pooled, kSwapped), x.shape),
-      builder.scalar(call.real("alpha", 1e-4F)), &builder.scalar(call.real("bias", 1)));
+  Value& base =
+      multiply_add(builder, reshape(builder, transpose(builder, pooled, kSwapped), x.shape),
+                   builder.scalar(call.real("alpha", 1e-4)), &builder.scalar(call.real("bias", 1)));
   return combine(builder, Binary::kMul, x,
-                 combine(builder, Binary::kPow, base, -call.real("beta", 0.75F)));
+                 combine(builder, Binary::kPow, base, -call.real("beta", 0.75)));
 }
 
 constexpr Lowering kAll[] = {

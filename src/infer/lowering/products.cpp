@@ -84,12 +84,12 @@ Value& gemm(Call& call) {
     Value& given = call.input(i);
     return call.flag(flag) && given.shape.rank > 1 ? swap_last_axes(builder, given) : given;
   };
-  const auto scaled = [&](Value& value, float factor) -> Value& {
+  const auto scaled = [&](Value& value, double factor) -> Value& {
     return factor == 1 ? value : combine(builder, Binary::kMul, value, factor);
   };
   Value& a = operand(0, "transA");
   Value& y = scaled(multiply_any(call, a, operand(1, "transB")), call.real("alpha", 1));
-  const float beta = call.real("beta", 1);
+  const double beta = call.real("beta", 1);
   if (call.optional(2) == nullptr || beta == 0) return y;
   return combine(builder, Binary::kAdd, y, expand(builder, scaled(call.input(2), beta), y.shape));
 }

@@ -48,7 +48,7 @@ Value& reduce_known(Call& call, Binary kind, Axes axes, double neutral) {
 
 template <Reduction kReduction>
 Value& total(Call& call, Axes axes) {
-  if (call.input().type == SC_ELEMENT_FLOAT32) {
+  if (call.builder.computes_in(call.input().type)) {
     return reduce(call.builder, kReduction, call.input(), axes);
   }
   if (kReduction == Reduction::kMax)

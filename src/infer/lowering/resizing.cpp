@@ -82,7 +82,7 @@ Value& interpolate(Builder& builder, Value& x, int axis, const Method& method,
   const double support = (method.kernel == Kernel::kLinear ? 1 : 2) / squeeze;
   const std::int64_t taps = 2 * lesser(Number(ceil(support)).integer, kMostElements / 8);
   auto* const indices = builder.take<std::int64_t>(stretch.to * taps);
-  auto* const weights = builder.take<float>(stretch.to * taps);
+  auto* const weights = builder.take<double>(stretch.to * taps);
   for (std::int64_t i = 0; i < stretch.to && builder.ok(); ++i) {
     const double centre = stretch.source(method.grid, i);
     if (!(centre > -kFarthest && centre < kFarthest))
@@ -96,7 +96,7 @@ Value& interpolate(Builder& builder, Value& x, int axis, const Method& method,
     for (std::int64_t tap = 0; tap < taps; ++tap) sum += weight(first + tap);
     for (std::int64_t tap = 0; tap < taps; ++tap) {
       indices[i * taps + tap] = clamped<std::int64_t>(first + tap, 0, stretch.from - 1);
-      weights[i * taps + tap] = static_cast<float>(weight(first + tap) / sum);
+      weights[i * taps + tap] = weight(first + tap) / sum;
     }
   }
   Shape shape = x.shape;
@@ -219,7 +219,7 @@ Value& resize(Call& call) {
                        "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
       static_cast<Rounding>(call.choice(
           "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
-      call.real("cubic_coeff_a", -0.75F),
+      call.real("cubic_coeff_a", -0.75),
       call.real("extrapolation_value", 0),
       call.flag("antialias"),
       call.flag("exclude_outside")};

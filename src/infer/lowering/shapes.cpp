@@ -26,7 +26,8 @@ Value& constant(Call& call) {
 
 Value& constant_of_shape(Call& call) {
   Value* const value = call.tensor("value");
-  Value& one = value != nullptr ? reshape(call.builder, *value, {}) : call.builder.scalar(0);
+  Value& one = value != nullptr ? reshape(call.builder, *value, {})
+                                : call.builder.scalar(0, SC_ELEMENT_FLOAT32);
   return expand(call.builder, one, call.shape(call.known(0)));
 }
 

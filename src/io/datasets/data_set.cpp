@@ -70,7 +70,7 @@ DataSet find_any(const DataRequest& request) {
 void reshape(Images& images, ImageShape shape) {
   if (images.shape != shape && images.count() > 0) {
     check_data_size(images.count(), shape);
-    std::vector<std::uint8_t> pixels(images.count() * shape.bytes());
+    Pixels pixels(images.count() * shape.bytes());
     for (std::int64_t i = 0; i < images.count(); ++i) {
       fit_image(ImageView::planar(images.image(i), images.shape), shape,
                 &pixels[i * shape.bytes()]);

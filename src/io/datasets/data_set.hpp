@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "io/datasets/pixels.hpp"
 #include "io/images/image.hpp"
 
 namespace specconv::io {
@@ -13,7 +14,7 @@ struct Images {
   std::string source;       // the file or folder, for messages
   std::string labelled_by;  // such as "column 1"; empty if there are no labels
   ImageShape shape;
-  std::vector<std::uint8_t> pixels;  // [image][channel][row][column]
+  Pixels pixels;  // [image][channel][row][column]
   std::vector<std::int32_t> labels;
   std::vector<std::string> files;  // empty unless each image is a file
 

@@ -23,11 +23,11 @@ std::array<std::int64_t, kRank> read_sizes(Stream& file, std::string_view conten
   return sizes;
 }
 
-std::vector<std::uint8_t> read_body(Stream& file, std::int64_t count, std::int64_t item_bytes) {
+Pixels read_body(Stream& file, std::int64_t count, std::int64_t item_bytes) {
   // Grown as bytes arrive, so that a header alone cannot claim much memory.
   constexpr std::size_t kPiece = std::size_t{1} << 20;
   const auto total = static_cast<std::size_t>(count * item_bytes);
-  std::vector<std::uint8_t> body;
+  Pixels body;
   body.reserve(std::min(total, 64 * kPiece));
   while (body.size() < total) {
     const std::size_t start = body.size();
@@ -127,7 +127,7 @@ void read_idx_labels(Stream& file, Images& images) {
   const auto [count] = read_sizes<1>(file, "labels");
   if (count != images.count())
     throw DataError("it has {} labels for {} images", count, images.count());
-  const std::vector<std::uint8_t> labels = read_body(file, count, 1);
+  const Pixels labels = read_body(file, count, 1);
   images.labels.assign(labels.begin(), labels.end());
 }
 

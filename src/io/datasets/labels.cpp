@@ -1,6 +1,7 @@
 // Classes: their names, their numbers, and the share of each that is set aside for testing.
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/random.hpp"
 #include "io/datasets/data_formats.hpp"
@@ -186,6 +187,7 @@ void hold_out(DataSet& data, std::uint64_t seed) {
   for (const std::int64_t count : left) wanted.push_back((count + 3) / 5);
   Random random(seed, Purpose::kSplit, 0);
   const std::int64_t bytes = all.shape.bytes();
+  test.pixels.reserve(std::reduce(wanted.begin(), wanted.end()) * bytes);
   std::int64_t kept = 0;
   for (std::int64_t i = 0; i < all.count(); ++i) {
     const std::int32_t label = all.labels[i];

@@ -42,6 +42,10 @@ std::string layer_initializer(const Layer& layer, std::int64_t number) {
       settings.groups, settings.rate, fmt::join(settings.kernel, ", "),
       fmt::join(settings.stride, ", "), fmt::join(settings.padding, ", "),
       fmt::join(settings.dilation, ", "));
+  if (!layer.suits_first_format()) {
+    text += fmt::format(",\n   .extra_padding = {{{}}}, .epsilon = {}, .slope = {}",
+                        fmt::join(settings.extra_padding, ", "), settings.epsilon, settings.slope);
+  }
   for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
     text += fmt::format(",\n   .inputs[{}] = {}", i, literal(layer.inputs[i]));
   }
@@ -65,7 +69,8 @@ std::string description_source(const Description& description, std::string_view 
                 [&](std::int64_t i) { return layer_initializer(layers[i], i); });
   return text + fmt::format(R"(const sc_net_description {}_description = {{
   .size = sizeof(sc_net_description), .dtype = SC_FLOAT32, .flags = {},
-  .input_shape = {{{}, {}, {}}}, .layers = layers, .layer_count = {}, .loss = {}
+  .input_shape = {{{}, {}, {}}}, .layers = layers, .layer_count = {}, .loss = {},
+  .mean = {{{}}}, .deviation = {{{}}}
 }};
 
 )",
@@ -73,7 +78,9 @@ std::string description_source(const Description& description, std::string_view 
                             description.input.channels, description.input.height,
                             description.input.width, layers.size(),
                             description.loss == SC_LOSS_SQUARED ? "SC_LOSS_SQUARED"
-                                                                : "SC_LOSS_CROSS_ENTROPY");
+                                                                : "SC_LOSS_CROSS_ENTROPY",
+                            fmt::join(description.channel_levels.mean, ", "),
+                            fmt::join(description.channel_levels.deviation, ", "));
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ namespace specconv::io {
 namespace {
 
 constexpr const char* kVersionKey = "specconv_format";
-constexpr const char* kVersion = "1";
+constexpr const char *kFirstVersion = "1", *kVersion = "2";
 constexpr const char* kChecksumKey = "tensors_crc32";
 constexpr std::int64_t kDataRules = 2;  // a run without the key follows the first release's
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
@@ -169,9 +169,10 @@ Model read_checkpoint(const Safetensors& file) {
   if (!is_checkpoint(file)) {
     throw DataError("it holds tensors but no network; make a checkpoint of it with `convert`");
   }
-  if (const std::string& version = file.metadata.at(kVersionKey); version != kVersion) {
-    throw DataError("its format version is {} but this release reads {}; upgrade specconv", version,
-                    kVersion);
+  if (const std::string& version = file.metadata.at(kVersionKey);
+      version != kVersion && version != kFirstVersion) {
+    throw DataError("its format version is {} but this release reads up to {}; upgrade specconv",
+                    version, kVersion);
   }
   const auto read = [&](const char* key, const auto& parse) {
     if (!file.metadata.contains(key)) throw DataError("its metadata has no \"{}\"", key);
@@ -239,10 +240,13 @@ std::string checkpoint_bytes(const Model& model) {
   const Description& description = model.description;
   const Network network(description, {});
   const bool keeps_recipe = description.has_own_recipe && !model.run;  // a run holds its own
+  const bool suits_first_format =
+      description.suits_first_format() &&
+      (model.run ? model.run->recipe : description.recipe).suits_first_format();
   Safetensors file;
   file.metadata = {
       {"format", "pt"},  // what other programs look for
-      {kVersionKey, kVersion},
+      {kVersionKey, suits_first_format ? kFirstVersion : kVersion},
       {"description", json_text(keeps_recipe ? description_json(description, description.recipe)
                                              : description_json(description))},
       {"classes", json_text(model.class_names)}};

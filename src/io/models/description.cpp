@@ -10,11 +10,7 @@
 namespace specconv::io {
 namespace {
 
-// In the order of their constants.
-Words losses() { return {"cross_entropy", "squared"}; }
-Words optimizers() { return {"sgd", "adamw"}; }
-Words schedules() { return {"one_cycle", "constant"}; }
-Words dtypes() { return {"float32", "float64"}; }
+Words losses() { return {"cross_entropy", "squared"}; }  // in the order of their constants
 
 constexpr std::int64_t kLargestNumber = 1 << 30;  // the core has tighter limits, and says so
 
@@ -39,16 +35,26 @@ const std::vector<LayerType>& layer_types() {
       {SC_LAYER_CONV,
        "conv",
        {"outputs", "kernel"},
-       {"stride", "padding", "dilation", "groups", "bias", "connections"}},
+       {"stride", "padding", "dilation", "groups", "bias", "connections", "extra_padding"}},
       {SC_LAYER_LINEAR, "linear", {"outputs"}, {"bias"}},
-      {SC_LAYER_MAX_POOL, "max_pool", {"kernel"}, {"stride", "padding"}, true},
+      {SC_LAYER_MAX_POOL, "max_pool", {"kernel"}, {"stride", "padding", "extra_padding"}, true},
       {SC_LAYER_AVERAGE_POOL, "avg_pool", {"kernel"}, {"stride", "padding"}, true},
       {SC_LAYER_GLOBAL_AVERAGE_POOL, "global_avg_pool"},
       {SC_LAYER_RELU, "relu", {}, {"straight_through"}},
       {SC_LAYER_TANH, "tanh"},
-      {SC_LAYER_BATCH_NORM, "batch_norm"},
+      {SC_LAYER_BATCH_NORM, "batch_norm", {}, {"epsilon", "fixed_statistics"}},
       {.kind = SC_LAYER_ADD, .name = "add", .input_key = "inputs"},
       {SC_LAYER_DROPOUT, "dropout", {"rate"}},
+      {.kind = SC_LAYER_MULTIPLY, .name = "multiply", .input_key = "inputs"},
+      {.kind = SC_LAYER_CONCAT, .name = "concat", .input_key = "inputs"},
+      {SC_LAYER_LAYER_NORM, "layer_norm", {}, {"epsilon"}},
+      {SC_LAYER_RELU6, "relu6"},
+      {SC_LAYER_LEAKY_RELU, "leaky_relu", {"slope"}},
+      {SC_LAYER_SIGMOID, "sigmoid"},
+      {SC_LAYER_HARD_SIGMOID, "hard_sigmoid"},
+      {SC_LAYER_SILU, "silu"},
+      {SC_LAYER_HARD_SWISH, "hard_swish"},
+      {SC_LAYER_GELU, "gelu"},
   };
   return types;
 }
@@ -122,12 +128,16 @@ void read_settings(const Fields& fields, const LayerType& type, Layer& layer) {
   get_pair(fields, "dilation", 1, settings.dilation);
   fields.get("groups", settings.groups, 1, kLargestNumber);
   fields.get("rate", settings.rate, 1.0);
-  bool bias = true;
-  bool straight_through = false;
+  get_pair(fields, "extra_padding", 0, settings.extra_padding);
+  fields.get("epsilon", settings.epsilon, 1.0);
+  fields.get("slope", settings.slope, 1.0);
+  bool bias = true, straight_through = false, fixed_statistics = false;
   fields.get("bias", bias);
   fields.get("straight_through", straight_through);
-  settings.flags =
-      (bias ? 0 : SC_LAYER_NO_BIAS) | (straight_through ? SC_LAYER_STRAIGHT_THROUGH : 0);
+  fields.get("fixed_statistics", fixed_statistics);
+  settings.flags = (bias ? 0 : SC_LAYER_NO_BIAS) |
+                   (straight_through ? SC_LAYER_STRAIGHT_THROUGH : 0) |
+                   (fixed_statistics ? SC_LAYER_FIXED_STATISTICS : 0);
   if (const Json* table = fields.find("connections")) read_connections(*table, layer);
 }
 
@@ -172,16 +182,40 @@ Json levels_json(const Levels& levels) {
   return levels.kind == Levels::kFull ? "full" : "each_image";
 }
 
+// One number for every channel, or three.
+bool get_by_channel(const Fields& fields, std::string_view key, double least,
+                    std::array<double, 3>& numbers) {
+  const Json* value = fields.find(key);
+  for (std::size_t c = 0; value != nullptr && c < 3; ++c) {
+    const Json& one = value->is_array() && value->size() == 3 ? (*value)[c] : *value;
+    if (!one.is_number() || one <= least || one >= 1e9) {
+      throw DataError("\"{}\" must be one number or three, each between {:g} and 1e+09", key,
+                      least);
+    }
+    numbers[c] = one;
+  }
+  return value != nullptr;
+}
+
 void read_input(const Json& object, Description& description) {
   const Fields fields(object);
-  fields.allow_only({"channels", "height", "width", "min_size", "standardize", "levels"});
+  fields.allow_only(
+      {"channels", "height", "width", "min_size", "standardize", "mean", "deviation", "levels"});
   fields.get("channels", description.input.channels, 1, 3);
   if (description.input.channels == 2) throw DataError("\"channels\" is 2 but must be 1 or 3");
   fields.get("height", description.input.height, 1, kMaxInputSide);
   fields.get("width", description.input.width, 1, kMaxInputSide);
   fields.get("min_size", description.min_side, 1, kMaxInputSide);
+  const bool has_mean = get_by_channel(fields, "mean", -1e9, description.channel_levels.mean);
+  const bool has_deviation =
+      get_by_channel(fields, "deviation", 1e-9, description.channel_levels.deviation);
+  description.standardize = !has_mean && !has_deviation;
   fields.get("standardize", description.standardize);
   if (const Json* levels = fields.find("levels")) description.levels = read_levels(*levels);
+}
+
+bool has_extra_padding(const sc_layer& layer) {
+  return layer.extra_padding[0] + layer.extra_padding[1] > 0;
 }
 
 Json layer_json(const Layer& layer) {
@@ -193,8 +227,13 @@ Json layer_json(const Layer& layer) {
               {"dilation", settings.dilation},
               {"groups", settings.groups},
               {"rate", settings.rate},
+              {"slope", settings.slope},
               {"bias", (settings.flags & SC_LAYER_NO_BIAS) == 0},
               {"straight_through", (settings.flags & SC_LAYER_STRAIGHT_THROUGH) != 0}};
+  // Format 1 lacks these.
+  if (has_extra_padding(settings)) all["extra_padding"] = settings.extra_padding;
+  if (settings.epsilon != 0) all["epsilon"] = settings.epsilon;
+  if ((settings.flags & SC_LAYER_FIXED_STATISTICS) != 0) all["fixed_statistics"] = true;
   std::string row;
   for (const std::uint8_t connected : layer.connections) {
     row += connected != 0 ? '1' : '0';
@@ -218,43 +257,36 @@ bool Layer::has_kernels() const {
   return std::ranges::count(type_of(*this).required_keys, "outputs") > 0;
 }
 
+bool Layer::suits_first_format() const {
+  return settings.kind <= SC_LAYER_DROPOUT && !has_extra_padding(settings) &&
+         settings.epsilon == 0 && (settings.flags & SC_LAYER_FIXED_STATISTICS) == 0;
+}
+
+ChannelLevels ChannelLevels::followed_by(const ChannelLevels& next) const {
+  ChannelLevels both = *this;
+  for (std::size_t c = 0; c < 3; ++c) {
+    both.mean[c] += next.mean[c] * deviation[c];
+    both.deviation[c] *= next.deviation[c];
+  }
+  return both;
+}
+
+bool Description::suits_first_format() const {
+  return channel_levels == ChannelLevels() &&
+         std::ranges::all_of(layers, &Layer::suits_first_format);
+}
+
+std::size_t Description::head() const {
+  std::size_t number = layers.size() - 1;
+  while (number > 0 && !layers[number].has_kernels()) --number;
+  return number;
+}
+
 void Description::resolve(ImageShape shape, std::int64_t classes) {
   input = shape;
   for (Layer& layer : layers) {
     if (layer.has_kernels() && layer.settings.outputs == 0) layer.settings.outputs = classes;
   }
-}
-
-void read_recipe(const Json& object, Recipe& recipe) {
-  const Fields fields(object);
-  fields.allow_only({"epochs", "min_steps", "batch", "optimizer", "learning_rate", "weight_decay",
-                     "momentum", "schedule", "shuffle", "shift", "flip", "dtype"});
-  fields.get("epochs", recipe.epochs, 1, kMaxEpochs);
-  fields.get("min_steps", recipe.min_steps, 0, kLargestNumber);
-  fields.get("batch", recipe.batch, 1, SC_MAX_BATCH);
-  fields.get("optimizer", recipe.optimizer, optimizers());
-  fields.get("learning_rate", recipe.learning_rate, 1e9);
-  fields.get("weight_decay", recipe.weight_decay, 1e9);
-  fields.get("momentum", recipe.momentum, 1.0);
-  fields.get("schedule", recipe.schedule, schedules());
-  fields.get("shuffle", recipe.shuffle);
-  fields.get("shift", recipe.shift, 0, kMaxInputSide);
-  fields.get("flip", recipe.flip);
-  fields.get("dtype", recipe.dtype, dtypes());
-}
-
-Json recipe_json(const Recipe& recipe) {
-  return {{"epochs", recipe.epochs},
-          {"batch", recipe.batch},
-          {"optimizer", optimizers()[recipe.optimizer]},
-          {"learning_rate", recipe.learning_rate},
-          {"weight_decay", recipe.weight_decay},
-          {"momentum", recipe.momentum},
-          {"schedule", schedules()[recipe.schedule]},
-          {"shuffle", recipe.shuffle},
-          {"shift", recipe.shift},
-          {"flip", recipe.flip},
-          {"dtype", dtypes()[recipe.dtype]}};
 }
 
 Description parse_description(std::string_view text) {
@@ -292,6 +324,10 @@ Json description_json(const Description& description) {
                 {"height", description.input.height},
                 {"width", description.input.width},
                 {"standardize", description.standardize}};
+  if (description.channel_levels != ChannelLevels()) {
+    input["mean"] = description.channel_levels.mean;
+    input["deviation"] = description.channel_levels.deviation;
+  }
   if (description.levels) input["levels"] = levels_json(*description.levels);
   return {{"name", description.name},
           {"input", input},

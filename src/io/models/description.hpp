@@ -3,6 +3,7 @@
 
 #include <specconv/net.h>
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,16 @@ struct Layer {
 
   std::string_view type() const;
   bool has_kernels() const;
+  bool suits_first_format() const;
+};
+
+// Each channel of an image becomes (value - mean) / deviation.
+struct ChannelLevels {
+  std::array<double, 3> mean = {0, 0, 0}, deviation = {1, 1, 1};
+
+  // These, and then `next`.
+  ChannelLevels followed_by(const ChannelLevels& next) const;
+  bool operator==(const ChannelLevels&) const = default;
 };
 
 struct Description {
@@ -27,6 +38,7 @@ struct Description {
   ImageShape input;  // sizes of 0 follow the data
   std::int64_t min_side = 0;
   bool standardize = true;
+  ChannelLevels channel_levels;
   std::optional<Levels> levels;  // for images of more than 8 bits; none: training chooses
   std::int32_t loss = SC_LOSS_CROSS_ENTROPY;
   std::vector<Layer> layers;
@@ -35,6 +47,10 @@ struct Description {
 
   // Fills in whatever was left to the data.
   void resolve(ImageShape shape, std::int64_t classes);
+  // The number of the last layer with kernels, or else 0.
+  std::size_t head() const;
+  // Whether checkpoints of format 1 have all of its layers and keys.
+  bool suits_first_format() const;
 };
 
 Description parse_description(std::string_view text);

@@ -1,6 +1,8 @@
 #include "io/models/graph.hpp"
 
+#include <algorithm>
 #include <map>
+#include <numbers>
 
 #include "io/error.hpp"
 
@@ -10,6 +12,9 @@ namespace {
 using host::OwnedGraph;
 using Attributes = std::vector<OwnedGraph::Attribute>;
 using Sizes = OwnedGraph::Sizes;
+using Reals = std::vector<double>;
+
+constexpr std::int64_t kAsImage[] = {0, -1, 1, 1};
 
 class LayerWriter {
  public:
@@ -22,11 +27,16 @@ class LayerWriter {
 
   OwnedGraph write(const Description& description) && {
     const ImageShape image = description.input;
-    graph_.set_opset(11);
+    // More programs read the older one.
+    const bool needs_later_opset = std::ranges::any_of(description.layers, [](const Layer& layer) {
+      return layer.settings.kind == SC_LAYER_LAYER_NORM;
+    });
+    graph_.set_opset(needs_later_opset ? 17 : 11);
     graph_.add_input(graph_.make_tensor("input", SC_ELEMENT_FLOAT32,
                                         Sizes{-1, image.channels, image.height, image.width}));
     std::string last = name_ = "input";
     if (description.standardize) last = standardize(last);
+    if (description.channel_levels != ChannelLevels()) last = level(last, description);
     std::map<std::string, std::string> values = {{"input", last}};
     for (const Layer& layer : description.layers) {
       OwnedGraph::Names inputs;
@@ -41,9 +51,10 @@ class LayerWriter {
   }
 
  private:
-  std::string constant(const Sizes& shape, const void* data) {
+  std::string constant(const Sizes& shape, const void* data,
+                       sc_element_type type = SC_ELEMENT_FLOAT32) {
     std::string name = fmt::format("#{}", count_++);
-    graph_.add_constant(graph_.make_tensor(name, SC_ELEMENT_FLOAT32, shape, data));
+    graph_.add_constant(graph_.make_tensor(name, type, shape, data));
     return name;
   }
 
@@ -51,6 +62,18 @@ class LayerWriter {
     std::string output = fmt::format("#{}", count_++);
     graph_.add_node(op, name_, inputs, {output}, std::move(attributes));
     return output;
+  }
+
+  std::string number(double value) { return constant({}, &graph_.keep(static_cast<float>(value))); }
+
+  std::string level(const std::string& image, const Description& description) {
+    const auto by_channel = [&](const std::array<double, 3>& numbers) {
+      const auto& kept = graph_.keep(std::vector<float>(numbers.begin(), numbers.end()));
+      return constant({description.input.channels, 1, 1}, kept.data());
+    };
+    const auto& [mean, deviation] = description.channel_levels;
+    const std::string centred = add("Sub", {image, by_channel(mean)});
+    return add("Div", {centred, by_channel(deviation)});
   }
 
   // Taking off the least pixel first, and adding a tiny variance, turn a blank image into zeros.
@@ -61,8 +84,24 @@ class LayerWriter {
     const std::string raised = add("Sub", {image, over_image("ReduceMin", image)});
     const std::string centred = add("Sub", {raised, over_image("ReduceMean", raised)});
     const std::string variance = over_image("ReduceMean", add("Mul", {centred, centred}));
-    return add("Div", {centred,
-                       add("Sqrt", {add("Add", {variance, constant({}, &graph_.keep(1e-30F))})})});
+    return add("Div", {centred, add("Sqrt", {add("Add", {variance, number(1e-30)})})});
+  }
+
+  std::string normalize_pixels(const std::string& x, double epsilon) {
+    const std::string last = add("Transpose", {x}, {{"perm", Sizes{0, 2, 3, 1}}});
+    const std::string y = add("LayerNormalization", {last, tensor("weight"), tensor("bias")},
+                              {{"epsilon", Reals{epsilon}}});
+    return add("Transpose", {y}, {{"perm", Sizes{0, 3, 1, 2}}});
+  }
+
+  std::string hard_sigmoid(const std::string& x) {
+    return add("HardSigmoid", {x}, {{"alpha", Reals{1.0 / 6}}});
+  }
+
+  std::string gelu(const std::string& x) {
+    const std::string erf = add("Erf", {add("Div", {x, number(std::numbers::sqrt2)})});
+    const std::string twice = add("Mul", {x, add("Add", {erf, number(1)})});
+    return add("Mul", {twice, number(0.5)});
   }
 
   // Empty if the layer has none.
@@ -78,7 +117,8 @@ class LayerWriter {
     const auto [rows, columns] = layer.padding;
     attributes.push_back({"kernel_shape", Sizes(layer.kernel, layer.kernel + 2)});
     attributes.push_back({"strides", Sizes{stride(0), stride(1)}});
-    attributes.push_back({"pads", Sizes{rows, columns, rows, columns}});
+    attributes.push_back({"pads", Sizes{rows, columns, rows + layer.extra_padding[0],
+                                        columns + layer.extra_padding[1]}});
     return add(op, inputs, std::move(attributes));
   }
 
@@ -97,6 +137,7 @@ class LayerWriter {
   }
 
   std::string add_layer(const Layer& layer, const OwnedGraph::Names& inputs) {
+    const double epsilon = layer.settings.epsilon > 0 ? layer.settings.epsilon : 1e-5;
     switch (layer.settings.kind) {
       case SC_LAYER_CONV:
         return add_conv(layer, inputs[0]);
@@ -104,7 +145,7 @@ class LayerWriter {
         const std::string product =
             add("Gemm", {add("Flatten", inputs), tensor("weight"), tensor("bias")},
                 {{"transB", Sizes{1}}});
-        return add("Unsqueeze", {product}, {{"axes", Sizes{2, 3}}});
+        return add("Reshape", {product, constant({4}, kAsImage, SC_ELEMENT_INT64)});
       }
       case SC_LAYER_MAX_POOL:
         return slide("MaxPool", layer.settings, inputs);
@@ -117,12 +158,34 @@ class LayerWriter {
       case SC_LAYER_TANH:
         return add("Tanh", inputs);
       case SC_LAYER_BATCH_NORM:
-        return add("BatchNormalization", {inputs[0], tensor("weight"), tensor("bias"),
-                                          tensor("running_mean"), tensor("running_var")});
+        return add("BatchNormalization",
+                   {inputs[0], tensor("weight"), tensor("bias"), tensor("running_mean"),
+                    tensor("running_var")},
+                   {{"epsilon", Reals{epsilon}}});
       case SC_LAYER_ADD:
         return add("Add", inputs);
       case SC_LAYER_DROPOUT:
         return inputs[0];
+      case SC_LAYER_MULTIPLY:
+        return add("Mul", inputs);
+      case SC_LAYER_CONCAT:
+        return add("Concat", inputs, {{"axis", Sizes{1}}});
+      case SC_LAYER_LAYER_NORM:
+        return normalize_pixels(inputs[0], epsilon);
+      case SC_LAYER_RELU6:
+        return add("Clip", {inputs[0], number(0), number(6)});
+      case SC_LAYER_LEAKY_RELU:
+        return add("LeakyRelu", inputs, {{"alpha", Reals{layer.settings.slope}}});
+      case SC_LAYER_SIGMOID:
+        return add("Sigmoid", inputs);
+      case SC_LAYER_HARD_SIGMOID:
+        return hard_sigmoid(inputs[0]);
+      case SC_LAYER_SILU:
+        return add("Mul", {inputs[0], add("Sigmoid", inputs)});
+      case SC_LAYER_HARD_SWISH:
+        return add("Mul", {inputs[0], hard_sigmoid(inputs[0])});
+      case SC_LAYER_GELU:
+        return gelu(inputs[0]);
       default:
         throw DataError("layer \"{}\" cannot be part of a graph", name_);
     }

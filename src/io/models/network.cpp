@@ -3,6 +3,7 @@
 #include <specconv/host.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "io/error.hpp"
@@ -59,6 +60,8 @@ Network::Network(Description description, const Plan& plan) : description_(std::
   graph.layers = layers.data();
   graph.layer_count = static_cast<std::int32_t>(layers.size());
   graph.loss = description_.loss;
+  std::ranges::copy(description_.channel_levels.mean, graph.mean);
+  std::ranges::copy(description_.channel_levels.deviation, graph.deviation);
 
   sc_error error;
   sc_machine machine = SC_MACHINE_INIT;
@@ -69,6 +72,7 @@ Network::Network(Description description, const Plan& plan) : description_(std::
   options.algorithm = plan.algorithm;
   options.flags = plan.oblivious ? SC_NET_OBLIVIOUS : 0;
   options.batch = plan.batch;
+  options.frozen_layers = plan.frozen_layers;
   options.machine = &machine;
   memory_.resize(sc_net_bytes(&graph));
   const auto init = [&](sc_error* cause) {
@@ -79,7 +83,7 @@ Network::Network(Description description, const Plan& plan) : description_(std::
   options.schedule = SC_SCHEDULE_SHARDS;
   if (status != SC_UNSUPPORTED || init(nullptr) != SC_OK) check(status, error);
   check(sc_net_describe(net_, &info_, &error), error);
-  if (info_.class_count > kMaxClasses) {
+  if (plan.limits_classes && info_.class_count > kMaxClasses) {
     throw DataError("{} outputs pass the limit of {} classes", info_.class_count, kMaxClasses);
   }
 }

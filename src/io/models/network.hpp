@@ -45,6 +45,8 @@ struct Plan {
   sc_algorithm algorithm = SC_ALGORITHM_AUTO;
   std::int32_t threads = 0;  // 0: the machine's
   bool oblivious = false;
+  std::int64_t frozen_layers = 0;
+  bool limits_classes = true;  // a backbone may end in any number of features
 };
 
 struct TensorPlace {

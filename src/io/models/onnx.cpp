@@ -28,6 +28,10 @@ T field(string_view message, unsigned number) {
   return value;
 }
 
+std::vector<double> widened(const std::vector<float>& floats) {
+  return {floats.begin(), floats.end()};
+}
+
 class OnnxReader {
  public:
   explicit OnnxReader(const Path& folder) : tensors_(graph_, folder) {}
@@ -95,8 +99,8 @@ class OnnxReader {
     switch (const auto kind = field<std::int64_t>(message, kKind)) {
       case kIsFloat:
       case kIsFloats:
-        return {name,
-                numbers<float>(message, kind == kIsFloat ? kFloat : kFloats, kind == kIsFloat)};
+        return {name, widened(numbers<float>(message, kind == kIsFloat ? kFloat : kFloats,
+                                             kind == kIsFloat))};
       case kIsInt:
       case kIsInts:
         return {name,

@@ -40,7 +40,7 @@ void write_constant(pbf_writer& graph, const sc_tensor& constant) {
   tensor.add_bytes(kRawData, static_cast<const char*>(constant.data), bytes);
 }
 
-// A trained network's attributes are all integers, and only its lists have several.
+// A trained network's attributes are single numbers, or lists of several integers.
 void write_node(pbf_writer& graph, const sc_node& node) {
   pbf_writer message(graph, kNode);
   for (const char* input : std::span(node.inputs, node.input_count))
@@ -51,6 +51,11 @@ void write_node(pbf_writer& graph, const sc_node& node) {
   for (const sc_attribute& given : std::span(node.attributes, node.attribute_count)) {
     pbf_writer attribute(message, kAttribute);
     attribute.add_string(kAttributeName, given.name);
+    if (given.reals != nullptr) {
+      attribute.add_float(kFloat, static_cast<float>(given.reals[0]));
+      attribute.add_int32(kKind, kIsFloat);
+      continue;
+    }
     for (const std::int64_t number : std::span(given.ints, given.count))
       attribute.add_int64(given.count > 1 ? kInts : kInt, number);
     attribute.add_int32(kKind, given.count > 1 ? kIsInts : kIsInt);

@@ -22,7 +22,13 @@ struct Recipe {
   bool shuffle = true;
   std::int64_t shift = 0;  // in pixels, each way
   bool flip = false;
+  double crop = 1;              // the least share of its area that a training image is cut to
+  std::int64_t head_steps = 0;  // the first steps train only the last layer with kernels
+  double head_learning_rate = 5e-3;
   sc_dtype dtype = SC_FLOAT32;
+
+  // Whether checkpoints of format 1 have all of its keys.
+  bool suits_first_format() const { return crop == 1 && head_steps == 0; }
 
   // Arrays of the parameters' size that the optimiser keeps.
   int moment_count() const { return optimizer == SC_OPTIMIZER_ADAMW ? 2 : momentum > 0 ? 1 : 0; }

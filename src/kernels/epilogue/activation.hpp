@@ -64,10 +64,7 @@ SPECCONV_INLINE Abreast<T, kCount> silu(const Abreast<T, kCount>& x) {
     const All divisor = sigmoid_divisor(x);
     return All::of([&](int i) SPECCONV_INLINE_LAMBDA { return x[i] / divisor[i]; });
   } else {
-    return All::of([&](int i) SPECCONV_INLINE_LAMBDA {
-      const Vec<T> small = layers::exponential<T>(-absolute<T>(x[i]));
-      return x[i] * (layers::blend<T>(x[i] < 0, small, splat(T(1))) / (1 + small));
-    });
+    return All::of([&](int i) SPECCONV_INLINE_LAMBDA { return x[i] * layers::sigmoid<T>(x[i]); });
   }
 }
 

@@ -1,4 +1,5 @@
-// exp, log and tanh, to within a few units in the last place, over the ranges that networks need.
+// exp, log, tanh and erfc, to within a few units in the last place, over the ranges that networks
+// need.
 #pragma once
 
 #include "kernels/layers/blocks.hpp"
@@ -58,6 +59,45 @@ SPECCONV_INLINE Vec<T> hyperbolic_tangent(Vec<T> x) {
   const Vec<T> less_one = power * rest + (power - 1);  // no cancellation near zero
   const Bits<T> sign = to_bits<T>(x) & to_bits<T>(splat(T(-0.0)));
   return from_bits<T>(to_bits<T>(absolute<T>(less_one / (less_one + 2))) | sign);
+}
+
+// erfc(x) * exp(x^2) for x from 0 to 6.5, as a polynomial in (x - 3) / (x + 3), highest power
+// first.
+inline constexpr float kShortErfcSeries[] = {-0.000365664908F, 0.00103068025F, 0.00434453785F,
+                                             -0.0244600805F,   0.0716397245F,  -0.150111672F,
+                                             0.245605522F,     -0.32623365F,   0.179001136F};
+inline constexpr double kLongErfcSeries[] = {
+    -9.456429317326932e-09, -9.937223622304888e-08, -3.702535940972475e-07, -3.5335157652932166e-07,
+    1.2716943511476099e-06, 2.1538141922291045e-06, -7.967928080135683e-06, -1.2864501600625086e-05,
+    6.405359222464333e-05,  4.5255207845431336e-05, -0.0005970616419143736, 0.0007077464856063418,
+    0.0042691363181320465,  -0.02439249932177969,   0.0716658371983019,     -0.1501159365007034,
+    0.24560380171232807,    -0.3262335600430377,    0.17900115118138996};
+
+// For x >= 0, or NaN. Past the series' range it gives 0.
+template <class T>
+SPECCONV_INLINE Vec<T> complementary_erf(Vec<T> x) {
+  const Vec<T> t = (x - 3) / (x + 3);
+  Vec<T> series{};
+  if constexpr (sizeof(T) == 4) {
+    for (const T coefficient : kShortErfcSeries) series = series * t + coefficient;
+  } else {
+    for (const T coefficient : kLongErfcSeries) series = series * t + coefficient;
+  }
+  return blend<T>(x > T(6.5), Vec<T>{}, series * exponential<T>(-x * x));
+}
+
+// The chance that a standard normal number is below x.
+template <class T>
+SPECCONV_INLINE Vec<T> normal_distribution(Vec<T> x) {
+  const Vec<T> tail = T(0.5) * complementary_erf<T>(absolute<T>(x) * T(0.70710678118654752));
+  return blend<T>(x < 0, tail, 1 - tail);
+}
+
+// Its result is 0 below kLeastExponent.
+template <class T>
+SPECCONV_INLINE Vec<T> sigmoid(Vec<T> x) {
+  const Vec<T> small = exponential<T>(-absolute<T>(x));
+  return blend<T>(x < 0, small, splat(T(1))) / (1 + small);
 }
 
 // For x >= 1, or NaN.

@@ -1,4 +1,4 @@
-// Activations, dropout, and the preparation of images.
+// Simple activations, gates, dropout, and the preparation of images.
 #pragma once
 
 #include "kernels/layers/elementary.hpp"
@@ -18,6 +18,25 @@ void pointwise(const T* a, const T* b, T* out, Index count) {
     if constexpr (kFunction == Function::kReluGrad) access.put(out + i, blend<T>(y > 0, x));
     if constexpr (kFunction == Function::kTanhGrad) access.put(out + i, x * (1 - y * y));
   });
+}
+
+template <class T>
+void gate(const T* a, const T* factors, T* out, Index pixels, Index inner) {
+  for (Index pixel = 0; pixel < pixels; ++pixel, a += inner, out += inner) {
+    for_vectors<T>({0, inner}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+      access.put(out + i, access.get(a + i) * access.get(factors + i));
+    });
+  }
+}
+
+template <class T>
+void gate_grad(const T* a, const T* b, T* sums, Index pixels, Index inner) {
+  __builtin_memset(sums, 0, inner * sizeof(T));
+  for (Index pixel = 0; pixel < pixels; ++pixel, a += inner, b += inner) {
+    for_vectors<T>({0, inner}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+      access.put(sums + i, access.get(sums + i) + access.get(a + i) * access.get(b + i));
+    });
+  }
 }
 
 // Two rounds of multiplying and folding, with half of the key entering before each.

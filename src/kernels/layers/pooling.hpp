@@ -62,7 +62,7 @@ SPECCONV_INLINE bool is_halving(const Pooling& p) {
   bool halving = true;
   for (int axis = 0; axis < 2; ++axis) {
     halving = halving && p.kernel[axis] == 2 && p.stride[axis] == 2 && p.padding[axis] == 0 &&
-              p.input[axis] % 2 == 0;
+              p.input[axis] == 2 * p.output[axis];
   }
   return halving;
 }

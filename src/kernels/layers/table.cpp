@@ -1,10 +1,12 @@
 #include "kernels/table.hpp"
 
+#include "kernels/layers/curves.hpp"
 #include "kernels/layers/dense.hpp"
 #include "kernels/layers/normalization.hpp"
 #include "kernels/layers/optimizers.hpp"
 #include "kernels/layers/pointwise.hpp"
 #include "kernels/layers/pooling.hpp"
+#include "kernels/layers/row_normalization.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
 namespace layers {
@@ -17,6 +19,9 @@ constexpr LayerKernels<T> kTable = {
     .add = pointwise<T, Function::kAdd>,
     .relu_grad = pointwise<T, Function::kReluGrad>,
     .tanh_grad = pointwise<T, Function::kTanhGrad>,
+    .curve = curve<T>,
+    .gate = gate<T>,
+    .gate_grad = gate_grad<T>,
     .dropout = dropout<T>,
     .widen_bytes = widen_bytes<T>,
     .standardize = standardize<T>,
@@ -32,6 +37,8 @@ constexpr LayerKernels<T> kTable = {
     .norm_apply = norm_apply<T>,
     .norm_grad_sums = norm_grad_sums<T>,
     .norm_grad_apply = norm_grad_apply<T>,
+    .row_norm = row_norm<T>,
+    .row_norm_grad = row_norm_grad<T>,
     .sum_arrays = sum_arrays<T>,
     .sgd = sgd<T>,
     .adamw = adamw<T>,

@@ -1,4 +1,4 @@
-// The functions of strided.hpp, over the whole range of float32.
+// The functions of strided.hpp, over the whole range of their type.
 #pragma once
 
 #include "kernels/epilogue/activation.hpp"
@@ -6,72 +6,98 @@
 
 namespace specconv::kernels::SPECCONV_ISA::strided {
 
-using Floats = Vec<float>;
-using Mask = Bits<float>;
+template <class T>
+inline constexpr Index kWidth = kLanes<T>;
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+template <class T>
+inline constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
 
-inline constexpr Index kWidth = kLanes<float>;
-inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
-inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+// The type of a vector's lanes.
+template <class V>
+using Real = std::remove_cvref_t<decltype(V{}[0])>;
 
-SPECCONV_INLINE Floats choose(Mask mask, Floats chosen, Floats other) {
-  return layers::blend<float>(mask, chosen, other);
+template <class V>
+SPECCONV_INLINE V choose(Bits<Real<V>> mask, V chosen, V other) {
+  return layers::blend<Real<V>>(mask, chosen, other);
 }
-SPECCONV_INLINE Mask is_nan(Floats x) { return x != x; }  // NOLINT(misc-redundant-expression)
-SPECCONV_INLINE Floats maximum(Floats a, Floats b) { return choose((a > b) | is_nan(a), a, b); }
-SPECCONV_INLINE Floats minimum(Floats a, Floats b) { return choose((a < b) | is_nan(a), a, b); }
-SPECCONV_INLINE Floats clip_to(Floats x, float low, float high) {
-  return clip<float>(x, splat(low), splat(high));
+template <class V>
+SPECCONV_INLINE Bits<Real<V>> is_nan(V x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
 }
-SPECCONV_INLINE Floats with_sign_of(Floats magnitude, Floats x) {
-  return from_bits<float>(to_bits<float>(magnitude) |
-                          (to_bits<float>(x) & to_bits<float>(splat(-0.0F))));
+template <class V>
+SPECCONV_INLINE V maximum(V a, V b) {
+  return choose((a > b) | is_nan(a), a, b);
+}
+template <class V>
+SPECCONV_INLINE V minimum(V a, V b) {
+  return choose((a < b) | is_nan(a), a, b);
+}
+template <class V>
+SPECCONV_INLINE V clip_to(V x, Real<V> low, Real<V> high) {
+  return clip<Real<V>>(x, splat(low), splat(high));
+}
+template <class V, class T = Real<V>>
+SPECCONV_INLINE V with_sign_of(V magnitude, V x) {
+  return from_bits<T>(to_bits<T>(magnitude) | (to_bits<T>(x) & to_bits<T>(splat(T(-0.0)))));
 }
 
-SPECCONV_INLINE Floats floor(Floats x) {
-  constexpr float kWhole = 1 << 23;  // no float from here on has a fraction
-  const Floats size = absolute<float>(x);
-  const Floats nearest = with_sign_of(size + kWhole - kWhole, x);
+template <class V, class T = Real<V>>
+SPECCONV_INLINE V floor(V x) {
+  constexpr T kWhole = T(1LL << layers::kFractionBits<T>);  // from here on, there are no fractions
+  const V size = absolute<T>(x);
+  const V nearest = with_sign_of(size + kWhole - kWhole, x);
   return choose(size < kWhole, choose(nearest > x, nearest - 1, nearest), x);
 }
 
 // The power of two is applied in four parts, each far from overflow and underflow.
-SPECCONV_INLINE Floats exp(Floats x) {
-  x = clip_to(x, -110, 90);
-  const Floats twos = floor(x * static_cast<float>(1 / layers::kLn2 / 4));
-  const Floats rest = x - twos * (4 * 0.693359375F) + twos * (4 * 2.1219444005469058277e-4F);
-  const auto [power, fraction] = layers::exp_parts<float>(rest);
-  const Mask exponent = __builtin_convertvector(choose(is_nan(x), Floats{}, twos), Mask) + 127;
-  const Floats part = from_bits<float>(exponent << 23);
+template <class V, class T = Real<V>>
+SPECCONV_INLINE V exp(V x) {
+  x = sizeof(T) == 4 ? clip_to(x, -110, 90) : clip_to(x, -750, 712);
+  const V twos = floor(x * T(1 / layers::kLn2 / 4));
+  const V rest = x - twos * T(4 * 0.693359375) + twos * T(4 * 2.1219444005469058277e-4);
+  const auto [power, fraction] = layers::exp_parts<T>(rest);
+  const Bits<T> exponent = __builtin_convertvector(choose(is_nan(x), V{}, twos), Bits<T>) +
+                           (std::numeric_limits<T>::max_exponent - 1);
+  const V part = from_bits<T>(exponent << layers::kFractionBits<T>);
   return (power * fraction + power) * part * part * part * part;
 }
 
-SPECCONV_INLINE Floats log(Floats x) {
-  const Mask is_subnormal = x < std::numeric_limits<float>::min();
-  const Floats scaled = absolute<float>(choose(is_subnormal, x * 0x1p24F, x));
-  const Floats result =
-      layers::logarithm<float>(scaled) -
-      choose(is_subnormal, splat(static_cast<float>(24 * layers::kLn2)), Floats{});
-  return choose(x > 0, choose(x < kInfinity, result, x),
-                choose(x == 0, splat(-kInfinity), splat(kNan)));
+template <class V, class T = Real<V>>
+SPECCONV_INLINE V log(V x) {
+  constexpr int kDigits = std::numeric_limits<T>::digits;
+  const Bits<T> is_subnormal = x < std::numeric_limits<T>::min();
+  const V scaled = absolute<T>(choose(is_subnormal, x * T(1LL << kDigits), x));
+  const V result =
+      layers::logarithm<T>(scaled) - choose(is_subnormal, splat(T(kDigits * layers::kLn2)), V{});
+  return choose(x > 0, choose(x < kInfinity<T>, result, x),
+                choose(x == 0, splat(-kInfinity<T>), splat(kNan<T>)));
 }
 
-SPECCONV_INLINE Floats power(Floats base, Floats exponent) {
-  const Floats size = absolute<float>(base);
-  const Floats magnitude = exp(choose(size == 1, Floats{}, exponent * log(size)));
-  const Mask is_whole = floor(exponent) == exponent;
-  const Mask is_odd = is_whole & (floor(exponent * 0.5F) * 2 != exponent);
-  const Floats result = choose(is_odd, with_sign_of(magnitude, base), magnitude);
-  const Mask has_no_root = (base < 0) & (base > -kInfinity) & ~is_whole;
-  return choose(exponent == 0, splat(1.0F), choose(has_no_root, splat(kNan), result));
+template <class V, class T = Real<V>>
+SPECCONV_INLINE V power(V base, V exponent) {
+  const V size = absolute<T>(base);
+  const V magnitude = exp(choose(size == 1, V{}, exponent * log(size)));
+  const Bits<T> is_whole = floor(exponent) == exponent;
+  const Bits<T> is_odd = is_whole & (floor(exponent * T(0.5)) * 2 != exponent);
+  const V result = choose(is_odd, with_sign_of(magnitude, base), magnitude);
+  const Bits<T> has_no_root = (base < 0) & (base > -kInfinity<T>)&~is_whole;
+  return choose(exponent == 0, splat(T(1)), choose(has_no_root, splat(kNan<T>), result));
 }
 
-// erfc(x) for x >= 0. Its logarithm is x times this polynomial, fitted for the least error in erf.
+// erfc(x) for x >= 0, in float32. Its logarithm is x times this polynomial, fitted for the least
+// error in erf.
 inline constexpr float kErfcSeries[] = {-2.53495764e-05F, 0.000276859384F, -0.000986217754F,
                                         -0.000526276475F, 0.0195107721F,   -0.102864705F,
                                         -0.63661176F,     -1.12837923F};
 inline constexpr float kErfcVanishes = 4;  // from here on, 1 - erfc(x) rounds to 1
 
-SPECCONV_INLINE Floats erf(Floats x) {
+SPECCONV_INLINE Vec<double> erf(Vec<double> x) {
+  return with_sign_of(absolute<double>(1 - layers::complementary_erf<double>(absolute<double>(x))),
+                      x);
+}
+
+SPECCONV_INLINE Vec<float> erf(Vec<float> x) {
   const Abreast<float, 1> size{clip_to(absolute<float>(x), 0, kErfcVanishes)};
   const auto [power, rest] = layers::exp_parts<float>(size.polynomial(kErfcSeries)[0] * size[0]);
   return with_sign_of(absolute<float>(power * rest + (power - 1)), x);
@@ -87,20 +113,21 @@ SPECCONV_INLINE Abreast<float, kCount> gelu(const Abreast<float, kCount>& x) {
   const All logarithm = All::of([&](int i) SPECCONV_INLINE_LAMBDA { return series[i] * size[i]; });
   const All erfc = two_to_the(logarithm, static_cast<float>(1 / layers::kLn2), 0);
   return All::of([&](int i) SPECCONV_INLINE_LAMBDA {
-    const Floats erf = 1 - choose(size[i] < kErfcVanishes, erfc[i], Floats{});
+    const Vec<float> erf = 1 - choose(size[i] < kErfcVanishes, erfc[i], Vec<float>{});
     return x[i] * (with_sign_of(erf, x[i]) * 0.5F + 0.5F);
   });
 }
 
 // log(1 + e^-|x|) is corrected for the rounding of the sum.
-SPECCONV_INLINE Floats softplus(Floats x) {
-  const Floats small = exp(-absolute<float>(x));
-  const Floats sum = 1 + small;
-  return clip_to(x, 0, kInfinity) + (layers::logarithm<float>(sum) + (small - (sum - 1)) / sum);
+template <class V, class T = Real<V>>
+SPECCONV_INLINE V softplus(V x) {
+  const V small = exp(-absolute<T>(x));
+  const V sum = 1 + small;
+  return clip_to(x, 0, kInfinity<T>) + (layers::logarithm<T>(sum) + (small - (sum - 1)) / sum);
 }
 
-template <Binary kKind>
-SPECCONV_INLINE Floats combine(Floats a, [[maybe_unused]] Floats b) {
+template <Binary kKind, class V>
+SPECCONV_INLINE V combine(V a, [[maybe_unused]] V b) {
   if constexpr (kKind == Binary::kAdd) return a + b;
   if constexpr (kKind == Binary::kSub) return a - b;
   if constexpr (kKind == Binary::kMul) return a * b;
@@ -109,50 +136,59 @@ SPECCONV_INLINE Floats combine(Floats a, [[maybe_unused]] Floats b) {
   if constexpr (kKind == Binary::kMin) return minimum(a, b);
   if constexpr (kKind == Binary::kPow) return power(a, b);
   if constexpr (kKind == Binary::kPRelu) return choose(a < 0, a * b, a);
-  if constexpr (kKind == Binary::kGate) return choose(a <= 0, Floats{}, b);
+  if constexpr (kKind == Binary::kGate) return choose(a <= 0, V{}, b);
   return a;
 }
 
-template <Unary kKind>
-SPECCONV_INLINE Floats evaluate(Floats x, [[maybe_unused]] Function f) {
-  if constexpr (kKind == Unary::kClip) return clip_to(x, f.alpha, f.beta);
-  if constexpr (kKind == Unary::kLeakyRelu) return choose(x < 0, x * f.alpha, x);
+template <Unary kKind, class V, class T = Real<V>>
+SPECCONV_INLINE V evaluate(V x, [[maybe_unused]] Function f) {
+  if constexpr (kKind == Unary::kClip) return clip_to(x, T(f.alpha), T(f.beta));
+  if constexpr (kKind == Unary::kLeakyRelu) return choose(x < 0, x * T(f.alpha), x);
   if constexpr (kKind == Unary::kElu) {
-    const auto [power, rest] = layers::exp_parts<float>(-absolute<float>(x));
-    return choose(x < 0, (power * rest + (power - 1)) * f.alpha, x);
+    const auto [power, rest] = layers::exp_parts<T>(-absolute<T>(x));
+    return choose(x < 0, (power * rest + (power - 1)) * T(f.alpha), x);
   }
   if constexpr (kKind == Unary::kSigmoid) {  // down to the least float, as its logarithm may follow
-    const Floats small = exp(-absolute<float>(x));
-    return choose(x < 0, small, splat(1.0F)) / (1 + small);
+    const V small = exp(-absolute<T>(x));
+    return choose(x < 0, small, splat(T(1))) / (1 + small);
   }
-  if constexpr (kKind == Unary::kHardSigmoid) return clip_to(x * f.alpha + f.beta, 0, 1);
-  if constexpr (kKind == Unary::kHardSwish) return x * (clip_to(x + 3, 0, 6) * (1.0F / 6));
+  if constexpr (kKind == Unary::kHardSigmoid) return clip_to(x * T(f.alpha) + T(f.beta), 0, 1);
+  if constexpr (kKind == Unary::kHardSwish) return x * (clip_to(x + 3, 0, 6) * (T(1) / 6));
   if constexpr (kKind == Unary::kHardSwishSlope) {
-    return choose(x <= -3, Floats{}, choose(x >= 3, splat(1.0F), x * (1.0F / 3) + 0.5F));
+    return choose(x <= -3, V{}, choose(x >= 3, splat(T(1)), x * (T(1) / 3) + T(0.5)));
   }
+  if constexpr (kKind == Unary::kSwishSlope) {
+    const V gate = layers::sigmoid<T>(x);
+    return gate * (x * (1 - gate) + 1);
+  }
+  if constexpr (kKind == Unary::kGelu) return x * layers::normal_distribution<T>(x);
   if constexpr (kKind == Unary::kErf) return erf(x);
-  if constexpr (kKind == Unary::kTanh) return layers::hyperbolic_tangent<float>(x);
+  if constexpr (kKind == Unary::kTanh) return layers::hyperbolic_tangent<T>(x);
   if constexpr (kKind == Unary::kSoftplus) return softplus(x);
   if constexpr (kKind == Unary::kExp) return exp(x);
   if constexpr (kKind == Unary::kLog) return log(x);
-  if constexpr (kKind == Unary::kSqrt) return choose(x < 0, splat(kNan), square_root<float>(x));
+  if constexpr (kKind == Unary::kSqrt) return choose(x < 0, splat(kNan<T>), square_root<T>(x));
   if constexpr (kKind == Unary::kNeg) return -x;
-  if constexpr (kKind == Unary::kAbs) return absolute<float>(x);
+  if constexpr (kKind == Unary::kAbs) return absolute<T>(x);
   if constexpr (kKind == Unary::kFloor) return floor(x);
   if constexpr (kKind == Unary::kCeil) return -floor(-x);
   return x;
 }
 
-template <Unary kKind, int kCount>
-SPECCONV_INLINE Abreast<float, kCount> evaluate(const Abreast<float, kCount>& x, Function f) {
-  if constexpr (kKind == Unary::kSwish) return silu(x);
-  if constexpr (kKind == Unary::kGelu) return gelu(x);
-  if constexpr (kKind == Unary::kSwishSlope) {
+// In float32, the commonest of the long formulas have forms of their own.
+template <Unary kKind, class T, int kCount>
+SPECCONV_INLINE Abreast<T, kCount> evaluate_all(const Abreast<T, kCount>& x, Function f) {
+  if constexpr (kKind == Unary::kSwish) {
+    return silu(x);
+  } else if constexpr (kKind == Unary::kGelu && sizeof(T) == 4) {
+    return gelu(x);
+  } else if constexpr (kKind == Unary::kSwishSlope && sizeof(T) == 4) {
     const auto divisor = sigmoid_divisor(x);
     const auto gate = x.of([&](int i) SPECCONV_INLINE_LAMBDA { return 1 / divisor[i]; });
     return x.of([&](int i) SPECCONV_INLINE_LAMBDA { return gate[i] * (x[i] * (1 - gate[i]) + 1); });
+  } else {
+    return x.of([&](int i) SPECCONV_INLINE_LAMBDA { return evaluate<kKind>(x[i], f); });
   }
-  return x.of([&](int i) SPECCONV_INLINE_LAMBDA { return evaluate<kKind>(x[i], f); });
 }
 
 }  // namespace specconv::kernels::SPECCONV_ISA::strided

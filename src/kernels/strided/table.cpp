@@ -4,11 +4,17 @@
 
 namespace specconv::kernels::SPECCONV_ISA {
 
-const StridedKernels& strided_kernels() {
-  static constexpr StridedKernels kTable = {strided::copy,   strided::map,
-                                            strided::reduce, strided::pool,
-                                            strided::unpool, strided::normalize_rows};
+template <class T>
+const StridedKernels<T>& strided_kernels() {
+  static constexpr StridedKernels<T> kTable = {strided::copy<T>,   strided::map<T>,
+                                               strided::reduce<T>, strided::pool<T>,
+                                               strided::unpool<T>, strided::normalize_rows<T>};
   return kTable;
 }
+
+template const StridedKernels<float>& strided_kernels();
+#if !defined(__AVX2__)
+template const StridedKernels<double>& strided_kernels();
+#endif
 
 }  // namespace specconv::kernels::SPECCONV_ISA

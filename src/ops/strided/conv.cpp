@@ -20,7 +20,7 @@ int channel_axis(const Node& node) {
 
 // Room for the scale and the bias, should they not lie side by side.
 std::int64_t vector_bytes(const Node& node) {
-  return whole_lines(node.output().shape[channel_axis(node)] * std::int64_t{sizeof(float)});
+  return whole_lines(node.output().shape[channel_axis(node)] * element_bytes(node.output().type));
 }
 
 sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* error) {
@@ -35,9 +35,10 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
   sc_status status = SC_OK;
   if (weights.is_constant()) {
     const Place& home = weights.place.owner->place;
-    status = target.store->plan(problem, options,
-                                static_cast<const float*>(home.constant) + weights.place.offset,
-                                home.is_borrowed, state.plan, state.prepared, &cause);
+    status = target.store->plan(
+        problem, options,
+        static_cast<const std::byte*>(home.constant) + target.bytes_of(weights.place.offset),
+        home.is_borrowed, state.plan, state.prepared, &cause);
   } else {
     status = conv::make_plan(&problem, &options, {}, state.plan, &cause);
   }
@@ -47,14 +48,16 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
   return SC_OK;
 }
 
-sc_context context_for(const Node& node, const Frame32& frame) {
+template <class P>
+sc_context context_for(const Node& node, const Frame<P>& frame) {
   sc_context context = frame.context;
   context.workspace = static_cast<std::byte*>(context.workspace) + 2 * vector_bytes(node);
   context.workspace_bytes -= 2 * vector_bytes(node);
   return context;
 }
 
-void prepare(const Node& node, const Frame32& frame) {
+template <class P>
+void prepare(const Node& node, const Frame<P>& frame) {
   const State& state = state_of(node);
   if (state.prepared == nullptr || state.prepared->is_ready) return;
   conv::prepare(state.plan, state.prepared->weights, state.prepared->memory,
@@ -63,14 +66,15 @@ void prepare(const Node& node, const Frame32& frame) {
 }
 
 // The scale or the bias, as one number for each channel.
-const void* channel_vector(const Node& node, const Frame32& frame, Conv::Input input) {
+template <class P>
+const void* channel_vector(const Node& node, const Frame<P>& frame, Conv::Input input) {
   const Tensor given = broadcast_input(frame, node, input);
   const int axis = channel_axis(node);
   if (given.data == nullptr || given.strides[axis] == 1) return given.data;
   auto* const dense = static_cast<std::byte*>(frame.context.workspace) +
                       (input - Conv::kScale) * vector_bytes(node);
-  run_copy(frame, {node.output().shape[axis]}, SC_ELEMENT_FLOAT32,
-           {given.data, {{given.strides[axis]}}}, {dense, {{1}}});
+  run_copy(frame, {node.output().shape[axis]}, kElementOf<P>, {given.data, {{given.strides[axis]}}},
+           {dense, {{1}}});
   return dense;
 }
 
@@ -89,7 +93,8 @@ sc_activation activation_of(Function function) {
   }
 }
 
-void forward(const Node& node, const Frame32& frame) {
+template <class P>
+void forward(const Node& node, const Frame<P>& frame) {
   const Value& output = node.output();
   if (output.shape.elements() == 0) return;
   const auto& conv = node.attributes<Conv>();
@@ -144,7 +149,7 @@ constexpr Operator kConv{
     .place = [](const Node& node) { give_own_memory(node.output(), channel_axis(node)); },
     .writes_any_strides = true,
     .algorithm = [](const Node& node, sc_passes) { return algorithm_of(state_of(node).plan); },
-    .by_precision = {{.prepare = prepare, .forward = forward}, {}},
+    .by_precision = {{prepare<Float32>, forward<Float32>}, {prepare<Float64>, forward<Float64>}},
 };
 
 }  // namespace specconv::ops::strided

@@ -48,7 +48,8 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
   return SC_OK;
 }
 
-void forward(const Node& node, const Frame32& frame) {
+template <class P>
+void forward(const Node& node, const Frame<P>& frame) {
   sc_conv_tensors tensors = SC_CONV_TENSORS_INIT;
   tensors.input = frame.address(node.input(ConvGradient::kX));
   tensors.weight = frame.address(node.input(ConvGradient::kW));
@@ -74,7 +75,7 @@ constexpr Operator kConvGradient{
         },
     .place = place,
     .algorithm = [](const Node& node, sc_passes) { return algorithm_of(plan_of(node)); },
-    .by_precision = {{.forward = forward}, {}},
+    .by_precision = {{.forward = forward<Float32>}, {.forward = forward<Float64>}},
 };
 
 }  // namespace specconv::ops::strided

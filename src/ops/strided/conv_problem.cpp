@@ -57,6 +57,7 @@ sc_conv_problem problem_of(const Conv& conv, const Value& x, const Value& weight
   const bool is_transposed = conv.kind == Conv::Kind::kTransposed;
   const Operand input = image_of(conv, is_transposed ? y : x), kernels = weights_of(weights);
   sc_conv_problem problem = SC_CONV_PROBLEM_INIT;
+  problem.dtype = x.type == SC_ELEMENT_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32;
   problem.rank = input.shape.rank - 2;
   problem.groups = conv.groups;
   for (int axis = 0; axis < input.shape.rank; ++axis) {

@@ -88,36 +88,47 @@ void try_overwriting(const Value* input, Value& output, int axis) {
   }
 }
 
-void run_map(const Frame32& frame, const Formula& formula, const Shape& shape,
+template <class P>
+void run_map(const Frame<P>& frame, const Formula& formula, const Shape& shape,
              const MapTensors& tensors) {
+  using T = typename P::Storage;
   const LoopNest nest(
       shape, {tensors.out.strides, tensors.a.strides, tensors.b.strides, tensors.c.strides});
   nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
     frame.strided->map(
         formula, block.extent,
-        {block.matrix<const float>(1, tensors.a.data), block.matrix<const float>(2, tensors.b.data),
-         block.matrix<const float>(3, tensors.c.data), block.matrix<float>(0, tensors.out.data)});
+        {block.matrix<const T>(1, tensors.a.data), block.matrix<const T>(2, tensors.b.data),
+         block.matrix<const T>(3, tensors.c.data), block.matrix<T>(0, tensors.out.data)});
   });
 }
 
-void run_copy(const Frame32& frame, const Shape& shape, sc_element_type type, const Tensor& from,
+template <class P>
+void run_copy(const Frame<P>& frame, const Shape& shape, sc_element_type type, const Tensor& from,
               const Tensor& to) {
   const LoopNest nest(shape, {to.strides, from.strides});
-  const auto copy_as = [&]<class T>(T, const LoopNest::Block& block) {
-    const auto source = block.matrix<T>(1, from.data), target = block.matrix<T>(0, to.data);
+  using T = typename P::Storage;
+  const auto copy_as = [&]<class Item>(Item, const LoopNest::Block& block) {
+    const auto source = block.matrix<Item>(1, from.data), target = block.matrix<Item>(0, to.data);
     for (Index row = 0; row < block.extent.rows; ++row) {
       for (Index i = 0; i < block.extent.columns; ++i) {
-        __builtin_memcpy(target.at(row, i), source.at(row, i), sizeof(T));
+        __builtin_memcpy(target.at(row, i), source.at(row, i), sizeof(Item));
       }
     }
   };
   nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
+    if (type == kElementOf<P>) {
+      return frame.strided->copy(block.extent, block.matrix<const T>(1, from.data),
+                                 block.matrix<T>(0, to.data));
+    }
     if (type == SC_ELEMENT_BOOL) return copy_as(std::uint8_t{}, block);
-    if (type == SC_ELEMENT_INT32) return copy_as(std::int32_t{}, block);
-    if (type != SC_ELEMENT_FLOAT32) return copy_as(std::int64_t{}, block);
-    frame.strided->copy(block.extent, block.matrix<const float>(1, from.data),
-                        block.matrix<float>(0, to.data));
+    element_bytes(type) == 4 ? copy_as(std::int32_t{}, block) : copy_as(std::int64_t{}, block);
   });
 }
+
+#define SPECCONV_INSTANTIATE(P)                                                            \
+  template void run_map(const Frame<P>&, const Formula&, const Shape&, const MapTensors&); \
+  template void run_copy(const Frame<P>&, const Shape&, sc_element_type, const Tensor&,    \
+                         const Tensor&);
+SPECCONV_FOR_EACH_PRECISION(SPECCONV_INSTANTIATE)
 
 }  // namespace specconv::ops::strided

@@ -6,24 +6,24 @@
 
 namespace specconv::ops::strided {
 
-using Frame32 = Frame<Float32>;
-
 // Elements in memory, under a shape that is given apart.
 struct Tensor {
   std::byte* data = nullptr;  // null for one that is absent
   Strides strides = {};
 
-  Tensor moved(int axis, std::int64_t steps, sc_element_type type = SC_ELEMENT_FLOAT32) const {
+  Tensor moved(int axis, std::int64_t steps, sc_element_type type) const {
     return {data + steps * strides[axis] * element_bytes(type), strides};
   }
 };
 
-inline Tensor tensor_of(const Frame32& frame, const Value& value) {
+template <class P>
+Tensor tensor_of(const Frame<P>& frame, const Value& value) {
   return {frame.address(value), value.place.strides};
 }
 
 // An input that may be absent, as if it had the shape of the node's output.
-inline Tensor broadcast_input(const Frame32& frame, const Node& node, int input) {
+template <class P>
+Tensor broadcast_input(const Frame<P>& frame, const Node& node, int input) {
   if (!node.has_input(input)) return {};
   const Value& value = node.input(input);
   return {frame.address(value), broadcast_strides(value, node.output().shape)};
@@ -113,18 +113,22 @@ void try_overwriting(const Value* input, Value& output, int fastest_axis);
 struct MapTensors {
   Tensor out, a, b = {}, c = {};
 };
-void run_map(const Frame32& frame, const Formula& formula, const Shape& shape,
+template <class P>
+void run_map(const Frame<P>& frame, const Formula& formula, const Shape& shape,
              const MapTensors& tensors);
-void run_copy(const Frame32& frame, const Shape& shape, sc_element_type type, const Tensor& from,
+template <class P>
+void run_copy(const Frame<P>& frame, const Shape& shape, sc_element_type type, const Tensor& from,
               const Tensor& to);
 
-inline void run_zero(const Frame32& frame, const Shape& shape, const Tensor& to) {
-  float zero = 0;
-  run_copy(frame, shape, SC_ELEMENT_FLOAT32, {reinterpret_cast<std::byte*>(&zero)}, to);
+template <class P>
+void run_zero(const Frame<P>& frame, const Shape& shape, const Tensor& to) {
+  typename P::Storage zero = 0;
+  run_copy(frame, shape, kElementOf<P>, {reinterpret_cast<std::byte*>(&zero)}, to);
 }
 
 // A frame for work within one task of a parallel loop.
-inline Frame32 alone(Frame32 frame) {
+template <class P>
+Frame<P> alone(Frame<P> frame) {
   frame.workers = 1;
   return frame;
 }

@@ -15,7 +15,8 @@ bool copies_to_itself(const Node& node) {
   return output >= 0 && node.input().place.owner->place.output == output;
 }
 
-void forward(const Node& node, const Frame32& frame) {
+template <class P>
+void forward(const Node& node, const Frame<P>& frame) {
   const Value& output = node.output();
   const auto& formula = node.attributes<Formula>();
   const Tensor a = broadcast_input(frame, node, kA), out = tensor_of(frame, output);
@@ -26,7 +27,8 @@ void forward(const Node& node, const Frame32& frame) {
           {out, a, broadcast_input(frame, node, kB), broadcast_input(frame, node, kC)});
 }
 
-void normalize(const Node& node, const Frame32& frame) {
+template <class P, class T = typename P::Storage>
+void normalize(const Node& node, const Frame<P>& frame) {
   const Tensor all[] = {tensor_of(frame, node.output()), broadcast_input(frame, node, kA),
                         broadcast_input(frame, node, kB), broadcast_input(frame, node, kC)};
   Shape rows = node.output().shape;
@@ -39,13 +41,13 @@ void normalize(const Node& node, const Frame32& frame) {
     const auto run_share = [&](int, Range share) {
       for (Index outer = 0; outer < block.extent.rows; ++outer) {
         const auto matrix = [&](int tensor) {
-          const auto starts = block.matrix<float>(tensor, all[tensor].data);
-          return kernels::Matrix<float>{starts.at(outer, share.begin), starts.column_stride,
-                                        static_cast<Index>(all[tensor].strides[last])};
+          const auto starts = block.matrix<T>(tensor, all[tensor].data);
+          return kernels::Matrix<T>{starts.at(outer, share.begin), starts.column_stride,
+                                    static_cast<Index>(all[tensor].strides[last])};
         };
-        frame.strided->normalize_rows({share.size(), columns},
-                                      {matrix(1), matrix(2), matrix(3), matrix(0)},
-                                      node.attributes<LayerNormalization>().epsilon);
+        frame.strided->normalize_rows(
+            {share.size(), columns}, {matrix(1), matrix(2), matrix(3), matrix(0)},
+            static_cast<T>(node.attributes<LayerNormalization>().epsilon));
       }
     };
     const bool is_large = is_worth_sharing(block.extent.rows * block.extent.columns * columns);
@@ -63,7 +65,7 @@ constexpr Operator kMap{
     .place = [](const Node& node) { place_with(node, axis_to_follow(node, node.output())); },
     .writes_any_strides = true,
     .is_free = copies_to_itself,
-    .by_precision = {{.forward = forward}, {}},
+    .by_precision = {{.forward = forward<Float32>}, {.forward = forward<Float64>}},
 };
 
 constexpr Operator kLayerNormalization{
@@ -73,7 +75,7 @@ constexpr Operator kLayerNormalization{
     .request = [](const Node& node) { want_fastest(node.input(), node.input().shape.rank - 1); },
     .place = [](const Node& node) { place_with(node, node.output().shape.rank - 1); },
     .writes_any_strides = true,
-    .by_precision = {{.forward = normalize}, {}},
+    .by_precision = {{.forward = normalize<Float32>}, {.forward = normalize<Float64>}},
 };
 
 }  // namespace specconv::ops::strided

@@ -1,6 +1,6 @@
 // The operators that ONNX's are lowered to. They take values of any strides, and their maker works
 // out their outputs' shapes. They run forward only: a backward pass is more nodes of the same
-// kinds. All compute in float32; those that only move elements take constants of any type.
+// kinds. They compute in their frame's type; those that only move elements take constants of any.
 #pragma once
 
 #include "graph/layout.hpp"
@@ -89,13 +89,13 @@ struct Resample {
   int axis;
   int taps;
   const std::int64_t* indices;
-  const float* weights;  // null to copy, with a single tap
+  const double* weights;  // null to copy, with a single tap
 };
 extern const Operator kResample;
 
 // Each row of A along its last axis is brought to mean 0 and variance 1, times B, plus C.
 struct LayerNormalization {
-  float epsilon;
+  double epsilon;
 };
 extern const Operator kLayerNormalization;
 

@@ -36,7 +36,7 @@ struct Windows {
   std::int64_t sample;
   std::int64_t first_input[3], first_output[3];
   Index taps[3], positions;
-  float factor;
+  double factor;
 };
 
 class PoolAxes {
@@ -59,25 +59,26 @@ class PoolAxes {
     run.first_output[0] = row / axes_[1].output % axes_[0].output;
     run.first_output[1] = row % axes_[1].output;
     for (std::int64_t& at = run.first_output[2]; at < axes_[2].output; at += run.positions) {
-      float counted = 1;
+      double counted = 1;
       for (int a = 0; a < 3; ++a) {
         const PoolAxis::Taps taps = axes_[a].taps_at(run.first_output[a], pooling_.counts_padding);
         run.first_input[a] = taps.first_input;
         run.taps[a] = static_cast<Index>(taps.count);
-        counted *= static_cast<float>(taps.counted);
+        counted *= static_cast<double>(taps.counted);
       }
-      run.factor = 1 / greater(counted, 1.0F);
+      run.factor = 1 / greater(counted, 1.0);
       run.positions = static_cast<Index>(axes_[2].run_from(at));
       body(run);
     }
   }
 
   // For tensors that are shaped like the input and the output.
-  kernels::WindowRun place(const Windows& windows, const Tensor& input, const Tensor& output,
-                           Index channels) const {
-    kernels::WindowRun run{};
-    run.from = reinterpret_cast<float*>(input.moved(0, windows.sample).data);
-    run.to = reinterpret_cast<float*>(output.moved(0, windows.sample).data);
+  template <class P, class T = typename P::Storage>
+  kernels::WindowRun<T> place(const Windows& windows, const Tensor& input, const Tensor& output,
+                              Index channels) const {
+    kernels::WindowRun<T> run{};
+    run.from = reinterpret_cast<T*>(input.moved(0, windows.sample, kElementOf<P>).data);
+    run.to = reinterpret_cast<T*>(output.moved(0, windows.sample, kElementOf<P>).data);
     for (int a = 0; a < 3; ++a) {
       const std::int64_t input_stride = a < missing_ ? 0 : input.strides[2 + a - missing_];
       const std::int64_t output_stride = a < missing_ ? 0 : output.strides[2 + a - missing_];
@@ -92,7 +93,7 @@ class PoolAxes {
     run.channels = channels;
     run.channel_stride = channels > 1 ? static_cast<Index>(input.strides[1]) : 1;
     run.takes_maximum = pooling_.takes_maximum;
-    run.factor = windows.factor;
+    run.factor = static_cast<T>(windows.factor);
     return run;
   }
 
@@ -102,11 +103,13 @@ class PoolAxes {
   PoolAxis axes_[3];
 };
 
-Team team_for(const Node& node, const Frame32& frame) {
+template <class P>
+Team team_for(const Node& node, const Frame<P>& frame) {
   return is_worth_sharing(node.input().shape.elements()) ? frame.team() : Team::alone(0);
 }
 
-void forward(const Node& node, const Frame32& frame) {
+template <class P>
+void forward(const Node& node, const Frame<P>& frame) {
   const Shape& shape = node.output().shape;
   const PoolAxes axes(node, node.input().shape, shape);
   const Tensor x = tensor_of(frame, node.input()), y = tensor_of(frame, node.output());
@@ -114,7 +117,7 @@ void forward(const Node& node, const Frame32& frame) {
       .split(static_cast<Index>(shape.samples()) * axes.sample_rows(), [&](int, Range rows) {
         for (Index row = rows.begin; row < rows.end; ++row) {
           axes.for_each_run(row, [&](const Windows& windows) {
-            frame.strided->pool(axes.place(windows, x, y, static_cast<Index>(shape.channels())));
+            frame.strided->pool(axes.place<P>(windows, x, y, static_cast<Index>(shape.channels())));
           });
         }
       });
@@ -122,7 +125,8 @@ void forward(const Node& node, const Frame32& frame) {
 
 // Windows overlap, so a task is a whole image: of all channels if samples go round, or else of
 // some.
-void backward(const Node& node, const Frame32& frame) {
+template <class P>
+void backward(const Node& node, const Frame<P>& frame) {
   constexpr Index kChannelRun = 16;
   const Shape& shape = node.output().shape;
   const PoolAxes axes(node, shape, node.input(1).shape);
@@ -138,19 +142,19 @@ void backward(const Node& node, const Frame32& frame) {
       const Index sample = task / parts, first = task % parts * width,
                   count = lesser(width, channels - first);
       const auto part_of = [&](const Value& value) {
-        return tensor_of(frame, value).moved(1, first);
+        return tensor_of(frame, value).moved(1, first, value.type);
       };
       const Tensor x = part_of(node.input()), dy = part_of(node.input(1)),
                    dx = part_of(node.output());
       Shape part = shape;
       part[0] = 1;
       part[1] = count;
-      run_zero(alone(frame), part, dx.moved(0, sample));
+      run_zero(alone(frame), part, dx.moved(0, sample, kElementOf<P>));
       for (Index row = 0; row < axes.sample_rows(); ++row) {
         axes.for_each_run(sample * axes.sample_rows() + row, [&](const Windows& windows) {
-          frame.strided->unpool(axes.place(windows, x, dy, count),
+          frame.strided->unpool(axes.place<P>(windows, x, dy, count),
                                 static_cast<Index>(dy.strides[1]),
-                                axes.place(windows, dx, dy, count));
+                                axes.place<P>(windows, dx, dy, count));
         });
       }
     }
@@ -165,7 +169,7 @@ constexpr Operator kPool{
     .request = [](const Node& node) { want_fastest(node.input(), 1); },
     .place = [](const Node& node) { give_own_memory(node.output(), 1); },
     .writes_any_strides = true,
-    .by_precision = {{.forward = forward}, {}},
+    .by_precision = {{.forward = forward<Float32>}, {.forward = forward<Float64>}},
 };
 
 constexpr Operator kPoolGradient{
@@ -174,7 +178,7 @@ constexpr Operator kPoolGradient{
     .attribute_bytes = sizeof(Pooling),
     .request = [](const Node& node) { want_fastest(node.input(1), 1); },
     .place = [](const Node& node) { give_own_memory(node.output(), 1); },
-    .by_precision = {{.forward = backward}, {}},
+    .by_precision = {{.forward = backward<Float32>}, {.forward = backward<Float64>}},
 };
 
 }  // namespace specconv::ops::strided

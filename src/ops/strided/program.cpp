@@ -92,7 +92,7 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
     busy_until[block] = last_reader(program, slot);
     state.blocks = greater(state.blocks, block + 1);
   }
-  needs.scratch_bytes = workers * state.blocks * kBlockElements * std::int64_t{sizeof(float)};
+  needs.scratch_bytes = target.bytes_of(kBlockElements * workers * state.blocks);
   for (int i = 0; i < count_of(node.outputs); ++i) {
     if (program.outputs[i].is_sum)
       needs.scratch_bytes += Totals::bytes_for(node.output(i), workers);
@@ -100,9 +100,12 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
   return SC_OK;
 }
 
+template <class P>
 class Runner {
  public:
-  Runner(const Node& node, const Frame32& frame)
+  using T = typename P::Storage;
+
+  Runner(const Node& node, const Frame<P>& frame)
       : node_(node),
         frame_(frame),
         program_(node.attributes<Program>()),
@@ -126,29 +129,29 @@ class Runner {
     nest.run(Team(frame_.context, workers_),
              [&](int worker, const LoopNest::Block& block) { run_rows(worker, block); });
     for (int i = 0; i < outputs_; ++i)
-      totals_[i].write(frame_.address(node_.output(i)), program_.outputs[i].factor);
+      totals_[i].template write<T>(frame_.address(node_.output(i)), program_.outputs[i].factor);
   }
 
  private:
   struct Matrices {
-    Matrix<const float> inputs[Program::kMostInputs];
-    Matrix<float> outputs[Program::kMostOutputs];
+    Matrix<const T> inputs[Program::kMostInputs];
+    Matrix<T> outputs[Program::kMostOutputs];
     Matrix<double> sums[Program::kMostOutputs];
   };
 
-  float* blocks_of(int worker) const {
+  T* blocks_of(int worker) const {
     return frame_.scratch() + worker * state_of(node_).blocks * kBlockElements;
   }
 
   void run_rows(int worker, const LoopNest::Block& block) const {
     Matrices all;
     for (int i = 0; i < inputs_; ++i)
-      all.inputs[i] = block.matrix<const float>(1 + i, frame_.address(node_.input(i)));
+      all.inputs[i] = block.matrix<const T>(1 + i, frame_.address(node_.input(i)));
     for (int i = 0; i < outputs_; ++i) {
       if (program_.outputs[i].is_sum) {
         all.sums[i] = block.matrix<double>(1 + inputs_ + i, totals_[i].of(worker));
       } else {
-        all.outputs[i] = block.matrix<float>(1 + inputs_ + i, frame_.address(node_.output(i)));
+        all.outputs[i] = block.matrix<T>(1 + inputs_ + i, frame_.address(node_.output(i)));
       }
     }
     // Sums down the columns, and transposes, want several rows at a time.
@@ -165,9 +168,9 @@ class Runner {
     }
   }
 
-  void run_block(const Matrices& all, Index row, Index column, Extent extent, float* blocks) const {
+  void run_block(const Matrices& all, Index row, Index column, Extent extent, T* blocks) const {
     const State& state = state_of(node_);
-    Matrix<const float> slots[kSlots];
+    Matrix<const T> slots[kSlots];
     const auto add_up = [&](Slot slot) {
       for (int i = 0; i < outputs_; ++i) {
         if (!program_.outputs[i].is_sum || program_.outputs[i].slot != slot) continue;
@@ -185,12 +188,12 @@ class Runner {
     for (int step = 0; step < program_.step_count; ++step) {
       const auto operand = [&](int i) {
         const Slot slot = program_.steps[step].operands[i];
-        return slot != Program::kAbsent ? slots[slot] : Matrix<const float>{};
+        return slot != Program::kAbsent ? slots[slot] : Matrix<const T>{};
       };
-      const Matrix<float> out =
+      const Matrix<T> out =
           state.output[step] != kNone
               ? all.outputs[state.output[step]].from(row, column)
-              : Matrix<float>{blocks + state.block[step] * kBlockElements, extent.columns, 1};
+              : Matrix<T>{blocks + state.block[step] * kBlockElements, extent.columns, 1};
       frame_.strided->map(program_.steps[step].formula, extent,
                           {operand(0), operand(1), operand(2), out});
       slots[Program::kMostInputs + step] = out;
@@ -200,12 +203,17 @@ class Runner {
   }
 
   const Node& node_;
-  const Frame32& frame_;
+  const Frame<P>& frame_;
   const Program& program_;
   int inputs_, outputs_, workers_;
   bool stores_ = false;
   Totals totals_[Program::kMostOutputs];
 };
+
+template <class P>
+void forward(const Node& node, const Frame<P>& frame) {
+  Runner<P>(node, frame).run();
+}
 
 }  // namespace
 
@@ -217,9 +225,7 @@ constexpr Operator kProgram{
     .request = request,
     .place = place,
     .writes_any_strides = true,
-    .by_precision = {{.forward = [](const Node& node,
-                                    const Frame32& frame) { Runner(node, frame).run(); }},
-                     {}},
+    .by_precision = {{.forward = forward<Float32>}, {.forward = forward<Float64>}},
 };
 
 }  // namespace specconv::ops::strided

@@ -15,7 +15,8 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
   return SC_OK;
 }
 
-void forward(const Node& node, const Frame32& frame) {
+template <class P, class T = typename P::Storage>
+void forward(const Node& node, const Frame<P>& frame) {
   const Reduce& reduce = node.attributes<Reduce>();
   const Value &input = node.input(), &output = node.output();
   const int workers = workers_for(node, frame.workers);
@@ -29,10 +30,10 @@ void forward(const Node& node, const Frame32& frame) {
   const LoopNest nest(input.shape, {input.place.strides, broadcast_strides(output, input.shape)});
   nest.run(Team(frame.context, workers), [&](int worker, const LoopNest::Block& block) {
     frame.strided->reduce(
-        reduce.reduction, block.extent, block.matrix<const float>(0, frame.address(input)),
-        block.matrix<float>(1, centres).data, block.matrix<double>(1, totals.of(worker)));
+        reduce.reduction, block.extent, block.matrix<const T>(0, frame.address(input)),
+        block.matrix<T>(1, centres).data, block.matrix<double>(1, totals.of(worker)));
   });
-  totals.write(frame.address(output), reduce.factor);
+  totals.write<T>(frame.address(output), reduce.factor);
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ constexpr Operator kReduce{
     .attribute_bytes = sizeof(Reduce),
     .plan = plan,
     .place = [](const Node& node) { give_own_memory(node.output(), fastest_axis(node.input())); },
-    .by_precision = {{.forward = forward}, {}},
+    .by_precision = {{.forward = forward<Float32>}, {.forward = forward<Float64>}},
 };
 
 }  // namespace specconv::ops::strided

@@ -4,7 +4,8 @@
 namespace specconv::ops::strided {
 namespace {
 
-void resample_slice(const Node& node, const Frame32& frame, const Shape& slice, Tensor from,
+template <class P>
+void resample_slice(const Node& node, const Frame<P>& frame, const Shape& slice, Tensor from,
                     Tensor to, Index position) {
   const auto& [axis, taps, indices, weights] = node.attributes<Resample>();
   const sc_element_type type = node.output().type;
@@ -15,14 +16,17 @@ void resample_slice(const Node& node, const Frame32& frame, const Shape& slice, 
   Tensor sum;
   for (Index tap = position * taps; tap < (position + 1) * taps; ++tap) {
     if (weights[tap] == 0) continue;  // or a neighbour's Inf would give NaN
-    const Tensor weight{reinterpret_cast<std::byte*>(const_cast<float*>(weights + tap))};
-    run_map(frame, {Binary::kMul}, slice, {to, from.moved(axis, indices[tap]), weight, sum});
+    auto weight = static_cast<typename P::Storage>(weights[tap]);
+    run_map(
+        frame, {Binary::kMul}, slice,
+        {to, from.moved(axis, indices[tap], type), {reinterpret_cast<std::byte*>(&weight)}, sum});
     sum = to;
   }
   if (sum.data == nullptr) run_zero(frame, slice, to);
 }
 
-void forward(const Node& node, const Frame32& frame) {
+template <class P>
+void forward(const Node& node, const Frame<P>& frame) {
   const Value& output = node.output();
   const int axis = node.attributes<Resample>().axis;
   const Tensor from = tensor_of(frame, node.input()), to = tensor_of(frame, output);
@@ -40,7 +44,7 @@ void forward(const Node& node, const Frame32& frame) {
   const auto positions = static_cast<Index>(output.shape[axis]);
   const Team team = is_worth_sharing(output.shape.elements()) ? frame.team() : Team::alone(0);
   team.split(static_cast<Index>(ceil_div(rows, run)) * positions, [&](int, Range share) {
-    const Frame32 own = alone(frame);
+    const Frame<P> own = alone(frame);
     Shape part = slice;
     for (Index task = share.begin; task < share.end; ++task) {
       const std::int64_t first = task / positions * run;
@@ -60,7 +64,7 @@ constexpr Operator kResample{
         [](const Node& node) { want_fastest(node.input(), node.output().place.wanted_axis); },
     .place = [](const Node& node) { give_own_memory(node.output(), fastest_axis(node.input())); },
     .writes_any_strides = true,
-    .by_precision = {{.forward = forward}, {}},
+    .by_precision = {{.forward = forward<Float32>}, {.forward = forward<Float64>}},
 };
 
 }  // namespace specconv::ops::strided

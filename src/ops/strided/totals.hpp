@@ -30,11 +30,12 @@ class Totals {
   double* of(int worker) const { return reinterpret_cast<double*>(memory_ + worker * stride_); }
   std::byte* end() const { return memory_ + workers_ * stride_; }
 
+  template <class T>
   void write(std::byte* output, double factor) const {
     for (Index i = 0; i < count_; ++i) {
       double total = of(0)[i];
       for (int worker = 1; worker < workers_; ++worker) total = join(total, of(worker)[i]);
-      reinterpret_cast<float*>(output)[i] = static_cast<float>(total * factor);
+      reinterpret_cast<T*>(output)[i] = static_cast<T>(total * factor);
     }
   }
 

@@ -40,7 +40,8 @@ void place_reshaped(const Node& node) {
 
 bool is_view(const Node& node) { return node.output().place.owner != &node.output(); }
 
-void reshape(const Node& node, const Frame32& frame) {
+template <class P>
+void reshape(const Node& node, const Frame<P>& frame) {
   if (is_view(node)) return;
   const Value &input = node.input(), &output = node.output();
   Tensor target{frame.address(output)};
@@ -101,7 +102,8 @@ bool are_all_in_place(const Node& node) {
   return all;
 }
 
-void concatenate(const Node& node, const Frame32& frame) {
+template <class P>
+void concatenate(const Node& node, const Frame<P>& frame) {
   const Tensor output = tensor_of(frame, node.output());
   for_each_part(node, [&](const Value& part, std::int64_t start) {
     if (is_in_place(node, part, start)) return;
@@ -124,7 +126,7 @@ constexpr Operator kReshape{
     .name = "Reshape",
     .place = place_reshaped,
     .is_free = is_view,
-    .by_precision = {{.forward = reshape}, {}},
+    .by_precision = {{.forward = reshape<Float32>}, {.forward = reshape<Float64>}},
 };
 
 constexpr Operator kConcat{
@@ -134,7 +136,7 @@ constexpr Operator kConcat{
     .place = place_concatenation,
     .writes_any_strides = true,
     .is_free = are_all_in_place,
-    .by_precision = {{.forward = concatenate}, {}},
+    .by_precision = {{.forward = concatenate<Float32>}, {.forward = concatenate<Float64>}},
 };
 
 }  // namespace specconv::ops::strided

@@ -10,6 +10,10 @@ from torch.autograd.function import once_differentiable
 from torch.utils.dlpack import to_dlpack
 
 from specconv import _core
+from specconv._graph import FLOAT32, FLOAT64
+
+REAL_TYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
+_DTYPES = {number: dtype for dtype, number in REAL_TYPES.items()}
 
 
 def exported(value: Tensor | int) -> Any:
@@ -20,7 +24,7 @@ def exported(value: Tensor | int) -> Any:
 
 
 def allocate(element_type: int, shape: tuple[int, ...]) -> Tensor:
-    return torch.empty(shape, dtype=torch.float32, device="cpu")
+    return torch.empty(shape, dtype=_DTYPES[element_type], device="cpu")
 
 
 class Differentiated(torch.autograd.Function):

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from specconv._graph import FLOAT32
 from specconv.torch._call import DeclinedError
 from specconv.torch._compile.views import same
 from specconv.torch._compile.writer import Operand, Rule, Size, Symbol, Writer, fixed
@@ -122,7 +121,9 @@ def _normalize_batch(
     mean, variance = f"{y} mean", f"{y} variance"
     writer.graph.nodes[-1].outputs.extend([mean, variance])
     count = writer.add(
-        "Cast", writer.add("Div", writer.add("Size", x), writer.add("Size", mean)), to=FLOAT32
+        "Cast",
+        writer.add("Div", writer.add("Size", x), writer.add("Size", mean)),
+        to=writer.graph.real,
     )
     return [
         y,

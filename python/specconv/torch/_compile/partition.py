@@ -12,8 +12,9 @@ from specconv._graph import Graph
 from specconv.torch import _ledger
 from specconv.torch._call import DeclinedError
 from specconv.torch._compile import layers, views
+from specconv.torch._compile.backward import REAL_TYPES
 from specconv.torch._compile.mutation import aliases_of, mutated_by
-from specconv.torch._compile.segment import RULES, Segment, Settings
+from specconv.torch._compile.segment import RULES, Segment, Settings, real_type_of
 from specconv.torch._compile.writer import Symbol, Writer, layer_name
 
 _CONVOLUTION = torch.ops.aten.convolution.default
@@ -141,6 +142,7 @@ def _source_of(item: fx.Node) -> fx.Node:
 def find_obstacles(graph: fx.Graph, trains: bool) -> dict[fx.Node, str]:
     """Why each node that is not ours is not."""
     obstacles: dict[fx.Node, str] = {}
+    dtype = real_type_of(graph)
     for node in graph.nodes:
         try:
             if node.op != "call_function" or node.target not in RULES:
@@ -148,7 +150,7 @@ def find_obstacles(graph: fx.Graph, trains: bool) -> dict[fx.Node, str]:
             if trains and node.target in layers.ONLY_FORWARD:
                 raise DeclinedError("specconv lacks its gradient")
             if node.target is not operator.getitem:
-                _try_writing(node)
+                _try_writing(node, dtype)
             elif _source_of(node) in obstacles:
                 raise DeclinedError(obstacles[_source_of(node)])
         except DeclinedError as reason:
@@ -156,27 +158,28 @@ def find_obstacles(graph: fx.Graph, trains: bool) -> dict[fx.Node, str]:
     return obstacles
 
 
-def _try_writing(node: fx.Node) -> None:
+def _try_writing(node: fx.Node, dtype: torch.dtype) -> None:
     def symbol(source: fx.Node) -> Symbol:
-        _check(source.meta.get("val"))
+        _check(source.meta.get("val"), dtype)
         return Symbol(source.name, source.meta["val"])
 
     results = Writer(Graph()).write(RULES[node.target], node, symbol)
     if isinstance(results, Symbol):
-        return _check(results.example)
+        return _check(results.example, dtype)
     if any(user.users and user.args[1] >= len(results) for user in node.users):  # type: ignore[operator]
         raise DeclinedError("its further results are read")
 
 
-def _check(example: Any) -> None:
+def _check(example: Any, dtype: torch.dtype) -> None:
     if not isinstance(example, Tensor | torch.SymInt):
         raise DeclinedError("an operand is neither a tensor nor a size")
     if free_unbacked_symbols(example):
         raise DeclinedError("a size depends on the data")
     if isinstance(example, torch.SymInt):
         return
-    if example.dtype != torch.float32:
-        raise DeclinedError(f"{str(example.dtype).removeprefix('torch.')} is not supported")
+    if example.dtype != dtype:
+        beside = f" beside {dtype}" if example.dtype in REAL_TYPES else ""
+        raise DeclinedError(f"{example.dtype} is not supported{beside}".replace("torch.", ""))
     if example.device.type != "cpu" or example.layout != torch.strided or example.ndim > _MAX_RANK:
         raise DeclinedError(
             f"only dense tensors of up to {_MAX_RANK} axes on the CPU are supported"

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -118,13 +119,15 @@ def _resize(
 def _pick(writer: Writer, x: Symbol, like: str, scales: Sequence[float] | None) -> str:
     """The nearest pixels as PyTorch finds them, with the roundings of float32."""
     add, picked = writer.add, x.name
+    number = partial(writer.graph.constant, dtype=np.float32)
     for axis in range(2, x.rank):
         old, new = (
             add("Cast", add("Shape", each, start=axis, end=axis + 1), to=FLOAT32)
             for each in (x, like)
         )
-        step = 1 / scales[axis - 2] if scales else add("Div", old, new)
-        places = add("Min", add("Mul", add("Range", 0, new, 1), step), add("Sub", old, 1))
+        step = number(1 / scales[axis - 2]) if scales else add("Div", old, new)
+        places = add("Mul", add("Range", number(0), new, number(1)), step)
+        places = add("Min", places, add("Sub", old, number(1)))
         picked = add("Gather", picked, add("Cast", places, to=INT64), axis=axis)
     return picked
 

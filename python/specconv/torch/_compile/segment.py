@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, fx
 
 from specconv import _core
-from specconv._graph import FLOAT32, INT64, Declaration, Graph
+from specconv._graph import INT64, Declaration, Graph
 from specconv.torch import _ledger
 from specconv.torch._compile import layers, resizing, views
-from specconv.torch._compile.backward import Differentiated, allocate, exported
+from specconv.torch._compile.backward import REAL_TYPES, Differentiated, allocate, exported
 from specconv.torch._compile.writer import Symbol, Writer
 
 RULES = layers.RULES | resizing.RULES | views.RULES
@@ -83,7 +83,7 @@ class Segment:
             return self._models[key][0]
 
     def _write(self, weights: Sequence[Tensor]) -> Graph:
-        graph = Graph()
+        graph = Graph(real=REAL_TYPES[real_type_of(self._module.graph)])
         writer = Writer(graph)
         values: dict[fx.Node, Any] = {}
         for node, weight in zip(self._inputs, weights, strict=False):
@@ -91,7 +91,7 @@ class Segment:
         for node, order in zip(self._inputs[self._fixed :], self._input_orders, strict=True):
             example, name = node.meta["val"], node.name
             is_size = not isinstance(example, Tensor)
-            graph.inputs.append(Declaration(name, INT64 if is_size else FLOAT32, None))
+            graph.inputs.append(Declaration(name, INT64 if is_size else graph.real, None))
             if order:
                 name = graph.add("Transpose", name, perm=np.argsort(order).tolist())
             values[node] = Symbol(name, example)
@@ -102,6 +102,14 @@ class Segment:
             name = values[node].name
             graph.outputs.append(graph.add("Transpose", name, perm=order) if order else name)
         return graph
+
+
+def real_type_of(graph: fx.Graph) -> torch.dtype:
+    """What we compute in: float64 if the first product does. The rest stays with PyTorch."""
+    for node in graph.nodes:
+        if node.target is layers.aten.convolution.default or node.target in layers.PRODUCTS:
+            return torch.float64 if node.meta["val"].dtype == torch.float64 else torch.float32
+    return torch.float32
 
 
 def _forget(models: Models, key: tuple[int, ...], _: object = None) -> None:

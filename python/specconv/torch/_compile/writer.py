@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import fx
 
-from specconv._graph import FLOAT32, Graph
+from specconv._graph import Graph
 from specconv.torch._call import DeclinedError
 
 _SETTLED_BY_THE_RESULT = {"dtype", "memory_format"}
@@ -60,7 +60,7 @@ class Writer:
     def _name_of(self, operand: Operand) -> str:
         if isinstance(operand, Symbol):
             if isinstance(operand.example, torch.SymInt):  # such as the divisor of a mean
-                return self.add("Cast", self.add("Squeeze", operand.name), to=FLOAT32)
+                return self.add("Cast", self.add("Squeeze", operand.name), to=self.graph.real)
             return operand.name
         if operand is None:
             return ""

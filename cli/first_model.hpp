@@ -1,0 +1,28 @@
+// The network that a new run starts from, and where its weights come from.
+#pragma once
+
+#include "commands.hpp"
+#include "io/models/backbone.hpp"
+
+namespace specconv::cli {
+
+struct FirstModel {
+  io::Model model;  // with weights and classes only if it keeps its head
+  std::optional<io::LooseModel> backbone;
+};
+
+FirstModel first_model(const TrainOptions& options);
+
+// Of --model or --recipe; empty if neither is given.
+std::string model_name(const TrainOptions& options);
+
+io::Description find_description(const std::string& name);
+
+// Makes the description take --mean and --deviation in place of its own preparation of images.
+void replace_levels(const LevelOptions& options, io::Description& description);
+
+// --mean and --deviation come before whatever the graph does to its input.
+io::LooseModel open_onnx(const std::string& path, const InputOptions& input,
+                         const LevelOptions& levels);
+
+}  // namespace specconv::cli

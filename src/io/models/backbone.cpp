@@ -1,0 +1,92 @@
+#include "io/models/backbone.hpp"
+
+#include <algorithm>
+
+namespace specconv::io {
+namespace {
+
+bool measures_batches(const Layer& layer) {
+  return layer.settings.kind == SC_LAYER_BATCH_NORM &&
+         (layer.settings.flags & SC_LAYER_FIXED_STATISTICS) == 0;
+}
+
+bool fits(const Description& description, const Safetensors& state) {
+  std::int64_t unexplained = std::ranges::count_if(
+      state.tensors, [](const auto& entry) { return entry.first.ends_with(".weight"); });
+  for (const Layer& layer : description.layers) {
+    if (!layer.has_kernels() && !measures_batches(layer)) continue;
+    const bool is_there = state.tensors.contains(layer.name + ".weight");
+    if (!is_there && &layer != &description.layers[description.head()]) return false;
+    unexplained -= is_there ? 1 : 0;
+  }
+  return unexplained == 0;
+}
+
+}  // namespace
+
+LooseModel loosen(const Model& model) {
+  const auto file = std::make_shared<std::string>(checkpoint_bytes(model));
+  return {model.description, parse_safetensors(*file), file};
+}
+
+std::optional<Description> find_built_in_for(const Safetensors& state) {
+  for (const BuiltIn& model : built_in_models()) {
+    Description description = parse_description(model.text);
+    if (fits(description, state)) return description;
+  }
+  return std::nullopt;
+}
+
+void open_head(Description& description) {
+  std::vector<Layer>& layers = description.layers;
+  if (layers.size() > 1 && layers.back().settings.kind == SC_LAYER_SIGMOID) layers.pop_back();
+  const std::size_t last = description.head();
+  // As in SqueezeNet, a convolution may give a map for each class.
+  const bool has_head =
+      layers[last].has_kernels() &&
+      (layers[last].settings.outputs == 0 || last + 1 == layers.size() ||
+       (last + 2 == layers.size() && layers.back().settings.kind == SC_LAYER_GLOBAL_AVERAGE_POOL));
+  if (!has_head) {
+    layers.push_back({"new_head", {}, {}});
+    layers.back().settings.kind = SC_LAYER_LINEAR;
+    while (std::ranges::count(layers, layers.back().name, &Layer::name) > 1)
+      layers.back().name += "_";
+  }
+  Layer& head = layers[description.head()];
+  head.settings.outputs = 0;
+  head.settings.groups = 1;
+  head.connections.clear();
+}
+
+Values weights_under_new_head(const LooseModel& backbone, const Network& network) {
+  const std::size_t head = network.description().head();
+  const std::vector<TensorPlace> places = network.tensors();
+  Safetensors contents = backbone.contents;
+  const auto first = contents.tensors.find(places[0].name);
+  const bool doubles = first != contents.tensors.end() && first->second.dtype == "F64";
+  std::string zeros;
+  // The weights come before the bias, and are no fewer, so the zeros never move.
+  for (const TensorPlace& place : places) {
+    if (place.layer != static_cast<std::int32_t>(head)) continue;
+    const std::size_t bytes = place.count * (doubles ? sizeof(double) : sizeof(float));
+    zeros.resize(std::max(bytes, zeros.size()));
+    contents.tensors[place.name] = {doubles ? "F64" : "F32", place.shape, {zeros.data(), bytes}};
+  }
+  return weights_from_tensors(contents, network);
+}
+
+Recipe fine_tuning_recipe(const Description& description) {
+  Recipe recipe;
+  recipe.epochs = 3;
+  recipe.min_steps = 200;
+  recipe.batch = 32;
+  recipe.head_steps = 150;
+  // Exporters fold batch normalisation into the kernels, which then bear far smaller steps.
+  recipe.learning_rate = std::ranges::any_of(description.layers, measures_batches) ? 1e-3 : 1e-4;
+  recipe.weight_decay = 0.01;
+  recipe.crop = 0.6;
+  recipe.flip = true;
+  return recipe;
+}
+
+}  // namespace specconv::io

@@ -1,0 +1,31 @@
+// Transfer learning: a trained network, under a new head for other classes.
+#pragma once
+
+#include <memory>
+
+#include "io/models/model.hpp"
+
+namespace specconv::io {
+
+// A network with tensors under PyTorch's names, which have yet to be checked against it.
+struct LooseModel {
+  Description description;
+  Safetensors contents;
+  std::shared_ptr<const void> storage;  // that the tensors point into
+};
+
+LooseModel loosen(const Model& model);
+
+// The built-in network that has a state dict's tensors, whatever its last layer is.
+std::optional<Description> find_built_in_for(const Safetensors& state);
+
+// Leaves the number of the last layer's outputs to the data. A network that ends in features gets a
+// linear layer.
+void open_head(Description& description);
+
+// For a network from open_head(). The head starts at zero.
+Values weights_under_new_head(const LooseModel& backbone, const Network& network);
+
+Recipe fine_tuning_recipe(const Description& description);
+
+}  // namespace specconv::io
