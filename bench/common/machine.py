@@ -1,13 +1,15 @@
 """What the machine is, and the most that it can do."""
 
+import ctypes
 import os
 import platform
 import re
 import subprocess
 import tempfile
 import timeit
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -39,6 +41,19 @@ def measure_peak() -> Peak:
     source, target = torch.ones(32 << 20), torch.ones(32 << 20)
     seconds = min(timeit.repeat(lambda: target.copy_(source), number=1, repeat=5))
     return Peak(_fma_peak(), 2 * source.nbytes / seconds)
+
+
+def with_peak_bytes(action: Callable[[], Any]) -> tuple[Any, int]:
+    """The action's result, and how far memory rose while it ran, our workspace included."""
+    specconv.release_workspace()
+    ctypes.CDLL(None).malloc_trim(0)  # or reusing freed memory would seem to cost none
+    Path("/proc/self/clear_refs").write_text("5")  # resets VmHWM
+    before = proc_bytes("/proc/self/status", "VmRSS")
+    return action(), proc_bytes("/proc/self/status", "VmHWM") - before
+
+
+def proc_bytes(path: str, field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", Path(path).read_text())[0])
 
 
 def _fma_peak() -> float | None:

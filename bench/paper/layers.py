@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--batch", type=output.positive, help="in place of Table I's")
     parser.add_argument("--budget", type=float, default=0.1, help="seconds a layer (default: 0.1)")
-    methods.add_options(parser, list(models.NETWORKS))
+    methods.add_options(parser, [name for name in METHODS if name not in methods.COMPILED])
     return parser.parse_args()
 
 

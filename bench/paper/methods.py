@@ -1,18 +1,14 @@
 """The ways to convolve that the experiments compare, and the memory that they need."""
 
 import argparse
-import ctypes
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-import specconv
 from bench.common import machine, models, output
 from bench.common.layer_list import PASSES, Layer
 from bench.paper.formulation import Phasor, Rectangular, is_eligible, paper_bytes
@@ -27,6 +23,18 @@ METHODS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "auto": partial(accelerate, "auto"),
 }
 PAPER_METHODS = ("paper-rectangular", "paper-phasor")
+# These run the whole network as one graph, with that algorithm for every convolution.
+COMPILED = {f"compiled-{algorithm}": algorithm for algorithm in ("fft", "phasor", "auto")}
+METHODS |= dict.fromkeys(COMPILED, nullcontext)
+
+
+def forward_of(model: nn.Module, method: str) -> Callable[[Tensor], Tensor]:
+    """To be called within the method's context."""
+    if method not in COMPILED:
+        return model
+    return torch.compile(
+        model, backend="specconv", dynamic=False, options={"algorithm": COMPILED[method]}
+    )
 
 
 class Footprint(NamedTuple):
@@ -66,9 +74,10 @@ class Footprint(NamedTuple):
         return needed
 
 
-def add_options(parser: argparse.ArgumentParser, networks: list[str]) -> None:
-    parser.add_argument("--network", nargs="+", choices=models.NETWORKS, default=networks)
-    parser.add_argument("--method", nargs="+", choices=METHODS, default=list(METHODS))
+def add_options(parser: argparse.ArgumentParser, methods: list[str]) -> None:
+    networks = list(models.NETWORKS)
+    parser.add_argument("--network", nargs="+", choices=networks, default=networks)
+    parser.add_argument("--method", nargs="+", choices=methods, default=methods)
     parser.add_argument("--pixels", type=output.positive, help="in place of each network's own")
     parser.add_argument("--device", type=torch.device, default="cpu", help="cpu or cuda")
     parser.add_argument(
@@ -82,7 +91,7 @@ def memory_limit_bytes(options: argparse.Namespace) -> float:
         return float(options.memory_gb * 1e9)
     if options.device.type == "cuda":
         return 0.8 * torch.cuda.mem_get_info(options.device)[0]
-    return 0.8 * _proc_bytes("/proc/meminfo", "MemAvailable")
+    return 0.8 * machine.proc_bytes("/proc/meminfo", "MemAvailable")
 
 
 def describe(options: argparse.Namespace) -> str:
@@ -109,12 +118,4 @@ def with_peak_bytes(action: Callable[[], Any], device: torch.device) -> tuple[An
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         return action(), torch.cuda.max_memory_allocated(device) - before
-    specconv.release_workspace()
-    ctypes.CDLL(None).malloc_trim(0)  # or reusing freed memory would seem to cost none
-    Path("/proc/self/clear_refs").write_text("5")  # resets VmHWM
-    before = _proc_bytes("/proc/self/status", "VmRSS")
-    return action(), _proc_bytes("/proc/self/status", "VmHWM") - before
-
-
-def _proc_bytes(path: str, field: str) -> int:
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", Path(path).read_text())[0])
+    return machine.with_peak_bytes(action)

@@ -8,6 +8,7 @@ smaller batch under every method; a method that would not fit even one image is 
 import argparse
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -19,6 +20,7 @@ from bench.paper import methods
 from bench.paper.methods import METHODS, Footprint
 
 CLASSES = {1: 10, 2: 100}  # by table
+MODES = ("training", "inference")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -27,9 +29,10 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--table", type=int, choices=CLASSES, default=1, help="CIFAR-10 or -100")
     parser.add_argument("--batch", nargs="+", type=output.positive, help="in place of the paper's")
+    parser.add_argument("--mode", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--sweep", choices=models.NETWORKS, default="alexnet", help="that network")
     parser.add_argument("--budget", type=float, default=5, help="seconds a race (default: 5)")
-    methods.add_options(parser, list(models.NETWORKS))
+    methods.add_options(parser, list(METHODS))
     return parser.parse_args()
 
 
@@ -52,7 +55,9 @@ def cases(options: argparse.Namespace) -> Iterator[tuple[str, int, list[str]]]:
 
 def make_steps(
     name: str, batch: int, options: argparse.Namespace
-) -> dict[str, Callable[[], Tensor]]:
+) -> dict[str, Callable[[str], Tensor]]:
+    """Each takes a method, within whose context it is called."""
+    torch.compiler.reset()
     torch.manual_seed(0)
     pixels, classes = options.pixels or models.NETWORKS[name].pixels, CLASSES[options.table]
     model = models.build(name, classes).to(options.device)
@@ -61,20 +66,23 @@ def make_steps(
     # At a rate of zero the step costs the same, and every method meets the same weights.
     optimiser = torch.optim.Adam(model.parameters(), lr=0)
 
-    def training() -> Tensor:
+    forward = {method: methods.forward_of(model, method) for method in ("stock", *options.method)}
+
+    def training(method: str) -> Tensor:
         torch.manual_seed(0)
-        logits: Tensor = model.train()(images)
+        model.train()
+        logits = forward[method](images)
         F.cross_entropy(logits, labels).backward()
         optimiser.step()
         optimiser.zero_grad()
         return logits.detach()
 
     @torch.no_grad()
-    def inference() -> Tensor:
-        logits: Tensor = model.eval()(images)
-        return logits
+    def inference(method: str) -> Tensor:
+        model.eval()
+        return forward[method](images)
 
-    return {step.__name__: methods.finished(step, options.device) for step in (training, inference)}
+    return {step.__name__: step for step in (training, inference) if step.__name__ in options.mode}
 
 
 def measure(
@@ -84,8 +92,13 @@ def measure(
         method: {"network": name, "batch": batch, "method": method} for method in options.method
     }
     for mode, step in make_steps(name, batch, options).items() if fitting else ():
-        expected = step()  # stock; this also allocates Adam's state
-        field = {method: Contender({mode: step}, METHODS[method]) for method in fitting}
+        expected = step("stock")  # this also allocates Adam's state
+        field = {
+            method: Contender(
+                {mode: methods.finished(partial(step, method), options.device)}, METHODS[method]
+            )
+            for method in fitting
+        }
         for method, contender in field.items():
             results, peak_bytes = methods.with_peak_bytes(contender.warm_up, options.device)
             rows[method][f"{mode} MB"] = peak_bytes / 1e6

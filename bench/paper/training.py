@@ -29,6 +29,7 @@ class History:
 @dataclass
 class Trainer:
     model: nn.Module
+    forward: Callable[[Tensor], Tensor]  # the model, perhaps compiled
     train: Images
     test: Images
     prepare: Callable[[Tensor], Tensor]  # from stored pixels to the model's input
@@ -90,7 +91,7 @@ class Trainer:
         labels = self.train.labels[indices].to(images.device)
         torch.manual_seed(seed)
         start = time.perf_counter()
-        logits = self.model(images)
+        logits = self.forward(images)
         loss = F.cross_entropy(logits, labels)
         optimiser.zero_grad()
         loss.backward()
@@ -106,7 +107,7 @@ class Trainer:
         for pixels in self.test.pixels.split(self.batch):
             images = self.prepare(pixels)
             start = time.perf_counter()
-            logits.append(self.model(images).cpu())
+            logits.append(self.forward(images).cpu())
             seconds += time.perf_counter() - start
         joined = torch.cat(logits)
         return {

@@ -48,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--last-rate", type=float, default=1e-5, help="in the compared epoch (default: 1e-5)")
     add("--layout", choices=LAYOUTS, default="nchw")
     add("--seed", type=int, default=0)
-    methods.add_options(parser, list(models.NETWORKS))
+    methods.add_options(parser, list(METHODS))
     options = parser.parse_args()
     if min(options.classifier_epochs, options.network_epochs, options.seed) < 0:
         parser.error("epochs and the seed cannot be negative")
@@ -93,7 +93,7 @@ def fine_tune(
     def prepare(stored: Tensor) -> Tensor:
         return models.images_in_layout(transform(stored.to(options.device)), options.layout)
 
-    trainer = Trainer(model, train, test, prepare, batch, options.seed)
+    trainer = Trainer(model, model, train, test, prepare, batch, options.seed)
     thawed, last = options.classifier_epochs, options.classifier_epochs + options.network_epochs
     model.requires_grad_(False).get_submodule(pretrained.last_layer_name(model)).requires_grad_()
     if options.classifier_epochs:
@@ -104,6 +104,8 @@ def fine_tune(
     start, histories = copy.deepcopy(model.state_dict()), {}
     for method in fitting:
         model.load_state_dict(start)
+        torch.compiler.reset()
+        trainer.forward = methods.forward_of(model, method)
         with METHODS[method]():
             path = folder / f"{method}.pt"
             histories[method] = trainer.run(path, options.last_rate, range(last, last + 1))

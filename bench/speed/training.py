@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--network", nargs="+", choices=BATCHES, default=list(BATCHES))
     parser.add_argument("--peer", nargs="+", choices=PEERS, default=PEERS)
-    parser.add_argument("--layout", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="the peers'")
+    parser.add_argument("--layout", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="Inductor's")
     parser.add_argument("--algorithm", choices=specconv.ALGORITHMS, default="auto")
     parser.add_argument("--batch", type=output.positive, help="in place of the usual sizes")
     parser.add_argument("--budget", type=float, default=15, help="seconds a row (default: 15)")
@@ -65,11 +65,11 @@ def line_up(name: str, x: Tensor, options: argparse.Namespace) -> dict[tuple[str
     # Our activations are channels last whatever the caller's are.
     sides = [
         ("specconv", "nchw"),
-        ("eager", "nchw"),
-        *((peer, layout) for peer in options.peer for layout in options.layout),
+        *(("eager", layout) for layout in LAYOUTS),
+        *(("Inductor", layout) for layout in options.layout if "Inductor" in options.peer),
     ]
     field = {}
-    for side, layout in dict.fromkeys(sides):
+    for side, layout in sides:
         model = models.in_layout(copy.deepcopy(base), layout)
         run = partial(step, model, compilers[side](model), models.images_in_layout(x, layout))
         field[side, layout] = Contender({"step": run})
@@ -80,8 +80,9 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
     x = served.example(name, options.batch or BATCHES[name])
     field = line_up(name, x, options)
     start = time.perf_counter()
-    ours = field["specconv", "nchw"].warm_up()["step"]
+    first, our_bytes = machine.with_peak_bytes(field["specconv", "nchw"].warm_up)
     first_seconds = time.perf_counter() - start
+    ours, (_, eager_bytes) = first["step"], machine.with_peak_bytes(field["eager", "nchw"].warm_up)
     results = {key: contender.warm_up()["step"] for key, contender in field.items()}
     error = float((ours - results["eager", "nchw"]).norm() / results["eager", "nchw"].norm())
     specconv.torch.reset_stats()
@@ -91,6 +92,7 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
     seconds = {key: contender.seconds() for key, contender in field.items()}
     row: output.Row = {"network": name, "batch": len(x), "first step s": first_seconds}
     row |= {f"{side} {layout} ms": 1e3 * value for (side, layout), value in seconds.items()}
+    row |= {"specconv MB": our_bytes / 1e6, "eager MB": eager_bytes / 1e6}
     own = seconds.pop(("specconv", "nchw"))
     row["speed-up"] = min(seconds.values()) / own
     return row | {"error": error, "correct": "yes" if error <= TOLERANCE else "no"}

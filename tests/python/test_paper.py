@@ -16,8 +16,8 @@ from torch import nn
 from bench.common import models
 from bench.paper import cifar, layers, pretrained, timing, training, transfer
 from bench.paper.formulation import Phasor, Rectangular
-from bench.paper.methods import METHODS, PAPER_METHODS, Footprint
-from specconv.torch import OverrideConv2d
+from bench.paper.methods import COMPILED, METHODS, PAPER_METHODS, Footprint
+from specconv.torch import OverrideConv2d, report
 from support import error, with_gradients
 
 
@@ -147,9 +147,17 @@ def test_tables_i_and_ii(run):
     assert megabytes["paper-phasor"] > megabytes["stock"] + 5
 
 
+@pytest.mark.parametrize("algorithm", ["fft", "phasor"])
+def test_a_compiled_method_forces_its_algorithm(run, algorithm):
+    run(timing, "paper_table1", "--batch", 2, "--budget", 0.01, "--method", f"compiled-{algorithm}")
+    assert f"backward  {algorithm} " in report()
+    assert "BatchNormalization+Relu" in report()
+
+
 def test_what_would_not_fit_shrinks_or_is_marked(run):
     def table(memory_bytes):
         options = ["--batch", 64, "--budget", 0.01, "--memory-gb", memory_bytes / 1e9]
+        options += ["--method", "stock", *PAPER_METHODS]
         return run(timing, "paper_table1", *options)
 
     footprint = Footprint.of("alexnet", 32)
@@ -160,7 +168,9 @@ def test_what_would_not_fit_shrinks_or_is_marked(run):
 
 def test_eligible_layers(run):
     rows = run(layers, "paper_layers", "--budget", 0.01)
-    assert [(row["layers"], row["method"]) for row in rows] == [("1", name) for name in METHODS]
+    assert [(row["layers"], row["method"]) for row in rows] == [
+        ("1", name) for name in METHODS if name not in COMPILED
+    ]
 
 
 def fine_tune(run, data, *options, out="out"):
