@@ -64,6 +64,8 @@ template <class T>
 struct MapOperands {
   Matrix<const T> a, b, c;
   Matrix<T> out;
+  // Or absent. Rows as long as the others, to prefetch while the arithmetic leaves memory idle.
+  Matrix<const T> upcoming = {};
 };
 
 enum class Reduction { kSum, kMax, kMin, kSquares };

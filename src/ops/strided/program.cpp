@@ -1,4 +1,6 @@
 // Several formulas and sums, a block at a time.
+#include <algorithm>
+
 #include "ops/strided/totals.hpp"
 
 namespace specconv::ops::strided {
@@ -137,6 +139,8 @@ class Runner {
     Matrix<const T> inputs[Program::kMostInputs];
     Matrix<T> outputs[Program::kMostOutputs];
     Matrix<double> sums[Program::kMostOutputs];
+    // The next block of each tensor that streams through memory. Each step prefetches one.
+    Matrix<const T> upcoming[Program::kMostSteps];
   };
 
   T* blocks_of(int worker) const {
@@ -159,6 +163,7 @@ class Runner {
     const Extent whole = block.extent;
     const Index columns = lesser(whole.columns, kBlockElements / lesser(whole.rows, kLeastRows));
     const Index rows = kBlockElements / columns;
+    list_upcoming(whole.rows > 1 ? Extent{rows, 0} : Extent{0, columns}, all);
     for (Index row = 0; row < whole.rows; row += rows) {
       for (Index column = 0; column < whole.columns; column += columns) {
         run_block(all, row, column,
@@ -166,6 +171,18 @@ class Runner {
                   blocks_of(worker));
       }
     }
+  }
+
+  void list_upcoming(Extent to_next_block, Matrices& all) const {
+    int step = program_.step_count;
+    const auto add = [&](Matrix<const T> matrix) {
+      const Matrix<const T> next = matrix.from(to_next_block.rows, to_next_block.columns);
+      const bool streams = matrix.column_stride == 1 && next.data != matrix.data;
+      const bool is_new = std::ranges::count(all.upcoming, next.data, &Matrix<const T>::data) == 0;
+      if (streams && is_new && step > 0) all.upcoming[--step] = next;
+    };
+    for (int i = 0; i < inputs_; ++i) add(all.inputs[i]);
+    for (int i = 0; i < outputs_; ++i) add(all.outputs[i]);
   }
 
   void run_block(const Matrices& all, Index row, Index column, Extent extent, T* blocks) const {
@@ -194,8 +211,9 @@ class Runner {
           state.output[step] != kNone
               ? all.outputs[state.output[step]].from(row, column)
               : Matrix<T>{blocks + state.block[step] * kBlockElements, extent.columns, 1};
-      frame_.strided->map(program_.steps[step].formula, extent,
-                          {operand(0), operand(1), operand(2), out});
+      frame_.strided->map(
+          program_.steps[step].formula, extent,
+          {operand(0), operand(1), operand(2), out, all.upcoming[step].from(row, column)});
       slots[Program::kMostInputs + step] = out;
       add_up(Program::kMostInputs + step);
     }
