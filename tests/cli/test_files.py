@@ -79,7 +79,7 @@ def test_convert_keeps_the_recipe(tmp_path, data, out):
 def test_a_network_that_is_too_large_names_a_size(tmp_path, out):
     data = write_folders(tmp_path / "data", bars(6, 0))
     words = ["--data", data, "--out", out, "--model", "lenet5-1998", "--size", 768]
-    assert "Give --size 432x432" in refusal("train", *words)
+    assert "Give --size 576x576" in refusal("train", *words)
     train(data, out, "--size", 768)
 
 
