@@ -183,7 +183,7 @@ constexpr Operator kBatchNormalization{
     .name = "BatchNormalization",
     .inputs = 6,
     .attribute_bytes = sizeof(BatchNormalization),
-    .infer = check_channel_weights<kVariance>,
+    .infer = check_channel_weights<BatchNormalization::kVariance>,
     .plan = plan_norm,
     .sharding = [](const Node&) { return Sharding::kNever; },
     .takes_extra_grad = true,

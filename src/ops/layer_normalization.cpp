@@ -54,7 +54,7 @@ constexpr Operator kLayerNormalization{
     .name = "LayerNormalization",
     .inputs = 3,
     .attribute_bytes = sizeof(LayerNormalization),
-    .infer = check_channel_weights<kBias>,
+    .infer = check_channel_weights<LayerNormalization::kBias>,
     .plan = plan_norm,
     .sharding = [](const Node&) { return Sharding::kNever; },
     .by_precision = SPECCONV_BY_PRECISION(kRoutines),

@@ -50,6 +50,7 @@ void differentiate_pool(Sweep& sweep, const Node& node, Value& gradient);
 void differentiate_conv(Sweep& sweep, const Node& node, Value& gradient);
 
 // The gradient of x, where y = function(x). With slope_shows_in_result(), y may stand in for x.
-Value& through_function(Builder& builder, Function function, Value& x, Value& y, Value& gradient);
+Value& through_function(Builder& builder, Function function, Value& input, Value& result,
+                        Value& output_gradient);
 
 }  // namespace specconv::infer
