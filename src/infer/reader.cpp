@@ -34,7 +34,7 @@ void check_input(Builder& builder, const sc_tensor& declared, const sc_tensor& g
   if (fits) return;
   Refusal refusal = builder.refuse(SC_INVALID_SHAPE) << "is " << shape << " but must be ";
   if (declared.rank == 0) refusal << Shape{};
-  for (int axis = 0; axis < lesser(declared.rank, kMaxRank); ++axis) {
+  for (int axis = 0; axis < lesser<int>(declared.rank, kMaxRank); ++axis) {
     if (axis > 0) refusal << "x";
     declared.shape[axis] < 0 ? refusal << "?" : refusal << declared.shape[axis];
   }

@@ -49,7 +49,7 @@ void differentiate_resample(Sweep& sweep, const Node& node, Value& gradient);
 void differentiate_pool(Sweep& sweep, const Node& node, Value& gradient);
 void differentiate_conv(Sweep& sweep, const Node& node, Value& gradient);
 
-// The gradient of x, where y = function(x). With slope_shows_in_result(), y may stand in for x.
+// The gradient of the input. With slope_shows_in_result(), the result may stand in for that.
 Value& through_function(Builder& builder, Function function, Value& input, Value& result,
                         Value& output_gradient);
 

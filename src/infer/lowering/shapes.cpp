@@ -77,7 +77,8 @@ Value& dropout(Call& call) {
   if (!training.empty() && training[0] != 0)
     return call.unsupported() << "cannot run in training mode";
   if (call.outputs.size() > 1) {
-    Value& kept = call.builder.scalar(1, call.opset < 10 ? call.input().type : SC_ELEMENT_BOOL);
+    Value& kept = call.builder.scalar(
+        1, call.opset < 10 ? call.input().type : sc_element_type{SC_ELEMENT_BOOL});
     call.outputs[1] = &expand(call.builder, kept, call.input().shape);
   }
   return call.input();

@@ -81,7 +81,8 @@ sc_conv_options options_for(const Conv& conv, const Target& target, sc_passes pa
   sc_conv_options options = SC_CONV_OPTIONS_INIT;
   options.passes = passes;
   options.flags = conv.kind == Conv::Kind::kTransposed ? SC_CONV_TRANSPOSED : 0;
-  options.algorithm = conv.kind == Conv::Kind::kProduct ? SC_ALGORITHM_DIRECT : target.algorithm;
+  options.algorithm =
+      conv.kind == Conv::Kind::kProduct ? sc_algorithm{SC_ALGORITHM_DIRECT} : target.algorithm;
   options.machine = &target.machine;
   return options;
 }
