@@ -39,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="+",
         choices=COMPILED,
         default=[],
-        help="also time torch.compile with freezing, on specconv or on Inductor",
+        help="at batch 1, also time torch.compile with freezing, on specconv or on Inductor",
     )
     parser.add_argument("--report", action="store_true", help="print each step's time")
     output.add_common_options(parser)
@@ -71,7 +71,9 @@ def line_up(
             runners[peer] = runtimes.PEERS[peer](path, options.threads)
         except (RuntimeError, subprocess.CalledProcessError) as error:
             print(f"{name}: {peer} is left out: {error}", file=sys.stderr)
-    return runners | {side: compiled(name, COMPILED[side]) for side in options.compiled}
+    return runners | {
+        side: compiled(name, COMPILED[side]) for side in options.compiled if len(x) == 1
+    }
 
 
 def error_of(result: runtimes.Array, expected: runtimes.Array) -> float:

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import os
+import re
 import struct
 import sys
 from pathlib import Path
@@ -14,6 +15,8 @@ import pytest
 from bench.calibration import shapes
 from bench.common import served, zoo
 from bench.common.layer_list import COLUMNS, read_layers, write_layers
+from bench.page import sections
+from bench.page.__main__ import fill
 from bench.speed import guards, inference, layers, training
 from specconv.torch import _routes
 from support import ROOT, run_python
@@ -170,3 +173,25 @@ def test_training_runs_beside_eager_pytorch(monkeypatch, tmp_path):
     assert training.main() == 0
     monkeypatch.setattr(training, "TOLERANCE", 0)
     assert training.main() == 1
+
+
+def test_the_page_has_a_place_for_each_section_and_keeps_its_prose():
+    page = (ROOT / "docs/performance.md").read_text(encoding="utf-8")
+    for name in sections.SECTIONS:
+        page = fill(page, name, r"\1 table")
+    assert page.count(r"\1 table") == len(sections.SECTIONS)
+    assert "|" not in page, "a table that no command remakes"
+    assert "## Where others still win" in page
+
+
+def test_the_page_is_written_from_a_run(tmp_path):
+    (tmp_path / "specconv").touch()
+    page = tmp_path / "page.md"
+    page.write_text("before\n<!-- overhead -->\nold\n<!-- /overhead -->\nafter")
+    folders = [
+        word for flag in ("mnist", "cifar", "build", "out") for word in (f"--{flag}", tmp_path)
+    ]
+    run_benchmark("page", *folders, "--page", page, "--only", "overhead")
+    assert re.fullmatch(
+        r"before\n<!.*\n\n(\|.*\n){5}\n<!.*\nafter", page.read_text(encoding="utf-8")
+    )

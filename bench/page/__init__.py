@@ -1,0 +1,1 @@
+"""Remakes the tables and charts of docs/performance.md."""
