@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from specconv._graph import DTYPES, FREE, Attribute, Constant, Declaration, Graph, Node
+from specconv._onnx_schema import schema
 
 OWN_DOMAINS = ("", "ai.onnx")
 MAX_FILE_BYTES = 2**31 - 1  # Protobuf's own limit
@@ -19,9 +19,9 @@ def read_onnx(path: Path) -> Graph:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError("it is over 2 GiB, which no ONNX file can be")
     try:
-        model = onnx.load_model_from_string(path.read_bytes())
+        model = schema.ModelProto.FromString(path.read_bytes())
     except DecodeError:
-        model = onnx.ModelProto()
+        model = schema.ModelProto()
     if not model.HasField("graph"):
         raise ValueError("it is neither an ONNX file nor a checkpoint, or it is cut short")
 
@@ -47,20 +47,20 @@ class _TensorReader:
         self._folder = folder.resolve()
         self._unread_bytes: dict[Path, int] = {}
 
-    def read(self, tensor: onnx.TensorProto) -> Constant:
+    def read(self, tensor: schema.TensorProto) -> Constant:
         shape = tuple(tensor.dims)
         if tensor.data_type not in DTYPES:
             return Declaration(str(tensor.name), tensor.data_type, shape)
         try:
             if min(shape, default=0) < 0:
                 raise ValueError(f"its shape is {shape}")
-            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            if tensor.data_location == schema.TensorProto.EXTERNAL:
                 return self._read_external(tensor).reshape(shape)
-            return onnx.numpy_helper.to_array(tensor)
+            return _stored_values(tensor).reshape(shape)
         except (ValueError, OverflowError) as error:
             raise ValueError(f'tensor "{tensor.name}" cannot be read: {error}') from None
 
-    def _read_external(self, tensor: onnx.TensorProto) -> NDArray[Any]:
+    def _read_external(self, tensor: schema.TensorProto) -> NDArray[Any]:
         entries = {entry.key: str(entry.value) for entry in tensor.external_data}
         location = entries.get("location", "")
         file = (self._folder / location).resolve()
@@ -80,30 +80,38 @@ class _TensorReader:
         return np.fromfile(file, dtype, count, offset=offset)
 
 
-def _declare(value: onnx.ValueInfoProto) -> Declaration:
+def _stored_values(tensor: schema.TensorProto) -> NDArray[Any]:
+    dtype = np.dtype(DTYPES[tensor.data_type])
+    if tensor.HasField("raw_data"):
+        return np.frombuffer(tensor.raw_data, dtype)
+    fields = {"float32": "float_data", "float64": "double_data", "int64": "int64_data"}
+    return np.array(getattr(tensor, fields.get(dtype.name, "int32_data")), dtype)
+
+
+def _declare(value: schema.ValueInfoProto) -> Declaration:
     tensor = value.type.tensor_type
     sizes = (size.dim_value if size.dim_value > 0 else FREE for size in tensor.shape.dim)
     shape = tuple(sizes) if tensor.HasField("shape") else None
     return Declaration(str(value.name), tensor.elem_type, shape)
 
 
-def _read_node(node: onnx.NodeProto, tensors: _TensorReader) -> Node:
+def _read_node(node: schema.NodeProto, tensors: _TensorReader) -> Node:
     op = node.op_type if node.domain in OWN_DOMAINS else f"{node.domain}.{node.op_type}"
     attributes = {str(each.name): _read_attribute(each, tensors) for each in node.attribute}
     inputs, outputs = list(map(str, node.input)), list(map(str, node.output))
     return Node(str(op), str(node.name), inputs, outputs, attributes)
 
 
-def _read_attribute(attribute: onnx.AttributeProto, tensors: _TensorReader) -> Attribute:
+def _read_attribute(attribute: schema.AttributeProto, tensors: _TensorReader) -> Attribute:
     match attribute.type:
-        case onnx.AttributeProto.INT:
+        case schema.AttributeProto.INT:
             return [attribute.i]
-        case onnx.AttributeProto.FLOAT:
+        case schema.AttributeProto.FLOAT:
             return [attribute.f]
-        case onnx.AttributeProto.INTS:
+        case schema.AttributeProto.INTS:
             return list(attribute.ints)
-        case onnx.AttributeProto.FLOATS:
+        case schema.AttributeProto.FLOATS:
             return list(attribute.floats)
-        case onnx.AttributeProto.TENSOR:
+        case schema.AttributeProto.TENSOR:
             return tensors.read(attribute.t)
     return attribute.s.decode(errors="replace")  # empty for a kind that no operator of ours takes

@@ -10,7 +10,7 @@ import torch
 
 import specconv
 from graphs import Sketch, by_onnx_runtime, expect_same_results
-from support import ROOT, each_algorithm, error
+from support import ROOT, each_algorithm, error, run_python
 
 
 @pytest.fixture
@@ -166,3 +166,8 @@ def test_external_data_comes_only_from_the_models_folder(path, tmp_path):
         inner.write_bytes(model.SerializeToString())
         with pytest.raises(ValueError, match=message):
             specconv.Model(inner)
+
+
+def test_reading_onnx_does_not_wait_for_the_whole_package():
+    check = "import sys, specconv._onnx; assert 'onnx' not in sys.modules; import onnx; onnx.ModelProto()"
+    run_python("-c", check)

@@ -48,7 +48,7 @@ std::string_view text_of(const sc_node& node, std::string_view name) {
 
 GraphFacts::GraphFacts(host::OwnedGraph graph, ImageShape free_sizes)
     : owned_(std::move(graph)), graph_(owned_.view()) {
-  host::Model(&graph_, nullptr);  // refuses a graph that could never run
+  const host::Model trial(&graph_, nullptr);  // refuses a graph that could never run
   read_input(free_sizes);
   trace_nodes();
   std::vector<const char*> all = {graph_.outputs[0]}, valued;

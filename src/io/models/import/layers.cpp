@@ -149,7 +149,7 @@ class Importer {
   }
 
   void set_vector(const View& view, const char* role, Floats numbers) {
-    tensor_of(view, role) = {{view.shape.channels}, std::move(numbers)};
+    tensor_of(view, role) = std::pair(Sizes{view.shape.channels}, std::move(numbers));
   }
 
   View add_activation(const FoundActivation& found) {
