@@ -169,5 +169,5 @@ def test_external_data_comes_only_from_the_models_folder(path, tmp_path):
 
 
 def test_reading_onnx_does_not_wait_for_the_whole_package():
-    check = "import sys, specconv._onnx; assert 'onnx' not in sys.modules; import onnx; onnx.ModelProto()"
-    run_python("-c", check)
+    check = "import sys, specconv._onnx; assert 'onnx' not in sys.modules"
+    run_python("-c", f"{check}; import onnx; onnx.ModelProto()")
