@@ -8,13 +8,13 @@ namespace {
 class CheckpointClassifier : public Classifier {
  public:
   CheckpointClassifier(const std::string& path, const CommonOptions& common)
-      : algorithm_(common.algorithm.value_or(SC_ALGORITHM_AUTO)) {
+      : engine_(common.engine()) {
     model_ = io::load_model(path);
   }
 
   void plan(std::int64_t images) override {
-    network_ = std::make_unique<io::Network>(model_.description,
-                                             inference_plan(model_, images, algorithm_));
+    network_ =
+        std::make_unique<io::Network>(model_.description, inference_plan(model_, images, engine_));
   }
 
   io::Values logits(const std::uint8_t* image) override {
@@ -40,7 +40,7 @@ class CheckpointClassifier : public Classifier {
   }
 
  private:
-  sc_algorithm algorithm_;
+  io::Engine engine_;
   std::unique_ptr<io::Network> network_;
 };
 

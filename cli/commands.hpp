@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "io/models/network.hpp"
+
 namespace specconv::cli {
 
 // A fault in the command line itself.
@@ -21,6 +23,12 @@ struct CommonOptions {
   bool force = false;  // outputs may replace any file
   std::optional<sc_algorithm> algorithm;
   std::optional<std::int32_t> threads;
+  std::optional<bool> bfloat16;
+
+  // Those that were given, over the others.
+  io::Engine engine(const io::Engine& otherwise = {}) const {
+    return {algorithm.value_or(otherwise.algorithm), bfloat16.value_or(otherwise.bfloat16)};
+  }
 };
 
 // What would otherwise follow the data; 0 leaves it so.

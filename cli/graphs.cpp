@@ -97,6 +97,7 @@ class Trial {
 std::unique_ptr<host::Model> open_graph(const std::string& path, const CommonOptions& common) {
   sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
   options.algorithm = common.algorithm.value_or(SC_ALGORITHM_AUTO);
+  if (common.bfloat16 == true) options.precision = SC_PRECISION_BFLOAT16;
   try {
     return std::make_unique<host::Model>(io::load_graph(path), &options);
   } catch (const host::ModelError& error) {

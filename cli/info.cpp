@@ -106,8 +106,7 @@ int info(const InfoOptions& options, const CommonOptions& common) {
     return describe_graph(options, common);
   const io::Model model = open_model(options);
   const io::Recipe& recipe = model.run ? model.run->recipe : model.description.recipe;
-  const io::Plan plan =
-      inference_plan(model, recipe.batch, common.algorithm.value_or(SC_ALGORITHM_AUTO));
+  const io::Plan plan = inference_plan(model, recipe.batch, common.engine());
   const io::Network network = [&] {
     try {
       return io::Network(model.description, plan);

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "commands.hpp"
+#include "console.hpp"
 #include "host/threads.hpp"
 #include "io/limits.hpp"
 #include "io/models/model.hpp"
@@ -51,6 +52,8 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     sc_machine machine = SC_MACHINE_INIT;
     if (sc_host_machine(&machine, &error) != SC_OK) throw UsageError(error.message);
     if (common_.threads) host::set_thread_count(*common_.threads);
+    if (common_.bfloat16 == true && (machine.features & SC_FEATURE_BFLOAT16) == 0)
+      note("this CPU has no bfloat16 products, so the work is done in float32");
     return command_();
   }
 
@@ -76,6 +79,13 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     };
     command.add_option_function<std::string>("--algorithm", choose, "For the convolutions")
         ->check(CLI::IsMember(names));
+    const auto choose_precision = [this](const std::string& name) {
+      common_.bfloat16 = name == "bfloat16";
+    };
+    command
+        .add_option_function<std::string>("--precision", choose_precision,
+                                          "bfloat16 rounds for speed, where the CPU has it")
+        ->check(CLI::IsMember({"float32", "bfloat16"}));
     command.add_option("--threads", common_.threads, "Default: every core")
         ->check(CLI::Range(1, SC_MAX_THREADS));
   }
@@ -283,7 +293,7 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
         layer_);
     add_layer_options(command);
     for (const char* name : {"--weight", "--stride", "--padding", "--dilation", "--groups",
-                             "--dtype", "--channels-last", "--algorithm"}) {
+                             "--dtype", "--channels-last", "--algorithm", "--precision"}) {
       command.get_option(name)->needs("--input");
     }
     command.get_option("--input")->needs("--weight");

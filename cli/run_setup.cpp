@@ -111,7 +111,7 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   sc_machine machine = SC_MACHINE_INIT;
   sc_host_machine(&machine, nullptr);
   run.threads = common.threads.value_or(machine.threads);
-  run.algorithm = common.algorithm.value_or(SC_ALGORITHM_AUTO);
+  run.engine = common.engine();
   run.seed = options.seed.value_or(0);
 
   io::DataSet data = load_data(options, model, nullptr);
@@ -187,7 +187,7 @@ RunSetup resume_run(const TrainOptions& options, const CommonOptions& common) {
     refuse_change(levelled.channel_levels != model.description.channel_levels, "mean or deviation");
   }
   run.threads = common.threads.value_or(run.threads);
-  run.algorithm = common.algorithm.value_or(run.algorithm);
+  run.engine = common.engine(run.engine);
 
   io::DataSet data = load_data(options, model, &run);
   if (io::fingerprint(data) != run.data_fingerprint) {

@@ -15,12 +15,12 @@ std::int64_t ConfusionRow::count(std::size_t label) const {
   return found == guessed.end() ? 0 : found->second;
 }
 
-io::Plan inference_plan(const io::Model& model, std::int64_t images, sc_algorithm algorithm) {
+io::Plan inference_plan(const io::Model& model, std::int64_t images, io::Engine engine) {
   // Enough for a shard on each thread, and few enough for a layer's tensors to stay in cache.
   sc_machine machine = SC_MACHINE_INIT;
   sc_host_machine(&machine, nullptr);
   const std::int64_t batch = std::min<std::int64_t>(images, std::int64_t{16} * machine.threads);
-  return {model.weights.dtype(), false, batch, algorithm, 0};
+  return {model.weights.dtype(), false, batch, engine, 0};
 }
 
 std::vector<Guess> rank_classes(const io::Values& logits, std::int64_t first, std::int64_t classes,

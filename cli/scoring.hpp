@@ -52,7 +52,7 @@ struct Timings {
 };
 
 // A plan for inference on about so many images at a time.
-io::Plan inference_plan(const io::Model& model, std::int64_t images, sc_algorithm algorithm);
+io::Plan inference_plan(const io::Model& model, std::int64_t images, io::Engine engine);
 
 // The likeliest classes first, and the earlier of equals.
 std::vector<Guess> rank_classes(const io::Values& logits, std::int64_t first, std::int64_t classes,

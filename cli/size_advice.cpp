@@ -15,11 +15,11 @@ struct Trial {
   std::string objection(io::ImageShape shape, std::int64_t batch) const {
     io::Model model = {description, {}, io::Values(run.recipe.dtype, 0), {}};
     model.description.resolve(shape, std::ssize(data.class_names));
-    const io::Plan training = {run.recipe.dtype, true, batch, run.algorithm,
+    const io::Plan training = {run.recipe.dtype, true, batch, run.engine,
                                static_cast<std::int32_t>(run.threads)};
     try {
       for (const io::Plan& plan :
-           {training, inference_plan(model, data.test.count(), run.algorithm)}) {
+           {training, inference_plan(model, data.test.count(), run.engine)}) {
         io::Network(model.description, plan).check_memory();
       }
       return "";

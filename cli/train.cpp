@@ -38,7 +38,7 @@ class Training {
         data_(std::move(setup.data)),
         run_(*model_.run),
         trainer_(model_, data_.train, !options.report.empty()),
-        tester_(model_.description, inference_plan(model_, data_.test.count(), run_.algorithm)),
+        tester_(model_.description, inference_plan(model_, data_.test.count(), run_.engine)),
         progress_(run_.step, trainer_.steps()),
         saved_step_(run_.step) {}
 

@@ -16,7 +16,7 @@ io::Plan training_plan(const io::Run& run, const io::Images& images,
   return {run.recipe.dtype,
           true,
           std::min(run.recipe.batch, images.count()),
-          run.algorithm,
+          run.engine,
           static_cast<std::int32_t>(run.threads),
           false,
           static_cast<std::int64_t>(frozen_layers)};

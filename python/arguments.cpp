@@ -42,7 +42,10 @@ void check(sc_status status, const sc_error& error) {
 
 sc_conv_problem read_problem(nb::handle source) {
   sc_conv_problem problem = SC_CONV_PROBLEM_INIT;
-  problem.dtype = nb::cast<int>(source.attr("item_bytes")) == 8 ? SC_FLOAT64 : SC_FLOAT32;
+  const int item_bytes = nb::cast<int>(source.attr("item_bytes"));
+  problem.dtype = item_bytes == 8 ? SC_FLOAT64 : SC_FLOAT32;
+  if (item_bytes == 2)
+    problem.dtype = nb::cast<bool>(source.attr("is_float16")) ? SC_FLOAT16 : SC_BFLOAT16;
   problem.rank = read_sizes(source.attr("input_shape"), problem.input_shape) - 2;
   read_sizes(source.attr("weight_shape"), problem.weight_shape);
   read_sizes(source.attr("stride"), problem.stride);
@@ -75,6 +78,7 @@ sc_conv_options read_options(nb::handle source, sc_passes passes) {
   if (nb::cast<bool>(source.attr("prepared"))) options.flags |= SC_CONV_PREPARED;
   if (nb::cast<bool>(source.attr("tune"))) options.flags |= SC_CONV_TUNE;
   if (nb::cast<bool>(source.attr("transposed"))) options.flags |= SC_CONV_TRANSPOSED;
+  if (nb::cast<bool>(source.attr("allows_bfloat16"))) options.flags |= SC_CONV_ALLOW_BFLOAT16;
   const nb::str wanted(source.attr("algorithm"));
   for (; sc_algorithm_name(options.algorithm) != nullptr; ++options.algorithm) {
     if (std::strcmp(sc_algorithm_name(options.algorithm), wanted.c_str()) == 0) break;

@@ -89,6 +89,7 @@ void make_model(host::Model* memory, nb::handle graph, int threads, sc_algorithm
   options.prepared_cap_bytes = prepared_cap_bytes;
   options.dtype =
       field<sc_element_type>(graph, "real") == SC_ELEMENT_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32;
+  options.precision = field<std::int64_t>(graph, "precision");
   sc_machine machine = SC_MACHINE_INIT;
   if (threads != 0) {
     host::call_or_throw(sc_host_machine, &machine);

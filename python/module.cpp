@@ -23,7 +23,8 @@ nb::tuple machine() {
   sc_machine found = SC_MACHINE_INIT;
   sc_error error;
   check(sc_host_machine(&found, &error), error);
-  return nb::make_tuple(sc_isa_name(found.isa), found.threads);
+  return nb::make_tuple(sc_isa_name(found.isa), found.threads,
+                        (found.features & SC_FEATURE_BFLOAT16) != 0);
 }
 
 nb::tuple calibrate(double seconds) {

@@ -4,6 +4,7 @@
 
 #include "host/pages.hpp"
 #include "interrupts.hpp"
+#include "kernels/precision.hpp"
 
 namespace specconv::python {
 namespace {
@@ -12,9 +13,11 @@ template <typename Tensor>
 auto checked_data(const Tensor& array, sc_dtype dtype, std::size_t axes, const int64_t* shape,
                   const int64_t* strides) -> decltype(array.data()) {
   if (!array.is_valid()) return nullptr;
-  bool as_planned =
-      array.ndim() == axes &&
-      array.dtype() == (dtype == SC_FLOAT32 ? nb::dtype<float>() : nb::dtype<double>());
+  using Code = nb::dlpack::dtype_code;
+  const nb::dlpack::dtype planned{
+      static_cast<std::uint8_t>(dtype == SC_BFLOAT16 ? Code::Bfloat : Code::Float),
+      static_cast<std::uint8_t>(8 * bytes_of(dtype)), 1};
+  bool as_planned = array.ndim() == axes && array.dtype() == planned;
   for (std::size_t axis = 0; as_planned && axis < axes; ++axis) {
     // Exporters rewrite the strides that address nothing.
     const bool stride_matters = shape[axis] > 1 && array.size() > 0;
@@ -93,7 +96,7 @@ void Plan::run(const Arrays& arrays) const {
 void Plan::run_at(sc_conv_tensors tensors, const Bytes& prepared) const {
   tensors.prepared = prepared_data(prepared);
   const auto bytes_of = [&](const int64_t* shape) {
-    const std::size_t item_bytes = problem_.dtype == SC_FLOAT32 ? sizeof(float) : sizeof(double);
+    const std::size_t item_bytes = specconv::bytes_of(problem_.dtype);
     return std::accumulate(shape, shape + 2 + problem_.rank, item_bytes, std::multiplies());
   };
   host::advise_huge_pages(tensors.output, bytes_of(output_shape_));

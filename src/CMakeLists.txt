@@ -22,10 +22,13 @@ endfunction()
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp conv/*.cpp graph/*.cpp ops/*.cpp
   infer/*.cpp train/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*/*.cpp)
-add_library(specconv_core STATIC ${core_sources} kernels/strided.cpp kernels/table.cpp)
+list(FILTER kernel_sources EXCLUDE REGEX "/narrow/")
+add_library(specconv_core STATIC ${core_sources} kernels/narrow.cpp kernels/strided.cpp
+  kernels/table.cpp)
 add_library(specconv::core ALIAS specconv_core)
 specconv_make_freestanding(specconv_core)
-specconv_add_kernels(specconv_core ${kernel_sources})
+specconv_add_kernels(specconv_core SPECCONV_ISAS ${kernel_sources})
+specconv_add_kernels(specconv_core SPECCONV_NARROW_ISAS kernels/narrow/table.cpp)
 # Reading a graph is never where the time goes.
 file(GLOB_RECURSE reading_sources CONFIGURE_DEPENDS infer/*.cpp)
 set_source_files_properties(${reading_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

@@ -10,7 +10,7 @@ from typing import TextIO
 
 Sizes = tuple[int, ...]
 PASSES = ("forward", "input", "weight")
-ITEM_BYTES = {"float32": 4, "float64": 8}
+ITEM_BYTES = {"float32": 4, "float64": 8, "bfloat16": 2}
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _parse(row: dict[str, str]) -> Layer:
         raise ValueError(f"weight {by(weight)} in {groups} groups does not fit input {by(shape)}")
     dtype, passes = row["dtype"].lower(), row["passes"].lower().replace(" ", "").split("+")
     if dtype not in ITEM_BYTES:
-        raise ValueError(f"dtype is {row['dtype']!r}, not float32 or float64")
+        raise ValueError(f"dtype is {row['dtype']!r}, not float32, float64 or bfloat16")
     if not set(passes) <= {"all", *PASSES}:
         raise ValueError(f"passes is {row['passes']!r}, not all or some of {'+'.join(PASSES)}")
     layer = Layer(

@@ -30,7 +30,8 @@ class Peak(NamedTuple):
 
 def describe() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    isa, _ = _core.machine()
+    isa, _, has_bfloat16 = _core.machine()
+    isa += "+bf16" if has_bfloat16 else ""
     return (
         f"{model[1] if model else platform.machine()} ({isa}), {torch.get_num_threads()} threads, "
         f"specconv {specconv.__version__}, PyTorch {torch.__version__}"

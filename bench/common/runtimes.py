@@ -1,11 +1,11 @@
-"""The runtimes that serve an ONNX file on a CPU, each in float32 and at its best."""
+"""The runtimes that serve an ONNX file on a CPU, each at its best, in float32 unless asked."""
 
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,10 @@ Array = NDArray[np.float32]
 Runner = Callable[[Array], Any]
 
 
-def with_specconv(path: Path, threads: int) -> Runner:
-    return specconv.Model(path, threads=threads)
+def with_specconv(
+    path: Path, threads: int, precision: Literal["float32", "bfloat16"] = "float32"
+) -> Runner:
+    return specconv.Model(path, threads=threads, precision=precision)
 
 
 def with_onnx_runtime(path: Path, threads: int) -> Runner:
@@ -32,11 +34,11 @@ def with_onnx_runtime(path: Path, threads: int) -> Runner:
     return lambda x: session.run(None, {name: x})[0]
 
 
-def with_openvino(path: Path, threads: int) -> Runner:
+def with_openvino(path: Path, threads: int, precision: str = "f32") -> Runner:
     import openvino
 
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",  # or it would pick bfloat16 where it can
+        "INFERENCE_PRECISION_HINT": precision,  # or it would pick bfloat16 where it can
         "INFERENCE_NUM_THREADS": threads,
         "PERFORMANCE_HINT": "LATENCY",
         "ENABLE_HYPER_THREADING": True,  # a virtual machine's cores may look like one
@@ -72,4 +74,8 @@ def with_ncnn(path: Path, threads: int) -> Runner:
     return lambda x: np.stack([run_one(sample) for sample in x])
 
 
-PEERS = {"ONNX Runtime": with_onnx_runtime, "OpenVINO": with_openvino, "ncnn": with_ncnn}
+PEERS: dict[str, Callable[[Path, int], Runner]] = {
+    "ONNX Runtime": with_onnx_runtime,
+    "OpenVINO": with_openvino,
+    "ncnn": with_ncnn,
+}

@@ -41,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
         default=[],
         help="at batch 1, also time torch.compile with freezing, on specconv or on Inductor",
     )
+    parser.add_argument("--bfloat16", action="store_true", help="for specconv and OpenVINO")
     parser.add_argument("--report", action="store_true", help="print each step's time")
     output.add_common_options(parser)
     return parser.parse_args()
@@ -64,6 +65,13 @@ def line_up(
         return served.onnx_file(name, batch, options.out / "models")
 
     torch.compiler.reset()
+    if options.bfloat16:  # ONNX Runtime then only gives the expected result
+        path = file_for(len(x))
+        return {
+            "specconv": runtimes.with_specconv(path, options.threads, "bfloat16"),
+            "OpenVINO": runtimes.with_openvino(path, options.threads, "bf16"),
+            "ONNX Runtime": runtimes.with_onnx_runtime(path, options.threads),
+        }
     runners = {"specconv": runtimes.with_specconv(file_for(len(x)), options.threads)}
     for peer in dict.fromkeys(["ONNX Runtime", *options.peer]):
         try:
@@ -87,9 +95,13 @@ def measure(name: str, batch: int, options: argparse.Namespace) -> output.Row:
     runners = line_up(name, x, options)
     expected = runners["ONNX Runtime"](x)
     errors = {side: error_of(run(x), expected) for side, run in runners.items()}
+    allowed, allowed_to_peers = TOLERANCE, PEER_TOLERANCE
+    if options.bfloat16:
+        del runners["ONNX Runtime"]
+        allowed, allowed_to_peers = 2 * errors["OpenVINO"], 1
     field = {}
     for side, run in runners.items():
-        if side in runtimes.PEERS and not errors[side] <= PEER_TOLERANCE:
+        if side in runtimes.PEERS and not errors[side] <= allowed_to_peers:
             print(f"{name}: {side} is left out: its error is {errors[side]:.2g}", file=sys.stderr)
         else:
             field[side] = Contender({"run": partial(run, x)}, after_a_pause, turn_seconds=0.1)
@@ -102,7 +114,7 @@ def measure(name: str, batch: int, options: argparse.Namespace) -> output.Row:
     row: output.Row = {"network": name, "family": served.SERVED[name].family, "batch": batch}
     row |= {f"{side} ms": 1e3 * value for side, value in seconds.items()}
     row["speed-up"] = best_peer / seconds["specconv"]
-    return row | {"error": error, "correct": "yes" if error <= TOLERANCE else "no"}
+    return row | {"error": error, "correct": "yes" if error <= allowed else "no"}
 
 
 def main() -> int:

@@ -6,6 +6,7 @@ PyTorch with and without prepacked weights. Exits with 1 if a result is wrong.
 """
 
 import argparse
+import dataclasses
 import fnmatch
 import sys
 import warnings
@@ -32,7 +33,7 @@ from bench.common.timing import Contender, race
 from specconv.torch import _ledger, accelerate, freeze, reset_stats
 
 # Against PyTorch's result, whose own error in a long float32 sum is the larger part.
-TOLERANCE = {"float32": 1e-4, "float64": 1e-11}
+TOLERANCE = {"float32": 1e-4, "float64": 1e-11, "bfloat16": 1e-2}
 LIBRARIES = ("fft-conv-pytorch", "scipy")
 RATIOS = ("speed-up", "nchw", "nhwc", "forward", "backward", "input", "weight", "unprepared")
 SHOWN = ("layer", "PyTorch ms", "specconv ms", *RATIOS, *LIBRARIES, "layouts")
@@ -51,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--name", nargs="+", default=["*"], help="names, or patterns: 'vgg*'")
     parser.add_argument("--algorithm", choices=specconv.ALGORITHMS, default="auto")
     parser.add_argument("--layout", choices=LAYOUTS, help="time this layout alone")
+    parser.add_argument("--dtype", choices=ITEM_BYTES, help="in place of each layer's own")
     parser.add_argument("--budget", type=float, default=2, help="seconds a layer (default: 2)")
     parser.add_argument("--split", action="store_true", help="one call for each gradient")
     parser.add_argument(
@@ -68,7 +70,7 @@ def parse_arguments() -> argparse.Namespace:
     except (OSError, ValueError) as error:
         parser.exit(1, f"{error}\n")
     options.layers = [
-        layer
+        dataclasses.replace(layer, dtype=options.dtype or layer.dtype)
         for layer in layers
         if matches(layer.family, options.family) and matches(layer.name, options.name)
     ]
@@ -118,7 +120,7 @@ def warm_up(field: Field) -> tuple[float, dict[str, str]]:
     errors, plans = [], {}
     for (side, layout), contender in field.items():
         reset_stats()
-        results = list(tensors_in(contender.warm_up().values()))
+        results = [each.double() for each in tensors_in(contender.warm_up().values())]
         expected = expected or results
         pairs = zip(results, expected, strict=True)
         error = torch.stack([(got - want).norm() / want.norm() for got, want in pairs]).max()

@@ -1,4 +1,4 @@
-"""Times a forward and a backward pass under `torch.compile(backend="specconv")`, in float32.
+"""Times a forward and a backward pass under `torch.compile(backend="specconv")`.
 
 The speed-up is over the best of eager PyTorch and Inductor, in either layout. Inductor takes a
 minute or more to compile each network. Exits with 1 if our result differs from eager PyTorch's.
@@ -37,6 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--layout", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="Inductor's")
     parser.add_argument("--algorithm", choices=specconv.ALGORITHMS, default="auto")
+    parser.add_argument("--autocast", action="store_true", help="bfloat16 on every side")
     parser.add_argument("--batch", type=output.positive, help="in place of the usual sizes")
     parser.add_argument("--budget", type=float, default=15, help="seconds a row (default: 15)")
     parser.add_argument("--report", action="store_true", help="print each step's time")
@@ -44,10 +45,13 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def step(model: nn.Module, forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+def step(
+    model: nn.Module, forward: Callable[[Tensor], Tensor], x: Tensor, autocast: bool
+) -> Tensor:
     torch.manual_seed(0)  # the same dropout on each side
     model.zero_grad()
-    y = forward(x)
+    with torch.autocast("cpu", enabled=autocast):
+        y = forward(x).float()
     y.square().mean().backward()
     return y.detach()
 
@@ -71,9 +75,14 @@ def line_up(name: str, x: Tensor, options: argparse.Namespace) -> dict[tuple[str
     field = {}
     for side, layout in sides:
         model = models.in_layout(copy.deepcopy(base), layout)
-        run = partial(step, model, compilers[side](model), models.images_in_layout(x, layout))
+        images = models.images_in_layout(x, layout)
+        run = partial(step, model, compilers[side](model), images, options.autocast)
         field[side, layout] = Contender({"step": run})
     return field
+
+
+def error_of(result: Tensor, expected: Tensor) -> float:
+    return float((result - expected).norm() / expected.norm())
 
 
 def measure(name: str, options: argparse.Namespace) -> output.Row:
@@ -84,7 +93,11 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
     first_seconds = time.perf_counter() - start
     ours, (_, eager_bytes) = first["step"], machine.with_peak_bytes(field["eager", "nchw"].warm_up)
     results = {key: contender.warm_up()["step"] for key, contender in field.items()}
-    error = float((ours - results["eager", "nchw"]).norm() / results["eager", "nchw"].norm())
+    error, allowed = error_of(ours, results["eager", "nchw"]), TOLERANCE
+    if options.autocast:  # both sides round, so each is held against float32
+        model = served.build(name).train()
+        exact = step(model, model, x, autocast=False)
+        error, allowed = error_of(ours, exact), 2 * error_of(results["eager", "nchw"], exact)
     specconv.torch.reset_stats()
     race(field, options.budget)
     if options.report:
@@ -95,7 +108,7 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
     row |= {"specconv MB": our_bytes / 1e6, "eager MB": eager_bytes / 1e6}
     own = seconds.pop(("specconv", "nchw"))
     row["speed-up"] = min(seconds.values()) / own
-    return row | {"error": error, "correct": "yes" if error <= TOLERANCE else "no"}
+    return row | {"error": error, "correct": "yes" if error <= allowed else "no"}
 
 
 def main() -> int:

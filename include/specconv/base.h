@@ -35,7 +35,7 @@ typedef int32_t sc_dtype;
 enum {
   SC_FLOAT32 = 0,
   SC_FLOAT64 = 1,
-  SC_FLOAT16 = 2, /* these two are for specconv/cuda.h only */
+  SC_FLOAT16 = 2, /* these two are for conv.h only, and are summed in float32 */
   SC_BFLOAT16 = 3
 };
 
@@ -58,6 +58,12 @@ enum {
   SC_ISA_NEON = 5
 };
 
+enum {
+  /* With SC_ISA_AVX512, the instructions of AVX512-BF16. With SSE2 or NEON, a slow model of them,
+   * which is for tests. */
+  SC_FEATURE_BFLOAT16 = 1
+};
+
 /* What each kind of work costs on a CPU. The planner weighs its choices by these. */
 typedef struct sc_prices sc_prices;
 
@@ -70,10 +76,11 @@ typedef struct sc_machine {
   size_t l2_bytes;         /* of one core */
   size_t l3_bytes;         /* shared by all threads; 0 if there is none */
   const sc_prices* prices; /* NULL: the built-in ones */
+  uint64_t features;       /* SC_FEATURE_... */
 } sc_machine;
 #define SC_MAX_THREADS 1024
 #define SC_MACHINE_INIT \
-  { sizeof(sc_machine), SC_ISA_BASELINE, 1, 32768, 524288, 8388608, NULL }
+  { sizeof(sc_machine), SC_ISA_BASELINE, 1, 32768, 524288, 8388608, NULL, 0 }
 
 /* Calls task(argument, i) once for each i below count, in any order and on any threads, and
  * returns when all have finished. Tasks never wait for each other, and calls never nest. */

@@ -78,7 +78,9 @@ enum {
   SC_CONV_ALLOW_TF32 = 8,
   /* The input gradient is a transposed convolution's result, so it is the pass in which large
    * values stay local, and the forward pass is not. */
-  SC_CONV_TRANSPOSED = 16
+  SC_CONV_TRANSPOSED = 16,
+  /* In float32, products may round their operands to bfloat16, where the CPU gains by that. */
+  SC_CONV_ALLOW_BFLOAT16 = 32
 };
 
 typedef struct sc_conv_options {

@@ -86,6 +86,14 @@ typedef struct sc_graph {
 /* Returns `bytes` of memory at any alignment, or NULL. The core never gives any back. */
 typedef void* (*sc_allocate)(void* heap, size_t bytes);
 
+/* How far a graph of float32 may round. Its inputs, outputs, weights and sums stay float32, and on
+ * a machine without SC_FEATURE_BFLOAT16 everything does. */
+enum {
+  SC_PRECISION_FULL = 0,
+  SC_PRECISION_BFLOAT16_PRODUCTS = 1, /* the operands of convolutions and matrix products */
+  SC_PRECISION_BFLOAT16 = 2           /* and all activations between two of those */
+};
+
 typedef struct sc_graph_options {
   size_t size;
   const sc_machine* machine; /* NULL: SC_MACHINE_INIT in the core, this machine in a model */
@@ -93,9 +101,10 @@ typedef struct sc_graph_options {
   size_t prepared_cap_bytes;
   int64_t algorithm; /* an sc_algorithm, for each Conv and ConvTranspose */
   int64_t dtype;     /* an sc_dtype: that of the activations and the weights */
+  int64_t precision; /* SC_PRECISION_... */
 } sc_graph_options;
 #define SC_GRAPH_OPTIONS_INIT \
-  { sizeof(sc_graph_options), NULL, (size_t)-1, SC_ALGORITHM_AUTO, SC_FLOAT32 }
+  { sizeof(sc_graph_options), NULL, (size_t)-1, SC_ALGORITHM_AUTO, SC_FLOAT32, SC_PRECISION_FULL }
 
 /* Immutable once it is prepared, so any number of threads may run one plan at once. */
 typedef struct sc_graph_plan sc_graph_plan;

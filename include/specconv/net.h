@@ -117,7 +117,9 @@ enum {
 enum {
   /* No branch and no address depends on pixels, labels or weights. So an image whose label is no
    * class is passed over, and a step that is not finite changes nothing but returns SC_OK. */
-  SC_NET_OBLIVIOUS = 2
+  SC_NET_OBLIVIOUS = 2,
+  /* As SC_CONV_ALLOW_BFLOAT16, for each convolution. */
+  SC_NET_ALLOW_BFLOAT16 = 32
 };
 
 typedef struct sc_net_options {
@@ -127,7 +129,7 @@ typedef struct sc_net_options {
   int64_t batch;             /* the most images in a training step; the usual number otherwise */
   const sc_machine* machine; /* NULL: SC_MACHINE_INIT. See sc_host_machine(). */
   int64_t schedule;          /* SC_SCHEDULE_... */
-  uint64_t flags;            /* SC_NET_OBLIVIOUS, or 0 */
+  uint64_t flags;            /* the two above */
   /* 0, or the most workspace that the plan may need. It then trades speed for memory. */
   size_t workspace_cap_bytes;
   /* Training leaves this many of the first layers as they are, running statistics and moments

@@ -12,8 +12,8 @@ max_threads: int
 
 class UnsupportedError(ValueError): ...
 
-def machine() -> tuple[str, int]:
-    """The instruction set and the thread count that a plan made on this thread gets."""
+def machine() -> tuple[str, int, bool]:
+    """For plans made on this thread: the instruction set, the threads, and SC_FEATURE_BFLOAT16."""
 
 def set_thread_count(count: int, /) -> None:
     """For the plans and runs of the calling thread."""

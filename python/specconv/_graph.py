@@ -1,5 +1,6 @@
 """A network as specconv/graph.h describes one. Readers fill it, and `_core.Model` runs it."""
 
+import enum
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,6 +16,12 @@ DTYPES: dict[int, type[np.generic]] = {
     FLOAT64: np.float64,
 }
 FREE = -1
+
+
+class Precision(enum.IntEnum):
+    FULL = 0
+    BFLOAT16_PRODUCTS = 1
+    BFLOAT16 = 2
 
 
 class Declaration(NamedTuple):
@@ -44,6 +51,7 @@ class Graph:
     constants: dict[str, Constant] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    precision: Precision = Precision.FULL
 
     def add(self, op: str, *inputs: str, name: str = "", **attributes: Any) -> str:
         """Adds a node with one output, and returns that output's name."""

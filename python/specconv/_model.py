@@ -4,15 +4,17 @@ import operator
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from specconv import _core, _report
 from specconv._checkpoint import graph_of, read_checkpoint
-from specconv._graph import DTYPES, FREE, Declaration, Graph
+from specconv._graph import DTYPES, FREE, Declaration, Graph, Precision
 from specconv._plans import ALGORITHMS, Algorithm, check_algorithm
+
+_PRECISIONS = {"float32": Precision.FULL, "bfloat16": Precision.BFLOAT16}
 
 
 class Model:
@@ -25,6 +27,8 @@ class Model:
         algorithm: For every convolution. "auto" picks the fastest for each.
         prepared_cap_bytes: The most memory for transformed weights. Layers past it transform
             theirs in every call.
+        precision: "bfloat16" rounds activations and the operands of products, on a CPU that gains
+            by it. Inputs, outputs and sums stay float32.
 
     Attributes:
         inputs: Each input's shape by its name, in order. A size that is free is None.
@@ -39,11 +43,15 @@ class Model:
         threads: int | None = None,
         algorithm: Algorithm = "auto",
         prepared_cap_bytes: int | None = None,
+        precision: Literal["float32", "bfloat16"] = "float32",
     ) -> None:
+        if precision not in _PRECISIONS:
+            raise ValueError(f"unknown precision {precision!r}: choose float32 or bfloat16")
         settings = core_settings(threads, algorithm, prepared_cap_bytes)
         self._path = Path(path)
         try:
             graph, self.classes = _read(self._path)
+            graph.precision = _PRECISIONS[precision]
             self._model = _core.Model(graph, *settings)
         except (_core.UnsupportedError, ValueError) as error:
             named = str(error) if str(path) in str(error) else f"{path}: {error}"

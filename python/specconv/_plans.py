@@ -43,6 +43,7 @@ class Problem(NamedTuple):
     padding_before: Sizes
     padding_after: Sizes
     groups: int
+    is_float16: bool = False  # or else items of 2 bytes are bfloat16
 
     @property
     def output_shape(self) -> Sizes:
@@ -68,6 +69,7 @@ class Options(NamedTuple):
     tune: bool = False
     cuda: bool = False
     transposed: bool = False
+    allows_bfloat16: bool = False
 
 
 def checked_options(
@@ -108,7 +110,7 @@ _output_shape = functools.lru_cache(MAX_PLANS)(_core.output_shape)
 
 @functools.lru_cache(MAX_PLANS)
 def _plan_on(
-    machine: tuple[str, int], problem: Problem, layouts: Layouts, passes: Passes, options: Options
+    machine: object, problem: Problem, layouts: Layouts, passes: Passes, options: Options
 ) -> _core.Plan:
     return _core.Plan(problem, layouts, int(passes), options)
 

@@ -56,6 +56,11 @@ SPECCONV_INLINE constexpr Range share_of(Index count, Index part, Index parts) {
   return {begin, begin + each + (part < extra ? 1 : 0)};
 }
 
+// One of the parts of [0, count), when all but the last have the size `part`.
+SPECCONV_INLINE constexpr Range part_at(Index number, Index part, Index count) {
+  return {number * part, lesser((number + 1) * part, count)};
+}
+
 // The first cache line at or after `memory`: up to kCacheLineBytes - 1 further on.
 SPECCONV_INLINE std::byte* align_to_line(void* memory) {
   const auto address = reinterpret_cast<std::uintptr_t>(memory);

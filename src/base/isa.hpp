@@ -13,6 +13,15 @@
 #define SPECCONV_FOR_EACH_ISA(X) X(scalar, SC_ISA_SCALAR)
 #endif
 
+// Likewise for the kernels of narrow.hpp. Only AVX-512 has their instruction.
+#if defined(__x86_64__)
+#define SPECCONV_FOR_EACH_NARROW_ISA(X) X(modelled_bf16, SC_ISA_SSE2) X(avx512_bf16, SC_ISA_AVX512)
+#elif defined(__aarch64__)
+#define SPECCONV_FOR_EACH_NARROW_ISA(X) X(modelled_bf16, SC_ISA_NEON)
+#else
+#define SPECCONV_FOR_EACH_NARROW_ISA(X)
+#endif
+
 namespace specconv {
 
 #define SPECCONV_LIST_ISA(name, constant) constant,

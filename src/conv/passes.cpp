@@ -2,9 +2,11 @@
 
 #include "base/team.hpp"
 #include "conv/bias_grad.hpp"
-#include "conv/elements.hpp"
 #include "conv/epilogue.hpp"
 #include "conv/guards/rounds.hpp"
+#include "conv/reduced/conversion.hpp"
+#include "conv/reduced/runs.hpp"
+#include "conv/unreached.hpp"
 
 namespace specconv::conv {
 namespace {
@@ -37,7 +39,7 @@ class Passes {
     const bool input = (passes & SC_PASS_INPUT_GRAD) != 0;
     const bool weight = (passes & SC_PASS_WEIGHT_GRAD) != 0;
     if (problem_.batch == 0) {
-      if (weight) fill(problem_.weight_grad, tensors_.weight_grad, nullptr);
+      if (weight) clear_weight_grad();
       if (double* moments = moments_of(passes)) take_moments(moments);
       return;
     }
@@ -49,6 +51,12 @@ class Passes {
   void prepare(std::byte* prepared) const {
     const PreparedLayout layout(plan_);
     const auto prepare_for = [&](const SweepPlan& sweep, Index offset) {
+      if constexpr (kMayReduce) {
+        if (plan_.is_reduced) {
+          return reduced::prepare_sweep(problem_, sweep, table_, tensors_.weight, context_,
+                                        prepared + offset);
+        }
+      }
       prepare_sweep(sweep, table_, typed(tensors_.weight), context_, prepared + offset);
     };
     if (plan_.has_sweep(SC_PASS_FORWARD)) prepare_for(*plan_.forward, layout.forward);
@@ -56,6 +64,11 @@ class Passes {
   }
 
  private:
+  static constexpr bool kMayReduce = std::is_same_v<P, Float32>;
+
+  Team team() const { return Team(context_, plan_.machine.threads); }
+  reduced::Converter converter() const { return {plan_.machine, context_}; }
+
   static const T* typed(const void* tensor) { return static_cast<const T*>(tensor); }
   static T* typed(void* tensor) { return static_cast<T*>(tensor); }
 
@@ -74,9 +87,21 @@ class Passes {
 
   void take_moments(double* moments) const {
     const bool is_forward = plan_.result_pass == SC_PASS_FORWARD;
-    sum_moments(table_, is_forward ? problem_.output : problem_.input_grad,
-                typed(is_forward ? tensors_.output : tensors_.input_grad), moments,
-                Team(context_, plan_.machine.threads));
+    const TensorLayout& layout = is_forward ? problem_.output : problem_.input_grad;
+    void* const results = is_forward ? tensors_.output : tensors_.input_grad;
+    if constexpr (kMayReduce) {
+      const sc_dtype type = is_forward ? problem_.types.output : problem_.types.input_grad;
+      if (type != SC_FLOAT32)
+        return converter().sum_moments(table_, {type, layout, results}, moments);
+    }
+    sum_moments(table_, layout, typed(results), moments, team());
+  }
+
+  void run_whole(const SweepPlan& plan, const SweepTensors<P>& tensors) const {
+    if constexpr (kMayReduce) {
+      if (plan_.is_reduced) return reduced::run_sweep(problem_, plan, table_, tensors, context_);
+    }
+    with_unreached(plan, tensors, context_, [&] { run_sweep(plan, table_, tensors, context_); });
   }
 
   // A sweep whose destination is that of `pass`, if any.
@@ -92,10 +117,8 @@ class Passes {
       tensors.epilogue = &epilogue;
     }
     double* const moments = moments_of(pass);
-    if (plan.solver->sums_moments) tensors.moments = moments;
-    if (pass != 0 && leaves_gaps(plan))
-      fill(problem_.input_grad, tensors.destination, tensors.bias);
-    run_sweep(plan, table_, tensors, context_);
+    if (plan.solver->sums_moments && !plan_.is_reduced) tensors.moments = moments;
+    run_whole(plan, tensors);
     if (moments != tensors.moments) take_moments(moments);
   }
 
@@ -109,11 +132,11 @@ class Passes {
   }
 
   void gradients(const SweepPlan& sweep_plan, bool of_input, bool of_weight) const {
-    const Sweep& sweep = sweep_plan.request.sweep;
+    const bool is_forward = sweep_plan.request.sweep.is_forward();
     const T* input = typed(tensors_.input);
     const T* output_grad = typed(tensors_.output_grad);
     SweepTensors<P> tensors{};
-    tensors.source = sweep.is_forward() ? input : output_grad;
+    tensors.source = is_forward ? input : output_grad;
     if (of_input) {
       tensors.weight = typed(tensors_.weight);
       tensors.bias = typed(tensors_.input_grad_bias);
@@ -121,45 +144,30 @@ class Passes {
       tensors.destination = typed(tensors_.input_grad);
     }
     if (of_weight) {
-      tensors.cotangent = sweep.is_forward() ? output_grad : input;
+      tensors.cotangent = is_forward ? output_grad : input;
       tensors.weight_grad = typed(tensors_.weight_grad);
     }
     run_pass(sweep_plan, of_input ? SC_PASS_INPUT_GRAD : 0, tensors);
-    if (of_weight && sweep.has_idle_taps) clear_idle_taps();
   }
 
   void bias_grad() const {
+    if constexpr (kMayReduce) {
+      if (problem_.types.weights != SC_FLOAT32)
+        return reduced::sum_bias_grad(problem_, plan_.machine, table_, tensors_, context_);
+    }
     T* sums = typed(tensors_.bias_grad);
     if (problem_.batch == 0) {
       __builtin_memset(sums, 0, problem_.output_grad.size[1] * sizeof(T));
       return;
     }
-    sum_channels(table_, problem_.output_grad, typed(tensors_.output_grad), sums,
-                 Team(context_, plan_.machine.threads));
+    sum_channels(table_, problem_.output_grad, typed(tensors_.output_grad), sums, team());
   }
 
-  // The sweep leaves out those at the ends, and leaves rounding noise in the others.
-  void clear_idle_taps() const {
-    T* values = typed(tensors_.weight_grad);
-    const Axis* axis = problem_.axis;
-    Team(context_, plan_.machine.threads)
-        .split(problem_.weight_grad.size[0], [&](int, Range share) {
-          for_each_element(problem_.weight_grad, share, [&](const Position& at, Index offset) {
-            if (!axis[0].meets_image(at[2]) || !axis[1].meets_image(at[3]) ||
-                !axis[2].meets_image(at[4]))
-              values[offset] = 0;
-          });
-        });
-  }
-
-  // Sets the elements that no term reaches, by setting them all.
-  void fill(const TensorLayout& layout, void* tensor, const T* bias) const {
-    T* values = typed(tensor);
-    Team(context_, plan_.machine.threads).split(layout.size[0], [&](int, Range share) {
-      for_each_element(layout, share, [&](const Position& at, Index offset) {
-        values[offset] = bias != nullptr ? bias[at[1]] : 0;
-      });
-    });
+  void clear_weight_grad() const {
+    if (plan_.is_reduced)
+      return converter().clear(
+          {problem_.types.weights, problem_.weight_grad, tensors_.weight_grad});
+    fill<T>(problem_.weight_grad, typed(tensors_.weight_grad), nullptr, team());
   }
 
   const sc_conv_plan& plan_;

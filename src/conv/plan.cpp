@@ -6,6 +6,8 @@
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
 #include "conv/guards/rounds.hpp"
+#include "conv/reduced/forms.hpp"
+#include "conv/reduced/runs.hpp"
 #include "kernels/table.hpp"
 
 namespace specconv::conv {
@@ -25,8 +27,8 @@ sc_status read_options(const sc_conv_options* given, sc_conv_options& options, s
     return Failure(error, SC_UNSUPPORTED)
            << "the core has no clock: tune with sc_conv_plan_create()";
   }
-  constexpr std::uint32_t kKnownFlags =
-      SC_CONV_PREPARED | SC_CONV_OBLIVIOUS | SC_CONV_ALLOW_TF32 | SC_CONV_TRANSPOSED;
+  constexpr std::uint32_t kKnownFlags = SC_CONV_PREPARED | SC_CONV_OBLIVIOUS | SC_CONV_ALLOW_TF32 |
+                                        SC_CONV_TRANSPOSED | SC_CONV_ALLOW_BFLOAT16;
   if ((options.flags & ~kKnownFlags) != 0) {
     return Failure(error, SC_INVALID_ARGUMENT) << "unknown flags " << options.flags;
   }
@@ -61,6 +63,10 @@ class PlanMaker {
     constexpr std::size_t kLargestCap = std::size_t{1} << (sizeof(Index) == 8 ? 40 : 25);
     const auto cap = static_cast<Index>(lesser(options.workspace_cap_bytes, kLargestCap));
     constraints_ = {options.algorithm, cap - kCacheLineBytes, judge};
+    const sc_dtype dtype = plan.problem.dtype;
+    if (dtype == SC_BFLOAT16 || (dtype == SC_FLOAT32 && (flags_ & SC_CONV_ALLOW_BFLOAT16) != 0))
+      narrow_ = kernels::narrow_kernels_for(plan.machine);
+    plan.is_reduced = narrow_ != nullptr || bytes_of(dtype) == 2;
   }
 
   sc_status run() {
@@ -73,8 +79,16 @@ class PlanMaker {
     if (plan_.has_sweep(SC_PASS_WEIGHT_GRAD)) SPECCONV_TRY(choose_weight_grad());
     for (const AnySweepPlan* sweep : {&plan_.forward, &plan_.input_grad, &plan_.weight_grad}) {
       if ((*sweep)->solver == nullptr) continue;
-      const Index bytes = guard_workspace_bytes(**sweep) + (*sweep)->workspace_bytes;
-      plan_.workspace_bytes = greater<std::size_t>(plan_.workspace_bytes, bytes + kCacheLineBytes);
+      plan_.workspace_bytes =
+          greater<std::size_t>(plan_.workspace_bytes, workspace_bytes_of(plan_, **sweep));
+    }
+    if ((plan_.passes & SC_PASS_BIAS_GRAD) != 0 && bytes_of(plan_.problem.types.weights) == 2) {
+      const Index bytes = reduced::bias_grad_workspace_bytes(plan_.problem);
+      if (bytes > constraints_.cap_bytes) {
+        return Failure(error_, SC_UNSUPPORTED)
+               << "the bias gradient needs a larger workspace than the cap allows";
+      }
+      plan_.workspace_bytes = greater<std::size_t>(plan_.workspace_bytes, bytes);
     }
     return SC_OK;
   }
@@ -118,6 +132,8 @@ class PlanMaker {
     with_kernels(request, [&](const auto& table) { describe_kernels(table, request); });
     Constraints constraints = constraints_;
     constraints.cap_bytes -= most_guard_workspace_bytes(request);
+    request.narrow = narrow_;
+    if (plan_.is_reduced) return reduced::plan_sweep(problem, request, constraints, best, error_);
     return plan_sweep(request, constraints, best, error_);
   }
 
@@ -125,6 +141,7 @@ class PlanMaker {
   sc_error* error_;
   std::uint32_t flags_;
   Constraints constraints_{};
+  const kernels::NarrowKernels* narrow_ = nullptr;
 };
 
 }  // namespace
@@ -146,14 +163,16 @@ sc_status begin_plan(const sc_conv_problem* problem, const sc_conv_options* opti
   return check(SC_PASS_WEIGHT_GRAD, "weight_grad", plan.problem.weight_grad);
 }
 
+Index workspace_bytes_of(const sc_conv_plan& plan, const SweepPlan& sweep) {
+  return kCacheLineBytes + (plan.is_reduced ? reduced::workspace_bytes(plan.problem, sweep)
+                                            : guard_workspace_bytes(sweep) + sweep.workspace_bytes);
+}
+
 sc_status make_plan(const sc_conv_problem* problem, const sc_conv_options* options, Judge judge,
-                    sc_conv_plan& plan, sc_error* error) {
+                    sc_conv_plan& plan, sc_error* error, const TensorTypes* types) {
   sc_conv_options chosen;
   SPECCONV_TRY(begin_plan(problem, options, chosen, plan, error));
-  if (plan.problem.dtype != SC_FLOAT32 && plan.problem.dtype != SC_FLOAT64) {
-    return Failure(error, SC_UNSUPPORTED)
-           << "a 16-bit dtype needs a GPU: convert to float32, or see specconv/cuda.h";
-  }
+  if (types != nullptr) plan.problem.types = *types;
   SPECCONV_TRY(read_machine(chosen.machine, plan.machine, error));
   const sc_status status = PlanMaker(chosen, judge, plan, error).run();
   // A plan keeps no pointer to its arguments.

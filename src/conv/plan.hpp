@@ -25,6 +25,7 @@ struct sc_conv_plan {
   specconv::conv::AnySweepPlan input_grad;
   specconv::conv::AnySweepPlan weight_grad;
   bool shares_gradients;  // then the last two are the same
+  bool is_reduced;        // it has 16-bit tensors, or may round to bfloat16
   std::size_t workspace_bytes;
   const specconv::conv::Device* device;  // null for the CPU
 
@@ -38,7 +39,11 @@ namespace specconv::conv {
 sc_status begin_plan(const sc_conv_problem* problem, const sc_conv_options* options,
                      sc_conv_options& chosen, sc_conv_plan& plan, sc_error* error);
 
+// `types` is null, or replaces the float32 of the problem.
 sc_status make_plan(const sc_conv_problem* problem, const sc_conv_options* options, Judge judge,
-                    sc_conv_plan& plan, sc_error* error);
+                    sc_conv_plan& plan, sc_error* error, const TensorTypes* types = nullptr);
+
+// For one of the plan's sweeps, at any alignment.
+Index workspace_bytes_of(const sc_conv_plan& plan, const SweepPlan& sweep);
 
 }  // namespace specconv::conv

@@ -185,6 +185,7 @@ sc_status read_problem(const sc_conv_problem* given, Problem& problem, sc_error*
     return Failure(error, SC_INVALID_SHAPE) << "rank is " << copy.rank << " but must be 1, 2 or 3";
   }
   problem.dtype = copy.dtype;
+  problem.types = {copy.dtype, copy.dtype, copy.dtype, copy.dtype, copy.dtype};
   problem.rank = copy.rank;
   SPECCONV_TRY(read_channels(copy, problem, error));
   for (int a = 0; a < kAxes; ++a) {

@@ -48,8 +48,15 @@ struct Axis {
   bool has_idle_taps() const { return stride > input || !meets_image(0) || !meets_image(taps - 1); }
 };
 
+// In conv.h they are all the problem's. A graph mixes float32 and bfloat16.
+struct TensorTypes {
+  sc_dtype input, output, input_grad, output_grad;
+  sc_dtype weights;  // with the bias, the scale, and their gradients
+};
+
 struct Problem {
   sc_dtype dtype;
+  TensorTypes types;
   int rank;
   Index batch;
   Index groups;

@@ -7,6 +7,7 @@
 
 #include "conv/planning/work.hpp"
 #include "conv/sweep.hpp"
+#include "kernels/narrow.hpp"
 #include "kernels/table.hpp"
 
 namespace specconv::conv {
@@ -25,6 +26,19 @@ struct Request {
   Index storage_bytes, spectrum_bytes, sum_bytes;  // of one element
   Index vector_lanes;
   Index longest_transposed_step;
+
+  // The rest is for reduced precision; see reduced/forms.hpp.
+  const kernels::NarrowKernels* narrow;  // null unless operands may be rounded to bfloat16
+  // Which tensors hold bfloat16. The far side is the destination, its residual and the cotangent.
+  bool has_narrow_source, has_narrow_far_side;
+  struct Copies {
+    bool source, destination, cotangent, gradient;
+  } copies;
+
+  // Whether a zero follows the last of an odd number of channels.
+  bool has_padded_source() const {
+    return copies.source && has_narrow_source && source.size[1] % 2 != 0;
+  }
 };
 
 // Returns body(the table of kernels that will run the request).
@@ -71,8 +85,14 @@ struct SweepPlan {
   Schedule schedule;
   Index workspace_bytes;
   Index prepared_bytes;
-  double cycles;  // estimated
-  double score;   // what it was chosen by: the cycles, unless a judge gave another
+  double cycles;          // estimated
+  double score;           // what it was chosen by: the cycles, unless a judge gave another
+  bool multiplies_pairs;  // of bfloat16
+
+  // Such a plan has only a first round.
+  bool is_rough() const {
+    return multiplies_pairs || request.has_narrow_source || request.has_narrow_far_side;
+  }
 };
 
 // Room for any solver's plan, which may be copied as bytes.
@@ -164,6 +184,8 @@ struct Solver {
   bool has_epilogue = false;
   bool sums_moments = false;
   bool writes_unreached_results = false;  // those that a stride skips
+  bool works_in_place = false;            // so no zero stands in, and it needs no guards at all
+  bool takes_narrow = false;              // tensors
   // Whether two of its plans for one layer prepare the weights alike. Null if it cannot tell.
   bool (*prepare_alike)(const SweepPlan& a, const SweepPlan& b) = nullptr;
 

@@ -3,7 +3,7 @@
 
 #include "base/team.hpp"
 #include "graph/operator.hpp"
-#include "kernels/strided.hpp"
+#include "kernels/narrow.hpp"
 #include "kernels/table.hpp"
 
 namespace specconv::graph {
@@ -45,6 +45,7 @@ struct Frame {
 
   // For values of Layout::kStrided.
   const kernels::StridedKernels<T>* strided = nullptr;
+  const kernels::NarrowKernels* narrow = nullptr;
   const void* const* graph_inputs = nullptr;
   void* const* graph_outputs = nullptr;
 
@@ -57,7 +58,7 @@ struct Frame {
                               : home.output >= 0       ? graph_outputs[home.output]
                                                        : arena + owner.buffer.offset;
     return static_cast<std::byte*>(const_cast<void*>(start)) +
-           value.place.offset * element_bytes(value.type);
+           value.place.offset * value.stored_bytes();
   }
 
   Team team() const { return Team(context, workers); }

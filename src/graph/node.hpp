@@ -21,10 +21,13 @@ struct Value {
   Use* readers = nullptr;                     // the latest first
   Buffer buffer = {};                         // of an activation
   std::int64_t weights_offset = 0;            // in elements, into the caller's array
-  sc_element_type type = SC_ELEMENT_FLOAT32;  // this and the next are for Layout::kStrided
+  sc_element_type type = SC_ELEMENT_FLOAT32;  // this and the rest are for Layout::kStrided
+  bool is_narrow = false;                     // its float32 numbers are stored as bfloat16
+  bool needs_float32 = false;                 // a reader could not take that
   Place place = {};
 
   bool is_weights() const { return producer == nullptr; }
+  std::int64_t stored_bytes() const { return is_narrow ? 2 : element_bytes(type); }
   bool is_constant() const {
     return place.owner != nullptr && place.owner->place.constant != nullptr;
   }

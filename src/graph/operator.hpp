@@ -25,6 +25,7 @@ struct Target {
   bool accumulates = false;  // a frame may ask for gradients to be added to those of the weights
   bool prepares = false;     // weights are prepared once for many runs
   bool oblivious = false;
+  bool allows_bfloat16 = false;              // in products
   std::size_t scratch_cap_bytes = SIZE_MAX;  // on each node's Needs::capped_bytes
   WeightStore* store = nullptr;              // for strided operators' prepared weights
 

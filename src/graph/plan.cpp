@@ -48,7 +48,7 @@ class Lifetimes {
 
   int backward(const Node& node) const { return end_ - node.position; }
   std::int64_t bytes_of(const Value& value) const {
-    return target_.bytes_of(value.shape.elements());
+    return target_.bytes_of(value.shape.elements()) / (value.is_narrow ? 2 : 1);
   }
 
   const Target& target_;

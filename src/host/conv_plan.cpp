@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/sized_struct.hpp"
+#include "host/cpu.hpp"
 #include "host/tuner.hpp"
 
 sc_status sc_conv_plan_create(const sc_conv_problem* problem, const sc_conv_options* options,
@@ -20,6 +21,10 @@ sc_status sc_conv_plan_create(const sc_conv_problem* problem, const sc_conv_opti
     if (sc_isa_name(machine.isa) != nullptr && sc_host_supports(machine.isa) == 0) {
       return Failure(error, SC_UNSUPPORTED)
              << "this machine cannot run " << sc_isa_name(machine.isa) << " kernels";
+    }
+    if (machine.isa == SC_ISA_AVX512 && (machine.features & SC_FEATURE_BFLOAT16) != 0 &&
+        !host::cpu_has_bfloat16()) {
+      return Failure(error, SC_UNSUPPORTED) << "this machine lacks AVX512-BF16";
     }
   }
   // Memory on a cache line holds its plan at its very start, where destroy frees it.

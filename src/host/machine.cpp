@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <string>
 
 #include "base/isa.hpp"
 #include "base/sized_struct.hpp"
+#include "host/cpu.hpp"
 #include "host/measured_prices.hpp"
 #include "host/threads.hpp"
 
@@ -25,19 +27,33 @@ bool cpu_has([[maybe_unused]] sc_isa isa) {
   return true;
 }
 
-sc_status choose_isa(sc_isa& chosen, sc_error* error) {
+// Calls body(isa, features, name) for all that SPECCONV_ISA may ask for, the best last.
+template <class Body>
+void for_each_choice(const Body& body) {
+  for (const sc_isa isa : kBuiltIsas) {
+    if (!cpu_has(isa)) continue;
+    const std::string name = sc_isa_name(isa);
+    const bool is_modelled = isa == SC_ISA_SSE2 || isa == SC_ISA_NEON;
+    if (is_modelled) body(isa, SC_FEATURE_BFLOAT16, name + "+bf16");
+    body(isa, 0, name);
+    if (isa == SC_ISA_AVX512 && host::cpu_has_bfloat16())
+      body(isa, SC_FEATURE_BFLOAT16, name + "+bf16");
+  }
+}
+
+sc_status choose_isa(sc_machine& machine, sc_error* error) {
   const char* wanted = std::getenv("SPECCONV_ISA");
   const bool any = wanted == nullptr || *wanted == '\0';
-  chosen = SC_ISA_BASELINE;
-  for (const sc_isa isa : kBuiltIsas) {
-    if (cpu_has(isa) && (any || strcasecmp(wanted, sc_isa_name(isa)) == 0)) chosen = isa;
-  }
-  if (chosen != SC_ISA_BASELINE) return SC_OK;
+  machine.isa = SC_ISA_BASELINE;
+  for_each_choice([&](sc_isa isa, std::uint64_t features, const std::string& name) {
+    if (any || strcasecmp(wanted, name.c_str()) == 0)
+      machine.isa = isa, machine.features = features;
+  });
+  if (machine.isa != SC_ISA_BASELINE) return SC_OK;
   Failure failure(error, SC_UNSUPPORTED);
   failure << "SPECCONV_ISA is \"" << wanted << "\" but this machine offers:";
-  for (const sc_isa isa : kBuiltIsas) {
-    if (cpu_has(isa)) failure << " " << sc_isa_name(isa);
-  }
+  for_each_choice(
+      [&](sc_isa, std::uint64_t, const std::string& name) { failure << " " << name.c_str(); });
   return failure;
 }
 
@@ -68,7 +84,7 @@ sc_status sc_host_machine(sc_machine* machine, sc_error* error) {
   using namespace specconv;
   static const sc_machine caches = detect_caches();  // CPUID is slow in a virtual machine
   sc_machine found = caches;
-  SPECCONV_TRY(choose_isa(found.isa, error));
+  SPECCONV_TRY(choose_isa(found, error));
   found.prices = host::measured_prices(found.isa);
   found.threads = lesser(host::thread_count(), SC_MAX_THREADS);
   return write_sized(found, "machine", machine, error);

@@ -9,9 +9,9 @@
 #include <map>
 #include <new>
 #include <random>
+#include <span>
 #include <tuple>
 
-#include "conv/guards/rounds.hpp"
 #include "conv/passes.hpp"
 
 namespace specconv::host {
@@ -42,8 +42,7 @@ class Stopwatch {
     (passes == SC_PASS_FORWARD ? plan_.forward : plan_.input_grad) = plan_.weight_grad = sweep;
     plan_.shares_gradients = true;
     sc_context context = SC_CONTEXT_INIT;
-    const Index bytes = conv::guard_workspace_bytes(*sweep) + sweep->workspace_bytes;
-    if (sc_host_context(bytes + kCacheLineBytes, &context, nullptr) != SC_OK) {
+    if (sc_host_context(conv::workspace_bytes_of(plan_, *sweep), &context, nullptr) != SC_OK) {
       throw std::bad_alloc();
     }
     if (sweep->request.has_prepared_weights) {
@@ -69,6 +68,12 @@ class Stopwatch {
     }
     std::vector<T>& values = storage_.emplace_back(span.size() + kCacheLineBytes);
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<T>(i % 64) - T(31.5);
+    if (bytes_of(plan_.problem.dtype) == 2) {
+      // Ordinary fractions of both signs, in either 16-bit type.
+      const std::span halves(reinterpret_cast<Float16*>(values.data()), 2 * values.size());
+      for (std::size_t i = 0; i < halves.size(); ++i)
+        halves[i] = {static_cast<std::uint16_t>(0x3E00 + i % 61 + (i % 7 < 3 ? 0x8000 : 0))};
+    }
     return reinterpret_cast<T*>(align_to_line(values.data())) - span.begin;
   }
 
@@ -117,7 +122,10 @@ std::string describe(const AnySweepPlan& sweep) {
                 s.tile[2], s.patch_tiles[0], s.patch_tiles[1], s.patch_tiles[2], s.block_patches,
                 s.slice_bundles, s.slice_destinations, kSharing[static_cast<int>(s.sharing)],
                 s.workers);
-  return text;
+  const conv::Request::Copies& copies = sweep->request.copies;
+  const bool has_copies = copies.source || copies.destination || copies.cotangent;
+  return std::string(text) + (sweep->multiplies_pairs ? " pairs" : "") +
+         (has_copies ? " copies" : "");
 }
 
 std::vector<AnySweepPlan> list_sweeps(const sc_conv_problem* problem,
@@ -162,7 +170,7 @@ std::vector<double> time_sweeps(const sc_conv_plan& plan, const std::vector<AnyS
                                 double budget_seconds) {
   if (sweeps.empty()) return {};
   const auto time =
-      plan.problem.dtype == SC_FLOAT32 ? time_in_rounds<float> : time_in_rounds<double>;
+      plan.problem.dtype != SC_FLOAT64 ? time_in_rounds<float> : time_in_rounds<double>;
   return time(plan, sweeps, budget_seconds);
 }
 

@@ -6,7 +6,9 @@
 #include "base/sized_struct.hpp"
 #include "infer/fusion/fusion.hpp"
 #include "infer/gradients/gradients.hpp"
+#include "infer/narrowing.hpp"
 #include "infer/reader.hpp"
+#include "kernels/narrow.hpp"
 
 namespace specconv::infer {
 namespace {
@@ -42,6 +44,12 @@ sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
   if (options.dtype != SC_FLOAT32 && options.dtype != SC_FLOAT64) {
     return Failure(error, SC_INVALID_ARGUMENT) << "unknown type " << options.dtype;
   }
+  if (options.precision < SC_PRECISION_FULL || options.precision > SC_PRECISION_BFLOAT16) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "unknown precision " << options.precision;
+  }
+  if (options.precision != SC_PRECISION_FULL && options.dtype != SC_FLOAT32) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "bfloat16 is for graphs of float32";
+  }
   SPECCONV_TRY(read_machine(options.machine, machine, error));
   options.machine = &machine;
   return SC_OK;
@@ -68,12 +76,16 @@ sc_status make_plan(const sc_graph& graph, const sc_tensor* inputs, const sc_gra
                       .dtype = made->dtype,
                       .algorithm = static_cast<sc_algorithm>(options.algorithm),
                       .training = wants_gradient != nullptr,
+                      .allows_bfloat16 = options.precision != SC_PRECISION_FULL &&
+                                         kernels::narrow_kernels_for(made->machine) != nullptr,
                       .store = &store};
   Builder builder(heap, made->graph, target, error);
   read_graph(builder, graph, inputs);
   if (builder.ok()) fuse_layers(builder);
   if (builder.ok() && target.training) add_backward_pass(builder, wants_gradient);
   if (builder.ok()) fuse_passes(builder);
+  if (builder.ok() && target.allows_bfloat16 && options.precision == SC_PRECISION_BFLOAT16)
+    narrow_activations(builder);
   if (builder.ok()) lay_out(made->graph);
   if (builder.ok()) write_gradients_in_place(made->graph);
   if (builder.ok()) list_steps(builder, *made);

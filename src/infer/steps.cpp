@@ -12,6 +12,7 @@ Frame<P> frame_for(const sc_graph_plan& plan, const kernels::Table<P>& table,
                    const sc_context& context) {
   Frame<P> frame{table, context, plan.machine.threads};
   frame.strided = &kernels::strided_kernels_for<typename P::Storage>(plan.machine.isa);
+  frame.narrow = kernels::narrow_kernels_for(plan.machine);
   frame.context.clock = nullptr;  // or a convolution would add its phases to the steps' times
   frame.context.phase_times = nullptr;
   return frame;

@@ -8,6 +8,7 @@
 
 #include <specconv/conv.h>
 
+#include "kernels/precision.hpp"
 #include "kernels/staging.hpp"
 
 namespace specconv::kernels {
@@ -17,7 +18,7 @@ template <class T>
 struct Epilogue {
   const T* scale = nullptr;     // for each channel
   const T* bias = nullptr;      // likewise
-  const T* residual = nullptr;  // laid out like the results
+  const T* residual = nullptr;  // of the results' type and layout
   sc_activation activation = SC_ACTIVATION_NONE;
   T low = 0, high = 0, slope = 0;  // as in sc_conv_epilogue
 
@@ -27,11 +28,11 @@ struct Epilogue {
   }
 
   // The same for results that start at this channel and offset.
-  SPECCONV_INLINE Epilogue from(Index channel, Index offset) const {
+  SPECCONV_INLINE Epilogue from(Index channel, Index offset, bool is_narrow = false) const {
     Epilogue moved = *this;
     if (scale != nullptr) moved.scale += channel;
     if (bias != nullptr) moved.bias += channel;
-    if (residual != nullptr) moved.residual += offset;
+    if (residual != nullptr) moved.residual = advanced(residual, offset, is_narrow);
     return moved;
   }
 };

@@ -58,6 +58,7 @@ struct PlacedProduct {
   // Or null. The panels of `out` must then follow without a gap.
   const Epilogue<T>* epilogue;
   bool rows_are_channels;  // for the epilogue, with Spread::kScalar; or else the columns are
+  bool has_narrow_out;     // for the kernels of narrow.hpp alone
 };
 
 // to[c / width * strip_stride + r * width + c % width] = from[rows[r] + c]
@@ -69,6 +70,7 @@ struct StripCopy {
   Index width;  // whole vectors
   T* to;
   Index strip_stride;
+  bool is_narrow = false;  // `from`, likewise
 };
 
 inline constexpr int kMostPanelVectors = 4;

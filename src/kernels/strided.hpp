@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/isa.hpp"
+#include "kernels/precision.hpp"
 
 namespace specconv::kernels {
 
@@ -78,7 +79,7 @@ struct WindowRun {
   Index taps[3], tap_strides[3];
   Index channels, channel_stride;
   bool takes_maximum;  // or else the sum
-  T factor;            // on the sum
+  Computed<T> factor;  // on the sum
 };
 
 template <class T>

@@ -84,8 +84,9 @@ sc_status plan_conv(const Node& node, const Target& target, Needs& needs, sc_err
   if (!is_matrix_product(node)) options.algorithm = target.algorithm;
   options.workspace_cap_bytes = lesser(options.workspace_cap_bytes, target.scratch_cap_bytes);
   options.machine = &target.machine;
-  options.flags =
-      (target.prepares ? SC_CONV_PREPARED : 0) | (target.oblivious ? SC_CONV_OBLIVIOUS : 0);
+  options.flags = (target.prepares ? SC_CONV_PREPARED : 0) |
+                  (target.oblivious ? SC_CONV_OBLIVIOUS : 0) |
+                  (target.allows_bfloat16 ? SC_CONV_ALLOW_BFLOAT16 : 0);
   State& state = state_of(node);
   sc_error cause;
   const sc_status status =

@@ -24,7 +24,7 @@ sc_status read_options(const sc_net_options* given, sc_net_options& options, sc_
     return Failure(error, options.batch < 1 ? SC_INVALID_ARGUMENT : SC_TOO_LARGE)
            << "batch is " << options.batch << " but must be 1 to " << SC_MAX_BATCH;
   }
-  if ((options.flags & ~std::uint64_t{SC_NET_OBLIVIOUS}) != 0) {
+  if ((options.flags & ~std::uint64_t{SC_NET_OBLIVIOUS | SC_NET_ALLOW_BFLOAT16}) != 0) {
     return Failure(error, SC_INVALID_ARGUMENT) << "unknown option flags " << options.flags;
   }
   return SC_OK;
@@ -42,6 +42,7 @@ sc_status plan(const sc_net_description& description, const sc_net_options& opti
   target.algorithm = options.algorithm;
   target.training = options.mode == SC_NET_TRAINING;
   target.oblivious = (options.flags & SC_NET_OBLIVIOUS) != 0;
+  target.allows_bfloat16 = (options.flags & SC_NET_ALLOW_BFLOAT16) != 0;
   net.lanes = target.dtype == SC_FLOAT32 ? kernels::table_for<Float32>(target.machine.isa).lanes
                                          : kernels::table_for<Float64>(target.machine.isa).lanes;
   net.standardize = (description.flags & SC_NET_STANDARDIZE) != 0;

@@ -84,8 +84,8 @@ def test_float64(freezing):
 
 
 def test_other_types_stay_with_pytorch():
-    model = small().half()
-    expect_as_eager(compiled(model), model, torch.randn(2, 3, 9, 9).half())
+    model = Between(lambda x: x.half().float())
+    expect_as_eager(compiled(model), model, torch.randn(2, 3, 9, 9))
     assert any("float16 is not supported" in row for row in left_to_pytorch())
 
 

@@ -181,14 +181,13 @@ def test_another_default_device():
     assert error(y, F.conv2d(x, w)) < 1e-5
 
 
-def test_autocast_falls_back():
+def test_autocast():
     model, x = small_model(), torch.randn(2, 4, 12, 12)
-    with torch.autocast("cpu"):
-        with accelerate():
-            y = model(x)
-        assert torch.equal(y, model(x))
-    assert stats() == {"accelerated": 0, "fallback": 2}
-    assert "bfloat16 is not supported" in report()
+    with torch.autocast("cpu"), accelerate("fft"):
+        y = model(x)
+    assert stats() == {"accelerated": 2, "fallback": 0}
+    assert y.dtype == torch.bfloat16
+    assert error(y, model(x)) < 1e-2
 
 
 @each_algorithm

@@ -168,7 +168,6 @@ def test_report_stops_growing(monkeypatch):
     ("algorithm", "batch", "taps", "dtype", "reason"),
     [
         ("auto", 2, 3, torch.int64, "int64"),
-        ("fft", 2, 3, torch.bfloat16, "bfloat16"),
         ("fft", 0, 3, torch.float32, "empty"),
         ("winograd", 2, 9, torch.float32, "winograd"),
     ],

@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 
 from specconv._arguments import per_axis
 from specconv._plans import Problem, Sizes
+from specconv.torch._precision import allows_bfloat16
 
 # What PyTorch consults to choose its back end, and so a result's layout. Older releases lack some.
 _BACKEND_SETTINGS = [
@@ -51,6 +52,7 @@ class Call(NamedTuple):
             (tuple(stride), tuple(padding), tuple(dilation), tuple(output_padding)),
             transposed,
             groups,
+            allows_bfloat16(),
             *[read() for read in _BACKEND_SETTINGS],
         )
 
@@ -126,10 +128,9 @@ class Call(NamedTuple):
             after = tuple(p - max(0, e - s + 1) for s, p, _, e in axes)
             if min(after) < 0 <= min(padding):
                 raise DeclinedError("output_padding reaches a stride or more past the padding")
-        item_bytes = self.input.element_size()
-        return Problem(
-            item_bytes, shape, weight_shape, stride, dilation, padding, after, self.groups
-        )
+        sizes = (shape, weight_shape, stride, dilation, padding, after)
+        is_float16 = self.input.dtype == torch.float16
+        return Problem(self.input.element_size(), *sizes, self.groups, is_float16)
 
 
 def tensor_signature(tensor: Tensor) -> tuple[torch.Size, Sizes, torch.dtype, torch.device]:

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from specconv import _core
 from specconv._plans import Layouts, Options, Passes, Sizes, plan_for
-from specconv.torch import _gpu, _ledger, peer
+from specconv.torch import _gpu, _ledger, _precision, peer
 from specconv.torch._call import Call, DeclinedError, by
 
 Plan = _core.Plan | _gpu.Plan
-CPU_DTYPES = (torch.float32, torch.float64)
+CPU_DTYPES = (torch.float32, torch.float64, *_precision.HALF_TYPES)
 
 
 class Result(NamedTuple):
@@ -102,11 +102,17 @@ def _plan_for_cpu(
     call: Call, layouts: Layouts, passes: Passes, options: Options, channels_last: bool
 ) -> _core.Plan:
     problem = call.problem()
-    options = options._replace(transposed=call.transposed)
-    plan = plan_for(problem, layouts, passes, options._replace(tune=False))
+    dtype = call.input.dtype
+    rounds = _precision.product_type(dtype) != dtype
+    options = options._replace(transposed=call.transposed, allows_bfloat16=rounds)
     work = peer.Work(problem, passes, channels_last, call.runs_on_onednn(), *_core.machine())
+    is_free = options.algorithm == "auto"
+    is_dense = not peer.is_depthwise(problem)
+    if is_free and is_dense and (objection := _precision.objection_to_dense(dtype)):
+        raise DeclinedError(objection)
+    plan = plan_for(problem, layouts, passes, options._replace(tune=False))
     cycles = sum(plan.describe(one)[2] for one in passes.each())
-    if options.algorithm == "auto" and (objection := peer.objection_to_plan(work, cycles)):
+    if is_free and (objection := peer.objection_to_plan(work, cycles)):
         raise DeclinedError(objection)
     return plan_for(problem, layouts, passes, options) if options.tune else plan
 

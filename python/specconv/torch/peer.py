@@ -70,6 +70,7 @@ class Work(NamedTuple):
     on_onednn: bool
     isa: str
     threads: int
+    has_bfloat16: bool = False
 
 
 def objection_to_plan(work: Work, planned_cycles: float) -> str | None:
@@ -94,11 +95,15 @@ def _cost(prices: Prices, counts: tuple[float, ...]) -> float:
     return sum(price * count for price, count in zip(prices, counts, strict=True))
 
 
+def is_depthwise(problem: Problem) -> bool:
+    return problem.groups > 1 and problem.weight_shape[:2] == (problem.groups, 1)
+
+
 def kernel_kind(work: Work) -> str:
     problem = work.problem
     if not work.on_onednn:
         return "matrix" if prod(problem.weight_shape[2:]) == 1 else "im2col"
-    if problem.groups == 1 or problem.weight_shape[:2] != (problem.groups, 1):
+    if not is_depthwise(problem):
         return (
             "dense"
             if min(problem.weight_shape[1], problem.weight_shape[0] // problem.groups) >= 8
@@ -110,13 +115,16 @@ def kernel_kind(work: Work) -> str:
 def count_work(work: Work, one_pass: Passes) -> tuple[float, ...]:
     """How many of each thing in `Prices` fall to one thread."""
     problem = work.problem
-    lanes = VECTOR_BYTES.get(work.isa, 16) // problem.item_bytes
+    lanes = VECTOR_BYTES.get(work.isa, 16) // max(problem.item_bytes, 4)
     out_channels, group_inputs, *_ = problem.weight_shape
     in_lanes = group_inputs if one_pass == Passes.INPUT_GRAD else out_channels // problem.groups
     if kernel_kind(work).endswith("depthwise"):
         in_lanes = problem.groups
     products = problem.output_shape[0] * out_channels * group_inputs * _meetings(problem)
     vectors = products * ceil(in_lanes / lanes) / in_lanes
+    is_bfloat16 = problem.item_bytes == 2 and not problem.is_float16
+    if is_bfloat16 and work.has_bfloat16 and kernel_kind(work) == "dense":
+        vectors /= 2  # an instruction takes two terms
     lines, copied_lines, fresh_lines = _lines(work, one_pass)
     if kernel_kind(work) == "im2col":
         unfolded_bytes = products * problem.groups / out_channels * problem.item_bytes

@@ -240,25 +240,35 @@ bool needs_later_rounds(const SweepPlan& plan, const Findings& findings) {
          findings.outliers_of(Operand::kWeights) != 0 || findings.bits_of_rough_sums() != 0;
 }
 
+// Null if the run needs none. Moves `tensors.prepared` on to the solver's part.
+template <class P>
+const WeightFacts* find_facts(const SweepPlan& plan, const kernels::Table<P>& table,
+                              SweepTensors<P>& tensors, std::byte* memory, Findings& findings) {
+  if (tensors.prepared == nullptr) {
+    if (tensors.destination == nullptr || !needs_weight_facts(plan)) return nullptr;
+    return survey_weights(table, plan.request, tensors.weight, memory);
+  }
+  const auto* facts = reinterpret_cast<const WeightFacts*>(tensors.prepared);
+  findings.note_outliers(Operand::kWeights, facts->outliers);
+  tensors.prepared += guard_prepared_bytes(plan);
+  return facts;
+}
+
+// An exact solver spreads the source's outliers as it should, unless they meet a stand-in zero.
+template <class P>
+Round<typename P::Sum> first_round(const SweepPlan& plan, const SweepTensors<P>& tensors) {
+  return {.screens_source = !plan.solver->is_exact() || tensors.weight_grad != nullptr ||
+                            has_short_phases(plan.request.sweep)};
+}
+
 template <class P>
 void run_rounds(const SweepPlan& plan, const kernels::Table<P>& table, SweepTensors<P> tensors,
                 const sc_context& context) {
   std::byte* const memory = align_to_line(context.workspace);
   const bool has_destination = tensors.destination != nullptr;
   Findings findings;
-  const WeightFacts* facts = nullptr;
-  if (tensors.prepared != nullptr) {
-    facts = reinterpret_cast<const WeightFacts*>(tensors.prepared);
-    findings.note_outliers(Operand::kWeights, facts->outliers);
-    tensors.prepared += guard_prepared_bytes(plan);
-  } else if (has_destination && needs_weight_facts(plan)) {
-    facts = survey_weights(table, plan.request, tensors.weight, memory);
-  }
-
-  // An exact solver spreads the source's outliers as it should, unless they meet a stand-in zero.
-  Round<typename P::Sum> round;
-  round.screens_source = !plan.solver->is_exact() || tensors.weight_grad != nullptr ||
-                         has_short_phases(plan.request.sweep);
+  const WeightFacts* const facts = find_facts(plan, table, tensors, memory, findings);
+  Round<typename P::Sum> round = first_round(plan, tensors);
   Run<P> first{plan,    table, tensors,  memory + guard_workspace_bytes(plan),
                context, round, findings, facts};
   // Later rounds work on plain sums, so then the epilogue has to wait.
@@ -344,6 +354,32 @@ void run_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
   if (facts.absent != 0) {
     correct_gradient(plan.request.weight_grad, facts.absent, tensors.weight_grad);
   }
+}
+
+Unfinished run_rough_sweep(const SweepPlan& plan, const kernels::Table<Float32>& table,
+                           SweepTensors<Float32> tensors, const sc_context& context,
+                           Findings& findings) {
+  std::byte* const memory = align_to_line(context.workspace);
+  const WeightFacts* const facts = find_facts(plan, table, tensors, memory, findings);
+  const auto has_outliers = [&](Operand operand) { return findings.outliers_of(operand) != 0; };
+  const bool has_destination = tensors.destination != nullptr;
+  const bool has_gradient = tensors.weight_grad != nullptr;
+  const bool looks = !plan.request.is_oblivious;
+  Unfinished left;
+  left.destination = has_destination && facts != nullptr &&
+                     (facts->has_dead_taps || (facts->absent & kind::kFractional) != 0);
+  left.gradient = has_gradient && looks && !plan.solver->is_exact() &&
+                  survey_gradient_terms(table, plan.request, tensors).absent != 0;
+  if (left.destination) tensors.destination = nullptr;
+  if (left.gradient) tensors.weight_grad = nullptr;
+  if (tensors.destination == nullptr && tensors.weight_grad == nullptr) return left;
+  plan.solver->routines.of<Float32>().run({plan, table, tensors,
+                                           memory + guard_workspace_bytes(plan), context,
+                                           first_round(plan, tensors), findings, facts});
+  left.destination |= has_destination && has_outliers(Operand::kWeights);
+  left.gradient |=
+      has_gradient && (has_outliers(Operand::kSource) || has_outliers(Operand::kCotangent));
+  return left;
 }
 
 template <class P>

@@ -15,6 +15,15 @@ template <class P>
 void run_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
                const SweepTensors<P>& tensors, const sc_context& context);
 
+// The first round alone. It leaves these results whole, and of the destination also the samples
+// whose source has outliers, which are marked among the findings.
+struct Unfinished {
+  bool destination = false, gradient = false;
+};
+Unfinished run_rough_sweep(const SweepPlan& plan, const kernels::Table<Float32>& table,
+                           SweepTensors<Float32> tensors, const sc_context& context,
+                           Findings& findings);
+
 template <class P>
 void prepare_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
                    const typename P::Storage* weight, const sc_context& context,

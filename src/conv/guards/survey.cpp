@@ -81,17 +81,19 @@ class Surveyor {
   using T = typename P::Storage;
 
  public:
-  Surveyor(const kernels::Table<P>& table, const TensorLayout& box)
-      : kernels_(table.guards), rows_(box) {}
+  Surveyor(const kernels::Table<P>& table, const TensorLayout& box, bool is_narrow = false)
+      : kernels_(table.guards), rows_(box), is_narrow_(is_narrow) {}
 
   // Those of `wanted` that the box lacks, or that about its first `most` values do.
   Kinds absent(const T* origin, Kinds wanted, Index most = kNoLimit) const {
-    rows_.for_each(origin, [&](kernels::Row<T> row) {
-      const Kinds found = kernels_.kinds_in(row);
+    const auto look = [&](auto row) {
+      const Kinds found = kinds_in(row);
       // Nothing can be said of a sum that has NaN in it.
       wanted &= ~((found & kind::kNan) != 0 ? found | kSigns : found);
       return wanted != 0 && (most -= row.count) > 0;
-    });
+    };
+    is_narrow_ ? rows_.for_each(reinterpret_cast<const Bfloat16*>(origin), look)
+               : rows_.for_each(origin, look);
     return wanted;
   }
 
@@ -114,8 +116,26 @@ class Surveyor {
   }
 
  private:
+  Kinds kinds_in(kernels::Row<T> row) const { return kernels_.kinds_in(row); }
+
+  Kinds kinds_in(kernels::Row<Bfloat16> row) const {
+    constexpr Index kPiece = 256;
+    Kinds found = 0;
+    for (Index first = 0; first < row.count; first += kPiece) {
+      T wide[kPiece];
+      const Index count = lesser(kPiece, row.count - first);
+      for (Index i = 0; i < count; ++i) {
+        wide[i] =
+            __builtin_bit_cast(float, std::uint32_t{row.data[(first + i) * row.stride].bits} << 16);
+      }
+      found |= kernels_.kinds_in({wide, count, 1});
+    }
+    return found;
+  }
+
   const kernels::GuardKernels<P>& kernels_;
   Rows rows_;
+  bool is_narrow_;  // which only absent() can read
 };
 
 bool is_all_zeros(Kinds absent) { return (absent & kSigns) == kSigns; }
@@ -202,8 +222,8 @@ WeightFacts* survey_weights(const kernels::Table<P>& table, const Request& reque
 template <class P>
 TermFacts survey_gradient_terms(const kernels::Table<P>& table, const Request& request,
                                 const SweepTensors<P>& tensors) {
-  const Surveyor source(table, request.source);
-  const Surveyor cotangent(table, request.cotangent);
+  const Surveyor source(table, request.source, request.has_narrow_source);
+  const Surveyor cotangent(table, request.cotangent, request.has_narrow_far_side);
   // Either may be the one that has no facts, so both are read a little further each time.
   Kinds of_source = kTellingKinds;
   Kinds of_cotangent = kTellingKinds;
@@ -215,7 +235,8 @@ TermFacts survey_gradient_terms(const kernels::Table<P>& table, const Request& r
   }
   if (is_all_zeros(of_source) || is_all_zeros(of_cotangent)) return {};
   TermFacts facts{absent_from_products(of_source, of_cotangent)};
-  if ((facts.absent & kind::kFractional) != 0) {
+  const bool is_narrow = request.has_narrow_source || request.has_narrow_far_side;
+  if ((facts.absent & kind::kFractional) != 0 && !is_narrow) {
     const kernels::Magnitudes a = source.measure(tensors.source);
     const kernels::Magnitudes b = cotangent.measure(tensors.cotangent);
     facts.largest_sum = greater(a.total * b.peak, b.total * a.peak);

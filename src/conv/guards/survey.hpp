@@ -36,7 +36,7 @@ WeightFacts* survey_weights(const kernels::Table<P>& table, const Request& reque
 // Of all the terms of a weight gradient.
 struct TermFacts {
   Kinds absent = 0;
-  double largest_sum = 0;  // of their magnitudes, if they are whole numbers
+  double largest_sum = 0;  // of their magnitudes, if they are whole numbers and not narrow
 };
 
 template <class P>

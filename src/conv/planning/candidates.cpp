@@ -21,6 +21,7 @@ bool order_taps_alike(const Sweep& a, const Sweep& b) {
 
 bool share_prepared(const SweepPlan& a, const SweepPlan& b) {
   return a.solver == b.solver && a.solver->prepare_alike != nullptr &&
+         a.multiplies_pairs == b.multiplies_pairs &&
          a.request.machine.isa == b.request.machine.isa && a.request.weight == b.request.weight &&
          order_taps_alike(a.request.sweep, b.request.sweep) && a.solver->prepare_alike(a, b);
 }
@@ -32,7 +33,7 @@ void Candidates::start(SearchRound round, int workers) {
 }
 
 bool Candidates::wants(const WorkCounts& least_work) {
-  bound_ = least_work.cycles(prices_);
+  bound_ = overhead_.on(least_work.cycles(prices_));
   const bool is_promising = bound_ <= 1.1 * lowest_bound_;
   switch (round_) {
     case SearchRound::kBoundsOnly:

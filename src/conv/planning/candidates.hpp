@@ -21,14 +21,22 @@ struct Judge {
   const SweepPlan* sharing_with = nullptr;
 };
 
+// From the cycles of a plan's own work to those of the whole pass.
+struct Overhead {
+  double runs = 1, added_cycles = 0;
+
+  double on(double cycles) const { return runs * cycles + added_cycles; }
+};
+
 // Solvers are searched in up to three rounds, so that the most promising plans come first, and
 // their cost rules out most of the rest.
 enum class SearchRound { kBoundsOnly, kPromising, kOthers, kEverything };
 
 class Candidates {
  public:
-  Candidates(const sc_prices& prices, Index cap_bytes, Judge judge, AnySweepPlan& best)
-      : prices_(prices), cap_bytes_(cap_bytes), judge_(judge), best_(best) {}
+  Candidates(const sc_prices& prices, Index cap_bytes, Judge judge, Overhead overhead,
+             AnySweepPlan& best)
+      : prices_(prices), cap_bytes_(cap_bytes), judge_(judge), overhead_(overhead), best_(best) {}
 
   int workers() const { return workers_; }
   Index cap_bytes() const { return cap_bytes_; }
@@ -44,7 +52,7 @@ class Candidates {
   bool offer(Plan& plan) {
     if (plan.workspace_bytes > cap_bytes_) return false;
     if (judge_.sharing_with != nullptr && !share_prepared(plan, *judge_.sharing_with)) return true;
-    plan.score = plan.cycles = plan.solver->count_work(plan).cycles(prices_);
+    plan.score = plan.cycles = overhead_.on(plan.solver->count_work(plan).cycles(prices_));
     if (judge_.score != nullptr) plan.score = judge_.score(judge_.state, AnySweepPlan(plan));
     if (plan.score < best_score_) {
       best_score_ = plan.score;
@@ -64,6 +72,7 @@ class Candidates {
   const sc_prices& prices_;
   Index cap_bytes_;
   Judge judge_;
+  Overhead overhead_;
   AnySweepPlan& best_;
   SearchRound round_ = SearchRound::kEverything;
   int workers_ = 1;

@@ -18,12 +18,14 @@ sc_status plan_sweep(const Request& request, const Constraints& constraints, Any
                                 : solver.algorithm == constraints.algorithm;
     const SweepPlan* const other = constraints.judge.sharing_with;
     if (!is_allowed || (other != nullptr && other->solver != &solver)) continue;
+    if (constraints.admits != nullptr && !constraints.admits(solver)) continue;
     refusal = solver.applies(solver, request, eligible == 0 ? error : nullptr);
     if (refusal == SC_OK) eligible |= std::uint64_t{1} << i;
   }
   if (eligible == 0) return refusal;
 
-  Candidates candidates(prices_of(request.machine), constraints.cap_bytes, constraints.judge, best);
+  Candidates candidates(prices_of(request.machine), constraints.cap_bytes, constraints.judge,
+                        constraints.overhead, best);
   const auto search = [&](SearchRound round, int workers) {
     candidates.start(round, workers);
     for (int i = 0; i < solvers.count; ++i) {

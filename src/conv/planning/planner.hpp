@@ -9,6 +9,8 @@ struct Constraints {
   sc_algorithm algorithm;
   Index cap_bytes;
   Judge judge;
+  bool (*admits)(const Solver&) = nullptr;  // null for all
+  Overhead overhead = {};
 };
 
 // Says why, if there is none.

@@ -63,8 +63,8 @@ void write_gradients_in_place(Graph& graph) {
     const Value &output = *use.value, &source = output.producer->input();
     Value& owner = *source.place.owner;
     if (written_by(strided::kConvGradient, owner) != nullptr && owner.place.is_in_arena() &&
-        source.place.offset == 0 && owner.shape.elements() == output.shape.elements() &&
-        have_same_strides(source, output)) {
+        !owner.is_narrow && source.place.offset == 0 &&
+        owner.shape.elements() == output.shape.elements() && have_same_strides(source, output)) {
       owner.place.output = output.place.output;
     }
   }

@@ -128,16 +128,18 @@ void check_checksum(const Safetensors& file) {
 Json run_json(const Run& run) {
   Json history = Json::array();
   for (const EpochScores& epoch : run.history) history.push_back(scores_json(epoch));
-  return {{"recipe", recipe_json(run.recipe)},
-          {"seed", run.seed},
-          {"algorithm", sc_algorithm_name(run.algorithm)},
-          {"threads", run.threads},
-          {"data_crc32", run.data_fingerprint},
-          {"data_rules", run.as_first_release ? 1 : kDataRules},
-          {"step", run.step},
-          {"epoch_loss", run.epoch_loss},
-          {"epoch_correct", run.epoch_correct},
-          {"history", history}};
+  Json all = {{"recipe", recipe_json(run.recipe)},
+              {"seed", run.seed},
+              {"algorithm", sc_algorithm_name(run.engine.algorithm)},
+              {"threads", run.threads},
+              {"data_crc32", run.data_fingerprint},
+              {"data_rules", run.as_first_release ? 1 : kDataRules},
+              {"step", run.step},
+              {"epoch_loss", run.epoch_loss},
+              {"epoch_correct", run.epoch_correct},
+              {"history", history}};
+  if (run.engine.bfloat16) all["bfloat16"] = true;
+  return all;
 }
 
 Run read_run(const Json& object) {
@@ -145,7 +147,8 @@ Run read_run(const Json& object) {
   Run run;
   read_recipe(fields.need("recipe"), run.recipe);
   fields.get("seed", run.seed, 0, kMaxSeed);
-  fields.get("algorithm", run.algorithm, algorithms());
+  fields.get("algorithm", run.engine.algorithm, algorithms());
+  fields.get("bfloat16", run.engine.bfloat16);
   fields.get("threads", run.threads, 1, SC_MAX_THREADS);
   fields.get("data_crc32", run.data_fingerprint, 0, UINT32_MAX);
   std::int64_t rules = 1;
@@ -241,7 +244,7 @@ std::string checkpoint_bytes(const Model& model) {
   const Network network(description, {});
   const bool keeps_recipe = description.has_own_recipe && !model.run;  // a run holds its own
   const bool suits_first_format =
-      description.suits_first_format() &&
+      description.suits_first_format() && !(model.run && model.run->engine.bfloat16) &&
       (model.run ? model.run->recipe : description.recipe).suits_first_format();
   Safetensors file;
   file.metadata = {

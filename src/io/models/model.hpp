@@ -18,7 +18,7 @@ nlohmann::json scores_json(const EpochScores& epoch);
 struct Run {
   Recipe recipe;
   std::int64_t seed = 0;
-  sc_algorithm algorithm = SC_ALGORITHM_AUTO;
+  Engine engine;
   std::int64_t threads = 1;
   std::int64_t data_fingerprint = 0;
   bool as_first_release = false;  // how it reads its data; see DataRequest

@@ -38,11 +38,17 @@ class Values {
 // Throws the core's message unless the status is SC_OK.
 void check(sc_status status, const sc_error& error);
 
+// How convolutions are computed.
+struct Engine {
+  sc_algorithm algorithm = SC_ALGORITHM_AUTO;
+  bool bfloat16 = false;
+};
+
 struct Plan {
   sc_dtype dtype = SC_FLOAT32;
   bool training = false;
   std::int64_t batch = 1;
-  sc_algorithm algorithm = SC_ALGORITHM_AUTO;
+  Engine engine = {};
   std::int32_t threads = 0;  // 0: the machine's
   bool oblivious = false;
   std::int64_t frozen_layers = 0;

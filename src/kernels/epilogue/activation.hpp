@@ -91,11 +91,11 @@ SPECCONV_INLINE void with_activation(const Epilogue<T>& epilogue, const Body& bo
 template <class T>
 void finish_rows(const ResultRows<T>& results, const Epilogue<T>& epilogue);
 // Only the activation, on rows that start at first + offsets[0] and so on.
-template <class T>
-void activate_rows(T* first, const Index* offsets, Index rows, Index columns,
-                   const Epilogue<T>& epilogue);
-template <class T>
-void finish_and_scatter(const Transfer& transfer, const T* buffer, const Epilogue<T>& epilogue,
-                        T* memory);
+template <class S>
+void activate_rows(S* first, const Index* offsets, Index rows, Index columns,
+                   const Epilogue<Computed<S>>& epilogue);
+template <class S>
+void finish_and_scatter(const Transfer& transfer, const Computed<S>* buffer,
+                        const Epilogue<Computed<S>>& epilogue, S* memory);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -1,5 +1,5 @@
 // The epilogue on its own, for results that are already in memory.
-#include "kernels/epilogue/activation.hpp"
+#include "kernels/epilogue/rows.hpp"
 #include "kernels/table.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
@@ -78,39 +78,7 @@ void add_moments(const ResultRows<const T>& results, double* sums, double* squar
   }
 }
 
-template <class T, int kRows>
-void silu_rows(T* first, const Index* offsets, Index rows, Index columns) {
-  for (; rows >= kRows; rows -= kRows, offsets += kRows) {
-    T* starts[kRows];
-    for (int r = 0; r < kRows; ++r) starts[r] = first + offsets[r];
-    for_vectors<T>({0, columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
-      const auto results = silu(Abreast<T, kRows>::of(
-          [&](int r) SPECCONV_INLINE_LAMBDA { return access.get(starts[r] + i); }));
-      SPECCONV_UNROLL
-      for (int r = 0; r < kRows; ++r) access.put(starts[r] + i, results[r]);
-    });
-  }
-  if constexpr (kRows > 1) silu_rows<T, kRows - 1>(first, offsets, rows, columns);
-}
-
 }  // namespace
-
-template <class T>
-void activate_rows(T* first, const Index* offsets, Index rows, Index columns,
-                   const Epilogue<T>& epilogue) {
-  if (sizeof(T) == 4 && epilogue.activation == SC_ACTIVATION_SILU) {
-    constexpr int kRows = sizeof(T) == 4 && kMostAbreast > 1 ? 6 : 1;  // as most blocks have
-    return silu_rows<T, kRows>(first, offsets, rows, columns);
-  }
-  with_activation(epilogue, [&](const auto activate) SPECCONV_INLINE_LAMBDA {
-    for (Index row = 0; row < rows; ++row) {
-      T* const start = first + offsets[row];
-      for_vectors<T>({0, columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
-        access.put(start + i, activate(access.get(start + i)));
-      });
-    }
-  });
-}
 
 template void activate_rows(float*, const Index*, Index, Index, const Epilogue<float>&);
 template void activate_rows(double*, const Index*, Index, Index, const Epilogue<double>&);

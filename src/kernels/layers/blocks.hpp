@@ -2,14 +2,20 @@
 #pragma once
 
 #include "kernels/layers.hpp"
-#include "kernels/simd.hpp"
+#include "kernels/stored.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::layers {
 
 template <class T>
 struct WholeVector {
-  SPECCONV_INLINE Vec<T> get(const T* from) const { return load(from); }
-  SPECCONV_INLINE void put(T* to, Vec<T> vector) const { store(to, vector); }
+  template <class S>
+  SPECCONV_INLINE Vec<T> get(const S* from) const {
+    return Stored<S>::get(from);
+  }
+  template <class S>
+  SPECCONV_INLINE void put(S* to, Vec<T> vector) const {
+    Stored<S>::put(to, vector);
+  }
   SPECCONV_INLINE Vec<T> keep(Vec<T> vector) const { return vector; }
 };
 
@@ -17,8 +23,14 @@ template <class T>
 struct PartVector {
   unsigned bits;
 
-  SPECCONV_INLINE Vec<T> get(const T* from) const { return load_lanes(from, bits); }
-  SPECCONV_INLINE void put(T* to, Vec<T> vector) const { store_lanes(to, vector, bits); }
+  template <class S>
+  SPECCONV_INLINE Vec<T> get(const S* from) const {
+    return Stored<S>::get(from, bits);
+  }
+  template <class S>
+  SPECCONV_INLINE void put(S* to, Vec<T> vector) const {
+    Stored<S>::put(to, vector, bits);
+  }
   SPECCONV_INLINE Vec<T> keep(Vec<T> vector) const { return lanes_of<T>(bits) ? vector : Vec<T>{}; }
 };
 

@@ -21,7 +21,8 @@ class BlockedContraction {
  private:
   static constexpr Index kWidth = Algebra::kParts * kLanes<T>;
   static constexpr Index kRightWidth = kScalars == Scalars::kRight ? 1 : kWidth;
-  static constexpr Index kOutWidth = kScalars == Scalars::kOut ? 1 : kWidth;
+  static constexpr Index kOutWidth =
+      kScalars == Scalars::kOut ? 1 : sizeof(Algebra::total({})) / sizeof(T);
   static constexpr Index kLineElements = kCacheLineBytes / sizeof(T);
   // Each row takes a pointer, and x86-64 has few to spare.
   static constexpr int kMaxRows = 8;

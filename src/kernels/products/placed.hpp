@@ -6,9 +6,24 @@
 
 namespace specconv::kernels::SPECCONV_ISA {
 
+// What the operands hold, and how they multiply.
+template <class T>
+struct PlainOperands {
+  using Left = T;
+  using Right = T;
+  static constexpr bool kWritesEitherType = false;
+
+  SPECCONV_INLINE static Vec<T> broadcast(const T* from) { return splat(*from); }
+  SPECCONV_INLINE static Vec<T> add_product(Vec<T> sum, Vec<T> a, Vec<T> b) { return sum + a * b; }
+};
+
 // kBlockSums vectors are summed at once, in up to kWidestPanel columns.
-template <class T, Spread kSpread, int kWidestPanel, int kBlockSums>
+template <class T, Spread kSpread, int kWidestPanel, int kBlockSums,
+          class Operands = PlainOperands<T>>
 class PlacedBlocks {
+  using Left = typename Operands::Left;
+  using Right = typename Operands::Right;
+
  public:
   static constexpr PlacedKernel<T> kernel() {
     PlacedKernel<T> kernel{multiply, nullptr, kPanel, {}};
@@ -20,7 +35,7 @@ class PlacedBlocks {
 
  private:
   static constexpr Index kWidth = kLanes<T>;
-  static constexpr Index kLineElements = kCacheLineBytes / sizeof(T);
+  static constexpr Index kLineElements = kCacheLineBytes / sizeof(Right);
   // Scalar code is for devices with little flash, and nothing to prefetch into.
   static constexpr bool kIsSmall = kWidth == 1;
   static constexpr int kPanel = kIsSmall ? lesser(kWidestPanel, 2) : kWidestPanel;
@@ -31,8 +46,8 @@ class PlacedBlocks {
 
   struct Block {
     Index row, column;
-    const T* right;
-    const T* upcoming;
+    const Right* right;
+    const Right* upcoming;
     Index out;       // an offset, which serves the residual too
     unsigned lanes;  // of a ragged vector
   };
@@ -42,11 +57,13 @@ class PlacedBlocks {
   struct RowAccess {
     layers::PartVector<T> part;
 
-    SPECCONV_INLINE Vec<T> get(const T* from, int v) const {
-      return v < kWhole ? load(from) : part.get(from);
+    template <class S>
+    SPECCONV_INLINE Vec<T> get(const S* from, int v) const {
+      return v < kWhole ? Stored<S>::get(from) : part.get(from);
     }
-    SPECCONV_INLINE void put(T* to, int v, Vec<T> vector) const {
-      v < kWhole ? store(to, vector) : part.put(to, vector);
+    template <class S>
+    SPECCONV_INLINE void put(S* to, int v, Vec<T> vector) const {
+      v < kWhole ? Stored<S>::put(to, vector) : part.put(to, vector);
     }
   };
 
@@ -59,30 +76,30 @@ class PlacedBlocks {
     }
   }
 
-  template <int kRows, int kVectors, class Body>
+  template <class S, int kRows, int kVectors, class Body>
   SPECCONV_INLINE static void for_each_line(const Body& body) {
     for_each_sum<kRows, kVectors>([&](int r, int v) SPECCONV_INLINE_LAMBDA {
-      if (v * kWidth % kLineElements == 0) body(r, v);
+      if (v * kWidth * sizeof(S) % kCacheLineBytes == 0) body(r, v);
     });
   }
 
   template <bool kPrefetches, int kRows, int kVectors, class Access>
   SPECCONV_INLINE static void add_terms(const PlacedProduct<T>& p, const Block& block,
                                         Access access, Vec<T> (&sums)[kRows][kVectors]) {
-    const T* rows[kRows];
+    const Left* rows[kRows];
     SPECCONV_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      rows[r] =
-          p.left + p.left_rows[block.row + r] + (kSpread == Spread::kScalar ? 0 : block.column);
+      rows[r] = reinterpret_cast<const Left*>(p.left) + p.left_rows[block.row + r] +
+                (kSpread == Spread::kScalar ? 0 : block.column);
     }
     for (int i = 0; kSpread != Spread::kScalar && i < p.ahead.left_count; ++i) {
-      for_each_line<kRows, kVectors>(
+      for_each_line<Left, kRows, kVectors>(
           [&, ahead = p.ahead.left[i]](int r, int v)
               SPECCONV_INLINE_LAMBDA { __builtin_prefetch(rows[r] + ahead + v * kWidth); });
     }
     [[maybe_unused]] const Bits<T> leaders = lane_numbers<T>() & -p.group_size;
-    const T* const right = block.right;
-    const T* const upcoming = block.upcoming;
+    const Right* const right = block.right;
+    const Right* const upcoming = block.upcoming;
     for (const Term *term = p.terms, *end = term + p.term_count; term != end; ++term) {
       if constexpr (kPrefetches) __builtin_prefetch(upcoming + term->right, 0, 2);
       Vec<T> factors[kVectors];
@@ -94,16 +111,26 @@ class PlacedBlocks {
       SPECCONV_UNROLL
       for (int r = 0; r < kRows; ++r) {
         Vec<T> left{};
-        if constexpr (kSpread == Spread::kScalar) left = in_register<T>(splat(rows[r][along]));
+        if constexpr (kSpread == Spread::kScalar)
+          left = in_register<T>(Operands::broadcast(rows[r] + along));
         SPECCONV_UNROLL
         for (int v = 0; v < kVectors; ++v) {
           if constexpr (kSpread != Spread::kScalar)
             left = access.get(rows[r] + along + v * kWidth, v);
           if constexpr (kSpread == Spread::kMember) left = permute<T>(left, leaders + term->member);
-          sums[r][v] += left * factors[v];
+          sums[r][v] = Operands::add_product(sums[r][v], left, factors[v]);
         }
       }
     }
+  }
+
+  // Calls body(a value of the type of the results and the residual).
+  template <class Body>
+  SPECCONV_INLINE static void with_out_type(const PlacedProduct<T>& p, const Body& body) {
+    if constexpr (Operands::kWritesEitherType) {
+      if (p.has_narrow_out) return body(Bfloat16{});
+    }
+    body(T{});
   }
 
   template <int kRows, int kVectors, bool kIsRagged>
@@ -114,8 +141,10 @@ class PlacedBlocks {
     const auto place = [rows = p.out_rows + block.row, out = block.out](int r, int v)
                            SPECCONV_INLINE_LAMBDA { return rows[r] + out + v * kWidth; };
     const auto prefetch = [&](const T* tensor) SPECCONV_INLINE_LAMBDA {
-      for_each_line<kRows, kVectors>([&](int r, int v) SPECCONV_INLINE_LAMBDA {
-        __builtin_prefetch(tensor + p.ahead.out + place(r, v));
+      with_out_type(p, [&]<class Out>(Out) SPECCONV_INLINE_LAMBDA {
+        for_each_line<Out, kRows, kVectors>([&](int r, int v) SPECCONV_INLINE_LAMBDA {
+          __builtin_prefetch(reinterpret_cast<const Out*>(tensor) + p.ahead.out + place(r, v));
+        });
       });
     };
     if constexpr (!kIsSmall) {
@@ -132,8 +161,11 @@ class PlacedBlocks {
     }
 
     const auto add = [&](const T* tensor) SPECCONV_INLINE_LAMBDA {
-      each([&](int r, int v)
-               SPECCONV_INLINE_LAMBDA { sums[r][v] += access.get(tensor + place(r, v), v); });
+      with_out_type(p, [&]<class Out>(Out) SPECCONV_INLINE_LAMBDA {
+        each([&](int r, int v) SPECCONV_INLINE_LAMBDA {
+          sums[r][v] += access.get(reinterpret_cast<const Out*>(tensor) + place(r, v), v);
+        });
+      });
     };
     if (p.accumulate) add(p.out);
     if (const Epilogue<T>* e = p.epilogue) {
@@ -161,11 +193,14 @@ class PlacedBlocks {
         each([&](int r, int v) SPECCONV_INLINE_LAMBDA { sums[r][v] = clip(sums[r][v]); });
       }
     }
-    T* outs[kRows];
-    SPECCONV_UNROLL
-    for (int r = 0; r < kRows; ++r) outs[r] = p.out + place(r, 0);
-    each([&](int r, int v)
-             SPECCONV_INLINE_LAMBDA { access.put(outs[r] + v * kWidth, v, sums[r][v]); });
+    with_out_type(p, [&]<class Out>(Out) SPECCONV_INLINE_LAMBDA {
+      Out* outs[kRows];
+      for_each_sum<kRows, 1>([&](int r, int) SPECCONV_INLINE_LAMBDA {
+        outs[r] = reinterpret_cast<Out*>(p.out) + place(r, 0);
+      });
+      each([&](int r, int v)
+               SPECCONV_INLINE_LAMBDA { access.put(outs[r] + v * kWidth, v, sums[r][v]); });
+    });
   }
 
   struct Blocks {
@@ -191,12 +226,15 @@ class PlacedBlocks {
     const Epilogue<T>* e = p.epilogue;
     if (e == nullptr || e->activation == SC_ACTIVATION_NONE || Clipping<T>::covers(e->activation))
       return;
-    activate_rows<T>(p.out, p.out_rows + rows.begin, rows.size(), p.columns, *e);
+    with_out_type(p, [&]<class Out>(Out) {
+      activate_rows(reinterpret_cast<Out*>(p.out), p.out_rows + rows.begin, rows.size(), p.columns,
+                    *e);
+    });
   }
 
   static void copy(const StripCopy<T>& given) {
     constexpr Index kRowsAhead = 4;
-    const auto [first, rows, count, columns, width, strips, strip_stride] = given;
+    const auto [first, rows, count, columns, width, strips, strip_stride, is_narrow] = given;
     for (Index r = 0; r < count; ++r) {
       const T* const from = first + rows[r];
       const T* const upcoming = first + rows[lesser(r + kRowsAhead, count - 1)];
@@ -228,8 +266,8 @@ class PlacedBlocks {
       for (Index panel = 0, column = 0; column < p.columns; ++panel, column += panel_columns) {
         const Index columns = lesser(panel_columns, p.columns - column);
         const Index ragged = columns % kWidth;
-        const T* right = p.right + panel * p.right_panel_stride;
-        const T* upcoming = right + p.ahead.right + line * kLineElements;
+        const Right* right = reinterpret_cast<const Right*>(p.right) + panel * p.right_panel_stride;
+        const Right* upcoming = right + p.ahead.right + line * kLineElements;
         const Index out = panel * p.out_panel_stride;
         kBlocks.of[ragged != 0][ceil_div(columns, kWidth)][rows](
             p, {row, column, right, upcoming, out, bit_range(0, ragged)});

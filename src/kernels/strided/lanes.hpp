@@ -10,20 +10,23 @@ template <class T, bool kIsDense>
 struct Lanes {
   Index count;
 
-  SPECCONV_INLINE Vec<T> get(const T* from, Index stride) const {
+  template <class S>
+  SPECCONV_INLINE Vec<T> get(const S* from, Index stride) const {
     if constexpr (kIsDense) {
-      return count == kWidth<T> ? load(from) : load_lanes(from, bit_range(0, count));
+      return count == kWidth<T> ? Stored<S>::get(from) : Stored<S>::get(from, bit_range(0, count));
     }
     T lanes[kWidth<T>] = {};
-    for (Index i = 0; i < count; ++i) lanes[i] = from[i * stride];
+    for (Index i = 0; i < count; ++i) lanes[i] = Stored<S>::get_one(from + i * stride);
     return load(lanes);
   }
 
-  SPECCONV_INLINE void put(T* to, Index stride, Vec<T> vector) const {
+  template <class S>
+  SPECCONV_INLINE void put(S* to, Index stride, Vec<T> vector) const {
     if constexpr (kIsDense) {
-      return count == kWidth<T> ? store(to, vector) : store_lanes(to, vector, bit_range(0, count));
+      return count == kWidth<T> ? Stored<S>::put(to, vector)
+                                : Stored<S>::put(to, vector, bit_range(0, count));
     }
-    for (Index i = 0; i < count; ++i) to[i * stride] = vector[i];
+    for (Index i = 0; i < count; ++i) Stored<S>::put_one(to + i * stride, vector[i]);
   }
 
   SPECCONV_INLINE Vec<T> keep(Vec<T> vector, T spare) const {

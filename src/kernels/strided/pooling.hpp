@@ -5,15 +5,15 @@
 
 namespace specconv::kernels::SPECCONV_ISA::strided {
 
-template <class T, bool kTakesMaximum, int kVectors, bool kIsDense>
-SPECCONV_INLINE void pool_vectors(const WindowRun<T>& run, const T* from, T* to,
+template <class S, bool kTakesMaximum, int kVectors, bool kIsDense, class T>
+SPECCONV_INLINE void pool_vectors(const WindowRun<S>& run, const S* from, S* to,
                                   Lanes<T, kIsDense> lanes) {
   Vec<T> results[kVectors];
   SPECCONV_UNROLL
   for (Vec<T>& result : results) result = splat(kTakesMaximum ? -kInfinity<T> : T(0.0));
   for (Index i = 0; i < run.taps[0]; ++i) {
     for (Index j = 0; j < run.taps[1]; ++j) {
-      const T* const row = from + i * run.tap_strides[0] + j * run.tap_strides[1];
+      const S* const row = from + i * run.tap_strides[0] + j * run.tap_strides[1];
       for (Index k = 0; k < run.taps[2]; ++k) {
         SPECCONV_UNROLL
         for (int v = 0; v < kVectors; ++v) {
@@ -31,36 +31,36 @@ SPECCONV_INLINE void pool_vectors(const WindowRun<T>& run, const T* from, T* to,
   }
 }
 
-template <class T, bool kTakesMaximum, bool kIsDense>
-void pool_positions(const WindowRun<T> run) {
+template <class S, bool kTakesMaximum, bool kIsDense, class T = Computed<S>>
+void pool_positions(const WindowRun<S> run) {
   constexpr int kVectors = 4;
   for (Index position = 0; position < run.positions; ++position) {
-    const T* const from = run.from + position * run.from_step;
-    T* const to = run.to + position * run.to_step;
+    const S* const from = run.from + position * run.from_step;
+    S* const to = run.to + position * run.to_step;
     Index first = 0;
     for (; kIsDense && first + kVectors * kWidth<T> <= run.channels;
          first += kVectors * kWidth<T>) {
-      pool_vectors<T, kTakesMaximum, kVectors>(run, from + first, to + first,
+      pool_vectors<S, kTakesMaximum, kVectors>(run, from + first, to + first,
                                                Lanes<T, true>{kWidth<T>});
     }
     for_lanes<T, kIsDense>({first, run.channels}, [&](Index i, auto lanes) SPECCONV_INLINE_LAMBDA {
-      pool_vectors<T, kTakesMaximum, 1>(run, from + i * run.channel_stride, to + i, lanes);
+      pool_vectors<S, kTakesMaximum, 1>(run, from + i * run.channel_stride, to + i, lanes);
     });
   }
 }
 
-template <class T>
-void pool(const WindowRun<T>& run) {
+template <class S>
+void pool(const WindowRun<S>& run) {
   if (run.channel_stride == 1) {
-    return run.takes_maximum ? pool_positions<T, true, true>(run)
-                             : pool_positions<T, false, true>(run);
+    return run.takes_maximum ? pool_positions<S, true, true>(run)
+                             : pool_positions<S, false, true>(run);
   }
-  run.takes_maximum ? pool_positions<T, true, false>(run) : pool_positions<T, false, false>(run);
+  run.takes_maximum ? pool_positions<S, true, false>(run) : pool_positions<S, false, false>(run);
 }
 
 // Calls body(the tap's offset in `run`, its offset in `into`).
-template <class T, class Body>
-SPECCONV_INLINE void for_each_tap(const WindowRun<T>& run, const WindowRun<T>& into,
+template <class S, class Body>
+SPECCONV_INLINE void for_each_tap(const WindowRun<S>& run, const WindowRun<S>& into,
                                   const Body& body) {
   for (Index i = 0; i < run.taps[0]; ++i) {
     for (Index j = 0; j < run.taps[1]; ++j) {
@@ -72,12 +72,12 @@ SPECCONV_INLINE void for_each_tap(const WindowRun<T>& run, const WindowRun<T>& i
   }
 }
 
-template <class T, bool kIsDense>
-void unpool_positions(const WindowRun<T> run, Index stride, const WindowRun<T> into) {
+template <class S, bool kIsDense, class T = Computed<S>>
+void unpool_positions(const WindowRun<S> run, Index stride, const WindowRun<S> into) {
   for (Index position = 0; position < run.positions; ++position) {
     for_lanes<T, kIsDense>({0, run.channels}, [&](Index i, auto lanes) SPECCONV_INLINE_LAMBDA {
-      const T* const window = run.from + position * run.from_step + i * run.channel_stride;
-      T* const sums = into.from + position * into.from_step + i;
+      const S* const window = run.from + position * run.from_step + i * run.channel_stride;
+      S* const sums = into.from + position * into.from_step + i;
       const auto x = [&](Index tap) SPECCONV_INLINE_LAMBDA {
         return lanes.get(window + tap, run.channel_stride);
       };
@@ -104,10 +104,10 @@ void unpool_positions(const WindowRun<T> run, Index stride, const WindowRun<T> i
   }
 }
 
-template <class T>
-void unpool(const WindowRun<T>& run, Index stride, const WindowRun<T>& into) {
+template <class S>
+void unpool(const WindowRun<S>& run, Index stride, const WindowRun<S>& into) {
   const bool is_dense = run.channel_stride == 1 && stride == 1;
-  (is_dense ? unpool_positions<T, true> : unpool_positions<T, false>)(run, stride, into);
+  (is_dense ? unpool_positions<S, true> : unpool_positions<S, false>)(run, stride, into);
 }
 
 }  // namespace specconv::kernels::SPECCONV_ISA::strided

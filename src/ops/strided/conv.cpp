@@ -27,20 +27,23 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
   const auto& conv = node.attributes<Conv>();
   State& state = *new (node.state) State{};
   if (node.output().shape.elements() == 0) return SC_OK;
-  const sc_conv_options options = options_for(
-      conv, target, conv.kind == Conv::Kind::kTransposed ? SC_PASS_INPUT_GRAD : SC_PASS_FORWARD);
+  const sc_conv_options options =
+      options_for(node, conv, target,
+                  conv.kind == Conv::Kind::kTransposed ? SC_PASS_INPUT_GRAD : SC_PASS_FORWARD);
   const Value& weights = node.input(Conv::kW);
   const sc_conv_problem problem = problem_of(conv, node.input(Conv::kX), weights, node.output());
+  const conv::TensorTypes types =
+      types_of(conv, node.input(Conv::kX), node.output(), node.input(Conv::kX));
   sc_error cause;
   sc_status status = SC_OK;
   if (weights.is_constant()) {
     const Place& home = weights.place.owner->place;
     status = target.store->plan(
-        problem, options,
+        problem, types, options,
         static_cast<const std::byte*>(home.constant) + target.bytes_of(weights.place.offset),
         home.is_borrowed, state.plan, state.prepared, &cause);
   } else {
-    status = conv::make_plan(&problem, &options, {}, state.plan, &cause);
+    status = conv::make_plan(&problem, &options, {}, state.plan, &cause, &types);
   }
   if (status != SC_OK) return node.label.failure(error, status) << cause.message;
   needs.scratch_bytes =
@@ -102,7 +105,8 @@ void forward(const Node& node, const Frame<P>& frame) {
   const Tensor result = tensor_of(frame, output);
   const Tensor residual = broadcast_input(frame, node, Conv::kResidual);
   const bool is_fused =
-      residual.data == nullptr || have_same_strides(node.input(Conv::kResidual), output);
+      residual.data == nullptr || (residual.is_narrow == output.is_narrow &&
+                                   have_same_strides(node.input(Conv::kResidual), output));
 
   sc_conv_epilogue epilogue = SC_CONV_EPILOGUE_INIT;
   epilogue.scale = channel_vector(node, frame, Conv::kScale);

@@ -39,10 +39,12 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
     passes |= SC_PASS_WEIGHT_GRAD;
     problem.weight_grad = layout_of_weights(weight_grad(node));
   }
-  const sc_conv_options options = options_for(conv, target, passes);
+  const sc_conv_options options = options_for(node, conv, target, passes);
+  const conv::TensorTypes types = types_of(conv, node.input(ConvGradient::kX),
+                                           node.input(ConvGradient::kOutputGrad), x_grad(node));
   sc_error cause;
   const sc_status status =
-      conv::make_plan(&problem, &options, {}, *new (node.state) sc_conv_plan, &cause);
+      conv::make_plan(&problem, &options, {}, *new (node.state) sc_conv_plan, &cause, &types);
   if (status != SC_OK) return node.label.failure(error, status) << cause.message;
   needs.scratch_bytes = static_cast<std::int64_t>(plan_of(node).workspace_bytes);
   return SC_OK;

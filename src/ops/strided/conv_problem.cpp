@@ -77,13 +77,36 @@ sc_conv_problem problem_of(const Conv& conv, const Value& x, const Value& weight
   return problem;
 }
 
-sc_conv_options options_for(const Conv& conv, const Target& target, sc_passes passes) {
+conv::TensorTypes types_of(const Conv& conv, const Value& x, const Value& y, const Value& x_grad) {
+  const sc_dtype real = x.type == SC_ELEMENT_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32;
+  const auto of = [&](const Value& value) {
+    return value.is_narrow ? sc_dtype{SC_BFLOAT16} : real;
+  };
+  if (conv.kind == Conv::Kind::kTransposed) return {of(y), of(x_grad), of(y), of(x), real};
+  return {of(x), of(y), of(x_grad), of(y), real};
+}
+
+sc_conv_options options_for(const Node& node, const Conv& conv, const Target& target,
+                            sc_passes passes) {
   sc_conv_options options = SC_CONV_OPTIONS_INIT;
   options.passes = passes;
   options.flags = conv.kind == Conv::Kind::kTransposed ? SC_CONV_TRANSPOSED : 0;
   options.algorithm =
       conv.kind == Conv::Kind::kProduct ? sc_algorithm{SC_ALGORITHM_DIRECT} : target.algorithm;
   options.machine = &target.machine;
+  if (!target.allows_bfloat16) return options;
+  options.flags |= SC_CONV_ALLOW_BFLOAT16;
+  // However large an image is, the cap leaves room for copies of one.
+  std::uint64_t cap = options.workspace_cap_bytes;
+  const auto make_room = [&](const Value& value) {
+    const std::int64_t samples = conv.kind == Conv::Kind::kProduct ? 1 : value.shape[0];
+    cap += 4 * sizeof(float) * value.shape.elements() / greater<std::int64_t>(samples, 1);
+  };
+  for (const Use& use : node.inputs) {
+    if (use.value != nullptr) make_room(*use.value);
+  }
+  for (const Value& output : node.outputs) make_room(output);
+  options.workspace_cap_bytes = static_cast<std::size_t>(lesser<std::uint64_t>(cap, SIZE_MAX));
   return options;
 }
 

@@ -10,6 +10,25 @@ int aligned(int axis, const Value& from, const Value& to) {
   return axis == kAnyAxis ? kAnyAxis : axis + to.shape.rank - from.shape.rank;
 }
 
+template <class P, class T = typename P::Storage>
+void map_narrow(const Frame<P>& frame, const Formula& formula, const MapTensors& tensors,
+                const LoopNest::Block& block) {
+  constexpr Index kElements = 4096 / sizeof(T);
+  alignas(kCacheLineBytes) T stage[4][kElements];
+  const Operand<T> all[] = {block.operand<T>(0, tensors.out), block.operand<T>(1, tensors.a),
+                            block.operand<T>(2, tensors.b), block.operand<T>(3, tensors.c)};
+  for_each_block(block.extent, block_of(block.extent, kElements),
+                 [&](Index row, Index column, kernels::Extent extent) {
+                   const auto read = [&](int i) {
+                     return all[i].from(row, column).read(frame.narrow, extent, stage[i]);
+                   };
+                   const Operand<T> out = all[0].from(row, column);
+                   frame.strided->map(formula, extent,
+                                      {read(1), read(2), read(3), out.target(extent, stage[0])});
+                   out.finish(frame.narrow, extent, stage[0]);
+                 });
+}
+
 }  // namespace
 
 LoopNest::LoopNest(const Shape& shape, std::span<const Strides> tensors)
@@ -82,7 +101,8 @@ void request_alike(const Node& node, const Value& output) {
 
 void try_overwriting(const Value* input, Value& output, int axis) {
   if (output.place.owner != nullptr || input == nullptr || !input->place.is_whole) return;
-  if (input->has_one_reader() && input->shape == output.shape && fastest_axis(*input) == axis) {
+  if (input->is_narrow == output.is_narrow && input->has_one_reader() &&
+      input->shape == output.shape && fastest_axis(*input) == axis) {
     share_memory(output, *input, input->place.strides);
     output.place.is_whole = true;
   }
@@ -94,6 +114,11 @@ void run_map(const Frame<P>& frame, const Formula& formula, const Shape& shape,
   using T = typename P::Storage;
   const LoopNest nest(
       shape, {tensors.out.strides, tensors.a.strides, tensors.b.strides, tensors.c.strides});
+  if (tensors.out.is_narrow || tensors.a.is_narrow || tensors.b.is_narrow || tensors.c.is_narrow) {
+    return nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
+      map_narrow(frame, formula, tensors, block);
+    });
+  }
   nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
     frame.strided->map(
         formula, block.extent,
@@ -116,6 +141,10 @@ void run_copy(const Frame<P>& frame, const Shape& shape, sc_element_type type, c
     }
   };
   nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
+    if (from.is_narrow || to.is_narrow) {
+      return frame.narrow->convert(block.extent, block.operand<T>(1, from).typed(),
+                                   block.operand<T>(0, to).typed());
+    }
     if (type == kElementOf<P>) {
       return frame.strided->copy(block.extent, block.matrix<const T>(1, from.data),
                                  block.matrix<T>(0, to.data));

@@ -1,7 +1,7 @@
 // Loops over tensors of one shape and different strides, down to the two axes that a kernel takes.
 #pragma once
 
-#include "graph/frame.hpp"
+#include "ops/strided/operands.hpp"
 #include "ops/strided/operators.hpp"
 
 namespace specconv::ops::strided {
@@ -10,15 +10,17 @@ namespace specconv::ops::strided {
 struct Tensor {
   std::byte* data = nullptr;  // null for one that is absent
   Strides strides = {};
+  bool is_narrow = false;
 
   Tensor moved(int axis, std::int64_t steps, sc_element_type type) const {
-    return {data + steps * strides[axis] * element_bytes(type), strides};
+    return {data + steps * strides[axis] * (is_narrow ? 2 : element_bytes(type)), strides,
+            is_narrow};
   }
 };
 
 template <class P>
 Tensor tensor_of(const Frame<P>& frame, const Value& value) {
-  return {frame.address(value), value.place.strides};
+  return {frame.address(value), value.place.strides, value.is_narrow};
 }
 
 // An input that may be absent, as if it had the shape of the node's output.
@@ -26,7 +28,7 @@ template <class P>
 Tensor broadcast_input(const Frame<P>& frame, const Node& node, int input) {
   if (!node.has_input(input)) return {};
   const Value& value = node.input(input);
-  return {frame.address(value), broadcast_strides(value, node.output().shape)};
+  return {frame.address(value), broadcast_strides(value, node.output().shape), value.is_narrow};
 }
 
 class LoopNest {
@@ -44,6 +46,14 @@ class LoopNest {
       if (data == nullptr) return {};
       return {static_cast<T*>(data) + offsets[tensor], nest.loops_[1].strides[tensor],
               nest.loops_[0].strides[tensor]};
+    }
+
+    template <class T>
+    Operand<T> operand(int tensor, const Tensor& given) const {
+      kernels::Matrix<T> place = matrix<T>(tensor, given.data);
+      if (given.is_narrow)
+        place.data = advanced(reinterpret_cast<T*>(given.data), offsets[tensor], true);
+      return {place, given.is_narrow};
     }
   };
 

@@ -73,7 +73,7 @@ class PoolAxes {
   }
 
   // For tensors that are shaped like the input and the output.
-  template <class P, class T = typename P::Storage>
+  template <class P, class T>
   kernels::WindowRun<T> place(const Windows& windows, const Tensor& input, const Tensor& output,
                               Index channels) const {
     kernels::WindowRun<T> run{};
@@ -93,7 +93,7 @@ class PoolAxes {
     run.channels = channels;
     run.channel_stride = channels > 1 ? static_cast<Index>(input.strides[1]) : 1;
     run.takes_maximum = pooling_.takes_maximum;
-    run.factor = static_cast<T>(windows.factor);
+    run.factor = static_cast<Computed<T>>(windows.factor);
     return run;
   }
 
@@ -108,6 +108,12 @@ Team team_for(const Node& node, const Frame<P>& frame) {
   return is_worth_sharing(node.input().shape.elements()) ? frame.team() : Team::alone(0);
 }
 
+// Calls body(an element, the kernels for it). All of a node's tensors have one type.
+template <class P, class Body>
+void with_pooling(const Frame<P>& frame, const Tensor& x, const Body& body) {
+  x.is_narrow ? body(Bfloat16{}, *frame.narrow) : body(typename P::Storage{}, *frame.strided);
+}
+
 template <class P>
 void forward(const Node& node, const Frame<P>& frame) {
   const Shape& shape = node.output().shape;
@@ -117,7 +123,9 @@ void forward(const Node& node, const Frame<P>& frame) {
       .split(static_cast<Index>(shape.samples()) * axes.sample_rows(), [&](int, Range rows) {
         for (Index row = rows.begin; row < rows.end; ++row) {
           axes.for_each_run(row, [&](const Windows& windows) {
-            frame.strided->pool(axes.place<P>(windows, x, y, static_cast<Index>(shape.channels())));
+            with_pooling(frame, x, [&]<class T>(T, const auto& kernels) {
+              kernels.pool(axes.place<P, T>(windows, x, y, static_cast<Index>(shape.channels())));
+            });
           });
         }
       });
@@ -152,9 +160,11 @@ void backward(const Node& node, const Frame<P>& frame) {
       run_zero(alone(frame), part, dx.moved(0, sample, kElementOf<P>));
       for (Index row = 0; row < axes.sample_rows(); ++row) {
         axes.for_each_run(sample * axes.sample_rows() + row, [&](const Windows& windows) {
-          frame.strided->unpool(axes.place<P>(windows, x, dy, count),
-                                static_cast<Index>(dy.strides[1]),
-                                axes.place<P>(windows, dx, dy, count));
+          with_pooling(frame, x, [&]<class T>(T, const auto& kernels) {
+            kernels.unpool(axes.place<P, T>(windows, x, dy, count),
+                           static_cast<Index>(dy.strides[1]),
+                           axes.place<P, T>(windows, dx, dy, count));
+          });
         });
       }
     }

@@ -14,10 +14,9 @@ constexpr Index kBlockElements = 2048;
 constexpr int kSlots = Program::kMostInputs + Program::kMostSteps;
 constexpr int kNone = -1;
 
-// Where a step's result goes.
 struct State {
-  int output[Program::kMostSteps];  // or kNone, and then
-  int block[Program::kMostSteps];   // which of a worker's blocks
+  int output[Program::kMostSteps];  // that a step's result goes to, or kNone
+  int block[kSlots];                // of a worker, for each slot that no tensor holds in float32
   int blocks;
 };
 
@@ -81,15 +80,22 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
   const auto& program = node.attributes<Program>();
   const int workers = workers_for(program, target.machine.threads);
   State& state = *new (node.state) State{};
-  int busy_until[Program::kMostSteps] = {};
+  int busy_until[kSlots] = {};
+  for (Slot input = 0; input < std::ssize(node.inputs); ++input) {
+    if (!node.input(input).is_narrow) continue;
+    // A step may write over its operand, unless that repeats.
+    const bool repeats = distinct_elements(node.input(input)) < program.shape.elements();
+    busy_until[state.blocks] = last_reader(program, input) + (repeats ? 1 : 0);
+    state.block[input] = state.blocks++;
+  }
   for (int step = 0; step < program.step_count; ++step) {
     const Slot slot = Program::kMostInputs + step;
     state.output[step] = kNone;
     for (int i = 0; i < count_of(node.outputs); ++i) {
       if (!program.outputs[i].is_sum && program.outputs[i].slot == slot) state.output[step] = i;
     }
-    if (state.output[step] != kNone) continue;
-    int& block = state.block[step];
+    if (state.output[step] != kNone && !node.output(state.output[step]).is_narrow) continue;
+    int& block = state.block[slot];
     while (busy_until[block] > step) ++block;
     busy_until[block] = last_reader(program, slot);
     state.blocks = greater(state.blocks, block + 1);
@@ -136,11 +142,11 @@ class Runner {
 
  private:
   struct Matrices {
-    Matrix<const T> inputs[Program::kMostInputs];
-    Matrix<T> outputs[Program::kMostOutputs];
+    Operand<T> inputs[Program::kMostInputs];
+    Operand<T> outputs[Program::kMostOutputs];
     Matrix<double> sums[Program::kMostOutputs];
     // The next block of each tensor that streams through memory. Each step prefetches one.
-    Matrix<const T> upcoming[Program::kMostSteps];
+    Operand<T> upcoming[Program::kMostSteps];
   };
 
   T* blocks_of(int worker) const {
@@ -150,35 +156,28 @@ class Runner {
   void run_rows(int worker, const LoopNest::Block& block) const {
     Matrices all;
     for (int i = 0; i < inputs_; ++i)
-      all.inputs[i] = block.matrix<const T>(1 + i, frame_.address(node_.input(i)));
+      all.inputs[i] = block.operand<T>(1 + i, tensor_of(frame_, node_.input(i)));
     for (int i = 0; i < outputs_; ++i) {
       if (program_.outputs[i].is_sum) {
         all.sums[i] = block.matrix<double>(1 + inputs_ + i, totals_[i].of(worker));
       } else {
-        all.outputs[i] = block.matrix<T>(1 + inputs_ + i, frame_.address(node_.output(i)));
+        all.outputs[i] = block.operand<T>(1 + inputs_ + i, tensor_of(frame_, node_.output(i)));
       }
     }
-    // Sums down the columns, and transposes, want several rows at a time.
-    constexpr Index kLeastRows = 8;
-    const Extent whole = block.extent;
-    const Index columns = lesser(whole.columns, kBlockElements / lesser(whole.rows, kLeastRows));
-    const Index rows = kBlockElements / columns;
-    list_upcoming(whole.rows > 1 ? Extent{rows, 0} : Extent{0, columns}, all);
-    for (Index row = 0; row < whole.rows; row += rows) {
-      for (Index column = 0; column < whole.columns; column += columns) {
-        run_block(all, row, column,
-                  {lesser(rows, whole.rows - row), lesser(columns, whole.columns - column)},
-                  blocks_of(worker));
-      }
-    }
+    const Extent part = block_of(block.extent, kBlockElements);
+    list_upcoming(block.extent.rows > 1 ? Extent{part.rows, 0} : Extent{0, part.columns}, all);
+    for_each_block(block.extent, part, [&](Index row, Index column, Extent extent) {
+      run_block(all, row, column, extent, blocks_of(worker));
+    });
   }
 
   void list_upcoming(Extent to_next_block, Matrices& all) const {
     int step = program_.step_count;
-    const auto add = [&](Matrix<const T> matrix) {
-      const Matrix<const T> next = matrix.from(to_next_block.rows, to_next_block.columns);
-      const bool streams = matrix.column_stride == 1 && next.data != matrix.data;
-      const bool is_new = std::ranges::count(all.upcoming, next.data, &Matrix<const T>::data) == 0;
+    const auto start_of = [](const Operand<T>& operand) { return operand.matrix.data; };
+    const auto add = [&](const Operand<T>& operand) {
+      const Operand<T> next = operand.from(to_next_block.rows, to_next_block.columns);
+      const bool streams = operand.matrix.column_stride == 1 && start_of(next) != start_of(operand);
+      const bool is_new = std::ranges::count(all.upcoming, start_of(next), start_of) == 0;
       if (streams && is_new && step > 0) all.upcoming[--step] = next;
     };
     for (int i = 0; i < inputs_; ++i) add(all.inputs[i]);
@@ -195,29 +194,43 @@ class Runner {
                                all.sums[i].from(row, column));
       }
     };
-    const auto add_up_inputs = [&] {
-      for (Slot input = 0; input < inputs_; ++input) add_up(input);
-    };
-    for (Slot input = 0; input < inputs_; ++input)
-      slots[input] = all.inputs[input].from(row, column);
+    const auto block_for = [&](Slot slot) { return blocks + state.block[slot] * kBlockElements; };
     // Sums walk down the columns, so where no input can be overwritten, formulas fetch them first.
-    if (stores_) add_up_inputs();
+    const auto add_up_inputs = [&](bool is_early) {
+      for (Slot input = 0; input < inputs_; ++input) {
+        if (is_early == (stores_ || all.inputs[input].is_narrow)) add_up(input);
+      }
+    };
+    for (Slot input = 0; input < inputs_; ++input) {
+      slots[input] =
+          all.inputs[input].from(row, column).read(frame_.narrow, extent, block_for(input));
+    }
+    add_up_inputs(true);
     for (int step = 0; step < program_.step_count; ++step) {
       const auto operand = [&](int i) {
         const Slot slot = program_.steps[step].operands[i];
         return slot != Program::kAbsent ? slots[slot] : Matrix<const T>{};
       };
-      const Matrix<T> out =
-          state.output[step] != kNone
-              ? all.outputs[state.output[step]].from(row, column)
-              : Matrix<T>{blocks + state.block[step] * kBlockElements, extent.columns, 1};
-      frame_.strided->map(
-          program_.steps[step].formula, extent,
-          {operand(0), operand(1), operand(2), out, all.upcoming[step].from(row, column)});
-      slots[Program::kMostInputs + step] = out;
-      add_up(Program::kMostInputs + step);
+      const Slot slot = Program::kMostInputs + step;
+      const Operand<T> out = state.output[step] != kNone
+                                 ? all.outputs[state.output[step]].from(row, column)
+                                 : Operand<T>{{block_for(slot), extent.columns, 1}};
+      const Matrix<T> target = out.target(extent, block_for(slot));
+      frame_.strided->map(program_.steps[step].formula, extent,
+                          {operand(0), operand(1), operand(2), target,
+                           lines_of(all.upcoming[step].from(row, column), extent)});
+      out.finish(frame_.narrow, extent, block_for(slot));
+      slots[slot] = target;
+      add_up(slot);
     }
-    if (!stores_) add_up_inputs();
+    add_up_inputs(false);
+  }
+
+  // To prefetch. Narrow rows that follow each other are fetched as wide ones, so twice as far on.
+  static Matrix<const T> lines_of(Operand<T> upcoming, Extent extent) {
+    if (upcoming.is_narrow && upcoming.matrix.row_stride != extent.columns)
+      upcoming.matrix.row_stride /= 2;
+    return upcoming.matrix;
   }
 
   const Node& node_;

@@ -29,9 +29,17 @@ void forward(const Node& node, const Frame<P>& frame) {
   }
   const LoopNest nest(input.shape, {input.place.strides, broadcast_strides(output, input.shape)});
   nest.run(Team(frame.context, workers), [&](int worker, const LoopNest::Block& block) {
-    frame.strided->reduce(
-        reduce.reduction, block.extent, block.matrix<const T>(0, frame.address(input)),
-        block.matrix<T>(1, centres).data, block.matrix<double>(1, totals.of(worker)));
+    constexpr Index kElements = 8192 / sizeof(T);
+    alignas(kCacheLineBytes) T stage[kElements];
+    const Operand<T> terms = block.operand<T>(0, tensor_of(frame, input));
+    for_each_block(block.extent, input.is_narrow ? block_of(block.extent, kElements) : block.extent,
+                   [&](Index row, Index column, kernels::Extent extent) {
+                     frame.strided->reduce(
+                         reduce.reduction, extent,
+                         terms.from(row, column).read(frame.narrow, extent, stage),
+                         block.matrix<T>(1, centres).at(row, column),
+                         block.matrix<double>(1, totals.of(worker)).from(row, column));
+                   });
   });
   totals.write<T>(frame.address(output), reduce.factor);
 }

@@ -44,7 +44,7 @@ template <class P>
 void reshape(const Node& node, const Frame<P>& frame) {
   if (is_view(node)) return;
   const Value &input = node.input(), &output = node.output();
-  Tensor target{frame.address(output)};
+  Tensor target = tensor_of(frame, output);
   restride(output.shape, output.place.strides, input.shape, target.strides);
   run_copy(frame, input.shape, input.type, tensor_of(frame, input), target);
 }
@@ -89,7 +89,8 @@ void request_parts(const Node& node) {
   for_each_part(node, [&](Value& part, std::int64_t start) {
     want_fastest(part, axis);
     if (part.producer != nullptr && part.producer->op->writes_any_strides &&
-        !is_sum_of_program(part) && fastest_axis(part) == axis) {
+        part.is_narrow == output.is_narrow && !is_sum_of_program(part) &&
+        fastest_axis(part) == axis) {
       share_memory(part, output, output.place.strides, offset_of_part(node, start));
     }
   });

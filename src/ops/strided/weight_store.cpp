@@ -17,15 +17,16 @@ const conv::AnySweepPlan& sweep_of(const sc_conv_plan& plan) {
 
 }  // namespace
 
-sc_status WeightStore::plan(const sc_conv_problem& problem, sc_conv_options options,
-                            const void* weights, bool outlive_plan, sc_conv_plan& plan,
-                            PreparedWeights*& prepared, sc_error* error) {
+sc_status WeightStore::plan(const sc_conv_problem& problem, const conv::TensorTypes& types,
+                            sc_conv_options options, const void* weights, bool outlive_plan,
+                            sc_conv_plan& plan, PreparedWeights*& prepared, sc_error* error) {
   options.flags |= SC_CONV_PREPARED;
-  SPECCONV_TRY(conv::make_plan(&problem, &options, {}, plan, error));
+  SPECCONV_TRY(conv::make_plan(&problem, &options, {}, plan, error, &types));
   const conv::AnySweepPlan best = sweep_of(plan);
   const auto bytes = static_cast<std::int64_t>(conv::prepared_bytes(plan));
   const auto plan_like = [&](const PreparedWeights& held) {
-    return conv::make_plan(&problem, &options, {.sharing_with = &*held.sweep}, plan, nullptr);
+    return conv::make_plan(&problem, &options, {.sharing_with = &*held.sweep}, plan, nullptr,
+                           &types);
   };
 
   prepared = nullptr;
@@ -55,7 +56,8 @@ sc_status WeightStore::plan(const sc_conv_problem& problem, sc_conv_options opti
     repeated_bytes_ += bytes;
   }
   if (!fits) options.flags &= ~std::uint32_t{SC_CONV_PREPARED};
-  if (is_replanned || !fits) SPECCONV_TRY(conv::make_plan(&problem, &options, {}, plan, error));
+  if (is_replanned || !fits)
+    SPECCONV_TRY(conv::make_plan(&problem, &options, {}, plan, error, &types));
   if (!fits) return SC_OK;
   prepared = add(plan, weights, outlive_plan);
   if (prepared != nullptr) return SC_OK;

@@ -26,9 +26,9 @@ class WeightStore {
 
   // Plans a convolution, and finds its prepared weights or room for them. They are null if the cap
   // leaves none.
-  sc_status plan(const sc_conv_problem& problem, sc_conv_options options, const void* weights,
-                 bool outlive_plan, sc_conv_plan& plan, PreparedWeights*& prepared,
-                 sc_error* error);
+  sc_status plan(const sc_conv_problem& problem, const conv::TensorTypes& types,
+                 sc_conv_options options, const void* weights, bool outlive_plan,
+                 sc_conv_plan& plan, PreparedWeights*& prepared, sc_error* error);
 
   std::int64_t shared_bytes() const { return bytes_; }
 

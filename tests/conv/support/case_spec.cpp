@@ -4,6 +4,8 @@
 #include <cctype>
 #include <sstream>
 
+#include "support/element.hpp"
+
 namespace conv_test {
 namespace {
 
@@ -82,7 +84,8 @@ const char* pass_name(sc_passes pass) {
 std::string to_string(const CaseSpec& spec) {
   Chain chain;
   print_shape(spec.shape, chain);
-  if (spec.dtype == SC_FLOAT64) chain.call("dtype", "SC_FLOAT64");
+  constexpr const char* kTypes[] = {"", "SC_FLOAT64", "SC_FLOAT16", "SC_BFLOAT16"};
+  if (spec.dtype != SC_FLOAT32) chain.call("dtype", kTypes[spec.dtype]);
   if (spec.layouts != CaseSpec().layouts) {
     std::vector<std::string> names;
     for (const Layout layout : spec.layouts) {
@@ -97,6 +100,7 @@ std::string to_string(const CaseSpec& spec) {
   if (spec.flags != 0) chain.call("flags", spec.flags);
   if (spec.prepared) chain.call("prepared", "");
   if (spec.isa) chain.call("isa", constant("SC_ISA_", sc_isa_name(*spec.isa)));
+  if (spec.features != 0) chain.call("features", spec.features);
   if (spec.threads != 1) chain.call("threads", spec.threads);
   if (spec.scheduler == Scheduler::kBackwards) chain.call("scheduler", "Scheduler::kBackwards");
   if (spec.scheduler == Scheduler::kNone) chain.call("scheduler", "Scheduler::kNone");
@@ -161,11 +165,9 @@ Operands make_operands(const CaseSpec& spec) {
   broadcast(arranged[kInput], made.input);
   broadcast(arranged[kWeight], made.weight);
   broadcast(arranged[kOutputGrad], made.output_grad);
-  if (spec.dtype == SC_FLOAT32) {
-    for (Values* values :
-         {&made.input, &made.weight, &made.output_grad, &made.bias, &made.input_grad_bias}) {
-      for (double& value : *values) value = static_cast<float>(value);
-    }
+  for (Values* values :
+       {&made.input, &made.weight, &made.output_grad, &made.bias, &made.input_grad_bias}) {
+    for (double& value : *values) value = rounded_to(spec.dtype, value);
   }
   return made;
 }

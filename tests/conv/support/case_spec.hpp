@@ -36,6 +36,7 @@ struct CaseSpec {
   std::uint32_t flags = 0;
   bool prepared = false;
   std::optional<sc_isa> isa;  // else each that this CPU has
+  std::uint64_t features = 0;
   int threads = 1;
   Scheduler scheduler = Scheduler::kHost;
   std::optional<std::array<std::size_t, 3>> cache_bytes;

@@ -66,6 +66,7 @@ class ConvCase {
   ConvCase& flags(std::uint32_t bits) { return set(spec_.flags, bits); }
   ConvCase& prepared() { return set(spec_.prepared, true); }
   ConvCase& isa(sc_isa only) { return set(spec_.isa, {only}); }
+  ConvCase& features(std::uint64_t bits) { return set(spec_.features, bits); }
   ConvCase& threads(int count) { return set(spec_.threads, count); }
   ConvCase& scheduler(Scheduler kind) { return set(spec_.scheduler, kind); }
   ConvCase& caches(std::size_t l1_bytes, std::size_t l2_bytes, std::size_t l3_bytes) {

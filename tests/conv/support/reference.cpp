@@ -123,12 +123,13 @@ Expected reference_in(const ConvShape& shape, const Operands& operands, sc_passe
 
 Expected reference(const ConvShape& shape, const Operands& operands, sc_dtype dtype,
                    sc_passes pass) {
-  return dtype == SC_FLOAT32 ? reference_in<double>(shape, operands, pass)
+  return dtype != SC_FLOAT64 ? reference_in<double>(shape, operands, pass)
                              : reference_in<long double>(shape, operands, pass);
 }
 
 double error_bound(sc_dtype dtype, sc_algorithm algorithm) {
   if (dtype == SC_FLOAT64) return 1e-12;
+  if (dtype != SC_FLOAT32) return dtype == SC_BFLOAT16 ? 6e-3 : 6e-4;
   if (algorithm == SC_ALGORITHM_DIRECT) return 1e-5;
   return algorithm == SC_ALGORITHM_WINOGRAD ? 3e-5 : 3e-6;
 }

@@ -117,6 +117,7 @@ Runner::Runner(CaseSpec spec)
   // Fixed caches, not this CPU's, so that a case plans alike everywhere.
   sc_machine machine = SC_MACHINE_INIT;
   machine.isa = *spec_.isa;
+  machine.features = spec_.features;
   machine.threads = spec_.threads;
   if (spec_.cache_bytes) {
     machine.l1_bytes = (*spec_.cache_bytes)[0];
@@ -147,7 +148,9 @@ sc_conv_pass_info Runner::describe(sc_passes pass) const {
 
 double Runner::bound(sc_passes pass) const {
   const bool plain_sum = pass == SC_PASS_BIAS_GRAD;
-  return error_bound(spec_.dtype, plain_sum ? SC_ALGORITHM_DIRECT : describe(pass).algorithm);
+  const bool rounds = spec_.dtype == SC_FLOAT32 && (spec_.flags & SC_CONV_ALLOW_BFLOAT16) != 0;
+  return error_bound(rounds ? SC_BFLOAT16 : spec_.dtype,
+                     plain_sum ? SC_ALGORITHM_DIRECT : describe(pass).algorithm);
 }
 
 Results Runner::run(const Operands& operands, std::uint64_t variant,

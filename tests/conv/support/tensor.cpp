@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "support/element.hpp"
+
 namespace conv_test {
 namespace {
-
-std::int64_t element_bytes(sc_dtype dtype) { return dtype == SC_FLOAT32 ? 4 : 8; }
 
 // Outermost first.
 std::vector<int> axis_order(int count, Layout layout, Random& random) {
@@ -91,12 +91,7 @@ Tensor::Tensor(const Arrangement& arrangement, sc_dtype dtype, const Placement& 
 
 void Tensor::fill(const Values& values) {
   for (std::size_t i = 0; i < offsets_.size(); ++i) {
-    void* element = origin_ + offsets_[i];
-    if (dtype_ == SC_FLOAT32) {
-      *static_cast<float*>(element) = static_cast<float>(values.at(i));
-    } else {
-      *static_cast<double*>(element) = values.at(i);
-    }
+    store_element(dtype_, values.at(i), origin_ + offsets_[i]);
   }
   buffer_.make_read_only();
 }
@@ -105,9 +100,7 @@ Values Tensor::values() const {
   Values values;
   values.reserve(offsets_.size());
   for (const std::int64_t offset : offsets_) {
-    const void* element = origin_ + offset;
-    values.push_back(dtype_ == SC_FLOAT32 ? *static_cast<const float*>(element)
-                                          : *static_cast<const double*>(element));
+    values.push_back(load_element(dtype_, origin_ + offset));
   }
   return values;
 }

@@ -53,10 +53,16 @@ def backend(
 def _for_training(settings: Settings, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
     traced = trace_forward(module, inputs)
     # The hook could not be there for the backward pass of a convolution that is left.
-    for node, why in find_obstacles(traced.graph, trains=True).items():
+    for node, why in find_obstacles(traced.graph, settings).items():
         if node.target is torch.ops.aten.convolution.default:
             raise DeclinedError(why)
-    return hand_over(traced, (), settings).forward
+    forward = hand_over(traced, (), settings).forward
+
+    def run(*arguments: Any) -> Any:
+        with torch._C._DisableAutocast():  # the trace has its casts
+            return forward(*arguments)
+
+    return run
 
 
 def _for_inference(

@@ -99,7 +99,8 @@ def normalize_batch(
     x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The result, then the mean and the variance that running statistics take."""
-    variance, mean = torch.var_mean(x.detach(), [0, *range(2, x.ndim)])
+    wide = x.detach().to(torch.promote_types(x.dtype, torch.float32))
+    variance, mean = torch.var_mean(wide, [0, *range(2, x.ndim)])
     return torch.native_batch_norm(x, scale, bias, None, None, True, 0, epsilon)[0], mean, variance
 
 
@@ -306,6 +307,7 @@ RULES: dict[Any, Rule] = {
     aten._native_batch_norm_legit_no_training.default: _batch_norm,
     aten._prelu_kernel.default: _plain("PRelu"),
     aten._softmax.default: _softmax("Softmax"),
+    aten._to_copy.default: lambda writer, x, **_: x.name,  # between types that we compute alike
     aten.add.Scalar: _sum_of_two("Add"),
     aten.add.Tensor: _sum_of_two("Add"),
     aten.amax.default: _reduction("ReduceMax"),

@@ -9,12 +9,14 @@ from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from specconv._graph import Graph
-from specconv.torch import _ledger
+from specconv._plans import ALGORITHMS
+from specconv.torch import _ledger, _precision
 from specconv.torch._call import DeclinedError
 from specconv.torch._compile import layers, views
 from specconv.torch._compile.backward import REAL_TYPES
 from specconv.torch._compile.mutation import aliases_of, mutated_by
-from specconv.torch._compile.segment import RULES, Segment, Settings, real_type_of
+from specconv.torch._compile.precision import product_type_of, types_of
+from specconv.torch._compile.segment import RULES, Segment, Settings
 from specconv.torch._compile.writer import Symbol, Writer, layer_name
 
 _CONVOLUTION = torch.ops.aten.convolution.default
@@ -43,9 +45,10 @@ class _Partition:
         self.graph = fx.Graph()
         self._weights = {node for node in weights if isinstance(node.meta.get("val"), Tensor)}
         self._settings = settings
-        self._obstacles = find_obstacles(module.graph, settings.trains)
+        self._obstacles = find_obstacles(module.graph, settings)
         self._copies: dict[fx.Node, fx.Node] = {}
         self._run: dict[fx.Node, None] = {}
+        self._product_type: torch.dtype | None = None  # a run has only one
 
     def add(self, node: fx.Node) -> None:
         if node in self._obstacles:
@@ -53,6 +56,10 @@ class _Partition:
                 self._finish_run()
             self._leave(node, self._obstacles[node])
         elif not self._is_repeated(node):
+            if dtype := product_type_of(node):
+                if self._product_type not in (None, dtype):
+                    self._finish_run()
+                self._product_type = dtype
             self._run[node] = None
 
     def _would_disturb_run(self, node: fx.Node) -> bool:
@@ -87,7 +94,7 @@ class _Partition:
             copy.target = _ledger.timed(entry, node.target)
 
     def _finish_run(self) -> None:
-        run, self._run = self._run, {}
+        run, self._run, self._product_type = self._run, {}, None
         members: dict[fx.Node, None] = {}
         inputs: dict[fx.Node, None] = {}
 
@@ -139,18 +146,20 @@ def _source_of(item: fx.Node) -> fx.Node:
     return item.all_input_nodes[0]
 
 
-def find_obstacles(graph: fx.Graph, trains: bool) -> dict[fx.Node, str]:
+def find_obstacles(graph: fx.Graph, settings: Settings) -> dict[fx.Node, str]:
     """Why each node that is not ours is not."""
     obstacles: dict[fx.Node, str] = {}
-    dtype = real_type_of(graph)
+    dtypes = types_of(graph)
     for node in graph.nodes:
         try:
             if node.op != "call_function" or node.target not in RULES:
                 raise DeclinedError("specconv lacks this operation")
-            if trains and node.target in layers.ONLY_FORWARD:
+            if ALGORITHMS[settings.algorithm] == "auto":
+                _check_peer(node)
+            if settings.trains and node.target in layers.ONLY_FORWARD:
                 raise DeclinedError("specconv lacks its gradient")
             if node.target is not operator.getitem:
-                _try_writing(node, dtype)
+                _try_writing(node, dtypes)
             elif _source_of(node) in obstacles:
                 raise DeclinedError(obstacles[_source_of(node)])
         except DeclinedError as reason:
@@ -158,27 +167,33 @@ def find_obstacles(graph: fx.Graph, trains: bool) -> dict[fx.Node, str]:
     return obstacles
 
 
-def _try_writing(node: fx.Node, dtype: torch.dtype) -> None:
+def _check_peer(node: fx.Node) -> None:
+    """A depthwise layer among such ones goes to the hook."""
+    if (dtype := product_type_of(node)) and (objection := _precision.objection_to_dense(dtype)):
+        raise DeclinedError(objection)
+
+
+def _try_writing(node: fx.Node, dtypes: list[torch.dtype]) -> None:
     def symbol(source: fx.Node) -> Symbol:
-        _check(source.meta.get("val"), dtype)
+        _check(source.meta.get("val"), dtypes)
         return Symbol(source.name, source.meta["val"])
 
     results = Writer(Graph()).write(RULES[node.target], node, symbol)
     if isinstance(results, Symbol):
-        return _check(results.example, dtype)
+        return _check(results.example, dtypes)
     if any(user.users and user.args[1] >= len(results) for user in node.users):  # type: ignore[operator]
         raise DeclinedError("its further results are read")
 
 
-def _check(example: Any, dtype: torch.dtype) -> None:
+def _check(example: Any, dtypes: list[torch.dtype]) -> None:
     if not isinstance(example, Tensor | torch.SymInt):
         raise DeclinedError("an operand is neither a tensor nor a size")
     if free_unbacked_symbols(example):
         raise DeclinedError("a size depends on the data")
     if isinstance(example, torch.SymInt):
         return
-    if example.dtype != dtype:
-        beside = f" beside {dtype}" if example.dtype in REAL_TYPES else ""
+    if example.dtype not in dtypes:
+        beside = f" beside {dtypes[0]}" if example.dtype in REAL_TYPES else ""
         raise DeclinedError(f"{example.dtype} is not supported{beside}".replace("torch.", ""))
     if example.device.type != "cpu" or example.layout != torch.strided or example.ndim > _MAX_RANK:
         raise DeclinedError(

@@ -11,11 +11,13 @@ import torch
 from torch import Tensor, fx
 
 from specconv import _core
-from specconv._graph import INT64, Declaration, Graph
+from specconv._graph import INT64, Declaration, Graph, Precision
 from specconv.torch import _ledger
 from specconv.torch._compile import layers, resizing, views
 from specconv.torch._compile.backward import REAL_TYPES, Differentiated, allocate, exported
+from specconv.torch._compile.precision import Rounding, types_of
 from specconv.torch._compile.writer import Symbol, Writer
+from specconv.torch._precision import HALF_TYPES
 
 RULES = layers.RULES | resizing.RULES | views.RULES
 Models = dict[tuple[int, ...], tuple[_core.Model, object]]  # with what watches their weights
@@ -41,6 +43,9 @@ class Segment:
         self._convolutions = len(
             module.graph.find_nodes(op="call_function", target=layers.aten.convolution.default)
         )
+        self._dtype = types_of(module.graph)[0]
+        self._output_types = [node.meta["val"].dtype for node in self._outputs]
+        self._rounding = Rounding(module.graph)
         # PyTorch runs one compiled graph for every model of a class, so weights tell them apart.
         self._models: Models = {}
         self._lock = threading.Lock()
@@ -48,7 +53,7 @@ class Segment:
 
     def __call__(self, *arguments: Any) -> Sequence[Tensor]:
         _core.set_thread_count(torch.get_num_threads())
-        inputs = list(map(_in_order, arguments[self._fixed :], self._input_orders))
+        inputs = list(map(_as_input, arguments[self._fixed :], self._input_orders))
         wanted = [getattr(value, "requires_grad", False) for value in inputs]
         try:
             if self._settings.trains and torch.is_grad_enabled() and any(wanted):
@@ -61,19 +66,24 @@ class Segment:
             entry = _ledger.Entry("a part of a compiled graph", "forward", False, str(error))
             return _ledger.timed(entry, self._module.forward)(*arguments)  # type: ignore[no-any-return]
         self._count_pass()
-        pairs = zip(results, self._restorers, strict=True)
+        pairs = zip(map(_in_type, results, self._output_types), self._restorers, strict=True)
         return [result.permute(order) if order else result for result, order in pairs]
 
     def _count_pass(self) -> None:
         _ledger.count_compiled(self._convolutions)
 
     def _model_for(self, weights: Sequence[Tensor], wants_gradient: list[int]) -> _core.Model:
-        key = (*map(id, weights), *wants_gradient)
+        precision = self._rounding.precision()
+        key = (precision, *map(id, weights), *wants_gradient)
         with self._lock:
             if key not in self._models:
                 algorithm, cap, _ = self._settings
                 model = _core.Model(
-                    self._write(weights), 0, algorithm, cap, list(map(int, wants_gradient))
+                    self._write(weights, precision),
+                    0,
+                    algorithm,
+                    cap,
+                    list(map(int, wants_gradient)),
                 )
                 watchers = [
                     weakref.ref(weight, partial(_forget, self._models, key)) for weight in weights
@@ -82,12 +92,13 @@ class Segment:
                 _ledger.watch(model)
             return self._models[key][0]
 
-    def _write(self, weights: Sequence[Tensor]) -> Graph:
-        graph = Graph(real=REAL_TYPES[real_type_of(self._module.graph)])
+    def _write(self, weights: Sequence[Tensor], precision: Precision) -> Graph:
+        graph = Graph(real=REAL_TYPES[self._dtype], precision=precision)
         writer = Writer(graph)
         values: dict[fx.Node, Any] = {}
         for node, weight in zip(self._inputs, weights, strict=False):
-            values[node] = Symbol(graph.constant(weight.detach().numpy().copy()), node.meta["val"])
+            numbers = _widened(weight.detach()).numpy().copy()
+            values[node] = Symbol(graph.constant(numbers), node.meta["val"])
         for node, order in zip(self._inputs[self._fixed :], self._input_orders, strict=True):
             example, name = node.meta["val"], node.name
             is_size = not isinstance(example, Tensor)
@@ -102,14 +113,6 @@ class Segment:
             name = values[node].name
             graph.outputs.append(graph.add("Transpose", name, perm=order) if order else name)
         return graph
-
-
-def real_type_of(graph: fx.Graph) -> torch.dtype:
-    """What we compute in: float64 if the first product does. The rest stays with PyTorch."""
-    for node in graph.nodes:
-        if node.target is layers.aten.convolution.default or node.target in layers.PRODUCTS:
-            return torch.float64 if node.meta["val"].dtype == torch.float64 else torch.float32
-    return torch.float32
 
 
 def _forget(models: Models, key: tuple[int, ...], _: object = None) -> None:
@@ -134,7 +137,15 @@ def memory_order(example: Any) -> list[int] | None:
     return order if order != sorted(order) else None
 
 
-def _in_order(value: Tensor | int, order: list[int] | None) -> Tensor | int:
+def _in_type(result: Tensor, dtype: torch.dtype) -> Tensor:
+    return result if result.dtype == dtype else result.to(dtype)
+
+
+def _widened(value: Tensor) -> Tensor:
+    return value.float() if value.dtype in HALF_TYPES else value
+
+
+def _as_input(value: Tensor | int, order: list[int] | None) -> Tensor | int:
     if not isinstance(value, Tensor):
         return value
-    return (value.permute(order) if order else value).contiguous()
+    return _widened(value.permute(order) if order else value).contiguous()

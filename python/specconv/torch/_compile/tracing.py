@@ -20,7 +20,7 @@ from specconv.torch._compile.segment import RULES
 aten = torch.ops.aten
 
 # A trace would lose what these tell autograd.
-_SPEAKS_TO_AUTOGRAD = ("grad", "autocast", "hook", "data_attr", "dual", "functorch")
+_SPEAKS_TO_AUTOGRAD = ("grad", "hook", "data_attr", "dual", "functorch")
 
 
 def trace_forward(module: fx.GraphModule, inputs: Sequence[Any]) -> fx.GraphModule:
@@ -145,4 +145,4 @@ def _put_off_statistics(node: fx.Node) -> None:
 
 
 def _update(running: Tensor, measured: Tensor, momentum: float) -> None:
-    running.data.lerp_(measured, momentum)
+    running.data.lerp_(measured.to(running.dtype), momentum)

@@ -38,7 +38,7 @@ class Writer:
     def write(self, rule: Rule, node: fx.Node, value_of: Callable[[fx.Node], Any]) -> Any:
         arguments, keywords = fx.map_arg(node.args, value_of), fx.map_arg(node.kwargs, value_of)
         self.name, self.result = layer_name(node), node.meta["val"]
-        if keywords.get("dtype") is not None:
+        if keywords.get("dtype") is not None and node.target is not torch.ops.aten._to_copy.default:
             raise DeclinedError("it converts its input")
         keywords = {key: keywords[key] for key in keywords.keys() - _SETTLED_BY_THE_RESULT}
         names = rule(self, *arguments, **keywords)

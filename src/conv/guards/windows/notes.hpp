@@ -19,7 +19,10 @@ class Bands {
   explicit Bands(const Run<P>& run)
       : are_kept_apart_(run.tensors.destination != nullptr && run.round.is_of_values() &&
                         run.plan.request.keeps_large_values_local),
-        width_(static_cast<T>(lesser(run.plan.solver->relative_error(run.plan) / kPromise, 0.5))) {}
+        width_(static_cast<T>(
+            run.plan.multiplies_pairs
+                ? kWidthOfPairs
+                : lesser(run.plan.solver->relative_error(run.plan) / kPromise, 0.5))) {}
 
   bool are_kept_apart() const { return are_kept_apart_; }
 
@@ -30,6 +33,8 @@ class Bands {
  private:
   // Of the sum of the weights' magnitudes times the largest value in a result's own window.
   static constexpr double kPromise = 1e-3;
+  // Their own rounding is past that promise. Ordinary data seldom needs a second band this wide.
+  static constexpr double kWidthOfPairs = 1.0 / 32;
   static constexpr T kLowestFloor = std::numeric_limits<T>::min();
 
   bool are_kept_apart_;

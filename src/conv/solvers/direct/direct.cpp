@@ -134,6 +134,7 @@ constinit const Solver kDirect = {
     .relative_error = nullptr,
     .routines = SPECCONV_ROUTINES(prepare_direct, run_direct),
     .has_epilogue = true,
+    .takes_narrow = true,
     .prepare_alike = slice_alike,
 };
 

@@ -26,10 +26,6 @@ inline Index even_part(Index count, Index most) {
   return ceil_div(count, ceil_div(count, greater<Index>(most, 1)));
 }
 
-inline Range part_at(Index number, Index part, Index count) {
-  return {number * part, lesser((number + 1) * part, count)};
-}
-
 // The vectors of a panel that take the fewest cycles, at two loads and two multiply-adds in each.
 template <class T>
 Index best_panel(const kernels::PlacedKernel<T>& kernel, kernels::Spread spread, Index columns,

@@ -1,15 +1,56 @@
 // The forward pass and the input gradient, in place.
+#include <utility>
+
 #include "conv/solvers/in_place/worker.hpp"
 
 namespace specconv::conv::in_place {
 namespace {
 
+// `transfer` is for all channels of one vector of filters, and has them inside the taps.
+void pack_pairs(const Run<Float32>& run, kernels::Transfer transfer, float* stage, float* packed) {
+  const auto& plan = static_cast<const Plan&>(run.plan);
+  const Index lanes = run.kernels.lanes, most = plan.staged_channels;
+  const Index channel_stride = transfer.memory_stride[kAxes];
+  // The stage follows the tensor's order, so that its rows are long.
+  const bool is_inside = channel_stride == 1;
+  const int channel_axis = is_inside ? kAxes : 0;
+  for (int a = kAxes; !is_inside && a > 0; --a) {
+    std::swap(transfer.extent[a], transfer.extent[a - 1]);
+    std::swap(transfer.memory_stride[a], transfer.memory_stride[a - 1]);
+    std::swap(transfer.valid[0].axis[a], transfer.valid[0].axis[a - 1]);
+  }
+  for (Index first = 0; first < plan.channels; first += most) {
+    const Index count = lesser(most, plan.channels - first), pairs = ceil_div<Index>(count, 2);
+    transfer.extent[channel_axis] = 2 * pairs;
+    transfer.valid[0].axis[channel_axis] = {0, count};
+    for (Index a = kAxes, stride = lanes; a >= 0; stride *= transfer.extent[a--])
+      transfer.buffer_stride[a] = stride;
+    run.kernels.transfers.tensors.gather(transfer, run.tensors.weight + first * channel_stride,
+                                         stage);
+    const Index step = transfer.buffer_stride[channel_axis];
+    for (Index tap = 0; tap < plan.taps; ++tap) {
+      const float* const even = stage + tap * lanes * (is_inside ? 2 * pairs : 1);
+      plan.request.narrow->pair(
+          {even, even + step, 2 * step,
+           packed + tap * plan.tap_stride() + first / 2 * plan.channel_stride(),
+           plan.channel_stride(), pairs});
+    }
+  }
+}
+
 template <class P>
-void pack_slice(const Run<P>& run, const Slice& slice, typename P::Sum* packed) {
+void pack_slice(const Run<P>& run, const Slice& slice, int worker, typename P::Sum* packed) {
   const auto& plan = static_cast<const Plan&>(run.plan);
   kernels::Transfer transfer;
   for (Index number = 0, count = count_vectors(plan, slice); number < count; ++number) {
     const Index offset = locate_filters(plan, plan.request.weight, slice, number, transfer);
+    if constexpr (std::is_same_v<P, Float32>) {
+      if (plan.multiplies_pairs) {
+        std::byte* const stage = run.workspace + worker * plan.buffers.end + plan.buffers.left;
+        pack_pairs(run, transfer, reinterpret_cast<float*>(stage), packed + offset);
+        continue;
+      }
+    }
     run.kernels.transfers.tensors.gather(transfer, run.tensors.weight, packed + offset);
   }
 }
@@ -55,7 +96,7 @@ class DestinationWorker : Worker<P> {
     }
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_KERNELS, number_);
     T* const packed = this->template buffer<T>(plan_.buffers.slice, number_);
-    pack_slice(run_, slice_, packed);
+    pack_slice(run_, slice_, number_, packed);
     weights_ = packed;
   }
 
@@ -66,21 +107,23 @@ class DestinationWorker : Worker<P> {
       *left++ = source;
       *out++ = destination;
     });
-    const Index terms = region.window.size() * plan_.channels;
+    const Index terms = region.window.size() * plan_.terms_of_tap();
+    const bool is_narrow = plan_.request.has_narrow_far_side;
     const Index chunks = greater<Index>(ceil_div(terms, plan_.chunk_terms), 1);
     for (Index chunk = 0; chunk < chunks; ++chunk) {
       list_terms(region, share_of(terms, chunk, chunks));
       const kernels::Ahead ahead = look_ahead(region.positions);
       for (Index bundle = slice_.bundles.begin; bundle < slice_.bundles.end; ++bundle) {
         const Index column = this->first_column(slice_, bundle);
-        const kernels::Epilogue<T> epilogue = epilogue_.from(column, column);
+        const kernels::Epilogue<T> epilogue = epilogue_.from(column, column, is_narrow);
         kernels::PlacedProduct<T> product = this->start_product(slice_, bundle);
         product.rows = rows;
         product.term_count = listed_.size();
         product.right = weights_ + (bundle - slice_.bundles.begin) * plan_.bundle_elements();
         product.right_panel_stride = plan_.panel_elements();
         product.ahead = ahead;
-        product.out = run_.tensors.destination + column;
+        product.out = advanced(run_.tensors.destination, column, is_narrow);
+        product.has_narrow_out = is_narrow;
         product.out_panel_stride = plan_.panel_columns();
         product.accumulate = chunk > 0;
         product.epilogue = !epilogue.is_idle() && chunk == chunks - 1 ? &epilogue : nullptr;
@@ -114,7 +157,8 @@ class DestinationWorker : Worker<P> {
     kernels::Ahead ahead{};
     if (fetches_next_slice_) ahead.right = plan_.slice_elements();
     if (plan_.spread == kernels::Spread::kScalar && listed_.size() > kShortSum) return ahead;
-    const Index row_bytes = slice_.bundles.size() * slice_.columns.size() * Index{sizeof(T)};
+    const Index row_bytes =
+        slice_.bundles.size() * slice_.columns.size() * plan_.request.storage_bytes;
     const Index rows = greater(plan_.block_rows, kBytesAhead / row_bytes);
     ahead.out = rows * positions.destination_stride[kGridAxes - 1];
     // Only the last taps, as many as the stride, meet what no earlier position has.
@@ -140,10 +184,11 @@ class DestinationWorker : Worker<P> {
     window_ = region.window;
     listed_ = numbers;
     const bool is_dense = plan_.spread == kernels::Spread::kScalar;
-    const Index left_step = is_dense ? plan_.request.source.stride[1] : 0;
+    const Index left_step =
+        is_dense ? plan_.request.source.stride[1] * plan_.channels_in_term() : 0;
     const Index right_step = plan_.channel_stride();
     furthest_tap_ = 0;
-    const Index taps = window_.size(), channels = plan_.channels;
+    const Index taps = window_.size(), channels = plan_.terms_of_tap();
     const Index channel_spacing = plan_.has_channels_inside ? 1 : taps;
     Index first = 0;  // the number of a tap's first term
     regions_.for_each_tap(window_, [&](Index source, Index tap) {
@@ -176,9 +221,9 @@ class DestinationWorker : Worker<P> {
 template <class P>
 void pack_weights(const Run<P>& run, std::byte* prepared) {
   const auto& plan = static_cast<const Plan&>(run.plan);
-  Team(run.context, plan.schedule.workers).split(plan.slices(), [&](int, Range share) {
+  Team(run.context, plan.schedule.workers).split(plan.slices(), [&](int worker, Range share) {
     for (Index number = share.begin; number < share.end; ++number) {
-      pack_slice(run, plan.slice_at(number),
+      pack_slice(run, plan.slice_at(number), worker,
                  reinterpret_cast<typename P::Sum*>(prepared) + number * plan.slice_elements());
     }
   });

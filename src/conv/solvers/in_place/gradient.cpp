@@ -69,7 +69,8 @@ class GradientWorker : Worker<P> {
         kernels::PlacedProduct<T> product = this->start_product(slice_, bundle);
         product.rows = rows;
         product.term_count = own.size();
-        product.right = run_.tensors.cotangent + this->first_column(slice_, bundle);
+        product.right = advanced(run_.tensors.cotangent, this->first_column(slice_, bundle),
+                                 plan_.request.has_narrow_far_side);
         product.right_panel_stride = plan_.panel_columns();
         if (!is_dense)
           product.ahead.right = own.size() * region.positions.destination_stride[kGridAxes - 1];
@@ -90,28 +91,40 @@ class GradientWorker : Worker<P> {
 
   // Points the product at the copies, where the plan has any.
   void copy_to_strips(const Window& window, kernels::PlacedProduct<T>& product) const {
+    const Request& request = plan_.request;
+    const Index count = product.term_count;
     if (const Strips& strips = plan_.left) {
       const Index channels = slice_.channels.size();
+      const bool is_narrow = request.has_narrow_source;
       T* const copy = this->template buffer<T>(plan_.buffers.left, number_);
       regions_.for_each_tap(window, [&](Index source, Index tap) {
-        strips.fill(run_, product.left + source, sources_, product.term_count, channels,
-                    copy + tap * strips.elements(channels));
+        this->kernel_.copy({advanced(product.left, source, is_narrow), sources_, count, channels,
+                            strips.width, copy + tap * strips.elements(channels), strips.stride(),
+                            is_narrow});
       });
       product.left = copy;
     }
-    if (plan_.right) {
-      plan_.right.take_right(run_, cotangents_,
-                             this->template buffer<T>(plan_.buffers.right, number_), product);
+    if (const Strips& strips = plan_.right) {
+      T* const copy = this->template buffer<T>(plan_.buffers.right, number_);
+      this->kernel_.copy({product.right, cotangents_, count, product.columns, strips.width, copy,
+                          strips.stride(), request.has_narrow_far_side});
+      product.right = copy;
+      product.right_panel_stride = strips.stride();
     }
+    product.term_count = ceil_div(count, positions_in_term());
   }
+
+  // The left operand's offsets count single numbers, so this scales those within its strips too.
+  Index positions_in_term() const { return plan_.multiplies_pairs ? 2 : 1; }
 
   Index list_rows(const Window& window, Index channels) const {
     const Strips& strips = plan_.left;
     Index rows = 0;
     regions_.for_each_tap(window, [&](Index source, Index tap) {
       for (Index c = 0; c < channels; ++c, ++rows) {
-        this->left_rows_[rows] = strips ? tap * strips.elements(channels) + strips.place(c)
-                                        : source + c * plan_.request.source.stride[1];
+        this->left_rows_[rows] =
+            strips ? (tap * strips.elements(channels) + strips.place(c)) * positions_in_term()
+                   : source + c * plan_.request.source.stride[1];
         this->out_rows_[rows] = tap * plan_.tap_stride() + c * plan_.channel_stride();
       }
     });
@@ -119,7 +132,8 @@ class GradientWorker : Worker<P> {
   }
 
   void list_terms(const Positions& positions, Range numbers) const {
-    const Index left_width = plan_.left.width, right_width = plan_.right.width;
+    const Index left_width = plan_.left.width * positions_in_term(),
+                right_width = plan_.right.width;
     positions.for_each(
         numbers, [=, terms = this->terms_, sources = sources_, cotangents = cotangents_,
                   i = Index{0}](Index source, Index cotangent) mutable {

@@ -33,15 +33,24 @@ Spread spread_of(const Solver& solver, const Request& request) {
 bool fills_vectors_with_groups(const Request& request) {
   const Index size = request.sweep.source.channels;
   const bool has_kernel = with_kernels(request, [&](const auto& table) {
-    return kernel_for(table, spread_of(kGrouped, request)).multiply != nullptr;
+    return kernel_for(table, request, spread_of(kGrouped, request)).multiply != nullptr;
   });
   return has_kernel && request.source.stride[1] == 1 && request.sweep.groups > 1 &&
          size == request.sweep.destination.channels &&
          (size == 1 || (size < request.vector_lanes && request.vector_lanes % size == 0));
 }
 
+bool has_kernel_for_types(const Solver& solver, const Request& request) {
+  const bool source = request.has_narrow_source, far_side = request.has_narrow_far_side;
+  if (&solver == &kDense) return can_pair(request) || (!source && !far_side);
+  return source == far_side || (source && request.wants_destination);
+}
+
 sc_status applies(const Solver& solver, const Request& request, sc_error* error) {
-  if (suits(request) && (&solver == &kDense || fills_vectors_with_groups(request))) return SC_OK;
+  if (suits(request) && has_kernel_for_types(solver, request) &&
+      (&solver == &kDense || fills_vectors_with_groups(request))) {
+    return SC_OK;
+  }
   return Failure(error, SC_UNSUPPORTED) << solver.name << " needs channels last and a small window";
 }
 
@@ -59,12 +68,17 @@ class Search {
     plan_.channels = sweep.source.channels;
     plan_.taps = sweep.real_axis[0].taps * sweep.real_axis[1].taps * sweep.real_axis[2].taps;
     const TensorLayout& weights = request.wants_gradient ? request.weight_grad : request.weight;
-    plan_.has_channels_inside = weights.stride[1] == 1 || plan_.taps == 1;
+    plan_.multiplies_pairs = is_dense && can_pair(request);
+    plan_.has_channels_inside =
+        weights.stride[1] == 1 || plan_.taps == 1 || plan_.channels_in_term() == 2;
+    constexpr Index kStagedPairs = 128;
+    if (plan_.channels_in_term() == 2)
+      plan_.staged_channels = 2 * clamped(kStagedPairs / plan_.taps, Index{1}, plan_.channels);
     plan_.schedule.lanes = is_dense ? Lanes::kChannels : Lanes::kGroups;
     plan_.schedule.workers = candidates.workers();
     for (int a = 0; a < kAxes; ++a) plan_.schedule.tile[a] = sweep.real_axis[a].taps;
     with_kernels(request, [&](const auto& table) {
-      const auto& kernel = kernel_for(table, plan_.spread);
+      const auto& kernel = kernel_for(table, request, plan_.spread);
       plan_.panel_vectors = best_panel(kernel, plan_.spread, plan_.columns, table.lanes);
       plan_.block_rows = kernel.block_rows[plan_.panel_vectors];
     });
@@ -100,6 +114,7 @@ class Search {
       }
       terms *= real(meetings);
     }
+    if (plan_.multiplies_pairs) terms /= 2;
     WorkCounts counts;
     counts.add(kPlacedMultiplyAdd,
                terms * real(plan_.bundles * vectors()) / plan_.schedule.workers);
@@ -135,7 +150,7 @@ class Search {
       schedule.patch_tiles[0] = schedule.patch_tiles[1] = 1;
       schedule.patch_tiles[2] = plan_.slice_channels;
       for (const Index terms : {16, 64, 128, 256}) {
-        schedule.block_patches = plan_.chunk_terms = terms;
+        schedule.block_patches = plan_.chunk_terms = plan_.multiplies_pairs ? 2 * terms : terms;
         if (plan_.spread == Spread::kScalar) choose_strips();
         schedule.sharing = Sharing::kSlices;
         offer(plan_.taps * plan_.slice_channels);
@@ -144,7 +159,10 @@ class Search {
       }
       return;
     }
-    plan_.chunk_terms = lesser(kMostChunkTerms, plan_.taps * plan_.channels);
+    // A narrow destination cannot hold part of a sum.
+    plan_.chunk_terms = plan_.taps * plan_.terms_of_tap();
+    if (!request_.has_narrow_far_side)
+      plan_.chunk_terms = lesser(kMostChunkTerms, plan_.chunk_terms);
     schedule.sharing = Sharing::kBlocks;
     Index last_rows = 0;
     for (const Index most_rows : {1024, 256, 64, 16}) {
@@ -155,6 +173,11 @@ class Search {
   }
 
   void choose_strips() {
+    if (plan_.multiplies_pairs) {
+      plan_.left = {kernels::kMaxLanes, plan_.chunk_terms / 2};
+      plan_.right = {plan_.panel_columns(), plan_.chunk_terms / 2};
+      return;
+    }
     const Index columns = lesser(plan_.slice_columns(), plan_.columns);
     const Index adjacent_rows = request_.source.stride[1] == 1 ? plan_.slice_channels : 1;
     plan_.left = Strips::of_left(plan_.chunk_terms, adjacent_rows, columns);
@@ -193,7 +216,9 @@ class Search {
         take(rows, sizeof(Index)),
         take(request_.wants_gradient ? 0 : 2 * plan_.far_side().size[1], sizeof(double)),
         take(request_.wants_gradient ? 2 * plan_.chunk_terms : 0, sizeof(Index)),
-        take(plan_.taps * plan_.left.elements(plan_.slice_channels), request_.sum_bytes),
+        take(plan_.taps * (plan_.left.elements(plan_.slice_channels) +
+                           plan_.staged_channels * request_.vector_lanes),
+             request_.sum_bytes),
         take(plan_.right.elements(plan_.slice_columns()), request_.sum_bytes),
         bytes};
     plan_.workspace_bytes = bytes * plan_.schedule.workers;
@@ -234,6 +259,8 @@ constexpr Solver make_solver(const char* name) {
           .has_epilogue = true,
           .sums_moments = true,
           .writes_unreached_results = true,
+          .works_in_place = true,
+          .takes_narrow = true,
           .prepare_alike = prepare_alike};
 }
 

@@ -5,7 +5,8 @@
 //   a destination       positions                  taps x source channels     packed weights
 //   a weight gradient   taps x source channels     positions                  the cotangent
 //
-// A pointwise or linear layer is the case of one tap, and so of one region.
+// A pointwise or linear layer is the case of one tap, and so of one region. Where the product
+// multiplies pairs, a term is two channels, or two positions.
 #pragma once
 
 #include "conv/solvers/in_place/cuts.hpp"
@@ -28,7 +29,7 @@ struct Slice {
   Range channels;  // of the source: all, unless for a gradient
 };
 
-// Within one worker's part of the workspace, in bytes.
+// Within one worker's part of the workspace, in bytes. Weights are paired by way of `left`.
 struct Buffers {
   Index slice, partial_sums, terms, left_rows, out_rows, moments, positions, left, right, end;
 };
@@ -42,11 +43,12 @@ struct Plan : SweepPlan {
   bool has_channels_inside;  // the taps, in packed weights. They keep the order of the tensor
   Index panel_vectors, block_rows;
   Index slice_channels;
-  Index slice_grid[3];   // bundles, columns, channels
-  Index job[kGridAxes];  // the box of positions that a worker takes at once
-  Index chunk_terms;     // summed in registers
-  bool has_long_sums;    // a gradient's, which go through partial ones
-  Strips left, right;    // of a gradient's chunk
+  Index slice_grid[3];    // bundles, columns, channels
+  Index job[kGridAxes];   // the box of positions that a worker takes at once
+  Index chunk_terms;      // summed in registers. A gradient's count positions, even in pairs
+  Index staged_channels;  // whose weights are paired at once
+  bool has_long_sums;     // a gradient's, which go through partial ones
+  Strips left, right;     // of a gradient's chunk
   Buffers buffers;
 
   Index panel_columns() const { return panel_vectors * request.vector_lanes; }
@@ -56,11 +58,14 @@ struct Plan : SweepPlan {
   Index jobs() const;
   Box job_at(Index number) const;
 
+  Index channels_in_term() const { return multiplies_pairs && request.wants_destination ? 2 : 1; }
+  Index terms_of_tap() const { return ceil_div(slice_channels, channels_in_term()); }
+
   // A slice is [bundle][panel][tap and channel][column].
-  Index panel_elements() const { return taps * slice_channels * panel_columns(); }
+  Index panel_elements() const { return taps * terms_of_tap() * panel_columns(); }
   Index bundle_elements() const { return slice_columns() / panel_columns() * panel_elements(); }
   Index slice_elements() const { return schedule.slice_bundles * bundle_elements(); }
-  Index tap_stride() const { return panel_columns() * (has_channels_inside ? slice_channels : 1); }
+  Index tap_stride() const { return panel_columns() * (has_channels_inside ? terms_of_tap() : 1); }
   Index channel_stride() const { return panel_columns() * (has_channels_inside ? 1 : taps); }
 
   // Of the destination or the cotangent.
@@ -72,11 +77,29 @@ struct Plan : SweepPlan {
 // A gradient's chunks are added to partial sums, and this many of those to the total.
 inline constexpr Index kChunksInPartialSum = 512;
 
+// Whether a dense product can pair its terms.
+inline bool can_pair(const Request& request) {
+  const bool has_whole_pairs = request.sweep.source.channels % 2 == 0 ||
+                               (request.sweep.groups == 1 && request.has_padded_source());
+  return request.narrow != nullptr && request.source.stride[1] == 1 &&
+         (request.wants_gradient || (request.has_narrow_source && has_whole_pairs));
+}
+
 template <class P>
 const kernels::PlacedKernel<typename P::Sum>& kernel_for(const kernels::Table<P>& table,
+                                                         const Request& request,
                                                          kernels::Spread spread) {
-  if (spread == kernels::Spread::kScalar) return table.placed_dense;
-  return spread == kernels::Spread::kVector ? table.placed_depthwise : table.placed_members;
+  using kernels::Spread;
+  if constexpr (std::is_same_v<P, Float32>) {
+    const int right = request.wants_gradient ? 1 : 0;
+    if (spread == Spread::kScalar && can_pair(request)) return request.narrow->placed_pairs;
+    if (spread == Spread::kVector && request.has_narrow_source)
+      return request.narrow->placed_depthwise[right];
+    if (spread == Spread::kMember && request.has_narrow_source)
+      return request.narrow->placed_members[right];
+  }
+  if (spread == Spread::kScalar) return table.placed_dense;
+  return spread == Spread::kVector ? table.placed_depthwise : table.placed_members;
 }
 
 template <class P>

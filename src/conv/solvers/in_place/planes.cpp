@@ -258,6 +258,7 @@ constinit const Solver kPlanes = {
     .routines = SPECCONV_ROUTINES(prepare_nothing, run_planes),
     .has_epilogue = true,
     .writes_unreached_results = true,
+    .works_in_place = true,
 };
 
 }  // namespace specconv::conv::in_place

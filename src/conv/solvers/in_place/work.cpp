@@ -81,7 +81,7 @@ class Counter {
           a == 0 || request_.sweep.is_forward() ? 1 : request_.sweep.real_axis[a - 1].stride;
       jobs *= real(lesser(count, ceil_div(count * step, plan_.job[a])));
     }
-    const Index terms = region.window.size() * plan_.channels;
+    const Index terms = region.window.size() * plan_.terms_of_tap();
     const Index chunks = greater<Index>(ceil_div(terms, plan_.chunk_terms), 1);
     const double rows = real(region.positions.size());
     add_products(rows, jobs, real(terms), real(chunks));
@@ -97,13 +97,16 @@ class Counter {
     const double chunks = real(lesser(terms, parts * ceil_div(terms, parts * plan_.chunk_terms)));
     const bool is_dense = plan_.spread == kernels::Spread::kScalar;
     add_products(real(region.window.size() * plan_.channels),
-                 real(is_dense ? plan_.slice_grid[2] : plan_.channels), real(terms), chunks);
+                 real(is_dense ? plan_.slice_grid[2] : plan_.channels),
+                 real(terms) / (plan_.multiplies_pairs ? 2 : 1), chunks);
     add_shared(kPlacedOffset, real(plan_.slices()) * real(terms));
     const Index copied =
-        (plan_.left ? region.window.size() * plan_.channels * plan_.slice_grid[1] : 0) +
+        (plan_.left ? region.window.size() * greater(plan_.channels, plan_.left.width) *
+                          plan_.slice_grid[1]
+                    : 0) +
         (plan_.right ? plan_.columns * plan_.slice_grid[2] : 0);
-    add_shared(kStripVector,
-               real(plan_.bundles * copied) * real(terms) / real(request_.vector_lanes));
+    add_shared(kStripVector, real(plan_.bundles * copied) * real(terms) /
+                                 real(request_.vector_lanes) / (plan_.multiplies_pairs ? 2 : 1));
     counts_.add(kPlacedOffset, held_slices_ * real(region.window.size() * plan_.slice_channels));
   }
 
@@ -113,8 +116,8 @@ class Counter {
     const double far = missing(2 * all_bytes / plan_.schedule.workers, request_.machine.l2_bytes);
     counts_.add(kPlacedWeightLine, lines * far);
     if (request_.wants_destination && request_.has_prepared_weights) return;
-    const double vectors =
-        held_slices_ * real(plan_.slice_elements()) / real(request_.vector_lanes);
+    const double vectors = held_slices_ * real(plan_.slice_elements() * plan_.channels_in_term()) /
+                           real(request_.vector_lanes);
     const bool is_transposed = request_.sweep.is_forward() || !plan_.has_channels_inside;
     counts_.add(is_transposed ? kTransposedWeights : kCopiedWeights, vectors);
     counts_.add(kVisit, vectors / real(plan_.taps * plan_.slice_channels));

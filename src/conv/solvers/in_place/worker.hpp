@@ -35,19 +35,19 @@ class Worker {
     product.columns = slice.columns.size();
     product.panel_vectors = plan_.panel_vectors;
     product.terms = terms_;
-    product.left = run_.tensors.source + channel * plan_.request.source.stride[1];
+    product.left = advanced(run_.tensors.source, channel * plan_.request.source.stride[1],
+                            plan_.request.has_narrow_source);
     product.left_rows = left_rows_;
     product.out_rows = out_rows_;
     product.group_size = static_cast<int>(plan_.channels);
     return product;
   }
 
-  void multiply(const kernels::PlacedProduct<T>& product) const {
-    kernel_for(run_.kernels, plan_.spread).multiply(product);
-  }
+  void multiply(const kernels::PlacedProduct<T>& product) const { kernel_.multiply(product); }
 
   const Run<P>& run_;
   const Plan& plan_ = static_cast<const Plan&>(run_.plan);
+  const kernels::PlacedKernel<T>& kernel_ = kernel_for(run_.kernels, plan_.request, plan_.spread);
   const Regions& regions_;
   int number_;
   kernels::Term* terms_ = buffer<kernels::Term>(plan_.buffers.terms, number_);

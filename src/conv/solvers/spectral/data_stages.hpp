@@ -31,9 +31,9 @@ class DataStages {
             loader.load({request_.sweep.source, request_.source, unit, block.bundle, vector}, box,
                         staged);
             Spectrum* spectra = map_.source.of<Spectrum>(run_.workspace, block.workers.owner) +
-                                vector * map_.source_layout.vector_stride;
-            for_each_tile(*unit.patches, {staged.data, box, plan_.schedule.tile},
-                          map_.source_layout, spectra, [&](const auto& tile, auto spectrum) {
+                                vector * sources_.vector_stride;
+            for_each_tile(*unit.patches, {staged.data, box, plan_.schedule.tile}, sources_, spectra,
+                          [&](const auto& tile, auto spectrum) {
                             transforms_.of_data(tile, spectrum, worker);
                           });
           }
@@ -51,8 +51,9 @@ class DataStages {
         stager.load(Operand::kCotangent,
                     {request_.sweep.destination, request_.cotangent, unit, block.bundle, vector},
                     box, staged);
-        for_each_tile(*unit.patches, {staged.data, box, plan_.tiling.step}, map_.destination_layout,
-                      far_side<Spectrum>(block, vector), [&](const auto& tile, auto spectrum) {
+        for_each_tile(*unit.patches, {staged.data, box, plan_.tiling.step}, cotangents_,
+                      far_side<Spectrum>(block, vector, cotangents_),
+                      [&](const auto& tile, auto spectrum) {
                         transforms_.of_factor(tile, spectrum, worker);
                       });
       }
@@ -69,10 +70,10 @@ class DataStages {
       const kernels::Vectors<Sum> staged = stage(box, worker);
       ResultStorer<P> storer(run_, notes, band, *unit.patches, worker);
       for (Index vector = vectors.begin; vector < vectors.end; ++vector) {
-        for_each_tile(*unit.patches, {staged.data, box, plan_.tiling.step}, map_.destination_layout,
-                      far_side<Sum>(block, vector), [&](const auto& tile, auto spectrum) {
-                        transforms_.invert(spectrum, tile, worker);
-                      });
+        for_each_tile(
+            *unit.patches, {staged.data, box, plan_.tiling.step}, map_.destination_layout,
+            far_side<Sum>(block, vector, map_.destination_layout),
+            [&](const auto& tile, auto spectrum) { transforms_.invert(spectrum, tile, worker); });
         storer.store({request_.sweep.destination, request_.destination, unit, block.bundle, vector},
                      staged);
       }
@@ -108,9 +109,9 @@ class DataStages {
 
   // The destination's sums, or the cotangent's spectra.
   template <class T>
-  T* far_side(const Step& block, Index vector) const {
+  T* far_side(const Step& block, Index vector, const BlockLayout& layout) const {
     return map_.destination.of<T>(run_.workspace, block.workers.owner) +
-           (vector - block.destinations.begin) * map_.destination_layout.vector_stride;
+           (vector - block.destinations.begin) * layout.vector_stride;
   }
 
   UnitNotes<P> notes_of(const Step& block, Index unit) const {
@@ -150,6 +151,8 @@ class DataStages {
   const SpectralPlan& plan_ = static_cast<const SpectralPlan&>(run_.plan);
   const Request& request_ = plan_.request;
   const MemoryMap& map_ = plan_.map;
+  const BlockLayout sources_ = plan_.packed(map_.source_layout);
+  const BlockLayout cotangents_ = plan_.packed(map_.destination_layout);
   const Transforms<P>& transforms_;
   const Bands<Sum> bands_{run_};
 };

@@ -62,6 +62,7 @@ constinit const Method kFft = {
     /*count_conversion=*/nullptr,
     count_terms,
     {{choose_kernels<Float32>}, {choose_kernels<Float64>}},
+    /*takes_pairs=*/true,
 };
 
 }  // namespace specconv::conv

@@ -39,6 +39,8 @@ struct Method : Solver {
   // Counts terms of a product: in a matrix product with this register block, or else lane by lane.
   void (*count_terms)(WorkCounts& counts, double terms, const kernels::RegisterBlock* block);
   PerPrecision<KernelChoice> kernels;
+  // Whether its matrix product can be that of NarrowKernels::complex.
+  bool takes_pairs = false;
 };
 
 extern const Method kWinograd;
@@ -53,6 +55,12 @@ struct SpectralPlan : TilePlan {
 
   const Method& method() const { return static_cast<const Method&>(*solver); }
   Index frequencies() const { return tiling.filter_points; }
+
+  // Layouts count the parts of operands, and a pair holds two of those in one float.
+  Index packed(Index parts) const { return multiplies_pairs ? parts / 2 : parts; }
+  BlockLayout packed(const BlockLayout& layout) const {
+    return {packed(layout.slot_stride), packed(layout.vector_stride), packed(layout.point_stride)};
+  }
 
   void make_tiling();
   WorkCounts least_work() const;
@@ -82,6 +90,7 @@ constexpr Solver spectral_solver(const char* name, sc_algorithm algorithm, bool 
           .relative_error = spectral_error,
           .routines = SPECCONV_ROUTINES(prepare_spectra, run_pipeline),
           .has_epilogue = true,
+          .takes_narrow = true,
           .prepare_alike = slice_and_tile_alike};
 }
 

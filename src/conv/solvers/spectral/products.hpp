@@ -16,11 +16,11 @@ class Products {
   // Fills the workspace's offsets.
   Products(const Run<P>& run, const kernels::ProductKernels<P>& kernels)
       : run_(run),
-        matrices_(kernels.scalars_by_vectors),
+        matrices_(matrices_of(kernels)),
         lanes_(plan_.schedule.lanes == Lanes::kGroups ? kernels.own_weights
                                                       : kernels.shared_weights) {
     if (!plan_.tiling.stacks_tiles) return;
-    const BlockLayout& layout = map_.source_layout;
+    const BlockLayout layout = plan_.packed(map_.source_layout);
     const Index lanes = run.kernels.lanes;
     auto* rows = map_.row_offsets.of<Index>(run.workspace);
     for (Index i = 0, slots = plan_.block_slots(); i < slots; ++i) rows[i] = i * layout.slot_stride;
@@ -37,11 +37,11 @@ class Products {
   // destination = source * weights
   void multiply(const Step& block, const Spectrum* slice_weights) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, block.workers.owner);
-    const Spectrum* weights = slice_weights + block.weight_offset;
+    const Spectrum* weights = slice_weights + plan_.packed(block.weight_offset);
     block.for_each_chunk(chunks(), [&](Index chunk) {
       if (plan_.tiling.stacks_tiles) {
-        matrices_.run(
-            matrix_product(block, chunk, weights + chunk * map_.weight_layout.point_stride));
+        contract(matrix_product(block, chunk,
+                                weights + plan_.packed(chunk * map_.weight_layout.point_stride)));
       } else if (chunk < block.slots) {
         lanes_.multiply(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
                         weights,
@@ -56,10 +56,10 @@ class Products {
     const Spectrum* cotangent = far_side<Spectrum>(block);
     block.for_each_chunk(chunks(), [&](Index chunk) {
       if (plan_.tiling.stacks_tiles) {
-        matrices_.run(gradient_product(matrix_product(block, chunk, nullptr),
-                                       cotangent + chunk * map_.destination_layout.point_stride,
-                                       block.gradient + chunk * map_.weight_layout.point_stride,
-                                       block.adds_to_gradient));
+        contract(gradient_product(
+            matrix_product(block, chunk, nullptr),
+            cotangent + plan_.packed(chunk * map_.destination_layout.point_stride),
+            block.gradient + chunk * map_.weight_layout.point_stride, block.adds_to_gradient));
       } else if (chunk < block.slots) {
         lanes_.correlate(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
                          cotangent + chunk * map_.destination_layout.slot_stride, block.gradient,
@@ -69,6 +69,21 @@ class Products {
   }
 
  private:
+  const kernels::Contractor<Spectrum, Sum>& matrices_of(
+      const kernels::ProductKernels<P>& kernels) const {
+    if constexpr (std::is_same_v<P, Float32>) {
+      if (plan_.multiplies_pairs) return plan_.request.narrow->complex;
+    }
+    return kernels.scalars_by_vectors;
+  }
+
+  // Its right operand's strides are still those of the layout.
+  void contract(kernels::Contraction<Spectrum, Sum> product) const {
+    product.right_depth_stride = plan_.packed(product.right_depth_stride);
+    product.right_panel_stride = plan_.packed(product.right_panel_stride);
+    matrices_.run(product);
+  }
+
   const Spectrum* source(const Step& block) const {
     return map_.source.of<Spectrum>(run_.workspace, block.workers.owner);
   }
@@ -82,7 +97,7 @@ class Products {
   kernels::Contraction<Spectrum, Sum> matrix_product(const Step& block, Index frequency,
                                                      const Spectrum* weights) const {
     const BlockLayout& sums = map_.destination_layout;
-    return {.left = source(block) + frequency * map_.source_layout.point_stride,
+    return {.left = source(block) + plan_.packed(frequency * map_.source_layout.point_stride),
             .row_offsets = map_.row_offsets.of<Index>(run_.workspace),
             .depth_offsets = map_.depth_offsets.of<Index>(run_.workspace),
             .right = weights,

@@ -108,11 +108,13 @@ void SpectralPlan::make_tiling() {
   const Index points = product_of(schedule.tile);
   tiling.filter_points = is_fourier ? kernels::fft_frequencies(points, rank) : points;
   tiling.parts = is_fourier ? 2 : 1;
-  tiling.operand_bytes = request.spectrum_bytes;
   tiling.stacks_tiles = schedule.lanes == Lanes::kChannels;
+  multiplies_pairs = request.narrow != nullptr && method().takes_pairs && tiling.stacks_tiles;
+  tiling.operand_bytes = multiplies_pairs ? Index{sizeof(Bfloat16)} : request.spectrum_bytes;
   tiling.register_block = with_kernels(request, [&]<class P>(const kernels::Table<P>& table) {
     return method().kernels.of<P>().choose(table).products.scalars_by_vectors.block;
   });
+  if (multiplies_pairs) tiling.register_block = request.narrow->complex.block;
 }
 
 bool SpectralPlan::map_memory(Index cap_bytes) {
@@ -132,14 +134,14 @@ bool SpectralPlan::map_memory(Index cap_bytes) {
   mapper.take_slice_and_patches();
 
   map.source = mapper.take(lay_out_spectra(*this, mapper, tiling.source_vectors, map.source_layout),
-                           request.spectrum_bytes, own_blocks);
+                           tiling.operand_bytes, own_blocks);
   map.destination = mapper.take(
       lay_out_spectra(*this, mapper, schedule.slice_destinations, map.destination_layout),
       request.sum_bytes, own_blocks);
 
   mapper.take_stage(map.patch_points);
-  const bool has_scalar_weights = schedule.lanes == Lanes::kPatches;
-  spectrum = mapper.take(has_scalar_weights ? frequencies() * tiling.parts * lanes : 0,
+  const bool stages_spectra = schedule.lanes == Lanes::kPatches || multiplies_pairs;
+  spectrum = mapper.take(stages_spectra ? frequencies() * tiling.parts * lanes : 0,
                          request.sum_bytes, true);
   const auto& [depth, height, width] = schedule.tile;
   const Index scratch_vectors = kernels::transform_scratch_vectors(

@@ -48,14 +48,12 @@ class Transforms {
   }
 
   void of_data(const Tile& tile, Operand spectrum, int worker) const {
-    kernels_.of_data(basis_, tile, spectrum, scratch(worker));
-    if (kernels_.convert != nullptr) kernels_.convert(spectrum, plan_.frequencies());
+    forward(kernels_.of_data, tile, spectrum, worker);
   }
 
   // Of weights, or of a cotangent.
   void of_factor(const Tile& tile, Operand spectrum, int worker) const {
-    kernels_.of_factor(basis_, tile, spectrum, scratch(worker));
-    if (kernels_.convert != nullptr) kernels_.convert(spectrum, plan_.frequencies());
+    forward(kernels_.of_factor, tile, spectrum, worker);
   }
 
   void invert(kernels::Spectrum<Sum> spectrum, const Tile& tile, int worker) const {
@@ -69,6 +67,21 @@ class Transforms {
 
  private:
   Sum* scratch(int worker) const { return plan_.scratch.of<Sum>(workspace_, worker); }
+
+  void forward(kernels::ForwardTransform<P> transform, const Tile& tile, Operand spectrum,
+               int worker) const {
+    if constexpr (std::is_same_v<P, Float32>) {
+      if (plan_.multiplies_pairs) {
+        const Index lanes = plan_.request.vector_lanes;
+        float* const parts = plan_.spectrum.of<float>(workspace_, worker);
+        transform(basis_, tile, {parts, 2 * lanes}, scratch(worker));
+        return plan_.request.narrow->pair(
+            {parts, parts + lanes, 2 * lanes, spectrum.data, spectrum.stride, plan_.frequencies()});
+      }
+    }
+    transform(basis_, tile, spectrum, scratch(worker));
+    if (kernels_.convert != nullptr) kernels_.convert(spectrum, plan_.frequencies());
+  }
 
   // Each root is the product of a coarse one and a fine one, which saves most of the series.
   static void fill_roots(Index size, Sum* roots) {

@@ -25,7 +25,8 @@ class WeightStages {
       filters.load();
       rescale(filters);
       filters.for_each_filter([&](const kernels::Tile<Sum>& taps, Index offset) {
-        const auto spectrum = place_of(filters, spectra + offset, worker);
+        auto spectrum = place_of(filters, spectra + plan_.packed(offset), worker);
+        spectrum.stride = plan_.packed(spectrum.stride);
         transforms_.of_factor(transforms_.compacted(taps), spectrum, worker);
         if (!filters.are_scalars()) return;
         run_.kernels.transfers.spectra.scatter(filters.locate_scalars(), spectrum.data,

@@ -24,6 +24,7 @@ void add_transforms(const SpectralPlan& plan, double count, const Index (&extent
   counts.add(kTilePointPastL1, points * missing(2 * tile_bytes, request.machine.l1_bytes));
   counts.add(kTilePointPastL2, points * missing(4 * tile_bytes, request.machine.l2_bytes));
   if (plan.method().count_conversion != nullptr) plan.method().count_conversion(counts, points);
+  if (plan.multiplies_pairs) counts.add(kStagedPoint, points / 2);
 }
 
 // For `count` destination vectors of one tile each.

@@ -52,6 +52,8 @@ Lookahead::Lookahead(const TilePlan& plan, const Area& area, Index steps)
 bool Lookahead::start_next_patch() {
   const Request& request = plan_.request;
   const Side& side = area_.is_source ? request.sweep.source : request.sweep.destination;
+  const bool is_narrow = area_.is_source ? request.has_narrow_source : request.has_narrow_far_side;
+  const Index item_bytes = is_narrow ? Index{sizeof(Bfloat16)} : request.sum_bytes;
   const Index* stride = area_.layout->stride;
   for (Index lines = 0; lines == 0;) {
     if (patches_.size() <= 0) return false;
@@ -60,7 +62,7 @@ bool Lookahead::start_next_patch() {
     const Range channels = real_channels(plan_, side, area_);
     Index offset = patch.sample * stride[0] + channels.begin * stride[1];
     const bool channels_last = stride[1] == 1 && channels.size() > 1;
-    loop_[channels_last ? 0 : kAxes] = {channels.size(), stride[1] * request.storage_bytes, 0};
+    loop_[channels_last ? 0 : kAxes] = {channels.size(), stride[1] * item_bytes, 0};
     lines = 1;
     for (int a = 0; a < kAxes; ++a) {
       const SideAxis& axis = side.axis[a];
@@ -70,15 +72,14 @@ bool Lookahead::start_next_patch() {
       const Index begin = start + greater<Index>(ceil_div(-start, step), 0) * step;
       const Index end = lesser(start + box.extent[a] * axis.step, axis.size);
       const Index count = greater<Index>(ceil_div(end - begin, step), 0);
-      loop_[kAxes - a - (channels_last ? 0 : 1)] = {
-          count, step * stride[2 + a] * request.storage_bytes, 0};
+      loop_[kAxes - a - (channels_last ? 0 : 1)] = {count, step * stride[2 + a] * item_bytes, 0};
       offset += begin * stride[2 + a];
       lines *= count;
     }
-    if (lines != 0) run_ = static_cast<const char*>(area_.tensor) + offset * request.storage_bytes;
+    if (lines != 0) run_ = static_cast<const char*>(area_.tensor) + offset * item_bytes;
   }
   // Loops that leave no line out become one run.
-  run_bytes_ = request.storage_bytes;
+  run_bytes_ = item_bytes;
   fetched_bytes_ = 0;
   for (Loop& loop : loop_) {
     if (loop.count == 1) continue;

@@ -21,10 +21,28 @@ class Stager {
   using Sum = typename P::Sum;
 
  protected:
+  static constexpr bool kMayBeNarrow = std::is_same_v<P, Float32>;
+
   Stager(const Run<P>& run, int worker) : run_(run), worker_(worker) {}
 
-  void gather_from(const Storage* tensor, Sum* staged) const {
+  void gather_from(const Storage* tensor, Sum* staged, bool is_narrow = false) const {
+    if constexpr (kMayBeNarrow) {
+      if (is_narrow) {
+        return plan_.request.narrow->tensors.gather(
+            transfer_, reinterpret_cast<const Bfloat16*>(tensor), staged);
+      }
+    }
     run_.kernels.transfers.tensors.gather(transfer_, tensor, staged);
+  }
+
+  void scatter_to(Storage* tensor, const Sum* staged, const Sum* bias, bool is_narrow) const {
+    if constexpr (kMayBeNarrow) {
+      if (is_narrow) {
+        return plan_.request.narrow->tensors.scatter(transfer_, staged, bias,
+                                                     reinterpret_cast<Bfloat16*>(tensor));
+      }
+    }
+    run_.kernels.transfers.tensors.scatter(transfer_, staged, bias, tensor);
   }
 
   // What was just gathered. `peaks` and `nans` are those of remove_outliers().
@@ -50,12 +68,12 @@ class Stager {
 
   // `bias` may be null. With `chosen`, the lanes that it lacks keep their old results.
   void merge_into(Storage* tensor, kernels::Vectors<Sum> staged, const Sum* bias,
-                  const LaneMask* chosen) const {
+                  const LaneMask* chosen, bool is_narrow = false) const {
     Sum nothing[kernels::kMaxLanes];
     for (Sum& lane : nothing) lane = Sum(-0.0);
     run_.kernels.guards.merge(staged, old_results(), run_.round.merge, bias ? bias : nothing);
     if (chosen != nullptr) run_.kernels.guards.restore(staged, old_results(), chosen);
-    run_.kernels.transfers.tensors.scatter(transfer_, staged.data, nothing, tensor);
+    scatter_to(tensor, staged.data, nothing, is_narrow);
   }
 
   const Run<P>& run_;
@@ -109,8 +127,11 @@ class DataStager : Stager<P> {
   void gather(Operand operand, const DataVector& data, const PatchBox& box,
               kernels::Vectors<Sum> staged) {
     locate_data(plan_, data, box, staged.stride, transfer_);
-    this->gather_from(operand == Operand::kSource ? run_.tensors.source : run_.tensors.cotangent,
-                      staged.data);
+    if (operand == Operand::kSource) {
+      this->gather_from(run_.tensors.source, staged.data, plan_.request.has_narrow_source);
+    } else {
+      this->gather_from(run_.tensors.cotangent, staged.data, plan_.request.has_narrow_far_side);
+    }
   }
 
   kernels::Outliers screen(Operand operand, const Unit& unit, kernels::Vectors<Sum> staged,
@@ -125,24 +146,26 @@ class DataStager : Stager<P> {
   void store(const DataVector& data, const PatchBox& box, kernels::Vectors<Sum> staged,
              const LaneMask* chosen = nullptr) {
     const bool merges = !run_.round.is_first() || chosen != nullptr;
+    const bool is_narrow = plan_.request.has_narrow_far_side;
     if (merges) {
       locate_data(plan_, data, box, run_.kernels.lanes, transfer_);
-      this->gather_from(run_.tensors.destination, this->old_results());
+      this->gather_from(run_.tensors.destination, this->old_results(), is_narrow);
     }
     locate_data(plan_, data, box, staged.stride, transfer_);
     if (run_.tensors.epilogue != nullptr) {
       store_finished(data, staged);
       if (!merges) return;
-      this->gather_from(run_.tensors.destination, staged.data);
-      return this->merge_into(run_.tensors.destination, staged, nullptr, chosen);
+      this->gather_from(run_.tensors.destination, staged.data, is_narrow);
+      return this->merge_into(run_.tensors.destination, staged, nullptr, chosen, is_narrow);
     }
     Sum bias[kernels::kMaxLanes] = {};
     spread_over_lanes(run_.tensors.bias, data, bias);
     if (merges) {
       const bool adds_bias = run_.round.is_first() || run_.round.adds_bias;
-      return this->merge_into(run_.tensors.destination, staged, adds_bias ? bias : nullptr, chosen);
+      return this->merge_into(run_.tensors.destination, staged, adds_bias ? bias : nullptr, chosen,
+                              is_narrow);
     }
-    run_.kernels.transfers.tensors.scatter(transfer_, staged.data, bias, run_.tensors.destination);
+    this->scatter_to(run_.tensors.destination, staged.data, bias, is_narrow);
   }
 
  private:
@@ -162,6 +185,13 @@ class DataStager : Stager<P> {
     spread_over_lanes(epilogue.bias, data, bias);
     epilogue.scale = scale;
     epilogue.bias = bias;
+    if constexpr (Stager<P>::kMayBeNarrow) {
+      if (plan_.request.has_narrow_far_side) {
+        return plan_.request.narrow->finish_and_scatter(
+            transfer_, staged.data, epilogue,
+            reinterpret_cast<Bfloat16*>(run_.tensors.destination));
+      }
+    }
     run_.kernels.epilogue.scatter(transfer_, staged.data, epilogue, run_.tensors.destination);
   }
 };

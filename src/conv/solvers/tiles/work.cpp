@@ -154,7 +154,8 @@ void TileCounter::add_contraction(const MatrixProducts& products, double rows, d
   const double sums = products.runs * rows * shares_.destinations;
   const double loads_per_term =
       products.loads_per_term > 0 ? products.loads_per_term : 1 / columns + 1 / block_rows;
-  const double loads = sums * depth * real(tiling_.parts) * loads_per_term;
+  const double loads =
+      sums * depth * real(plan_.multiplies_pairs ? 1 : tiling_.parts) * loads_per_term;
   add(kContraction, products.runs);
   add(kSumStore, sums * real(tiling_.parts));
   add(kOperandLoad, loads);

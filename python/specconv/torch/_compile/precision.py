@@ -1,0 +1,56 @@
+"""The types of an ATen graph, as the core's one real type and how far that may round."""
+
+import torch
+from torch import Tensor, fx
+
+from specconv._graph import Precision
+from specconv.torch._compile import layers
+from specconv.torch._precision import HALF_TYPES, allows_bfloat16
+
+_CONVOLUTION = layers.aten.convolution.default
+
+
+def product_type_of(node: fx.Node) -> torch.dtype | None:
+    """None unless the node is a convolution or a matrix product."""
+    is_product = node.target is _CONVOLUTION or node.target in layers.PRODUCTS
+    return node.meta["val"].dtype if is_product else None
+
+
+def types_of(graph: fx.Graph) -> list[torch.dtype]:
+    """What we compute in, then what we widen to that. The rest stays with PyTorch."""
+    products = [dtype for dtype in map(product_type_of, graph.nodes) if dtype is not None]
+    if products[:1] == [torch.float64]:
+        return [torch.float64]
+    return [torch.float32, *(dtype for dtype in HALF_TYPES if dtype in products)]
+
+
+class Rounding:
+    """For a graph whose products all have one type."""
+
+    def __init__(self, graph: fx.Graph) -> None:
+        products = [node for node in graph.nodes if product_type_of(node) is not None]
+        self._dtype = product_type_of(products[0])
+        self._operations = {
+            "conv" if node.target is _CONVOLUTION else "matmul" for node in products
+        }
+        self._keeps_float32 = _has_float32_between(graph, products)
+
+    def precision(self) -> Precision:
+        if self._dtype == torch.bfloat16:
+            return Precision.BFLOAT16_PRODUCTS if self._keeps_float32 else Precision.BFLOAT16
+        if self._dtype == torch.float32 and all(map(allows_bfloat16, self._operations)):
+            return Precision.BFLOAT16_PRODUCTS
+        return Precision.FULL
+
+
+def _has_float32_between(graph: fx.Graph, products: list[fx.Node]) -> bool:
+    """As where a stream of residuals is float32. The core would narrow that with the rest."""
+    after, before = set(products), set(products)
+    for node in graph.nodes:
+        if not after.isdisjoint(node.all_input_nodes):
+            after.add(node)
+    for node in reversed(graph.nodes):
+        if not before.isdisjoint(node.users):
+            before.add(node)
+    examples = (node.meta["val"] for node in after & before)
+    return any(isinstance(each, Tensor) and each.dtype == torch.float32 for each in examples)

@@ -1,0 +1,73 @@
+// Contract of the kernels for tensors of 16-bit numbers. All arithmetic is still float32's.
+//
+// Every instruction set can convert. The rest is one optional table, built around an instruction
+// that multiplies a *pair* of bfloat16 numbers by another, and adds both products to a float. A
+// pair travels in the bits of a float, with its first number in the low half.
+#pragma once
+
+#include "kernels/in_place.hpp"
+#include "kernels/precision.hpp"
+#include "kernels/products.hpp"
+#include "kernels/strided.hpp"
+
+namespace specconv::kernels {
+
+// A Matrix of float32, bfloat16 or float16.
+struct TypedMatrix {
+  void* data;
+  sc_dtype type;
+  Index row_stride, column_stride;
+};
+
+// Rounds to the nearest, and a tie to even. Unless one side is float32, both are bfloat16.
+using Convert = void (*)(Extent extent, TypedMatrix from, TypedMatrix to);
+
+// Vector i of `to` pairs vector i of `first` with that of `second`. Strides are in floats.
+struct Pairing {
+  const float *first, *second;
+  Index from_stride;
+  float* to;
+  Index to_stride;
+  Index count;
+};
+
+// Where a member takes floats in place of a tensor's elements, its comment says what is there.
+struct NarrowKernels {
+  Convert convert;  // and transposes in registers
+  Mover<Bfloat16, float> tensors;
+  // As EpilogueKernels::scatter, with a narrow residual.
+  void (*finish_and_scatter)(const Transfer& transfer, const float* buffer,
+                             const Epilogue<float>& epilogue, Bfloat16* memory);
+  void (*pair)(const Pairing& pairing);
+  // Each operand is a pair of real and imaginary part. The sums have two vectors as ever.
+  Contractor<float> complex;
+
+  // These four write either type. In the first, a term is a pair: two adjacent elements of a narrow
+  // left operand, against a vector of pairs. Its `copy` pairs each two rows, and an odd one with 0.
+  PlacedKernel<float> placed_pairs;
+  // The left operand is narrow. The right one is float32 at index 0, and narrow at index 1.
+  PlacedKernel<float> placed_depthwise[2], placed_members[2];
+
+  void (*pool)(const WindowRun<Bfloat16>& run);
+  void (*unpool)(const WindowRun<Bfloat16>& run, Index stride, const WindowRun<Bfloat16>& into);
+};
+
+// Null unless the machine has SC_FEATURE_BFLOAT16, and its instruction set a table for that.
+const NarrowKernels* narrow_kernels_for(const sc_machine& machine);
+Convert converter_for(const sc_machine& machine);
+
+#define SPECCONV_DECLARE_CONVERTER(isa, constant)                \
+  namespace isa {                                                \
+  void convert(Extent extent, TypedMatrix from, TypedMatrix to); \
+  }
+SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_CONVERTER)
+#undef SPECCONV_DECLARE_CONVERTER
+
+#define SPECCONV_DECLARE_TABLE(isa, constant) \
+  namespace isa {                             \
+  extern const NarrowKernels kNarrowKernels;  \
+  }
+SPECCONV_FOR_EACH_NARROW_ISA(SPECCONV_DECLARE_TABLE)
+#undef SPECCONV_DECLARE_TABLE
+
+}  // namespace specconv::kernels
