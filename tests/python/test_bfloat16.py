@@ -67,13 +67,16 @@ def test_a_frozen_layer():
 
 
 @with_pairs
-def test_float32_rounds_only_when_pytorch_may(monkeypatch):
+def test_float32_rounds_only_when_pytorch_may():
     x, w = torch.randn(4, 32, 12, 12), torch.randn(32, 32, 3, 3)
     exact = F.conv2d(x.double(), w.double())
     with accelerate("fft"):
         assert error(F.conv2d(x, w), exact) < 3e-6
-        monkeypatch.setattr(torch.backends.mkldnn.conv, "fp32_precision", "bf16")
-        assert 1e-4 < error(F.conv2d(x, w), exact) < 6e-3
+        torch.backends.mkldnn.conv.fp32_precision = "bf16"
+        try:
+            assert 1e-4 < error(F.conv2d(x, w), exact) < 6e-3
+        finally:
+            torch.backends.mkldnn.conv.fp32_precision = "none"
 
 
 def test_auto_leaves_dense_layers_to_amx(monkeypatch):
@@ -116,7 +119,7 @@ class WideStream(nn.Module):
         self.first, self.second = nn.Conv2d(3, 8, 3, 1, 1), nn.Conv2d(8, 8, 3, 1, 1)
 
     def forward(self, x):
-        return self.second(F.max_pool2d(self.first(x).float() + 4096, 1) - 4096)
+        return self.second(F.max_pool2d(self.first(x).to(x.dtype) + 4096, 1) - 4096)
 
 
 NETWORKS = {

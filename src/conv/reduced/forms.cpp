@@ -152,7 +152,7 @@ class Contest {
           AnySweepPlan& best, sc_error* error)
       : problem_(problem), forms_(forms), constraints_(constraints), best_(best), error_(error) {}
 
-  sc_status status() const { return has_best_ ? SC_OK : refusal_; }
+  sc_status status() const { return has_best_ ? sc_status{SC_OK} : refusal_; }
 
   // Returns whether any solver that `admits` has a plan.
   bool enter(const Request& form, bool (*admits)(const Solver&), Index most_solver_bytes) {
@@ -221,7 +221,9 @@ Operands::Operands(const Problem& problem, Direction direction)
 
 Operands::Operands(const Request& request)
     : weight{SC_FLOAT32, request.weight}, weight_grad{SC_FLOAT32, request.weight_grad} {
-  const auto type = [](bool is_narrow) -> sc_dtype { return is_narrow ? SC_BFLOAT16 : SC_FLOAT32; };
+  const auto type = [](bool is_narrow) {
+    return static_cast<sc_dtype>(is_narrow ? SC_BFLOAT16 : SC_FLOAT32);
+  };
   source = {type(request.has_narrow_source), request.source};
   destination = {type(request.has_narrow_far_side), request.destination};
   cotangent = {type(request.has_narrow_far_side), request.cotangent};

@@ -77,14 +77,14 @@ Values weights_under_new_head(const LooseModel& backbone, const Network& network
 
 Recipe fine_tuning_recipe(const Description& description) {
   Recipe recipe;
-  recipe.epochs = 3;
+  recipe.epochs = 5;
   recipe.min_steps = 200;
   recipe.batch = 32;
   recipe.head_steps = 150;
   // Exporters fold batch normalisation into the kernels, which then bear far smaller steps.
   recipe.learning_rate = std::ranges::any_of(description.layers, measures_batches) ? 1e-3 : 1e-4;
   recipe.weight_decay = 0.01;
-  recipe.crop = 0.6;
+  recipe.crop = 0.8;  // smaller parts would show objects larger than a test image does
   recipe.flip = true;
   return recipe;
 }

@@ -97,8 +97,12 @@ class GradientWorker : Worker<P> {
       const Index channels = slice_.channels.size();
       const bool is_narrow = request.has_narrow_source;
       T* const copy = this->template buffer<T>(plan_.buffers.left, number_);
+      const Index run = taps_in_run(window);
+      const Index columns = (run - 1) * regions_.tap_stride(kAxes - 1) + channels;
+      Index number = 0;
       regions_.for_each_tap(window, [&](Index source, Index tap) {
-        this->kernel_.copy({advanced(product.left, source, is_narrow), sources_, count, channels,
+        if (number++ % run != 0) return;
+        this->kernel_.copy({advanced(product.left, source, is_narrow), sources_, count, columns,
                             strips.width, copy + tap * strips.elements(channels), strips.stride(),
                             is_narrow});
       });
@@ -114,17 +118,27 @@ class GradientWorker : Worker<P> {
     product.term_count = ceil_div(count, positions_in_term());
   }
 
+  // With few channels, a row of taps is copied as one run of the source, to the strips of its taps.
+  Index taps_in_run(const Window& window) const {
+    const Index step = regions_.tap_stride(kAxes - 1);
+    const bool is_dense_row = step >= slice_.channels.size() && 2 * step <= plan_.left.width;
+    return is_dense_row ? window.axis[kAxes - 1].count : 1;
+  }
+
   // The left operand's offsets count single numbers, so this scales those within its strips too.
   Index positions_in_term() const { return plan_.multiplies_pairs ? 2 : 1; }
 
   Index list_rows(const Window& window, Index channels) const {
     const Strips& strips = plan_.left;
-    Index rows = 0;
+    const Index run = taps_in_run(window);
+    Index rows = 0, number = 0, start = 0;
     regions_.for_each_tap(window, [&](Index source, Index tap) {
+      const Index in_run = number++ % run;
+      if (in_run == 0) start = tap * strips.elements(channels);
       for (Index c = 0; c < channels; ++c, ++rows) {
-        this->left_rows_[rows] =
-            strips ? (tap * strips.elements(channels) + strips.place(c)) * positions_in_term()
-                   : source + c * plan_.request.source.stride[1];
+        const Index column = in_run * regions_.tap_stride(kAxes - 1) + c;
+        this->left_rows_[rows] = strips ? (start + strips.place(column)) * positions_in_term()
+                                        : source + c * plan_.request.source.stride[1];
         this->out_rows_[rows] = tap * plan_.tap_stride() + c * plan_.channel_stride();
       }
     });

@@ -74,6 +74,8 @@ class Regions {
   Regions(const Request& request, const TensorLayout& destination);
 
   Box everything() const;
+  // In the source.
+  Index tap_stride(int a) const { return axis_[a].tap_shift * source_.stride[2 + a]; }
 
   // Calls body(region) for the part of each that lies in the box, unless that is empty.
   template <class Body>
@@ -119,7 +121,6 @@ class Regions {
   Region start(Range samples) const;
   // Returns whether any of the span lies in the range.
   bool narrow(int a, const Span& span, Range range, Region& region) const;
-  Index tap_stride(int a) const { return axis_[a].tap_shift * source_.stride[2 + a]; }
 
   template <int kAxis, class Body>
   void for_each_from(const Box& box, const Region& outer, const Body& body) const {

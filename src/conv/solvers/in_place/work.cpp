@@ -101,7 +101,7 @@ class Counter {
                  real(terms) / (plan_.multiplies_pairs ? 2 : 1), chunks);
     add_shared(kPlacedOffset, real(plan_.slices()) * real(terms));
     const Index copied =
-        (plan_.left ? region.window.size() * greater(plan_.channels, plan_.left.width) *
+        (plan_.left ? region.window.size() * greater(plan_.channels, plan_.left.width / 3) *
                           plan_.slice_grid[1]
                     : 0) +
         (plan_.right ? plan_.columns * plan_.slice_grid[2] : 0);

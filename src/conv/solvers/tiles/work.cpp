@@ -191,10 +191,15 @@ void TileCounter::add_cache_misses(Index tile_vectors) {
   // Stacked tiles are written a line at a time, far apart. Products stream their lines.
   const double tile_bytes =
       real(tile_vectors) * real(request_.vector_lanes * tiling_.operand_bytes);
-  const double moved = (shares_.source_visits + shares_.destination_visits * products) *
+  // In tiles of operands. A destination's sums are never narrow.
+  const double far_tiles =
+      real(request_.wants_gradient) +
+      real(request_.wants_destination * request_.sum_bytes / tiling_.operand_bytes);
+  const double moved = (shares_.source_visits + shares_.destination_visits * far_tiles) *
                        shares_.unit_tiles * tile_bytes;
-  const double streamed = shares_.product_runs * tiles * tile_bytes * products *
-                          (real(tiling_.source_vectors) + shares_.destinations);
+  const double streamed =
+      shares_.product_runs * tiles * tile_bytes *
+      (products * real(tiling_.source_vectors) + far_tiles * shares_.destinations);
   add_traffic(tiling_.stacks_tiles ? kSpectrumLinePastL2 : kStreamedLinePastL2, moved, own, all);
   add_traffic(kStreamedLinePastL2, streamed, own, all);
   const double crossing =
