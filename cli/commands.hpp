@@ -78,6 +78,7 @@ struct TrainOptions {
   bool classic = false;
   bool new_head = false;
   bool resume = false;
+  bool holds_out = true;  // a test part, of data that has none
   double save_every_seconds = 60;
 };
 

@@ -1,72 +1,12 @@
 // `specconv convert`: between checkpoints, ONNX files and model.dat, from state dicts, and to C.
+#include "any_model.hpp"
 #include "console.hpp"
-#include "io/datasets/data_formats.hpp"
 #include "io/json.hpp"
 #include "io/models/graph.hpp"
 #include "outputs.hpp"
-#include "run_setup.hpp"
 
 namespace specconv::cli {
 namespace {
-
-// A state dict's shapes tell the channels and the classes, but not the size of the images.
-io::Model from_state_dict(const io::Safetensors& state, const ConvertOptions& options) {
-  if (options.model.empty()) {
-    throw UsageError(options.from + " holds only tensors; say which network they fit with --model");
-  }
-  io::Model model;
-  model.description = find_description(options.model);
-  replace_levels(options.levels, model.description);
-  const auto size_of = [&](const io::Layer& layer, std::size_t axis, std::int64_t otherwise) {
-    const auto found = state.tensors.find(layer.name + ".weight");
-    const bool known = found != state.tensors.end() && axis < found->second.shape.size();
-    return known ? found->second.shape[axis] : otherwise;
-  };
-  io::ImageShape shape = plain_shape(model.description);
-  const io::Layer& first = model.description.layers[0];
-  const bool has_windows = size_of(first, 2, 0) > 0;  // a matrix's columns are not channels
-  if (has_windows && size_of(first, 1, 1) == 3) shape.channels = 3;
-  std::int64_t classes = 1;
-  for (const io::Layer& layer : model.description.layers) {
-    if (layer.has_kernels() && layer.settings.outputs == 0) classes = size_of(layer, 0, classes);
-  }
-  model.description.resolve(input_shape(options.input, model.description, shape), classes);
-  const io::Network network(model.description, {});
-  model.weights = io::advising("check the tensors against --model, --size and --channels",
-                               [&] { return io::weights_from_tensors(state, network); });
-  model.class_names = io::numbered_classes(network.info().class_count);
-  return model;
-}
-
-io::Model from_onnx(const ConvertOptions& options) {
-  if (!options.model.empty()) throw UsageError("--model is only for a state dict");
-  io::LooseModel loose = open_onnx(options.from, options.input, options.levels);
-  loose.description.input = input_shape(options.input, loose.description, {});
-  return io::within(options.from, [&] {
-    const io::Network network(loose.description, {});
-    std::vector<std::string> names = io::onnx_class_names(io::MappedFile(options.from).bytes());
-    if (std::ssize(names) != network.info().class_count)
-      names = io::numbered_classes(network.info().class_count);
-    return io::Model{
-        loose.description, names, io::weights_from_tensors(loose.contents, network), {}};
-  });
-}
-
-io::Model read_any(const ConvertOptions& options) {
-  const io::MappedFile file(options.from);
-  if (io::looks_like_safetensors(file.bytes())) {
-    const io::Safetensors contents =
-        io::advising("use another copy of it", [&] { return io::parse_safetensors(file.bytes()); });
-    if (!io::is_checkpoint(contents)) return from_state_dict(contents, options);
-  }
-  if (!options.model.empty() || options.input != InputOptions() ||
-      options.levels != LevelOptions()) {
-    throw UsageError(
-        "--model, --size, --channels, --mean and --deviation are only for a state dict or an ONNX "
-        "file");
-  }
-  return io::parse_model(file.bytes());
-}
 
 std::string output_format(const ConvertOptions& options) {
   const std::string suffix = io::lower_case(io::Path(options.to).extension());
@@ -100,23 +40,14 @@ int convert(const ConvertOptions& options, const CommonOptions& common) {
   const std::string format = output_format(options);
   const std::string name = options.name.value_or("model");
   if (options.name && format != "c") throw UsageError("--name is only for --to c");
+  if (common.algorithm && format != "c") throw UsageError("--algorithm is only for --to c");
   if (!io::is_c_name(name)) {
     throw UsageError("--name must be a letter, then letters, digits or underscores");
   }
-  io::Model model = io::is_onnx(options.from)
-                        ? from_onnx(options)
-                        : io::within(options.from, [&] { return read_any(options); });
-  if (!options.class_list.empty()) {
-    const std::size_t classes = model.class_names.size();
-    model.class_names = io::read_class_names(options.class_list);
-    if (model.class_names.size() != classes) {
-      throw io::DataError(
-          "{} has {} names but the network has {} classes; list one a line, with no title",
-          options.class_list, model.class_names.size(), classes);
-    }
-  }
+  const io::Model model = read_model(options);
   const std::string contents = io::within(options.from, [&] {
-    if (format == "c") return io::c_source(model, name);
+    if (format == "c")
+      return io::c_source(model, name, common.algorithm.value_or(SC_ALGORITHM_DIRECT));
     if (format == "onnx") return io::onnx_bytes(model);
     return format == "dat" ? io::classic_bytes(model) : io::checkpoint_bytes(model);
   });

@@ -117,7 +117,7 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   io::DataSet data = load_data(options, model, nullptr);
   if (data.levels) model.description.levels = data.levels;
   run.data_fingerprint = io::fingerprint(data);
-  divide(data, run);
+  if (options.holds_out) divide(data, run);
   if (!options.recipe.epochs) run.recipe.epochs = epochs_for(run.recipe, data.train.count());
   if (first.backbone && !options.recipe.head_steps) {
     const std::int64_t steps = run.recipe.epochs * ceil_div(data.train.count(), run.recipe.batch);

@@ -4,9 +4,8 @@
 #include <numeric>
 #include <utility>
 
-#include "augmentation.hpp"
-#include "base/team.hpp"
 #include "console.hpp"
+#include "train/augmentation.hpp"
 
 namespace specconv::cli {
 namespace {
@@ -28,11 +27,12 @@ Trainer::Trainer(io::Model& model, const io::Images& images, bool profile)
     : weights_(model.weights),
       run_(*model.run),
       images_(images),
+      course_(run_.recipe.course(images.count())),
       network_(model.description, training_plan(run_, images)),
       steps_per_epoch_(ceil_div(images.count(), run_.recipe.batch)),
       order_(images.count()),
       pixels_(std::min(run_.recipe.batch, images.count()) * images.shape.bytes()),
-      cropped_(run_.recipe.crop < 1 ? pixels_.size() : 0),
+      spare_(pixels_.size()),
       labels_(run_.recipe.batch),
       layer_times_(profile ? model.description.layers.size() : 0) {
   std::iota(order_.begin(), order_.end(), 0);
@@ -43,17 +43,6 @@ Trainer::Trainer(io::Model& model, const io::Images& images, bool profile)
 
 double Trainer::images_per_second() const { return seconds_ > 0 ? images_seen_ / seconds_ : 0; }
 
-// Each image has its own random numbers, so threads can share the work.
-void Trainer::crop_batch(std::int64_t first, std::int64_t count) {
-  Team(network_.context(), static_cast<int>(run_.threads)).split(count, [&](int, Range mine) {
-    for (Index i = mine.begin; i < mine.end; ++i) {
-      Random random(run_.seed, Purpose::kCrop, run_.step * SC_MAX_BATCH + i);
-      crop(images_.image(order_[first + i]), images_.shape, run_.recipe.crop, random,
-           &cropped_[i * images_.shape.bytes()]);
-    }
-  });
-}
-
 std::int64_t Trainer::gather_batch() {
   const io::Recipe& recipe = run_.recipe;
   const std::int64_t epoch = run_.step / steps_per_epoch_;
@@ -63,48 +52,30 @@ std::int64_t Trainer::gather_batch() {
   const std::int64_t first = run_.step % steps_per_epoch_ * recipe.batch;
   const std::int64_t count = std::min(recipe.batch, images_.count() - first);
   const std::int64_t bytes = images_.shape.bytes();
-  if (!cropped_.empty()) crop_batch(first, count);
-  Random random(run_.seed, Purpose::kAugmentation, run_.step);
   for (std::int64_t i = 0; i < count; ++i) {
     const std::uint32_t index = order_[first + i];
     labels_[i] = images_.labels[index];
-    const std::uint8_t* const image =
-        cropped_.empty() ? images_.image(index) : &cropped_[i * bytes];
-    if (recipe.shift > 0 || recipe.flip) {
-      shift_and_flip(image, images_.shape, recipe, random, &pixels_[i * bytes]);
-    } else {
-      std::copy_n(image, bytes, &pixels_[i * bytes]);
-    }
+    std::copy_n(images_.image(index), bytes, &pixels_[i * bytes]);
   }
+  const io::ImageShape shape = images_.shape;
+  specconv::train::augment(course_, run_.seed, run_.step,
+                           {pixels_.data(), count, shape.channels, shape.height, shape.width},
+                           spare_.data(), Team(network_.context(), static_cast<int>(run_.threads)));
   return count;
 }
 
 void Trainer::step() {
   const double start = seconds_now();
-  const io::Recipe& recipe = run_.recipe;
   sc_batch batch = SC_BATCH_INIT;
   batch.count = gather_batch();
   batch.images = pixels_.data();
   batch.labels = labels_.data();
   batch.seed = run_.seed;
-  // The head and then the whole network each have a schedule, and an optimiser, from its start.
-  const bool trains_head = run_.step < recipe.head_steps;
-  const Range phase = trains_head ? Range{0, std::min(recipe.head_steps, steps())}
-                                  : Range{recipe.head_steps, steps()};
-  const io::Network& network = trains_head ? *head_network_ : network_;
-  batch.step = run_.step - phase.begin;
+  const io::Network& network = course_.trains_head(run_.step) ? *head_network_ : network_;
+  batch.step = course_.step_in_phase(run_.step);
   if (batch.step == 0)
     std::fill_n(run_.moments.data(), run_.moments.count() * run_.moments.item_bytes(), 0);
-
-  sc_optimizer optimizer = SC_OPTIMIZER_INIT;
-  optimizer.kind = recipe.optimizer;
-  optimizer.learning_rate = trains_head ? recipe.head_learning_rate : recipe.learning_rate;
-  if (recipe.schedule == io::Recipe::kOneCycle) {
-    optimizer.learning_rate *= sc_one_cycle(batch.step, phase.size());
-  }
-  optimizer.weight_decay = recipe.weight_decay;
-  optimizer.momentum = recipe.momentum;
-  optimizer.moments = recipe.moment_count() > 0 ? run_.moments.data() : nullptr;
+  const sc_optimizer optimizer = course_.optimizer_at(run_.step, run_.moments.data());
 
   sc_net_result result = SC_NET_RESULT_INIT;
   result.clock = seconds_now;

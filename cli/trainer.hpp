@@ -14,7 +14,7 @@ class Trainer {
   Trainer(io::Model& model, const io::Images& images, bool profile);
 
   std::int64_t steps_per_epoch() const { return steps_per_epoch_; }
-  std::int64_t steps() const { return steps_per_epoch_ * run_.recipe.epochs; }
+  std::int64_t steps() const { return course_.steps; }
   const io::Network& network() const { return network_; }
   const std::vector<double>& layer_times() const { return layer_times_; }
   double images_per_second() const;
@@ -23,18 +23,18 @@ class Trainer {
   void step();
 
  private:
-  void crop_batch(std::int64_t first, std::int64_t count);
   std::int64_t gather_batch();
 
   io::Values& weights_;
   io::Run& run_;
   const io::Images& images_;
+  specconv::train::Course course_;
   io::Network network_;
   std::optional<io::Network> head_network_;  // with all else frozen
   std::int64_t steps_per_epoch_;
   std::int64_t ordered_epoch_ = -1;
   std::vector<std::uint32_t> order_;
-  std::vector<std::uint8_t> pixels_, cropped_;
+  std::vector<std::uint8_t> pixels_, spare_;
   std::vector<std::int32_t> labels_;
   std::vector<double> layer_times_;
   double seconds_ = 0, images_seen_ = 0, recent_loss_ = 0;

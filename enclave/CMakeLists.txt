@@ -1,5 +1,9 @@
 set(SPECCONV_SGX_MODE SIM CACHE STRING "SIM for the SDK's simulation mode, or HW for SGX hardware")
 set(SPECCONV_SGX_SIGNING_KEY "" CACHE FILEPATH "The RSA key that signs the enclave")
+set(SPECCONV_SGX_HEAP_MIB 256 CACHE STRING "The size of the enclave's heap")
+if(NOT SPECCONV_SGX_HEAP_MIB MATCHES "^[1-9][0-9]*$")
+  message(FATAL_ERROR "SPECCONV_SGX_HEAP_MIB is ${SPECCONV_SGX_HEAP_MIB} but must be a number of MiB")
+endif()
 find_program(SPECCONV_SGX_EDGER8R sgx_edger8r
   HINTS ${SGX_SDK} $ENV{SGX_SDK} PATHS /opt/intel/sgxsdk PATH_SUFFIXES bin/x64)
 if(SGX_SDK AND NOT SPECCONV_SGX_EDGER8R)
@@ -20,12 +24,15 @@ function(specconv_make_trusted target)
   target_compile_options(${target} PRIVATE -fstack-protector-strong -fvisibility=hidden)
 endfunction()
 
-add_library(specconv_enclave_formats STATIC formats/formats.cpp)
+add_library(specconv_enclave_formats STATIC formats/formats.cpp formats/model.cpp)
 specconv_make_trusted(specconv_enclave_formats)
 target_include_directories(specconv_enclave_formats PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(specconv_enclave_formats PUBLIC specconv_core)
 
-add_library(specconv_owner STATIC owner/pem.cpp owner/streams.cpp)
+add_library(specconv_owner STATIC owner/cipher.cpp owner/packing.cpp owner/pem.cpp
+  owner/streams.cpp)
+set_source_files_properties(owner/packing.cpp owner/pem.cpp PROPERTIES
+  COMPILE_OPTIONS "${SPECCONV_QUICK_TO_COMPILE}")
 target_link_libraries(specconv_owner PUBLIC specconv_enclave_formats specconv_io OpenSSL::Crypto)
 
 # Unoptimised, since CLI11 takes longer to compile than the rest of the enclave.
@@ -35,7 +42,7 @@ function(specconv_add_enclave_program target main)
   target_link_libraries(${target} PRIVATE specconv_owner CLI11::CLI11 ${ARGN})
 endfunction()
 
-specconv_add_enclave_program(specconv-owner owner_main.cpp)
+specconv_add_enclave_program(specconv-owner owner_main.cpp specconv_commands)
 set_target_properties(specconv-owner PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # The two sides of the boundary are compiled against the SDK, and by the tests against a stand-in.
@@ -43,6 +50,7 @@ function(specconv_add_trusted_side target)
   file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/trusted/*.cpp)
   add_library(${target} STATIC ${sources})
   specconv_make_trusted(${target})
+  target_compile_definitions(${target} PUBLIC SPECCONV_SGX_HEAP_MIB=${SPECCONV_SGX_HEAP_MIB})
   target_link_libraries(${target} PUBLIC specconv_enclave_formats)
 endfunction()
 

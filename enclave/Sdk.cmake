@@ -45,11 +45,13 @@ elseif(NOT key)
   set(key ${made}/signing.pem)
   add_custom_command(OUTPUT ${key} COMMAND openssl genrsa -3 -out ${key} 3072)
 endif()
+math(EXPR heap_bytes "${SPECCONV_SGX_HEAP_MIB} << 20" OUTPUT_FORMAT HEXADECIMAL)
+configure_file(trusted/config.xml config.xml @ONLY)
 set(signed ${PROJECT_BINARY_DIR}/specconv-enclave.signed.so)
 add_custom_command(OUTPUT ${signed}
-  COMMAND ${tools}/sgx_sign sign -key ${key} -config ${here}/trusted/config.xml
+  COMMAND ${tools}/sgx_sign sign -key ${key} -config ${made}/config.xml
           -enclave $<TARGET_FILE:specconv_enclave_image> -out ${signed}
-  DEPENDS specconv_enclave_image ${key} trusted/config.xml)
+  DEPENDS specconv_enclave_image ${key} ${made}/config.xml)
 add_custom_target(specconv_enclave_signed DEPENDS ${signed})
 
 specconv_add_host_side(specconv_sgx_host $<STREQUAL:${SPECCONV_SGX_MODE},SIM>)
@@ -59,7 +61,9 @@ if(flavour)
   target_link_libraries(specconv_sgx_host PUBLIC ${sdk}/lib64/libsgx_urts_sim.so
     -Wl,--push-state,--no-as-needed ${sdk}/lib64/libsgx_uae_service_sim.so -Wl,--pop-state)
 else()
-  # The platform software's library: the SDK's own of that name is only a stub.
+  # The SDK's library is a stub, enough to link against. It gets no rpath, so that the platform
+  # software's is the one that runs.
+  target_link_options(specconv_sgx_host PUBLIC -L${sdk}/lib64)
   target_link_libraries(specconv_sgx_host PUBLIC sgx_urts)
 endif()
 add_dependencies(specconv_sgx_host specconv_enclave_signed)

@@ -1,6 +1,7 @@
-"""Trains LeNet-5 inside the enclave and outside it, in turns, and tests each model.
+"""Trains a network inside the enclave and outside it, in turns, and tests each model.
 
 Each step is a new process, so the enclave's model is sealed, and opened again to predict.
+Other options, such as --init and --size, go to both `train` commands.
 """
 
 import argparse
@@ -29,28 +30,29 @@ def inside(options: argparse.Namespace, folder: Path) -> Any:
     curve = "ec_paramgen_curve:P-256"
     last_line("openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", curve, "-out", key)
     last_line(enclave, "init", "--identity", identity, "--public-key", public)
-    last_line(owner, "train", *given, "--out", stream)
+    last_line(owner, "train", *given, *options.recipe, "--out", stream)
     threads = "--threads", options.threads
     speed = last_line(enclave, "train", stream, "--identity", identity, "--out", model, *threads)
-    last_line(owner, "query", *given, "--out", query)
+    last_line(owner, "query", *given, "--training", stream, "--out", query)
     last_line(enclave, "predict", model, query, "--out", answers)
     return speed | last_line(owner, "read", answers, *given, "--query", query)
 
 
 def outside(options: argparse.Namespace, folder: Path) -> Any:
-    files = "--data", options.data, "--out", folder / "model.safetensors"
+    files = "--data", options.data, "--out", folder / "model.safetensors", *options.recipe
     return last_line(
         options.build / "specconv", "train", *files, "--threads", options.threads, "--json"
     )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="MNIST's folder")
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("data", type=Path, help="a data set with a test part")
     parser.add_argument("--build", type=Path, default=Path("build/release"), help="(%(default)s)")
     parser.add_argument("--rounds", type=output.positive, default=5, help="(default: 5)")
     output.add_common_options(parser)
-    options = parser.parse_args()
+    options, recipe = parser.parse_known_args()
+    options.recipe = recipe
     rows: list[output.Row] = []
     for _ in range(options.rounds):
         with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,7 @@
 #include "formats/formats.hpp"
 
+#include <specconv/net.h>
+
 #include "base/failure.hpp"
 
 namespace specconv::enclave {
@@ -16,6 +18,8 @@ const char* name_of(Kind kind) {
       return "query";
     case Kind::kAnswers:
       return "stream of answers";
+    case Kind::kWeights:
+      return "stream of weights";
   }
   return "file of unknown kind";
 }
@@ -27,10 +31,10 @@ sc_status check_preamble(const Preamble& preamble, Kind kind, sc_error* error) {
            << "expected a " << name_of(kind)
            << " but got a file that neither specconv-enclave nor specconv-owner wrote";
   }
-  if (preamble.version != kCurrent.version) {
-    return Failure(error, SC_UNSUPPORTED) << "the " << name_of(kind) << " has format version "
-                                          << preamble.version << " but this release reads version "
-                                          << kCurrent.version << "; use the release that wrote it";
+  if (preamble.version < 1 || preamble.version > kVersion) {
+    return Failure(error, SC_UNSUPPORTED)
+           << "the " << name_of(kind) << " has format version " << preamble.version
+           << " but this release reads up to " << kVersion << "; use the release that wrote it";
   }
   if (preamble.kind != kind) {
     return Failure(error, SC_INVALID_ARGUMENT)
@@ -39,21 +43,57 @@ sc_status check_preamble(const Preamble& preamble, Kind kind, sc_error* error) {
   return SC_OK;
 }
 
-std::size_t StreamHeader::bytes_per_image() const {
-  if (preamble.kind == Kind::kAnswers) return sizeof(Logits);
-  return preamble.kind == Kind::kTraining ? kImageBytes + 1 : kImageBytes;
+Record StreamHeader::body_record(std::uint32_t number) const {
+  return {size() + number * (kBodyRecordBytes + kTagBytes),
+          lesser(kBodyRecordBytes, body_bytes - number * kBodyRecordBytes), number, true};
 }
 
-sc_status check_header(const StreamHeader& header, Kind kind, std::size_t file_bytes,
-                       sc_error* error) {
+Record StreamHeader::image_record(std::uint32_t number) const {
+  const std::size_t each = image_bytes + label_bytes();
+  const std::uint64_t first = size() + body_bytes + body_records() * kTagBytes;
+  return {first + number * (record_images * each + kTagBytes), images_in(number) * each, number,
+          false};
+}
+
+std::size_t StreamHeader::label_bytes() const {
+  if (preamble.kind != Kind::kTraining) return 0;
+  return is_first_format() ? 1 : sizeof(std::int32_t);
+}
+
+std::size_t StreamHeader::largest_record_bytes() const {
+  return greater(body_record(0).bytes, image_record(0).bytes);
+}
+
+std::uint64_t StreamHeader::file_bytes() const {
+  return image_record(0).offset + images * (image_bytes + label_bytes()) +
+         image_records() * kTagBytes;
+}
+
+sc_status accept_header(StreamHeader& header, Kind kind, std::size_t file_bytes, sc_error* error) {
+  using namespace first_format;
   SPECCONV_TRY(check_preamble(header.preamble, kind, error));
-  if (header.images < 1 || header.images > kMaxImages) {
+  if (header.is_first_format()) {
+    header.body_bytes = 0;
+    header.image_bytes =
+        kind == Kind::kAnswers ? kClasses * sizeof(float) : kImageSide * kImageSide;
+    header.record_images = kBatchImages;
+  }
+  // With neither images nor a body, no record would vouch for the header.
+  const bool holds_model = kind == Kind::kTraining || kind == Kind::kWeights;
+  const std::uint32_t least = holds_model && header.body_bytes > 0 ? 0 : 1;
+  if (header.images < least || header.images > kMaxImages) {
     return Failure(error, SC_INVALID_SHAPE) << "the " << name_of(kind) << " has " << header.images
                                             << " images but may have 1 to " << kMaxImages;
   }
-  if (kind == Kind::kTraining && (header.epochs < 1 || header.epochs > kMaxEpochs)) {
+  if (kind == Kind::kTraining && (header.epochs < least || header.epochs > kMaxEpochs)) {
     return Failure(error, SC_INVALID_SHAPE) << "the training stream asks for " << header.epochs
                                             << " epochs but may ask for 1 to " << kMaxEpochs;
+  }
+  if (header.body_bytes > kMaxBodyBytes || header.record_images < 1 ||
+      header.record_images > SC_MAX_BATCH ||
+      header.record_images * (header.image_bytes + header.label_bytes()) > kMaxRecordBytes) {
+    return Failure(error, SC_TOO_LARGE)
+           << "the " << name_of(kind) << " has impossible sizes in its header; copy it again";
   }
   if (file_bytes != header.file_bytes()) {
     return Failure(error, SC_INVALID_SHAPE)
@@ -61,13 +101,6 @@ sc_status check_header(const StreamHeader& header, Kind kind, std::size_t file_b
            << header.file_bytes() << "; copy it again";
   }
   return SC_OK;
-}
-
-StreamHeader answers_header(const StreamHeader& query) {
-  return {.preamble = {.kind = Kind::kAnswers},
-          .query_id = query.id,
-          .images = query.images,
-          .owner = query.owner};
 }
 
 }  // namespace specconv::enclave

@@ -13,14 +13,21 @@
 
 namespace specconv::enclave {
 
+inline constexpr std::uint32_t kVersion = 2;
+inline constexpr std::uint32_t kMaxImages = 1 << 26;
+inline constexpr std::uint32_t kMaxEpochs = 10000;
+inline constexpr std::uint64_t kMaxRecordBytes = 1 << 27;
+inline constexpr std::uint64_t kMaxBodyBytes = std::uint64_t{1} << 33;
+inline constexpr std::int32_t kMaxThreads = 16;  // TCSNum in trusted/config.xml
+
+// Files of version 1 are for one network, LeNet-5, and leave its sizes unsaid.
+namespace first_format {
 inline constexpr std::uint32_t kImageSide = 28;
-inline constexpr std::uint32_t kImageBytes = kImageSide * kImageSide;
 inline constexpr std::uint32_t kClasses = 10;
 inline constexpr std::uint32_t kWeightCount = 51902;
 inline constexpr std::uint32_t kBatchImages = 128;
-inline constexpr std::uint32_t kMaxImages = kBatchImages << 16;
-inline constexpr std::uint32_t kMaxEpochs = 1000;
-inline constexpr std::int32_t kMaxThreads = 16;  // TCSNum in trusted/config.xml
+inline constexpr std::size_t kHeaderBytes = 120;
+}  // namespace first_format
 
 template <std::size_t Count>
 using Bytes = std::array<std::uint8_t, Count>;
@@ -28,9 +35,8 @@ using Bytes = std::array<std::uint8_t, Count>;
 using PublicKey = Bytes<64>;     // a point of P-256: x, then y, both big-endian
 using SharedSecret = Bytes<32>;  // the big-endian x of Diffie-Hellman between owner and enclave
 using StreamId = Bytes<16>;
-using Logits = std::array<float, kClasses>;
 
-enum class Kind : std::uint32_t { kIdentity = 1, kModel, kTraining, kQuery, kAnswers };
+enum class Kind : std::uint32_t { kIdentity = 1, kModel, kTraining, kQuery, kAnswers, kWeights };
 
 // Such as "training stream".
 const char* name_of(Kind kind);
@@ -38,7 +44,7 @@ const char* name_of(Kind kind);
 // The start of every file.
 struct Preamble {
   std::array<char, 8> magic = {'S', 'C', 'E', 'N', 'C', 'L', 'A', 'V'};
-  std::uint32_t version = 1;
+  std::uint32_t version = kVersion;
   Kind kind{};
 
   bool operator==(const Preamble&) const = default;
@@ -46,15 +52,19 @@ struct Preamble {
 
 sc_status check_preamble(const Preamble& preamble, Kind kind, sc_error* error);
 
-// What the two sealed files hide.
+// What sealed files hide.
 struct Identity {
-  static constexpr Kind kKind = Kind::kIdentity;
+  static constexpr Preamble kPreamble = {.version = 1, .kind = Kind::kIdentity};
   Bytes<32> private_key;  // little-endian
 };
-struct Model {
-  static constexpr Kind kKind = Kind::kModel;
-  SharedSecret secret;  // so that it answers only the owner whose data trained it
-  std::array<float, kWeightCount> weights;
+struct ModelKey {  // a stream of weights follows it
+  static constexpr Preamble kPreamble = {.kind = Kind::kModel};
+  SharedSecret secret;  // so that the model answers only its owner
+};
+struct FirstModel {
+  static constexpr Preamble kPreamble = {.version = 1, .kind = Kind::kModel};
+  SharedSecret secret;
+  std::array<float, first_format::kWeightCount> weights;
 };
 
 // The preamble, then the SDK's sealed blob, which authenticates a copy of the preamble.
@@ -65,51 +75,75 @@ constexpr std::size_t sealed_file_bytes(std::size_t contents_bytes) {
 
 inline constexpr std::size_t kTagBytes = 16;
 
-// A stream is this header, then each batch's ciphertext and tag.
+inline constexpr std::size_t kBodyRecordBytes = 1 << 16;
+
+// Ciphertext, and then its tag. It decrypts only at its own place in its own stream.
+struct Record {
+  std::uint64_t offset;
+  std::size_t bytes;  // without the tag
+  std::uint32_t number;
+  bool in_body;
+
+  Bytes<12> nonce() const {
+    return std::bit_cast<Bytes<12>>(std::array<std::uint32_t, 3>{number, in_body ? 1U : 0U, 0});
+  }
+};
+
+// A stream is this header, the records of its body, and then those of its images. The body is a
+// model (formats/model.hpp), or in answers the model's notes.
 struct StreamHeader {
   Preamble preamble;
-  StreamId id{};        // random, so that no two streams share a key
-  StreamId query_id{};  // in answers only
+  StreamId id{};  // random, so that no two streams share a key
+  // The id of the query in answers, and of the training stream in a query or weights; or zeros.
+  StreamId refers_to{};
   std::uint32_t images = 0;
   std::uint32_t epochs = 0;  // in a training stream only
   PublicKey owner{};
+  // Version 1 ends here.
+  std::uint64_t body_bytes = 0;
+  std::uint32_t image_bytes = 0;  // of pixels, or in answers of logits
+  std::uint32_t record_images = 1;
 
-  std::uint32_t batches() const { return ceil_div(images, kBatchImages); }
-  std::uint32_t images_in(std::uint32_t batch) const {
-    return lesser(kBatchImages, images - batch * kBatchImages);
+  bool is_first_format() const { return preamble.version == 1; }
+  std::size_t size() const {
+    return is_first_format() ? first_format::kHeaderBytes : sizeof(StreamHeader);
   }
-  std::size_t bytes_per_image() const;
-  std::size_t text_bytes(std::uint32_t batch) const { return images_in(batch) * bytes_per_image(); }
-  std::size_t offset_of(std::uint32_t batch) const {
-    return sizeof(StreamHeader) + batch * (kBatchImages * bytes_per_image() + kTagBytes);
+
+  std::uint32_t body_records() const { return ceil_div(body_bytes, kBodyRecordBytes); }
+  Record body_record(std::uint32_t number) const;
+
+  // Each holds the pixels of its images, and then their labels.
+  std::uint32_t image_records() const { return ceil_div(images, record_images); }
+  Record image_record(std::uint32_t number) const;
+  std::uint32_t images_in(std::uint32_t record) const {
+    return lesser(record_images, images - record * record_images);
   }
-  std::size_t file_bytes() const {
-    return sizeof(StreamHeader) + images * bytes_per_image() + batches() * kTagBytes;
-  }
+  std::size_t label_bytes() const;
+
+  std::size_t largest_record_bytes() const;
+  std::uint64_t file_bytes() const;
 };
 
-// Checks what can be checked without a key.
-sc_status check_header(const StreamHeader& header, Kind kind, std::size_t file_bytes,
-                       sc_error* error);
-
-// Its id is left to be drawn.
-StreamHeader answers_header(const StreamHeader& query);
+// Takes a file's first bytes, fills in what version 1 leaves unsaid, and checks what can be checked
+// without a key.
+sc_status accept_header(StreamHeader& header, Kind kind, std::size_t file_bytes, sc_error* error);
 
 // A stream's key is the first half of the SHA-256 of this: the one-step derivation of NIST SP
-// 800-56C. A change to any byte of the header therefore fails every batch.
+// 800-56C. A change to any byte of the header therefore fails every record.
 struct KeyMaterial {
   Bytes<4> counter = {0, 0, 0, 1};
   SharedSecret secret{};
-  StreamHeader header;
+  Bytes<sizeof(StreamHeader)> header{};
+
+  // Returns how many of its bytes to hash.
+  std::size_t fill(const SharedSecret& agreed, const StreamHeader& stream) {
+    secret = agreed;
+    header = std::bit_cast<decltype(header)>(stream);
+    return sizeof counter + sizeof secret + stream.size();
+  }
 };
 
-// A batch decrypts only at its own place in its own stream.
-using Nonce = Bytes<12>;
-inline Nonce nonce_of(std::uint32_t batch) {
-  return std::bit_cast<Nonce>(std::array<std::uint32_t, 3>{batch, 0, 0});
-}
-
 static_assert(std::endian::native == std::endian::little);
-static_assert(sizeof(StreamHeader) == 120 && sizeof(KeyMaterial) == 156, "no padding");
+static_assert(sizeof(StreamHeader) == 136 && sizeof(KeyMaterial) == 172, "no padding");
 
 }  // namespace specconv::enclave

@@ -11,9 +11,9 @@ namespace specconv::enclave {
 inline StreamHeader read_header(std::string_view file, Kind kind) {
   std::array<char, sizeof(StreamHeader)> start{};
   file.copy(start.data(), start.size());
-  const auto header = std::bit_cast<StreamHeader>(start);
+  auto header = std::bit_cast<StreamHeader>(start);
   sc_error error;
-  if (check_header(header, kind, file.size(), &error) != SC_OK) {
+  if (accept_header(header, kind, file.size(), &error) != SC_OK) {
     throw io::DataError("{}", error.message);
   }
   return header;

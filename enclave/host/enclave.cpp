@@ -5,7 +5,6 @@
 #include <thread>
 #include <vector>
 
-#include "formats/header.hpp"
 #include "io/error.hpp"
 #include "specconv_u.h"
 
@@ -25,6 +24,24 @@ void call(Ecall ecall, sgx_enclave_id_t enclave, Arguments... arguments) {
   check_entry(ecall(enclave, &status, arguments..., &error));
   if (status != SC_OK) throw io::DataError("{}", error.message);
 }
+
+// For a call with an output, whose size only the enclave knows.
+template <class Ecall, class... Arguments>
+std::string fetch(ecall_report& report, Ecall ecall, sgx_enclave_id_t enclave,
+                  Arguments... arguments) {
+  std::string output;
+  sc_status status = SC_OK;
+  sc_error error{};
+  check_entry(ecall(enclave, &status, arguments..., output.data(), output.size(), &report, &error));
+  if (status != SC_SHORT_BUFFER) throw io::DataError("{}", error.message);
+  output.resize(report.bytes);
+  call(ecall, enclave, arguments..., output.data(), output.size(), &report);
+  output.resize(report.bytes);
+  return output;
+}
+
+// An empty file has no address, which the enclave would take for a bad pointer.
+const char* start_of(std::string_view file) { return file.empty() ? "" : file.data(); }
 
 // They stop when the result is destroyed. The calling thread is the first of `threads`.
 std::vector<std::jthread> lend_threads(sgx_enclave_id_t enclave, int threads) {
@@ -68,20 +85,27 @@ NewIdentity Enclave::create_identity() const {
   return made;
 }
 
-std::string Enclave::train(std::string_view identity, std::string_view stream, int threads) const {
-  std::string model(sealed_file_bytes(sizeof(Model)), '\0');
+Trained Enclave::train(std::string_view identity, std::string_view stream,
+                       const std::string& progress, const std::atomic<bool>& stop,
+                       int threads) const {
   const auto lent = lend_threads(id_, threads);
-  call(ecall_train, id_, identity.data(), identity.size(), stream.data(), stream.size(),
-       model.data(), model.size(), threads);
-  return model;
+  ecall_report report{};
+  std::string sealed =
+      fetch(report, ecall_train, id_, start_of(identity), identity.size(), start_of(stream),
+            stream.size(), progress.data(), progress.size(), &stop, threads);
+  return {std::move(sealed), report.steps_taken, report.step, report.steps};
 }
 
 std::string Enclave::predict(std::string_view model, std::string_view query, int threads) const {
-  std::string answers(answers_header(read_header(query, Kind::kQuery)).file_bytes(), '\0');
   const auto lent = lend_threads(id_, threads);
-  call(ecall_predict, id_, model.data(), model.size(), query.data(), query.size(), answers.data(),
-       answers.size(), threads);
-  return answers;
+  ecall_report report{};
+  return fetch(report, ecall_predict, id_, start_of(model), model.size(), start_of(query),
+               query.size(), threads);
+}
+
+std::string Enclave::export_weights(std::string_view model) const {
+  ecall_report report{};
+  return fetch(report, ecall_export, id_, start_of(model), model.size());
 }
 
 }  // namespace specconv::enclave

@@ -1,6 +1,7 @@
 // The host's side of the boundary. Nothing here is trusted, or ever sees a secret.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,11 @@ namespace specconv::enclave {
 struct NewIdentity {
   std::string sealed;
   PublicKey public_key{};
+};
+
+struct Trained {
+  std::string sealed;  // the model, or the progress so far
+  std::int64_t steps_taken, step, steps;
 };
 
 // Files go in and come out as their bytes. A refusal throws the enclave's message.
@@ -27,8 +33,11 @@ class Enclave {
   sc_isa isa() const;
 
   NewIdentity create_identity() const;
-  std::string train(std::string_view identity, std::string_view stream, int threads) const;
+  // Returns at the end of the run, or of the first step at which `stop` is set.
+  Trained train(std::string_view identity, std::string_view stream, const std::string& progress,
+                const std::atomic<bool>& stop, int threads) const;
   std::string predict(std::string_view model, std::string_view query, int threads) const;
+  std::string export_weights(std::string_view model) const;
 
  private:
   std::uint64_t id_ = 0;

@@ -1,61 +1,21 @@
 #include "owner/streams.hpp"
 
-#include <openssl/evp.h>
 #include <openssl/rand.h>
-#include <openssl/sha.h>
-#include <specconv/net.h>
 
 #include <cstring>
+#include <numeric>
 
 #include "formats/header.hpp"
-#include "owner/openssl.hpp"
+#include "owner/cipher.hpp"
+#include "owner/packing.hpp"
 
 namespace specconv::enclave {
 namespace {
 
-// AES-128-GCM under one stream's key. A record is a batch's ciphertext, then its tag.
-class Cipher {
- public:
-  Cipher(const SharedSecret& secret, const StreamHeader& header) : header_(header) {
-    const KeyMaterial material{.secret = secret, .header = header};
-    check_openssl(context_ && SHA256(reinterpret_cast<const std::uint8_t*>(&material),
-                                     sizeof material, key_.data()) != nullptr);
-  }
-
-  void encrypt(std::uint32_t batch, const std::uint8_t* text, std::uint8_t* record) const {
-    check_openssl(start(batch, true, text, record) && finish() &&
-                  EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_GET_TAG, kTagBytes,
-                                      record + header_.text_bytes(batch)) == 1);
-  }
-
-  bool decrypt(std::uint32_t batch, const std::uint8_t* record, std::uint8_t* text) const {
-    Bytes<kTagBytes> tag{};
-    std::memcpy(tag.data(), record + header_.text_bytes(batch), tag.size());
-    check_openssl(
-        start(batch, false, record, text) &&
-        EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_SET_TAG, kTagBytes, tag.data()) == 1);
-    return finish();
-  }
-
- private:
-  bool start(std::uint32_t batch, bool encrypting, const std::uint8_t* from,
-             std::uint8_t* to) const {
-    int bytes = static_cast<int>(header_.text_bytes(batch));
-    return EVP_CipherInit_ex(context_.get(), EVP_aes_128_gcm(), nullptr, key_.data(),
-                             nonce_of(batch).data(), encrypting ? 1 : 0) == 1 &&
-           EVP_CipherUpdate(context_.get(), to, &bytes, from, bytes) == 1;
-  }
-
-  bool finish() const {
-    Bytes<EVP_MAX_BLOCK_LENGTH> nothing{};
-    int bytes = 0;
-    return EVP_CipherFinal_ex(context_.get(), nothing.data(), &bytes) == 1;
-  }
-
-  StreamHeader header_;
-  Bytes<SHA256_DIGEST_LENGTH> key_{};
-  Owned<EVP_CIPHER_CTX> context_{EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free};
-};
+// Smaller records shuffle better, and cost more to decrypt.
+constexpr std::int64_t kTrainingRecordBytes = 16 << 10;
+// A query's record is predicted as one batch.
+constexpr std::int64_t kQueryRecordBytes = 1280 << 10, kQueryRecordImages = 128;
 
 template <class T>
 T draw_random() {
@@ -64,82 +24,114 @@ T draw_random() {
   return value;
 }
 
-StreamHeader new_header(Kind kind, const Channel& channel, std::size_t images) {
-  if (images < 1 || images > kMaxImages) {
-    throw io::DataError("there are {} images but a {} takes 1 to {}", images, name_of(kind),
+StreamHeader new_header(Kind kind, const Channel& channel, std::size_t images,
+                        io::ImageShape shape) {
+  if (images > kMaxImages) {
+    throw io::DataError("there are {} images but a {} takes up to {}", images, name_of(kind),
                         kMaxImages);
   }
   return {.preamble = {.kind = kind},
           .id = draw_random<StreamId>(),
           .images = static_cast<std::uint32_t>(images),
-          .owner = channel.owner};
+          .owner = channel.owner,
+          .image_bytes = static_cast<std::uint32_t>(shape.bytes())};
 }
 
-// text_of(batch) gives a batch's plain bytes.
+// text_of(number) gives the plain bytes of a record of images.
 template <class TextOf>
-std::string encrypt(const Channel& channel, const StreamHeader& header, const TextOf& text_of) {
+EncryptedFile encrypt(const Channel& channel, StreamHeader header, std::string_view body,
+                      const TextOf& text_of) {
+  header.body_bytes = body.size();
+  sc_error error;
+  io::check(accept_header(header, header.preamble.kind, header.file_bytes(), &error), error);
   const Cipher cipher(channel.secret, header);
-  std::string file(header.file_bytes(), '\0');
-  std::memcpy(file.data(), &header, sizeof header);
-  for (std::uint32_t batch = 0; batch < header.batches(); ++batch) {
-    cipher.encrypt(batch, text_of(batch),
-                   reinterpret_cast<std::uint8_t*>(&file[header.offset_of(batch)]));
+  EncryptedFile file{io::Pixels(header.file_bytes())};
+  cipher.encrypt_body(body, file.contents.data());
+  for (std::uint32_t number = 0; number < header.image_records(); ++number) {
+    cipher.encrypt(header.image_record(number), text_of(number), file.contents.data());
   }
   return file;
 }
 
-// The enclave cannot refuse a label, since that would tell the host something about it.
-void check_labels(const io::Images& images) {
-  for (const std::int32_t label : images.labels) {
-    if (static_cast<std::uint32_t>(label) < kClasses) continue;
-    throw io::DataError("{} has label {} but the enclave's LeNet-5 has classes 0 to {}",
-                        images.source, label, kClasses - 1);
-  }
+// A batch is a whole number of records. Small data gets enough of them to shuffle.
+std::uint32_t training_record_images(std::int64_t batch, const io::Images& images) {
+  const std::int64_t most =
+      lesser(kTrainingRecordBytes / images.shape.bytes(), images.count() / 1024);
+  std::int64_t count = clamped<std::int64_t>(most, 1, batch);
+  while (batch % count != 0) --count;
+  return count;
 }
 
 }  // namespace
 
-std::string encrypt_training(const Channel& channel, const io::Images& images,
-                             std::uint32_t epochs) {
-  check_labels(images);
-  StreamHeader header = new_header(Kind::kTraining, channel, images.labels.size());
-  header.epochs = epochs;
+std::uint64_t draw_seed() { return draw_random<std::uint64_t>(); }
+
+EncryptedFile encrypt_training(const Channel& channel, const io::Model& model,
+                               const io::Images& images) {
+  const io::Recipe& recipe = model.run->recipe;
+  StreamHeader header = new_header(Kind::kTraining, channel, images.labels.size(), images.shape);
+  header.epochs = recipe.epochs;
+  header.record_images = training_record_images(recipe.batch, images);
+  // Data often lies class by class, and the host sees which record is read when.
   std::vector<std::uint32_t> order(header.images);
-  sc_shuffle(order.data(), header.images, draw_random<std::uint64_t>(), 0);
-  std::vector<std::uint8_t> text(header.text_bytes(0));
-  return encrypt(channel, header, [&](std::uint32_t batch) {
-    const std::size_t count = header.images_in(batch);
+  std::iota(order.begin(), order.end(), 0);
+  if (recipe.shuffle) sc_shuffle(order.data(), header.images, draw_seed(), 0);
+  const std::size_t bytes = header.image_bytes;
+  std::vector<std::uint8_t> text(header.image_record(0).bytes);
+  const std::string body = pack(model, recipe.course(images.count()), draw_seed(), draw_seed());
+  return encrypt(channel, header, body, [&](std::size_t number) {
+    const std::size_t count = header.images_in(number);
     for (std::size_t i = 0; i < count; ++i) {
-      const std::uint32_t index = order[batch * kBatchImages + i];
-      std::memcpy(&text[i * kImageBytes], images.image(index), kImageBytes);
-      text[count * kImageBytes + i] = static_cast<std::uint8_t>(images.labels[index]);
+      const std::uint32_t index = order[number * header.record_images + i];
+      std::memcpy(&text[i * bytes], images.image(index), bytes);
+      std::memcpy(&text[count * bytes + i * header.label_bytes()], &images.labels[index],
+                  header.label_bytes());
     }
     return text.data();
   });
 }
 
-std::string encrypt_query(const Channel& channel, std::span<const std::uint8_t> pixels) {
-  return encrypt(channel, new_header(Kind::kQuery, channel, pixels.size() / kImageBytes),
-                 [&](std::size_t batch) { return &pixels[batch * kBatchImages * kImageBytes]; });
+EncryptedFile encrypt_model(const Channel& channel, const io::Model& model) {
+  return encrypt(channel, new_header(Kind::kTraining, channel, 0, model.description.input),
+                 pack(model, {}, 0, 0), [](std::size_t) { return nullptr; });
 }
 
-std::vector<Logits> decrypt_answers(const Channel& channel, std::string_view answers,
-                                    std::string_view query) {
+EncryptedFile encrypt_query(const Channel& channel, std::span<const std::uint8_t> pixels,
+                            io::ImageShape shape, const StreamId& training) {
+  StreamHeader header = new_header(Kind::kQuery, channel, pixels.size() / shape.bytes(), shape);
+  header.refers_to = training;
+  header.record_images =
+      clamped<std::int64_t>(kQueryRecordBytes / shape.bytes(), 1, kQueryRecordImages);
+  return encrypt(channel, header, "", [&](std::size_t number) {
+    return &pixels[number * header.record_images * header.image_bytes];
+  });
+}
+
+io::Model decrypt_model(const Channel& channel, std::string_view file, Kind kind) {
+  const StreamHeader header = read_header(file, kind);
+  if (kind == Kind::kTraining && header.is_first_format()) return read_notes("");
+  return unpack(Cipher(channel.secret, header).decrypt_body(file));
+}
+
+Answers decrypt_answers(const Channel& channel, std::string_view answers, std::string_view query) {
   const StreamHeader header = read_header(answers, Kind::kAnswers);
-  if (header.query_id != read_header(query, Kind::kQuery).id) {
+  if (header.refers_to != read_header(query, Kind::kQuery).id) {
     throw io::DataError("these are the answers to another query; ask the host for the right ones");
   }
   const Cipher cipher(channel.secret, header);
-  std::vector<Logits> logits(header.images);
-  for (std::uint32_t batch = 0; batch < header.batches(); ++batch) {
-    if (!cipher.decrypt(batch,
-                        reinterpret_cast<const std::uint8_t*>(&answers[header.offset_of(batch)]),
-                        reinterpret_cast<std::uint8_t*>(&logits[batch * kBatchImages]))) {
-      throw io::DataError(
-          "batch {} of the answers was changed, or these are not the keys of the query", batch);
+  Answers read{read_notes(cipher.decrypt_body(answers)), {}};
+  const std::ptrdiff_t classes = std::ssize(read.model.class_names);
+  if (classes == 0 || header.image_bytes != classes * sizeof(float)) {
+    throw io::DataError("the answers do not fit their model's {} classes", classes);
+  }
+  std::vector<float> text(header.images_in(0) * classes);
+  for (std::uint32_t number = 0; number < header.image_records(); ++number) {
+    cipher.decrypt(header.image_record(number), answers, text.data());
+    for (std::ptrdiff_t i = 0; i < header.images_in(number); ++i) {
+      read.logits.emplace_back(text.begin() + i * classes, text.begin() + (i + 1) * classes);
     }
   }
-  return logits;
+  return read;
 }
 
 }  // namespace specconv::enclave

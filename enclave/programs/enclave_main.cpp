@@ -7,6 +7,7 @@
 #include "host/enclave.hpp"
 #include "io/models/network.hpp"
 #include "owner/pem.hpp"
+#include "programs/interruptions.hpp"
 #include "programs/program.hpp"
 
 namespace specconv::enclave {
@@ -15,6 +16,8 @@ namespace {
 struct Options {
   std::string identity, public_key, model, stream, out;
   int threads = 0;
+  bool resume = false;
+  double save_every_seconds = 60;
 };
 
 Enclave load_enclave() {
@@ -43,22 +46,51 @@ void init(const Options& options) {
   io::replace_file(options.public_key, pem_of(made.public_key));
 }
 
+Trained saved_progress(const std::string& path, bool resume) {
+  if (!std::filesystem::exists(path)) return {};
+  if (!resume) throw io::DataError("{} exists; go on from it with --resume, or remove it", path);
+  return {std::string(map_file(path)->bytes()), 0, 0, 0};
+}
+
 void train(const Options& options) {
   check_new_file(options.out);
   const auto identity = map_file(options.identity);
   const auto stream = map_file(options.stream);
   const StreamHeader header = read_header(stream->bytes(), Kind::kTraining);
+  const std::string progress_path = options.out + ".progress";
+  Trained trained = saved_progress(progress_path, options.resume);
+  Interruptions interruptions;
   const Enclave enclave = load_enclave();
   const int threads = thread_count(options);
   const auto start = std::chrono::steady_clock::now();
-  const std::string model = enclave.train(identity->bytes(), stream->bytes(), threads);
+  double share_done = 0;
+  while (true) {
+    const auto& stop = interruptions.stop_after(options.save_every_seconds);
+    trained = enclave.train(identity->bytes(), stream->bytes(), trained.sealed, stop, threads);
+    share_done += static_cast<double>(trained.steps_taken) /
+                  static_cast<double>(greater<std::int64_t>(trained.steps, 1));
+    if (trained.step == trained.steps) break;
+    io::replace_file(progress_path, trained.sealed);
+    fmt::print(stderr, "step {} of {} is sealed in {}\n", trained.step, trained.steps,
+               progress_path);
+    if (const int number = interruptions.received()) {
+      std::fputs("stopped; continue with --resume\n", stderr);
+      throw CLI::RuntimeError(128 + number);
+    }
+  }
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-  io::replace_file(options.out, model);
+  io::replace_file(options.out, trained.sealed);
+  std::filesystem::remove(progress_path);
   fmt::print(
       R"({{"images":{},"epochs":{},"isa":"{}","threads":{},"train_images_per_second":{:.0f}}})"
       "\n",
       header.images, header.epochs, sc_isa_name(enclave.isa()), threads,
-      header.images / taken.count() * header.epochs);
+      share_done * header.images * header.epochs / taken.count());
+}
+
+void export_weights(const Options& options) {
+  check_new_file(options.out);
+  io::replace_file(options.out, load_enclave().export_weights(map_file(options.model)->bytes()));
 }
 
 void predict(const Options& options) {
@@ -71,7 +103,7 @@ void predict(const Options& options) {
 
 int run(int argc, char** argv) {
   Options options;
-  CLI::App app("Trains and runs LeNet-5 inside an SGX enclave, on data from specconv-owner.",
+  CLI::App app("Trains and runs networks inside an SGX enclave, on data from specconv-owner.",
                "specconv-enclave");
 
   CLI::App* const initial = app.add_subcommand("init", "Make the enclave's key pair");
@@ -81,10 +113,17 @@ int run(int argc, char** argv) {
       ->required();
   initial->callback([&] { init(options); });
 
-  CLI::App* const training = app.add_subcommand("train", "Train a new model");
-  training->add_option("stream", options.stream, "From `specconv-owner train`")->required();
+  CLI::App* const training = app.add_subcommand("train", "Train and seal the owner's model");
+  training->add_option("stream", options.stream, "From `specconv-owner train` or `send`")
+      ->required();
   training->add_option("--identity", options.identity, "From `init`")->required();
   training->add_option("--out", options.out, "The sealed model to write")->required();
+  training->add_flag("--resume", options.resume, "Go on from OUT.progress, if there is one");
+  training
+      ->add_option("--save-every", options.save_every_seconds,
+                   "Seal the progress in OUT.progress after so many seconds")
+      ->capture_default_str()
+      ->check(CLI::Range(0.0, 1e9));
   training->callback([&] { train(options); });
 
   CLI::App* const prediction = app.add_subcommand("predict", "Answer a query");
@@ -92,6 +131,11 @@ int run(int argc, char** argv) {
   prediction->add_option("query", options.stream, "From `specconv-owner query`")->required();
   prediction->add_option("--out", options.out, "The encrypted answers to write")->required();
   prediction->callback([&] { predict(options); });
+
+  CLI::App* const exporting = app.add_subcommand("export", "Encrypt a model for its owner");
+  exporting->add_option("model", options.model, "From `train`")->required();
+  exporting->add_option("--out", options.out, "The encrypted weights to write")->required();
+  exporting->callback([&] { export_weights(options); });
 
   for (CLI::App* const command : {training, prediction}) {
     command->add_option("--threads", options.threads, "Default: one for each CPU, up to 8")

@@ -1,120 +1,227 @@
-// `specconv-owner`: encrypts images for an enclave, and reads its answers.
+// `specconv-owner`: encrypts models and images for an enclave, and reads what comes back.
 #include <algorithm>
 #include <cmath>
 
-#include "io/models/description.hpp"
+#include "any_model.hpp"
+#include "data.hpp"
+#include "formats/header.hpp"
+#include "io/json.hpp"
+#include "options.hpp"
+#include "owner/packing.hpp"
 #include "owner/streams.hpp"
 #include "programs/program.hpp"
+#include "run_setup.hpp"
 
 namespace specconv::enclave {
 namespace {
 
 struct Options {
-  std::string key, enclave, data, out, answers, query;
+  std::string key, enclave, out, received, query, training;
   std::vector<std::string> images;
-  std::uint32_t epochs = 0;
+  cli::DataOptions data;
+  cli::TrainOptions run;
+  cli::ConvertOptions model;
+  bool logits = false;
 
   Channel channel() const { return open_channel(key, enclave); }
 };
 
-io::DataSet load_data(const Options& options) {
-  io::DataSet data = io::load_data_set({.path = options.data, .shape = kImageShape});
-  for (const std::string& warning : data.warnings) fmt::print(stderr, "warning: {}\n", warning);
-  return data;
-}
-
-io::Images load_test_images(const Options& options) {
-  io::DataSet data = load_data(options);
-  return std::move(data.is_divided() ? data.test : data.train);
-}
-
-std::uint32_t default_epochs(std::int64_t images) {
-  const io::Recipe recipe = io::load_description("lenet5").recipe;
-  const auto batches = ceil_div<std::int64_t>(images, kBatchImages);
-  return greater(recipe.epochs, ceil_div(recipe.min_steps, batches));
-}
-
 void write_training(const Options& options) {
   check_new_file(options.out);
   const Channel channel = options.channel();
-  const io::DataSet data = load_data(options);
-  io::check_for_training(data);
-  const auto epochs = options.epochs > 0 ? options.epochs : default_epochs(data.train.count());
-  io::replace_file(options.out, encrypt_training(channel, data.train, epochs));
+  cli::TrainOptions run = options.run;
+  run.holds_out = false;  // nothing is scored inside
+  run.seed = draw_seed() & io::kMaxSeed;
+  // This is the model that a query can ask without --training.
+  const bool is_plain = run.model.empty() && run.init.empty() && run.input == cli::InputOptions();
+  if (is_plain) run.input = {1, first_format::kImageSide, first_format::kImageSide};
+  cli::RunSetup setup = cli::start_run(run, {});
+  io::Recipe& recipe = setup.model.run->recipe;
+  if (is_plain && !run.recipe.epochs) {
+    const std::int64_t steps_per_epoch = ceil_div(setup.data.train.count(), recipe.batch);
+    recipe.epochs = greater(recipe.epochs, ceil_div(recipe.min_steps, steps_per_epoch));
+  }
+  io::replace_file(options.out, encrypt_training(channel, setup.model, setup.data.train).bytes());
 }
+
+void write_model(const Options& options) {
+  check_new_file(options.out);
+  const Channel channel = options.channel();
+  io::replace_file(options.out, encrypt_model(channel, cli::read_model(options.model)).bytes());
+}
+
+io::DataSet load_data(const Options& options, const io::Model& model) {
+  io::DataSet data = io::load_data_set(cli::data_request(options.data, model));
+  cli::note_remarks(data);
+  return data;
+}
+
+io::Images& test_images(io::DataSet& data) { return data.is_divided() ? data.test : data.train; }
+
+// What a query takes its model to be without --training. The data's own classes then stand.
+io::Model plain_model() { return {read_notes("").description, {}, {}, {}}; }
 
 void write_query(const Options& options) {
   check_new_file(options.out);
   const Channel channel = options.channel();
-  io::Pixels pixels(options.images.size() * kImageBytes);
-  for (std::size_t i = 0; i < options.images.size(); ++i) {
-    io::fit_image(io::read_picture(options.images[i]).upright(), kImageShape,
-                  &pixels[i * kImageBytes]);
+  io::Model model = plain_model();
+  StreamId training{};
+  if (!options.training.empty()) {
+    const auto file = map_file(options.training);
+    model = decrypt_model(channel, file->bytes(), Kind::kTraining);
+    training = read_header(file->bytes(), Kind::kTraining).id;
   }
-  if (options.images.empty()) pixels = load_test_images(options).pixels;
-  io::replace_file(options.out, encrypt_query(channel, pixels));
+  const io::ImageShape shape = model.description.input;
+  const io::Levels levels = model.description.levels.value_or(io::Levels());
+  io::Pixels pixels(options.images.size() * shape.bytes());
+  for (std::size_t i = 0; i < options.images.size(); ++i) {
+    io::fit_image(io::read_picture(options.images[i], levels).upright(), shape,
+                  &pixels[i * shape.bytes()]);
+  }
+  if (options.images.empty()) {
+    io::DataSet data = load_data(options, model);
+    pixels = std::move(test_images(data).pixels);
+  }
+  io::replace_file(options.out, encrypt_query(channel, pixels, shape, training).bytes());
 }
 
-double softmax_of(const Logits& logits, std::size_t label) {
+double softmax_of(const std::vector<float>& logits, std::size_t label) {
   double sum = 0;
   for (const float logit : logits) sum += std::exp(double{logit} - logits[label]);
   return 1 / sum;
 }
 
+std::vector<std::int32_t> true_labels(const Options& options, const Answers& answers,
+                                      bool names_its_model) {
+  io::DataSet data = load_data(options, names_its_model ? answers.model : plain_model());
+  if (names_its_model) io::match_classes(data, answers.model.class_names);
+  const std::vector<std::int32_t>& labels = test_images(data).labels;
+  if (labels.size() != answers.logits.size()) {
+    throw io::DataError("{} has {} test images but the query had {}; give the query's own --data",
+                        options.data.path, labels.size(), answers.logits.size());
+  }
+  return labels;
+}
+
 void print_answers(const Options& options) {
-  const std::vector<Logits> answers = decrypt_answers(
-      options.channel(), map_file(options.answers)->bytes(), map_file(options.query)->bytes());
+  const auto query = map_file(options.query);
+  const Answers answers =
+      decrypt_answers(options.channel(), map_file(options.received)->bytes(), query->bytes());
   std::vector<std::int32_t> labels;
-  if (!options.data.empty()) {
-    labels = load_test_images(options).labels;
-    if (labels.size() != answers.size()) {
-      throw io::DataError("{} has {} test images but the query had {}; give the query's own --data",
-                          options.data, labels.size(), answers.size());
-    }
+  if (!options.data.path.empty()) {
+    const StreamId training = read_header(query->bytes(), Kind::kQuery).refers_to;
+    labels = true_labels(options, answers, training != StreamId{});
   }
   double correct = 0;
-  for (std::size_t i = 0; i < answers.size(); ++i) {
-    const auto label = std::ranges::max_element(answers[i]) - answers[i].begin();
-    fmt::print("{{\"image\":{},\"label\":{},\"probability\":{:.6g}}}\n", i, label,
-               softmax_of(answers[i], label));
+  for (std::size_t i = 0; i < answers.logits.size(); ++i) {
+    const std::vector<float>& logits = answers.logits[i];
+    const auto label = std::ranges::max_element(logits) - logits.begin();
+    fmt::print("{{\"image\":{},\"label\":{},\"probability\":{:.6g},\"class\":{}{}}}\n", i, label,
+               softmax_of(logits, label), io::json_text(answers.model.class_names[label]),
+               options.logits ? ",\"logits\":" + io::json_text(logits) : "");
     if (!labels.empty() && labels[i] == label) ++correct;
   }
   if (!labels.empty()) fmt::print("{{\"test_accuracy\":{}}}\n", correct / labels.size());
 }
 
-int run(int argc, char** argv) {
-  Options options;
-  CLI::App app("Encrypts images for specconv-enclave, and reads its answers.", "specconv-owner");
-
-  CLI::App* const training = app.add_subcommand("train", "Encrypt a data set's training part");
-  training->add_option("--data", options.data, "A data set of up to ten classes")->required();
-  training->add_option("--epochs", options.epochs, "Default: 8, or enough for 500 steps")
-      ->check(CLI::Range(1U, kMaxEpochs));
-  training->add_option("--out", options.out, "The training stream to write")->required();
-  training->callback([&] { write_training(options); });
-
-  CLI::App* const query = app.add_subcommand("query", "Encrypt images to be classified");
-  CLI::App* const source = query->add_option_group("Images")->require_option(1);
-  source->add_option("images", options.images, "PNG or JPEG files");
-  source->add_option("--data", options.data, "A data set's test part");
-  query->add_option("--out", options.out, "The query to write")->required();
-  query->callback([&] { write_query(options); });
-
-  CLI::App* const reading = app.add_subcommand("read", "Check and print the answers to a query");
-  reading->add_option("answers", options.answers, "From `specconv-enclave predict`")->required();
-  reading->add_option("--query", options.query, "Your own copy of the query")->required();
-  reading->add_option("--data", options.data, "The query's data set, to print the accuracy");
-  reading->callback([&] { print_answers(options); });
-
-  for (CLI::App* const command : {training, query, reading}) {
-    command->add_option("--key", options.key, "Your private key: P-256, in PEM form")->required();
-    command->add_option("--enclave", options.enclave, "The enclave's public key")->required();
+void write_checkpoint(const Options& options) {
+  check_new_file(options.out);
+  const auto file = map_file(options.received);
+  const io::Model model = decrypt_model(options.channel(), file->bytes(), Kind::kWeights);
+  if (!options.training.empty() &&
+      read_header(file->bytes(), Kind::kWeights).refers_to !=
+          read_header(map_file(options.training)->bytes(), Kind::kTraining).id) {
+    throw io::DataError("these weights are not from {}; ask the host for the right ones",
+                        options.training);
   }
-  return run_program(app, argc, argv);
+  io::replace_file(options.out, io::checkpoint_bytes(model));
 }
+
+class CommandLine {
+ public:
+  CommandLine() {
+    add_train();
+    add_send();
+    add_query();
+    add_read();
+    add_weights();
+  }
+
+  int run(int argc, char** argv) { return run_program(app_, argc, argv); }
+
+ private:
+  CLI::App& add_command(const char* name, const char* summary, void (*action)(const Options&)) {
+    CLI::App& command = *app_.add_subcommand(name, summary);
+    command.add_option("--key", options_.key, "Your private key: P-256, in PEM form")->required();
+    command.add_option("--enclave", options_.enclave, "The enclave's public key")->required();
+    command.callback([this, action] {
+      try {
+        action(options_);
+      } catch (const cli::UsageError& error) {
+        throw CLI::ValidationError(error.what());
+      }
+    });
+    return command;
+  }
+
+  void add_train() {
+    CLI::App& command =
+        add_command("train", "Encrypt a model, its recipe and its training images", write_training);
+    command.add_option("--out", options_.out, "The training stream to write")->required();
+    cli::add_data_options(command, options_.run.data);
+    cli::add_start_options(command, options_.run);
+    cli::add_input_options(command, options_.run.input);
+    cli::add_level_options(command, options_.run.levels);
+    cli::add_recipe_options(command, options_.run.recipe);
+  }
+
+  void add_send() {
+    CLI::App& command = add_command("send", "Encrypt a trained model, as it is", write_model);
+    cli::ConvertOptions& model = options_.model;
+    command.add_option("from", model.from, "Any file that `specconv convert` reads")->required();
+    command.add_option("--out", options_.out, "The stream to write")->required();
+    command.add_option("--model", model.model, "The network that a state dict belongs to");
+    command.add_option("--classes", model.class_list, "A file with one class name a line");
+    cli::add_input_options(command, model.input);
+    cli::add_level_options(command, model.levels);
+  }
+
+  void add_query() {
+    CLI::App& command = add_command("query", "Encrypt images to be classified", write_query);
+    CLI::App* const source = command.add_option_group("Images")->require_option(1);
+    source->add_option("images", options_.images, "Image files");
+    source->add_option("--data", options_.data.path, "A data set's test part");
+    cli::add_label_column(command, options_.data.label_column);
+    command.add_option("--training", options_.training,
+                       "Your copy of the model's stream (default: any model of grey 28x28)");
+    command.add_option("--out", options_.out, "The query to write")->required();
+  }
+
+  void add_read() {
+    CLI::App& command =
+        add_command("read", "Check and print the answers to a query", print_answers);
+    command.add_option("answers", options_.received, "From `specconv-enclave predict`")->required();
+    command.add_option("--query", options_.query, "Your own copy of the query")->required();
+    command.add_option("--data", options_.data.path, "The query's data set, to print the accuracy");
+    cli::add_label_column(command, options_.data.label_column);
+    command.add_flag("--logits", options_.logits, "Print each image's logits too");
+  }
+
+  void add_weights() {
+    CLI::App& command = add_command("weights", "Decrypt a model to a checkpoint", write_checkpoint);
+    command.add_option("weights", options_.received, "From `specconv-enclave export`")->required();
+    command.add_option("--training", options_.training,
+                       "Your copy of the model's stream, to check that they are from it");
+    command.add_option("--out", options_.out, "The checkpoint to write")->required();
+  }
+
+  CLI::App app_{"Encrypts models and images for specconv-enclave, and reads what comes back.",
+                "specconv-owner"};
+  Options options_;
+};
 
 }  // namespace
 }  // namespace specconv::enclave
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only a misspelt option's definition would
-int main(int argc, char** argv) { return specconv::enclave::run(argc, argv); }
+int main(int argc, char** argv) { return specconv::enclave::CommandLine().run(argc, argv); }

@@ -29,6 +29,8 @@ inline int run_program(CLI::App& app, int argc, char** argv) {
     app.parse(argc, argv);
     if (std::fflush(stdout) != 0) throw io::DataError("cannot write standard output");
     return 0;
+  } catch (const CLI::RuntimeError& stopped) {
+    return stopped.get_exit_code();
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   } catch (const std::exception& error) {

@@ -3,8 +3,7 @@
   <ISVSVN>0</ISVSVN>
   <!-- The core needs under 64 KiB of stack; the rest is for the SDK. -->
   <StackMaxSize>0x20000</StackMaxSize>
-  <!-- Enough for the workspace of 16 threads. It does not grow with the data. -->
-  <HeapMaxSize>0x2000000</HeapMaxSize>
+  <HeapMaxSize>@heap_bytes@</HeapMaxSize>
   <TCSNum>16</TCSNum>
   <TCSPolicy>1</TCSPolicy>
   <!-- The host can read all the memory of a debug enclave. -->

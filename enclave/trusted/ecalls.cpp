@@ -37,6 +37,15 @@ sc_status run_alone(sc_error* error, const Job& job) {
   return status;
 }
 
+// The bridge passes on a null `report`.
+template <class Job>
+sc_status run_and_report(ecall_report* report, sc_error* error, const Job& job) {
+  Report made;
+  const sc_status status = run_alone(error, [&] { return job(made); });
+  if (report != nullptr) *report = {made.bytes, made.steps_taken, made.step, made.steps};
+  return status;
+}
+
 }  // namespace
 }  // namespace specconv::enclave
 
@@ -51,30 +60,42 @@ sc_status ecall_create_identity(void* identity, size_t identity_bytes, void* pub
 }
 
 sc_status ecall_train(const void* identity, size_t identity_bytes, const void* stream,
-                      size_t stream_bytes, void* model, size_t model_bytes, int32_t threads,
-                      sc_error* error) {
-  HostInput identity_file, stream_file;
+                      size_t stream_bytes, const void* progress, size_t progress_bytes,
+                      const void* stop, int32_t threads, void* model, size_t model_bytes,
+                      ecall_report* report, sc_error* error) {
+  TrainingInputs inputs;
   HostOutput model_file;
-  SPECCONV_TRY(identity_file.adopt(identity, identity_bytes, name_of(Kind::kIdentity), error));
-  SPECCONV_TRY(stream_file.adopt(stream, stream_bytes, name_of(Kind::kTraining), error));
+  SPECCONV_TRY(inputs.identity.adopt(identity, identity_bytes, name_of(Kind::kIdentity), error));
+  SPECCONV_TRY(inputs.stream.adopt(stream, stream_bytes, name_of(Kind::kTraining), error));
+  SPECCONV_TRY(inputs.progress.adopt(progress, progress_bytes, "sealed progress", error));
+  SPECCONV_TRY(inputs.stop.adopt(stop, 1, "request to stop", error));
   SPECCONV_TRY(model_file.adopt(model, model_bytes, name_of(Kind::kModel), error));
-  return run_alone(error, [&] {
-    Network network(pool, threads);
-    return train(identity_file, stream_file, network, model_file, error);
+  return run_and_report(report, error, [&](Report& made) {
+    return train(inputs, {pool, threads}, model_file, made, error);
   });
 }
 
 sc_status ecall_predict(const void* model, size_t model_bytes, const void* query,
-                        size_t query_bytes, void* answers, size_t answers_bytes, int32_t threads,
-                        sc_error* error) {
+                        size_t query_bytes, int32_t threads, void* answers, size_t answers_bytes,
+                        ecall_report* report, sc_error* error) {
   HostInput model_file, query_file;
   HostOutput answers_file;
   SPECCONV_TRY(model_file.adopt(model, model_bytes, name_of(Kind::kModel), error));
   SPECCONV_TRY(query_file.adopt(query, query_bytes, name_of(Kind::kQuery), error));
   SPECCONV_TRY(answers_file.adopt(answers, answers_bytes, name_of(Kind::kAnswers), error));
-  return run_alone(error, [&] {
-    Network network(pool, threads);
-    return predict(model_file, query_file, network, answers_file, error);
+  return run_and_report(report, error, [&](Report& made) {
+    return predict(model_file, query_file, {pool, threads}, answers_file, made, error);
+  });
+}
+
+sc_status ecall_export(const void* model, size_t model_bytes, void* weights, size_t weights_bytes,
+                       ecall_report* report, sc_error* error) {
+  HostInput model_file;
+  HostOutput weights_file;
+  SPECCONV_TRY(model_file.adopt(model, model_bytes, name_of(Kind::kModel), error));
+  SPECCONV_TRY(weights_file.adopt(weights, weights_bytes, name_of(Kind::kWeights), error));
+  return run_and_report(report, error, [&](Report& made) {
+    return export_weights(model_file, weights_file, made, error);
   });
 }
 

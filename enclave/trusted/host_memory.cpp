@@ -47,6 +47,19 @@ void HostInput::read_start(void* to, std::size_t bytes) const {
   read(0, to, lesser(bytes, bytes_));
 }
 
+HostInput HostInput::first(std::size_t bytes) const {
+  HostInput part = *this;
+  part.bytes_ = lesser(bytes, bytes_);
+  return part;
+}
+
+HostInput HostInput::after(std::size_t bytes) const {
+  HostInput part = *this;
+  part.address_ += lesser(bytes, bytes_);
+  part.bytes_ -= lesser(bytes, bytes_);
+  return part;
+}
+
 sc_status HostOutput::adopt(void* address, std::size_t bytes, const char* name, sc_error* error) {
   SPECCONV_TRY(check_outside(address, bytes, name, error));
   address_ = static_cast<std::byte*>(address);
@@ -56,7 +69,7 @@ sc_status HostOutput::adopt(void* address, std::size_t bytes, const char* name, 
 }
 
 sc_status HostOutput::check_size(std::size_t bytes, sc_error* error) const {
-  if (bytes_ == bytes) return SC_OK;
+  if (bytes_ >= bytes) return SC_OK;
   return Failure(error, SC_SHORT_BUFFER)
          << "the " << name_ << " takes " << bytes << " bytes but its buffer has " << bytes_;
 }

@@ -19,6 +19,10 @@ class HostInput {
   // A short file leaves zeros in the rest, for the format's own checks to refuse.
   void read_start(void* to, std::size_t bytes) const;
 
+  // Up to this many of its first bytes, and the rest.
+  HostInput first(std::size_t bytes) const;
+  HostInput after(std::size_t bytes) const;
+
  private:
   const std::byte* address_ = nullptr;
   std::size_t bytes_ = 0;
@@ -27,6 +31,7 @@ class HostInput {
 class HostOutput {
  public:
   sc_status adopt(void* address, std::size_t bytes, const char* name, sc_error* error);
+  // Fails unless it has room for so many bytes.
   sc_status check_size(std::size_t bytes, sc_error* error) const;
   void write(std::size_t offset, const void* from, std::size_t bytes) const;
 

@@ -1,57 +1,81 @@
 #include "trusted/jobs.hpp"
 
-#include "trusted/lenet5.hpp"
 #include "trusted/sealing.hpp"
-#include "trusted/streams.hpp"
+#include "trusted/trainer.hpp"
 
 namespace specconv::enclave {
 namespace {
-
-// Two seeds, because the host sees the order of batches and could work its seed out from that.
-struct Seeds {
-  std::uint64_t weights, order;
-};
-
-sc_batch images_of(const StreamReader& stream, std::uint32_t index) {
-  sc_batch batch = SC_BATCH_INIT;
-  batch.count = stream.header().images_in(index);
-  batch.images = stream.text();
-  return batch;
-}
-
-sc_status fit(StreamReader& stream, const Network& network, float* weights, sc_error* error) {
-  const std::uint32_t batches = stream.header().batches();
-  const std::int64_t steps = std::int64_t{batches} * stream.header().epochs;
-  Wiped<Seeds> seeds;
-  Wiped<std::array<std::int32_t, kBatchImages>> labels;
-  Private<std::uint32_t> order;
-  Private<float> moments;
-  SPECCONV_TRY(order.allocate(batches, error));
-  SPECCONV_TRY(moments.allocate(2 * kWeightCount, error));
-  SPECCONV_TRY(draw_random(&seeds.value, sizeof seeds.value, error));
-  SPECCONV_TRY(sc_net_randomize(network.get(), seeds.value.weights, weights, error));
-
-  for (std::int64_t step = 0; step < steps; ++step) {
-    if (step % batches == 0) sc_shuffle(order.get(), batches, seeds.value.order, step / batches);
-    const std::uint32_t index = order.get()[step % batches];
-    SPECCONV_TRY(stream.read(index, error));
-    sc_batch batch = images_of(stream, index);
-    const std::uint8_t* const label_bytes = stream.text() + batch.count * kImageBytes;
-    for (std::int64_t i = 0; i < batch.count; ++i) labels.value[i] = label_bytes[i];
-    batch.labels = labels.value.data();
-    batch.step = step;
-    const sc_optimizer optimizer = optimizer_at(step, steps, moments.get());
-    SPECCONV_TRY(sc_net_train(network.get(), weights, &batch, &optimizer, nullptr,
-                              network.context(), error));
-  }
-  return SC_OK;
-}
 
 sc_status agree_with_owner(const HostInput& identity_file, const PublicKey& owner,
                            SharedSecret& secret, sc_error* error) {
   Wiped<Identity> identity;
   SPECCONV_TRY(unseal(identity_file, SealedContents(identity.value), error));
   return agree_on_secret(identity.value, owner, secret, error);
+}
+
+sc_status open_run(const TrainingInputs& inputs, StreamReader& stream, Model& model,
+                   sc_error* error) {
+  Wiped<SharedSecret> secret;
+  SPECCONV_TRY(stream.open(inputs.stream, Kind::kTraining, error));
+  SPECCONV_TRY(agree_with_owner(inputs.identity, stream.header().owner, secret.value, error));
+  if (inputs.progress.size() == 0) {
+    SPECCONV_TRY(stream.unlock(secret.value, error));
+    return model.open_sent(stream, secret.value, error);
+  }
+  SPECCONV_TRY(model.open_sealed(inputs.progress, error));
+  if (model.origin() != stream.header().id) {
+    return Failure(error, SC_INVALID_ARGUMENT)
+           << "the sealed progress is from another training stream; resume with that one";
+  }
+  // Anyone can copy an id. Under the model's secret, only its own owner's records open.
+  return stream.unlock(model.secret(), error);
+}
+
+sc_status open_finished(const HostInput& sealed, Model& model, sc_error* error) {
+  SPECCONV_TRY(model.open_sealed(sealed, error));
+  if (model.head().is_finished()) return SC_OK;
+  return Failure(error, SC_INVALID_ARGUMENT)
+         << "the model has taken " << model.head().step << " of its " << model.head().course.steps
+         << " steps; finish it with `train --resume`";
+}
+
+sc_status reserve(const HostOutput& file, std::uint64_t bytes, Report& report, sc_error* error) {
+  report.bytes = bytes;
+  return file.check_size(bytes, error);
+}
+
+sc_status answers_header(const Model& model, const StreamHeader& query, StreamHeader& header,
+                         sc_error* error) {
+  const auto image_bytes = static_cast<std::uint32_t>(model.head().class_count * sizeof(float));
+  // Where version 1 can hold the answers, the release that asked in it can read them.
+  const bool as_first =
+      query.is_first_format() && model.head().class_count == first_format::kClasses;
+  header = {.preamble = {.version = as_first ? 1 : kVersion, .kind = Kind::kAnswers},
+            .refers_to = query.id,
+            .images = query.images,
+            .owner = query.owner,
+            .body_bytes = as_first ? 0 : model.head().notes_bytes,
+            .image_bytes = image_bytes,
+            .record_images = query.record_images};
+  if (query.refers_to != StreamId{} && model.origin() != StreamId{} &&
+      query.refers_to != model.origin()) {
+    return Failure(error, SC_INVALID_ARGUMENT)
+           << "the query is for another model: the one from the training stream that it names";
+  }
+  if (std::uint64_t{image_bytes} * header.record_images > kMaxRecordBytes) {
+    return Failure(error, SC_TOO_LARGE) << "the query's records have too many images";
+  }
+  return SC_OK;
+}
+
+// In place, from the front, since a float is the smaller.
+void narrow_to_floats(std::byte* values, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
+    double wide = 0;
+    std::memcpy(&wide, values + i * sizeof wide, sizeof wide);
+    const auto narrow = static_cast<float>(wide);
+    std::memcpy(values + i * sizeof narrow, &narrow, sizeof narrow);
+  }
 }
 
 }  // namespace
@@ -68,43 +92,77 @@ sc_status create_identity(const HostOutput& identity, const HostOutput& public_k
   return SC_OK;
 }
 
-sc_status train(const HostInput& identity, const HostInput& stream, Network& network,
-                const HostOutput& model, sc_error* error) {
-  SPECCONV_TRY(model.check_size(sealed_file_bytes(sizeof(Model)), error));
-  StreamReader reader(stream);
-  Private<Model> trained;
-  SPECCONV_TRY(trained.allocate(1, error));
-  SPECCONV_TRY(reader.open(Kind::kTraining, error));
-  SPECCONV_TRY(agree_with_owner(identity, reader.header().owner, trained->secret, error));
-  SPECCONV_TRY(reader.unlock(trained->secret, error));
-  SPECCONV_TRY(network.plan(SC_NET_TRAINING, error));
-  SPECCONV_TRY(fit(reader, network, trained->weights.data(), error));
-  return seal(SealedContents(*trained.get()), model, error);
+sc_status train(const TrainingInputs& inputs, Workers workers, const HostOutput& sealed,
+                Report& report, sc_error* error) {
+  StreamReader stream;
+  Model model;
+  SPECCONV_TRY(open_run(inputs, stream, model, error));
+  const ModelHead& head = model.head();
+  const std::uint64_t most_moments =
+      head.is_finished() ? 0 : head.course.moment_count() * head.weights_bytes;
+  SPECCONV_TRY(reserve(sealed, model.sealed_bytes(most_moments), report, error));
+  const std::int64_t first_step = head.step;
+  Trainer trainer(model, stream, workers);
+  SPECCONV_TRY(trainer.prepare(error));
+  for (std::uint8_t stop = 0; stop == 0 && !head.is_finished(); inputs.stop.read(0, &stop, 1)) {
+    SPECCONV_TRY(trainer.step(error));
+  }
+  SPECCONV_TRY(model.seal(sealed, error));
+  report = {model.sealed_bytes(head.moments_bytes), head.step - first_step, head.step,
+            head.course.steps};
+  return SC_OK;
 }
 
-sc_status predict(const HostInput& model, const HostInput& query, Network& network,
-                  const HostOutput& answers, sc_error* error) {
-  StreamReader reader(query);
-  AnswerWriter writer(answers);
-  Private<Model> trained;
-  Private<Logits> logits;
-  SPECCONV_TRY(trained.allocate(1, error));
-  SPECCONV_TRY(logits.allocate(kBatchImages, error));
-  SPECCONV_TRY(unseal(model, SealedContents(*trained.get()), error));
-  SPECCONV_TRY(reader.open(Kind::kQuery, error));
-  SPECCONV_TRY(reader.unlock(trained->secret, error));
-  SPECCONV_TRY(writer.open(reader.header(), trained->secret, error));
-  SPECCONV_TRY(network.plan(SC_NET_INFERENCE, error));
+sc_status predict(const HostInput& sealed, const HostInput& query, Workers workers,
+                  const HostOutput& answers, Report& report, sc_error* error) {
+  Model model;
+  StreamReader reader;
+  StreamHeader header;
+  SPECCONV_TRY(open_finished(sealed, model, error));
+  SPECCONV_TRY(reader.open(query, Kind::kQuery, error));
+  SPECCONV_TRY(answers_header(model, reader.header(), header, error));
+  SPECCONV_TRY(reserve(answers, header.file_bytes(), report, error));
 
-  for (std::uint32_t index = 0; index < reader.header().batches(); ++index) {
-    SPECCONV_TRY(reader.read(index, error));
-    sc_batch batch = images_of(reader, index);
+  Network network;
+  SPECCONV_TRY(network.plan(model, {SC_NET_INFERENCE, header.images_in(0)}, workers, error));
+  SPECCONV_TRY(Network::check_images(model, reader.header(), error));
+  const std::size_t classes = model.head().class_count;
+  const std::size_t logits_bytes = header.images_in(0) * classes * model.head().item_bytes();
+  const std::size_t workspace_bytes = network.info().workspace_bytes;
+  SPECCONV_TRY(check_heap(model.heap_bytes(0) + network.heap_bytes() + workspace_bytes +
+                              logits_bytes + buffer_bytes(reader.header()) + buffer_bytes(header),
+                          error));
+  Private<std::byte> workspace, logits;
+  SPECCONV_TRY(model.load(0, error));
+  SPECCONV_TRY(workspace.allocate(workspace_bytes, error));
+  SPECCONV_TRY(logits.allocate(logits_bytes, error));
+  SPECCONV_TRY(reader.unlock(model.secret(), error));
+  const sc_context context = workers.context(workspace, workspace_bytes);
+
+  StreamWriter writer(answers);
+  SPECCONV_TRY(writer.open(header, model.secret(), error));
+  SPECCONV_TRY(writer.append_body(model.notes(), header.body_bytes, error));
+  for (std::uint32_t number = 0; number < header.image_records(); ++number) {
+    SPECCONV_TRY(reader.read_images(number, error));
+    sc_batch batch = SC_BATCH_INIT;
+    batch.count = header.images_in(number);
+    batch.images = reader.text();
     batch.logits = logits.get();
-    SPECCONV_TRY(sc_net_predict(network.get(), trained->weights.data(), &batch, nullptr,
-                                network.context(), error));
-    SPECCONV_TRY(writer.append(logits.get(), error));
+    SPECCONV_TRY(sc_net_predict(network.get(), model.weights(), &batch, nullptr, &context, error));
+    if (model.head().dtype == SC_FLOAT64) narrow_to_floats(logits.get(), batch.count * classes);
+    SPECCONV_TRY(writer.append_images(logits.get(), error));
   }
   return SC_OK;
+}
+
+sc_status export_weights(const HostInput& sealed, const HostOutput& weights, Report& report,
+                         sc_error* error) {
+  Model model;
+  SPECCONV_TRY(open_finished(sealed, model, error));
+  SPECCONV_TRY(reserve(weights, model.exported_bytes(), report, error));
+  SPECCONV_TRY(check_heap(model.heap_bytes(0), error));
+  SPECCONV_TRY(model.load(0, error));
+  return model.export_to(weights, error);
 }
 
 }  // namespace specconv::enclave

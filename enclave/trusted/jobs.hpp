@@ -10,11 +10,25 @@ namespace specconv::enclave {
 sc_status create_identity(const HostOutput& identity, const HostOutput& public_key,
                           sc_error* error);
 
-// Writes nothing unless every batch was authentic in every epoch.
-sc_status train(const HostInput& identity, const HostInput& stream, Network& network,
-                const HostOutput& model, sc_error* error);
+struct Report {
+  std::uint64_t bytes = 0;  // that the output has, or needs room for
+  std::int64_t steps_taken = 0, step = 0, steps = 0;
+};
 
-sc_status predict(const HostInput& model, const HostInput& query, Network& network,
-                  const HostOutput& answers, sc_error* error);
+struct TrainingInputs {
+  HostInput identity, stream;
+  HostInput progress;  // may be empty
+  HostInput stop;      // one byte
+};
+
+// Writes nothing unless every record that it read was authentic.
+sc_status train(const TrainingInputs& inputs, Workers workers, const HostOutput& sealed,
+                Report& report, sc_error* error);
+
+sc_status predict(const HostInput& sealed, const HostInput& query, Workers workers,
+                  const HostOutput& answers, Report& report, sc_error* error);
+
+sc_status export_weights(const HostInput& sealed, const HostOutput& weights, Report& report,
+                         sc_error* error);
 
 }  // namespace specconv::enclave

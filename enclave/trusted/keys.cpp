@@ -84,12 +84,11 @@ sc_status agree_on_secret(const Identity& identity, const PublicKey& owner, Shar
 sc_status derive_stream_key(const SharedSecret& secret, const StreamHeader& header,
                             sgx_aes_gcm_128bit_key_t& key, sc_error* error) {
   Wiped<KeyMaterial> material;
-  material.value.secret = secret;
-  material.value.header = header;
+  const std::size_t bytes = material.value.fill(secret, header);
   Wiped<sgx_sha256_hash_t> hash;
-  SPECCONV_TRY(check_sdk(sgx_sha256_msg(reinterpret_cast<const std::uint8_t*>(&material.value),
-                                        sizeof material.value, &hash.value),
-                         "derive a key", error));
+  SPECCONV_TRY(check_sdk(
+      sgx_sha256_msg(reinterpret_cast<const std::uint8_t*>(&material.value), bytes, &hash.value),
+      "derive a key", error));
   std::memcpy(key, hash.value, sizeof key);
   return SC_OK;
 }

@@ -24,6 +24,16 @@ struct Wiped {
   T value{};
 };
 
+// For a job that is about to allocate this much.
+inline sc_status check_heap(std::uint64_t bytes, sc_error* error) {
+  constexpr std::uint64_t kOtherMib = 2;  // the SDK's cryptography, and the allocator's own
+  const std::uint64_t mib = (bytes >> 20) + 1 + kOtherMib;
+  if (mib <= SPECCONV_SGX_HEAP_MIB) return SC_OK;
+  return Failure(error, SC_OUT_OF_MEMORY)
+         << "the model needs a heap of " << mib << " MiB but the enclave has "
+         << SPECCONV_SGX_HEAP_MIB << "; build it with -DSPECCONV_SGX_HEAP_MIB=" << mib;
+}
+
 // Plain values on the enclave's heap, zeros at first. Allocate once.
 template <class T>
 class Private {
@@ -37,11 +47,12 @@ class Private {
   }
 
   sc_status allocate(std::size_t count, sc_error* error) {
-    values_ = static_cast<T*>(std::calloc(count, sizeof(T)));
+    values_ = static_cast<T*>(std::calloc(count > 0 ? count : 1, sizeof(T)));
     count_ = count;
     if (values_ != nullptr) return SC_OK;
-    return Failure(error, SC_OUT_OF_MEMORY) << "the enclave's heap has no room for "
-                                            << count * sizeof(T) << " bytes; use fewer threads";
+    return Failure(error, SC_OUT_OF_MEMORY)
+           << "the enclave's heap has no room for " << count * sizeof(T)
+           << " bytes; raise SPECCONV_SGX_HEAP_MIB";
   }
 
   T* get() const { return values_; }

@@ -41,7 +41,7 @@ bool open_blob(const sgx_sealed_data_t* blob, const Preamble& preamble, SealedCo
 }  // namespace
 
 sc_status seal(SealedContents contents, const HostOutput& file, sc_error* error) {
-  const Preamble preamble{.kind = contents.kind};
+  const Preamble& preamble = contents.preamble;
   Private<std::byte> blob;
   SPECCONV_TRY(blob.allocate(blob_bytes(contents), error));
   const sgx_status_t status = sgx_seal_data_ex(kPolicy, kAttributeMask, kMiscMask, sizeof preamble,
@@ -57,18 +57,18 @@ sc_status seal(SealedContents contents, const HostOutput& file, sc_error* error)
 sc_status unseal(const HostInput& file, SealedContents contents, sc_error* error) {
   Preamble preamble;
   file.read_start(&preamble, sizeof preamble);
-  SPECCONV_TRY(check_preamble(preamble, contents.kind, error));
+  SPECCONV_TRY(check_preamble(preamble, contents.preamble.kind, error));
   if (file.size() != sealed_file_bytes(contents.bytes)) {
     return Failure(error, SC_INVALID_SHAPE)
-           << "the " << name_of(contents.kind) << " has " << file.size() << " bytes instead of "
-           << sealed_file_bytes(contents.bytes) << "; copy it again";
+           << "the " << name_of(contents.preamble.kind) << " has " << file.size()
+           << " bytes instead of " << sealed_file_bytes(contents.bytes) << "; copy it again";
   }
   Private<std::byte> blob;
   SPECCONV_TRY(blob.allocate(blob_bytes(contents), error));
   file.read(sizeof preamble, blob.get(), blob_bytes(contents));
   if (!open_blob(reinterpret_cast<const sgx_sealed_data_t*>(blob.get()), preamble, contents)) {
     return Failure(error, SC_INVALID_ARGUMENT)
-           << "the " << name_of(contents.kind)
+           << "the " << name_of(contents.preamble.kind)
            << " is damaged, or comes from another CPU or an enclave signed with another key; use it"
               " where it was sealed";
   }

@@ -9,11 +9,11 @@ namespace specconv::enclave {
 struct SealedContents {
   template <class Contents>
   explicit SealedContents(Contents& contents)
-      : kind(Contents::kKind),
+      : preamble(Contents::kPreamble),
         data(reinterpret_cast<std::uint8_t*>(&contents)),
         bytes(sizeof contents) {}
 
-  Kind kind;
+  Preamble preamble;
   std::uint8_t* data;
   std::uint32_t bytes;
 };

@@ -7,54 +7,97 @@ sgx_aes_gcm_128bit_tag_t* tag_after(std::uint8_t* text, std::size_t bytes) {
   return reinterpret_cast<sgx_aes_gcm_128bit_tag_t*>(text + bytes);
 }
 
+sc_status check_within_body(const StreamHeader& header, std::uint64_t end, sc_error* error) {
+  if (end <= header.body_bytes) return SC_OK;
+  return Failure(error, SC_INVALID_SHAPE)
+         << "the " << name_of(header.preamble.kind) << " is too short for a model";
+}
+
+const char* other_keys(Kind kind) {
+  if (kind == Kind::kTraining)
+    return "encrypted for another identity; have its owner encrypt it again";
+  if (kind == Kind::kWeights) return "belongs to another owner's model; copy the model again";
+  return "encrypted with other keys than the model's training stream; have its owner encrypt it "
+         "again";
+}
+
 }  // namespace
 
-sc_status StreamReader::open(Kind kind, sc_error* error) {
+sc_status StreamReader::open(const HostInput& file, Kind kind, sc_error* error) {
+  file_ = file;
   file_.read_start(&header_, sizeof header_);
-  SPECCONV_TRY(check_header(header_, kind, file_.size(), error));
+  SPECCONV_TRY(accept_header(header_, kind, file_.size(), error));
   stop_speculation();
-  SPECCONV_TRY(record_.allocate(header_.text_bytes(0) + kTagBytes, error));
-  return text_.allocate(header_.text_bytes(0), error);
-}
-
-sc_status StreamReader::read(std::uint32_t batch, sc_error* error) {
-  const std::size_t bytes = header_.text_bytes(batch);
-  const Nonce nonce = nonce_of(batch);
-  // Decrypting from the host's memory would let it show the tag one text and the cipher another.
-  file_.read(header_.offset_of(batch), record_.get(), bytes + kTagBytes);
-  const sgx_status_t status =
-      sgx_rijndael128GCM_decrypt(&key_.value, record_.get(), bytes, text_.get(), nonce.data(),
-                                 nonce.size(), nullptr, 0, tag_after(record_.get(), bytes));
-  if (status != SGX_ERROR_MAC_MISMATCH) return check_sdk(status, "decrypt", error);
-  const Kind kind = header_.preamble.kind;
-  return Failure(error, SC_INVALID_ARGUMENT)
-         << "batch " << batch << " of the " << name_of(kind) << " was changed, or "
-         << (kind == Kind::kTraining ? "encrypted for another identity"
-                                     : "encrypted with other keys than the model's training stream")
-         << "; have its owner encrypt it again";
-}
-
-sc_status AnswerWriter::open(const StreamHeader& query, const SharedSecret& secret,
-                             sc_error* error) {
-  header_ = answers_header(query);
-  SPECCONV_TRY(file_.check_size(header_.file_bytes(), error));
-  // The host can replay a query to get other logits, so the key must not follow from the query.
-  SPECCONV_TRY(draw_random(header_.id.data(), header_.id.size(), error));
-  SPECCONV_TRY(derive_stream_key(secret, header_, key_.value, error));
-  SPECCONV_TRY(record_.allocate(header_.text_bytes(0) + kTagBytes, error));
-  file_.write(0, &header_, sizeof header_);
   return SC_OK;
 }
 
-sc_status AnswerWriter::append(const Logits* logits, sc_error* error) {
-  const std::uint32_t batch = written_++;
-  const std::size_t bytes = header_.text_bytes(batch);
-  const Nonce nonce = nonce_of(batch);
+sc_status StreamReader::unlock(const SharedSecret& secret, sc_error* error) {
+  SPECCONV_TRY(record_.allocate(header_.largest_record_bytes() + kTagBytes, error));
+  SPECCONV_TRY(text_.allocate(header_.largest_record_bytes(), error));
+  return derive_stream_key(secret, header_, key_.value, error);
+}
+
+sc_status StreamReader::read_body(void* to, std::size_t bytes, sc_error* error) {
+  SPECCONV_TRY(check_within_body(header_, body_read_ + bytes, error));
+  for (std::size_t done = 0; done < bytes;) {
+    const Record record = header_.body_record(body_read_ / kBodyRecordBytes);
+    const std::size_t used = body_read_ % kBodyRecordBytes;
+    if (used == 0) SPECCONV_TRY(read(record, error));
+    const std::size_t part = lesser(bytes - done, record.bytes - used);
+    std::memcpy(static_cast<std::uint8_t*>(to) + done, text_.get() + used, part);
+    done += part;
+    body_read_ += part;
+  }
+  return SC_OK;
+}
+
+sc_status StreamReader::read(const Record& record, sc_error* error) {
+  const auto nonce = record.nonce();
+  // Decrypting from the host's memory would let it show the tag one text and the cipher another.
+  file_.read(record.offset, record_.get(), record.bytes + kTagBytes);
+  const sgx_status_t status = sgx_rijndael128GCM_decrypt(
+      &key_.value, record_.get(), record.bytes, text_.get(), nonce.data(), nonce.size(), nullptr, 0,
+      tag_after(record_.get(), record.bytes));
+  if (status != SGX_ERROR_MAC_MISMATCH) return check_sdk(status, "decrypt", error);
+  const Kind kind = header_.preamble.kind;
+  return Failure(error, SC_INVALID_ARGUMENT)
+         << (record.in_body ? "model record " : "record ") << record.number << " of the "
+         << name_of(kind) << " was changed, or " << other_keys(kind);
+}
+
+sc_status StreamWriter::open(const StreamHeader& header, const SharedSecret& secret,
+                             sc_error* error) {
+  header_ = header;
+  // The host can repeat a call to get other contents, so the key must not follow from its inputs.
+  SPECCONV_TRY(draw_random(header_.id.data(), header_.id.size(), error));
+  SPECCONV_TRY(derive_stream_key(secret, header_, key_.value, error));
+  SPECCONV_TRY(record_.allocate(header_.largest_record_bytes() + kTagBytes, error));
+  SPECCONV_TRY(text_.allocate(header_.body_record(0).bytes, error));
+  file_.write(offset_, &header_, header_.size());
+  return SC_OK;
+}
+
+sc_status StreamWriter::append_body(const void* from, std::size_t bytes, sc_error* error) {
+  SPECCONV_TRY(check_within_body(header_, body_written_ + bytes, error));
+  for (std::size_t done = 0; done < bytes;) {
+    const Record record = header_.body_record(body_written_ / kBodyRecordBytes);
+    const std::size_t used = body_written_ % kBodyRecordBytes;
+    const std::size_t part = lesser(bytes - done, record.bytes - used);
+    std::memcpy(text_.get() + used, static_cast<const std::uint8_t*>(from) + done, part);
+    done += part;
+    body_written_ += part;
+    if (used + part == record.bytes) SPECCONV_TRY(write(record, text_.get(), error));
+  }
+  return SC_OK;
+}
+
+sc_status StreamWriter::write(const Record& record, const void* text, sc_error* error) {
+  const auto nonce = record.nonce();
   const sgx_status_t status = sgx_rijndael128GCM_encrypt(
-      &key_.value, reinterpret_cast<const std::uint8_t*>(logits), bytes, record_.get(),
-      nonce.data(), nonce.size(), nullptr, 0, tag_after(record_.get(), bytes));
+      &key_.value, static_cast<const std::uint8_t*>(text), record.bytes, record_.get(),
+      nonce.data(), nonce.size(), nullptr, 0, tag_after(record_.get(), record.bytes));
   SPECCONV_TRY(check_sdk(status, "encrypt", error));
-  file_.write(header_.offset_of(batch), record_.get(), bytes + kTagBytes);
+  file_.write(offset_ + record.offset, record_.get(), record.bytes + kTagBytes);
   return SC_OK;
 }
 

@@ -17,6 +17,13 @@ target_link_libraries(digits PRIVATE specconv::core)
 string(TOUPPER ${ALGORITHM} algorithm)
 target_compile_definitions(digits PRIVATE ALGORITHM=SC_ALGORITHM_${algorithm} BUFFER_KIB=${BUFFER_KIB})
 
+# A model that lists no parts for this algorithm gets the whole core.
+string(REPLACE direct in_place solver ${ALGORITHM})
+file(STRINGS ${MODEL} listed REGEX "^  &sc_part_${solver},$" LIMIT_COUNT 1)
+if(listed)
+  target_compile_definitions(digits PRIVATE FROM_PARTS)
+endif()
+
 if(CMAKE_SYSTEM_NAME STREQUAL "Generic")
   target_sources(digits PRIVATE board_mps2.c)
   # Or the compiler would turn the loop in memset into a call of memset.

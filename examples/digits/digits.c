@@ -1,12 +1,21 @@
 /* Reads grey 28x28 images, a byte for each pixel, and prints the class of each. There is no heap:
  * the weights are constants from `specconv convert --to c`, and the rest is one static buffer. */
-#include <specconv/net.h>
+#include <specconv/parts.h>
 
 #include "board.h"
 
 extern const sc_net_description model_description;
+extern const sc_part* const model_parts[];
 extern const char* const model_classes[];
 extern const float model_weights[];
+
+#ifdef FROM_PARTS
+#define NET_BYTES(description) sc_net_bytes_from(model_parts, description)
+#define NET_INIT(...) sc_net_init_from(model_parts, __VA_ARGS__)
+#else
+#define NET_BYTES sc_net_bytes
+#define NET_INIT sc_net_init
+#endif
 
 enum { kPixels = 28 * 28, kClasses = 10 };
 
@@ -22,11 +31,11 @@ static int fail(const char* message) {
 /* The plan takes the start of the buffer, and the workspace the rest. */
 static sc_status plan(sc_net** net, sc_context* context) {
   sc_net_options options = SC_NET_OPTIONS_INIT;
-  const size_t plan_bytes = sc_net_bytes(&model_description);
+  const size_t plan_bytes = NET_BYTES(&model_description);
   options.algorithm = ALGORITHM;
   options.workspace_cap_bytes = sizeof memory - plan_bytes;
   const sc_status status =
-      sc_net_init(&model_description, &options, memory, sizeof memory, net, &error);
+      NET_INIT(&model_description, &options, memory, sizeof memory, net, &error);
   if (status != SC_OK) return status;
   context->workspace = memory + plan_bytes;
   context->workspace_bytes = sizeof memory - plan_bytes;

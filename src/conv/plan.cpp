@@ -8,7 +8,6 @@
 #include "conv/guards/rounds.hpp"
 #include "conv/reduced/forms.hpp"
 #include "conv/reduced/runs.hpp"
-#include "kernels/table.hpp"
 
 namespace specconv::conv {
 namespace {
@@ -46,23 +45,11 @@ sc_status check_written(const char* name, const TensorLayout& tensor, sc_error* 
   return SC_OK;
 }
 
-template <class P>
-void describe_kernels(const kernels::Table<P>& table, Request& request) {
-  request.storage_bytes = sizeof(typename P::Storage);
-  request.spectrum_bytes = sizeof(typename P::Spectrum);
-  request.sum_bytes = sizeof(typename P::Sum);
-  request.vector_lanes = table.lanes;
-  request.longest_transposed_step = table.transfers.longest_transposed_step;
-}
-
 class PlanMaker {
  public:
   PlanMaker(const sc_conv_options& options, Judge judge, sc_conv_plan& plan, sc_error* error)
       : plan_(plan), error_(error), flags_(options.flags) {
-    // Far below the largest Index, so that sizes near the cap can be added and multiplied.
-    constexpr std::size_t kLargestCap = std::size_t{1} << (sizeof(Index) == 8 ? 40 : 25);
-    const auto cap = static_cast<Index>(lesser(options.workspace_cap_bytes, kLargestCap));
-    constraints_ = {options.algorithm, cap - kCacheLineBytes, judge};
+    constraints_ = {options.algorithm, usable_bytes(options.workspace_cap_bytes), judge};
     const sc_dtype dtype = plan.problem.dtype;
     if (dtype == SC_BFLOAT16 || (dtype == SC_FLOAT32 && (flags_ & SC_CONV_ALLOW_BFLOAT16) != 0))
       narrow_ = kernels::narrow_kernels_for(plan.machine);
@@ -113,23 +100,8 @@ class PlanMaker {
 
   sc_status choose(Direction direction, sc_passes passes, AnySweepPlan& best) const {
     const Problem& problem = plan_.problem;
-    const bool forward = direction == Direction::kForward;
-    Request request{};
-    request.sweep = make_sweep(problem, direction);
-    request.wants_destination = passes != SC_PASS_WEIGHT_GRAD;
-    request.wants_gradient = (passes & SC_PASS_WEIGHT_GRAD) != 0;
-    request.has_prepared_weights = (flags_ & SC_CONV_PREPARED) != 0;
-    request.is_oblivious = (flags_ & SC_CONV_OBLIVIOUS) != 0;
-    request.keeps_large_values_local =
-        !request.is_oblivious && forward == ((flags_ & SC_CONV_TRANSPOSED) == 0);
-    request.source = forward ? problem.input : problem.output_grad;
-    request.destination = forward ? problem.output : problem.input_grad;
-    request.cotangent = forward ? problem.output_grad : problem.input;
-    request.weight = problem.weight;
-    request.weight_grad = problem.weight_grad;
-    request.machine = plan_.machine;
-    request.dtype = problem.dtype;
-    with_kernels(request, [&](const auto& table) { describe_kernels(table, request); });
+    Request request =
+        make_request(kWholeToolkit, problem, plan_.machine, direction, passes, flags_);
     Constraints constraints = constraints_;
     constraints.cap_bytes -= most_guard_workspace_bytes(request);
     request.narrow = narrow_;

@@ -7,13 +7,14 @@
 
 #include "conv/planning/work.hpp"
 #include "conv/sweep.hpp"
+#include "conv/toolkit.hpp"
 #include "kernels/narrow.hpp"
-#include "kernels/table.hpp"
 
 namespace specconv::conv {
 
 // A sweep to be planned: what it must produce, from which tensors, on which machine.
 struct Request {
+  const Toolkit* toolkit;
   Sweep sweep;
   bool wants_destination;
   bool wants_gradient;  // of the weights
@@ -44,8 +45,9 @@ struct Request {
 // Returns body(the table of kernels that will run the request).
 template <class Body>
 auto with_kernels(const Request& request, const Body& body) {
-  return with_precision(
-      request.dtype, [&]<class P>(P) { return body(kernels::table_for<P>(request.machine.isa)); });
+  return with_precision(request.dtype, [&]<class P>(P) {
+    return body(request.toolkit->table<P>(request.machine.isa));
+  });
 }
 
 // What the lanes of a vector hold.
@@ -198,22 +200,18 @@ inline sc_status applies_always(const Solver&, const Request&, sc_error*) { retu
 template <class P>
 void prepare_nothing(const Run<P>&, std::byte*) {}
 
-struct Solvers {
-  const Solver* const* first;
-  int count;
-
-  const Solver* const* begin() const { return first; }
-  const Solver* const* end() const { return first + count; }
-};
+// A copy that links none of its float64 routines.
+template <class AnySolver>
+constexpr AnySolver in_float32(AnySolver solver) {
+  static_cast<Routines<Float64>&>(solver.routines) = {};
+  return solver;
+}
 
 // Whether a run leaves some of the destination unwritten.
 inline bool leaves_gaps(const SweepPlan& plan) {
   const Sweep& sweep = plan.request.sweep;
   return !sweep.is_forward() && sweep.skips_inputs && !plan.solver->writes_unreached_results;
 }
-
-// In solvers/table.cpp.
-Solvers all_solvers();
 
 }  // namespace specconv::conv
 

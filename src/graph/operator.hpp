@@ -9,6 +9,10 @@
 #include "graph/node.hpp"
 #include "kernels/precision.hpp"
 
+namespace specconv::conv {
+struct Toolkit;
+}
+
 namespace specconv::graph {
 
 template <class P>
@@ -27,6 +31,7 @@ struct Target {
   bool oblivious = false;
   bool allows_bfloat16 = false;              // in products
   std::size_t scratch_cap_bytes = SIZE_MAX;  // on each node's Needs::capped_bytes
+  const conv::Toolkit* toolkit = nullptr;    // of a network
   WeightStore* store = nullptr;              // for strided operators' prepared weights
 
   std::int64_t bytes_of(std::int64_t elements) const {
@@ -113,6 +118,12 @@ struct Operator {
     }
   }
 };
+
+// A copy that links only its forward routine in float32.
+constexpr Operator forward_part(Operator op) {
+  op.by_precision = {{.forward = op.by_precision.float32.forward}, {}};
+  return op;
+}
 
 }  // namespace specconv::graph
 

@@ -1,7 +1,7 @@
 #include "infer/call.hpp"
 
+#include "base/text.hpp"
 #include "infer/arrays.hpp"
-#include "infer/text.hpp"
 
 namespace specconv::infer {
 

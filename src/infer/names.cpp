@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "infer/arrays.hpp"
-#include "infer/text.hpp"
 
 namespace specconv::infer {
 namespace {

@@ -1,9 +1,9 @@
 #include "infer/reader.hpp"
 
+#include "base/text.hpp"
 #include "infer/arrays.hpp"
 #include "infer/lowering/lowering.hpp"
 #include "infer/names.hpp"
-#include "infer/text.hpp"
 
 namespace specconv::infer {
 namespace {

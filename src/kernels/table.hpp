@@ -59,9 +59,10 @@ Table<P> table_for(sc_isa isa);
 #define SPECCONV_DECLARE_PART(type, name) \
   template <class P>                      \
   const type& name##_kernels();
-#define SPECCONV_DECLARE_PARTS(isa, constant)          \
-  namespace isa {                                      \
-  SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_DECLARE_PART) \
+#define SPECCONV_DECLARE_PARTS(isa, constant)                                               \
+  namespace isa {                                                                           \
+  SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_DECLARE_PART)                                      \
+  extern const LayerKernels<float> kForwardLayerKernels; /* for inference, channels last */ \
   }
 SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_PARTS)
 #undef SPECCONV_DECLARE_PARTS

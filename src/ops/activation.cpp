@@ -89,4 +89,8 @@ constexpr Operator kTanh{
     .by_precision = SPECCONV_BY_PRECISION(kTanhRoutines),
 };
 
+constexpr Operator forward_only::kRelu = forward_part(ops::kRelu);
+constexpr Operator forward_only::kTanh = forward_part(ops::kTanh);
+constexpr Operator forward_only::kActivation = forward_part(ops::kActivation);
+
 }  // namespace specconv::ops

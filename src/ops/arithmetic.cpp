@@ -97,4 +97,7 @@ constexpr Operator kAdd{
     .by_precision = SPECCONV_BY_PRECISION(kRoutines),
 };
 
+constexpr Operator forward_only::kAdd = forward_part(ops::kAdd);
+constexpr Operator forward_only::kMultiply = forward_part(ops::kMultiply);
+
 }  // namespace specconv::ops

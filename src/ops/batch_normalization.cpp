@@ -190,4 +190,6 @@ constexpr Operator kBatchNormalization{
     .by_precision = SPECCONV_BY_PRECISION(kRoutines),
 };
 
+constexpr Operator forward_only::kBatchNormalization = forward_part(ops::kBatchNormalization);
+
 }  // namespace specconv::ops

@@ -63,4 +63,6 @@ constexpr Operator kConcat{
     .by_precision = SPECCONV_BY_PRECISION(kRoutines),
 };
 
+constexpr Operator forward_only::kConcat = forward_part(ops::kConcat);
+
 }  // namespace specconv::ops

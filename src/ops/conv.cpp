@@ -1,4 +1,5 @@
 // Convolution, by a plan from src/conv.
+#include "conv/forward_only.hpp"
 #include "conv/passes.hpp"
 #include "graph/frame.hpp"
 #include "ops/operators.hpp"
@@ -77,8 +78,7 @@ std::int64_t gradient_elements(const Node& node, int input) {
   return node.inputs[input].needs_grad() ? node.input(input).shape.elements() : 0;
 }
 
-sc_status plan_conv(const Node& node, const Target& target, Needs& needs, sc_error* error) {
-  const sc_conv_problem problem = problem_of(node, target.dtype);
+sc_conv_options options_for(const Node& node, const Target& target) {
   sc_conv_options options = SC_CONV_OPTIONS_INIT;
   options.passes = SC_PASS_FORWARD | backward_passes(node);
   if (!is_matrix_product(node)) options.algorithm = target.algorithm;
@@ -87,6 +87,12 @@ sc_status plan_conv(const Node& node, const Target& target, Needs& needs, sc_err
   options.flags = (target.prepares ? SC_CONV_PREPARED : 0) |
                   (target.oblivious ? SC_CONV_OBLIVIOUS : 0) |
                   (target.allows_bfloat16 ? SC_CONV_ALLOW_BFLOAT16 : 0);
+  return options;
+}
+
+sc_status plan_conv(const Node& node, const Target& target, Needs& needs, sc_error* error) {
+  const sc_conv_problem problem = problem_of(node, target.dtype);
+  const sc_conv_options options = options_for(node, target);
   State& state = state_of(node);
   sc_error cause;
   const sc_status status =
@@ -175,6 +181,35 @@ template <class P>
 constexpr Routines<P> kRoutines{
     .prepare = prepare<P>, .forward = forward<P>, .backward = backward<P>};
 
+conv::AnySweepPlan& sweep_of(const Node& node) {
+  return *static_cast<conv::AnySweepPlan*>(node.state);
+}
+
+sc_status plan_forward_only(const Node& node, const Target& target, Needs& needs, sc_error* error) {
+  sc_error cause;
+  const sc_status status =
+      conv::plan_forward(*target.toolkit, problem_of(node, SC_FLOAT32), options_for(node, target),
+                         *new (node.state) conv::AnySweepPlan, &cause);
+  if (status != SC_OK) return node.label.failure(error, status) << cause.message;
+  needs.scratch_bytes = needs.capped_bytes = conv::forward_workspace_bytes(*sweep_of(node));
+  return SC_OK;
+}
+
+void run_forward_only(const Node& node, const Frame<Float32>& frame) {
+  clear_absent_samples(node.input(kX), frame.samples.size(), frame.at(node.input(kX).buffer));
+  conv::run_forward(*sweep_of(node), frame.kernels,
+                    {.source = frame.input(node, kX),
+                     .weight = frame.input(node, kW),
+                     .bias = frame.input(node, kB),
+                     .destination = frame.output(node)},
+                    frame.context);
+}
+
+sc_algorithm algorithm_of_forward(const Node& node, sc_passes pass) {
+  const bool runs = pass == SC_PASS_FORWARD && !is_matrix_product(node);
+  return runs ? sweep_of(node)->solver->algorithm : sc_algorithm{SC_ALGORITHM_AUTO};
+}
+
 }  // namespace
 
 bool is_matrix_product(const Node& conv) {
@@ -194,6 +229,17 @@ constexpr Operator kConv{
     .sharding = sharding,
     .algorithm = algorithm,
     .by_precision = SPECCONV_BY_PRECISION(kRoutines),
+};
+
+constexpr Operator forward_only::kConv{
+    .name = "Conv",
+    .inputs = 3,
+    .attribute_bytes = sizeof(Conv),
+    .state_bytes = [] { return sizeof(conv::AnySweepPlan); },
+    .infer = infer_conv,
+    .plan = plan_forward_only,
+    .algorithm = algorithm_of_forward,
+    .by_precision = {{.forward = run_forward_only}, {}},
 };
 
 }  // namespace specconv::ops

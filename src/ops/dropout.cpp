@@ -63,4 +63,6 @@ constexpr Operator kDropout{
     .by_precision = SPECCONV_BY_PRECISION(kRoutines),
 };
 
+constexpr Operator forward_only::kDropout = forward_part(ops::kDropout);
+
 }  // namespace specconv::ops

@@ -60,4 +60,6 @@ constexpr Operator kLayerNormalization{
     .by_precision = SPECCONV_BY_PRECISION(kRoutines),
 };
 
+constexpr Operator forward_only::kLayerNormalization = forward_part(ops::kLayerNormalization);
+
 }  // namespace specconv::ops

@@ -69,4 +69,10 @@ struct Dropout {
 };
 extern const Operator kDropout;
 
+// For parts.h: the same in float32, channels last, without training or prepared weights.
+namespace forward_only {
+extern const Operator kConv, kRelu, kTanh, kActivation, kAdd, kMultiply, kBatchNormalization,
+    kConcat, kDropout, kLayerNormalization, kMaxPool, kAveragePool, kGlobalAveragePool;
+}
+
 }  // namespace specconv::ops

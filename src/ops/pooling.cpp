@@ -104,4 +104,8 @@ constexpr Operator kGlobalAveragePool{
     .by_precision = SPECCONV_BY_PRECISION(kAverageRoutines),
 };
 
+constexpr Operator forward_only::kMaxPool = forward_part(ops::kMaxPool);
+constexpr Operator forward_only::kAveragePool = forward_part(ops::kAveragePool);
+constexpr Operator forward_only::kGlobalAveragePool = forward_part(ops::kGlobalAveragePool);
+
 }  // namespace specconv::ops

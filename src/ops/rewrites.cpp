@@ -1,26 +1,30 @@
 #include "ops/rewrites.hpp"
 
+#include "base/text.hpp"
 #include "ops/operators.hpp"
 
 namespace specconv::ops {
 namespace {
 
+// By name, since naming the operator itself would link it.
+bool is(const Node& node, const char* op) { return same(node.op->name, op); }
+
 // The node that writes `value`, if it is an `op` and the value has one reader.
-Node* sole_producer(const Value& value, const Operator& op) {
-  const bool fits = !value.is_weights() && value.producer->op == &op;
+Node* sole_producer(const Value& value, const char* op) {
+  const bool fits = !value.is_weights() && is(*value.producer, op);
   return fits && value.readers->next == nullptr ? value.producer : nullptr;
 }
 
 // The same for a normalisation that does not yet end in a ReLU.
 Node* open_normalization(const Value& value) {
-  Node* norm = sole_producer(value, kBatchNormalization);
+  Node* norm = sole_producer(value, "BatchNormalization");
   return norm != nullptr && !norm->attributes<BatchNormalization>().relu ? norm : nullptr;
 }
 
 }  // namespace
 
 bool fuse_add_into_normalization(Graph& graph, Node& add) {
-  if (add.op != &kAdd) return false;
+  if (!is(add, "Add")) return false;
   // Only the later term can absorb the addition: by then the other has been computed.
   const int later = add.input(1).producer->position > add.input(0).producer->position ? 1 : 0;
   Node* norm = open_normalization(add.input(later));
@@ -32,7 +36,7 @@ bool fuse_add_into_normalization(Graph& graph, Node& add) {
 }
 
 bool fuse_relu_into_normalization(Graph& graph, Node& relu) {
-  Node* norm = relu.op == &kRelu ? open_normalization(relu.input()) : nullptr;
+  Node* norm = is(relu, "Relu") ? open_normalization(relu.input()) : nullptr;
   if (norm == nullptr) return false;
   norm->attributes<BatchNormalization>().relu = true;
   graph.bypass(relu, norm->output());
@@ -40,7 +44,7 @@ bool fuse_relu_into_normalization(Graph& graph, Node& relu) {
 }
 
 bool fuse_relu_into_max_pool(Graph& graph, Node& pool) {
-  Node* relu = pool.op == &kMaxPool ? sole_producer(pool.input(), kRelu) : nullptr;
+  Node* relu = is(pool, "MaxPool") ? sole_producer(pool.input(), "Relu") : nullptr;
   if (relu == nullptr) return false;
   pool.attributes<Pooling>().after_relu = true;
   graph.bypass(*relu, relu->input());

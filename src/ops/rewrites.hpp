@@ -16,5 +16,11 @@ inline constexpr graph::Rewrite kRewrites[] = {
     fuse_relu_into_max_pool,
     use_dense_in_shards,
 };
+// Those that bring in no other operator.
+inline constexpr graph::Rewrite kFusions[] = {
+    fuse_add_into_normalization,
+    fuse_relu_into_normalization,
+    fuse_relu_into_max_pool,
+};
 
 }  // namespace specconv::ops

@@ -1,7 +1,7 @@
 #include "train/description.hpp"
 
 #include "base/sized_struct.hpp"
-#include "train/layer_kinds.hpp"
+#include "base/text.hpp"
 
 namespace specconv::train {
 namespace {
@@ -19,11 +19,7 @@ sc_status read_layer(const sc_net_description& description, int number, sc_layer
   return read_sized(given, "a layer", layer, error);
 }
 
-bool same_name(const char* a, const char* b) {
-  if (a == nullptr || b == nullptr) return false;
-  for (; *a != '\0' && *a == *b; ++a) ++b;
-  return *a == *b;
-}
+bool same_name(const char* a, const char* b) { return a != nullptr && b != nullptr && same(a, b); }
 
 Value* find_output(const Graph& graph, const char* name) {
   for (const graph::Node& node : graph) {
@@ -41,7 +37,7 @@ sc_status link(Draft& draft, int input) {
          << "no earlier layer is named \"" << name << "\"";
 }
 
-sc_status add_layer(Draft& draft) {
+sc_status add_layer(Parts parts, Draft& draft) {
   const sc_layer& given = draft.given;
   const auto fail = [&](sc_status status) { return draft.label.failure(draft.error, status); };
   if (find_output(draft.graph, given.name) != nullptr) {
@@ -52,7 +48,10 @@ sc_status add_layer(Draft& draft) {
   if ((given.flags & ~kFlags) != 0) {
     return fail(SC_INVALID_ARGUMENT) << "unknown flags " << given.flags;
   }
-  const LayerKind* kind = find_layer_kind(given.kind);
+  const LayerKind* kind = find_layer_kind(parts, given.kind);
+  if (kind == nullptr && given.kind >= SC_LAYER_CONV && given.kind <= SC_LAYER_GELU) {
+    return fail(SC_UNSUPPORTED) << "the parts lack its kind, " << given.kind;
+  }
   SPECCONV_TRY(link(draft, 0));
   if (kind != nullptr && kind->activations == 2) {
     SPECCONV_TRY(link(draft, 1));
@@ -143,12 +142,12 @@ sc_status read_description(const sc_net_description* given, sc_net_description& 
   return check_sized(description.layers, "the first layer", error);
 }
 
-std::size_t room_for_graph(const sc_net_description& description) {
+std::size_t room_for_graph(Parts parts, const sc_net_description& description) {
   std::size_t bytes = Graph::room_for_ends(1, 1) + Pool::room_for<Layer>(description.layer_count);
   for (int number = 0; number < description.layer_count; ++number) {
     sc_layer layer;
     if (read_layer(description, number, layer, nullptr) != SC_OK) break;
-    const LayerKind* kind = find_layer_kind(layer.kind);
+    const LayerKind* kind = find_layer_kind(parts, layer.kind);
     if (kind == nullptr) break;
     bytes += Graph::room_for_node(kind->op, kind->activations + kind->tensors, 1) +
              Pool::room_for<Tensor>(kind->tensors);
@@ -156,7 +155,7 @@ std::size_t room_for_graph(const sc_net_description& description) {
   return bytes;
 }
 
-sc_status build_graph(const sc_net_description& description, Pool& pool, sc_net& net,
+sc_status build_graph(Parts parts, const sc_net_description& description, Pool& pool, sc_net& net,
                       sc_error* error) {
   net.graph.start(pool, 1);
   SPECCONV_TRY(read_input(description, net.images(), error));
@@ -167,7 +166,7 @@ sc_status build_graph(const sc_net_description& description, Pool& pool, sc_net&
     SPECCONV_TRY(read_layer(description, number, given, error));
     Draft draft{given, nullptr, {given.name, number},      {}, net.layers[number], net.graph,
                 pool,  error,   number < net.frozen_layers};
-    SPECCONV_TRY(add_layer(draft));
+    SPECCONV_TRY(add_layer(parts, draft));
   }
   const graph::Node& last = net.graph.last();
   Value* const logits = &last.output();

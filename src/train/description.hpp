@@ -1,7 +1,7 @@
 // From an sc_net_description to a checked graph, with the shapes of one sample.
 #pragma once
 
-#include "train/net.hpp"
+#include "train/parts.hpp"
 
 namespace specconv::train {
 
@@ -10,10 +10,10 @@ sc_status read_description(const sc_net_description* given, sc_net_description& 
                            sc_error* error);
 
 // The memory that build_graph() takes from its pool.
-std::size_t room_for_graph(const sc_net_description& description);
+std::size_t room_for_graph(Parts parts, const sc_net_description& description);
 
 // Also lays out the weights. The net's target already has its type and mode.
-sc_status build_graph(const sc_net_description& description, graph::Pool& pool, sc_net& net,
-                      sc_error* error);
+sc_status build_graph(Parts parts, const sc_net_description& description, graph::Pool& pool,
+                      sc_net& net, sc_error* error);
 
 }  // namespace specconv::train

@@ -2,6 +2,7 @@
 
 #include "base/scalar.hpp"
 #include "ops/operators.hpp"
+#include "train/parts.hpp"
 
 namespace specconv::train {
 namespace {
@@ -160,6 +161,7 @@ sc_status add_dropout(Draft& draft) {
   return add_node(draft, &dropout);
 }
 
+// In the order of their constants.
 constexpr LayerKind kLayerKinds[] = {
     {SC_LAYER_CONV, ops::kConv, add_conv, 2},
     {SC_LAYER_LINEAR, ops::kConv, add_linear, 2},
@@ -183,13 +185,43 @@ constexpr LayerKind kLayerKinds[] = {
     {SC_LAYER_GELU, ops::kActivation, add_curve<Curve::kGelu>},
 };
 
+// The kinds of that table, with the forward part of their operator.
+template <const graph::Operator& kOp, sc_layer_kind... kKinds>
+constexpr LayerKind kForward[] = {
+    {kKinds, kOp, kKinds == SC_LAYER_RELU ? add_plain : kLayerKinds[kKinds - 1].add,
+     kLayerKinds[kKinds - 1].tensors, kLayerKinds[kKinds - 1].activations}...};
+
 }  // namespace
 
-const LayerKind* find_layer_kind(sc_layer_kind kind) {
-  for (const LayerKind& entry : kLayerKinds) {
-    if (entry.kind == kind) return &entry;
+constinit const sc_part kEveryLayer = {kLayerKinds};
+
+const LayerKind* find_layer_kind(Parts parts, sc_layer_kind kind) {
+  for (; *parts != nullptr; ++parts) {
+    for (const LayerKind& entry : (*parts)->kinds) {
+      if (entry.kind == kind) return &entry;
+    }
   }
   return nullptr;
 }
 
 }  // namespace specconv::train
+
+using namespace specconv::ops::forward_only;
+using specconv::train::kForward;
+
+constinit const sc_part sc_part_conv = {kForward<kConv, SC_LAYER_CONV, SC_LAYER_LINEAR>};
+constinit const sc_part sc_part_max_pool = {kForward<kMaxPool, SC_LAYER_MAX_POOL>};
+constinit const sc_part sc_part_average_pool = {kForward<kAveragePool, SC_LAYER_AVERAGE_POOL>};
+constinit const sc_part sc_part_global_average_pool = {
+    kForward<kGlobalAveragePool, SC_LAYER_GLOBAL_AVERAGE_POOL>};
+constinit const sc_part sc_part_relu = {kForward<kRelu, SC_LAYER_RELU>};
+constinit const sc_part sc_part_tanh = {kForward<kTanh, SC_LAYER_TANH>};
+constinit const sc_part sc_part_curves = {
+    kForward<kActivation, SC_LAYER_RELU6, SC_LAYER_LEAKY_RELU, SC_LAYER_SIGMOID,
+             SC_LAYER_HARD_SIGMOID, SC_LAYER_SILU, SC_LAYER_HARD_SWISH, SC_LAYER_GELU>};
+constinit const sc_part sc_part_batch_norm = {kForward<kBatchNormalization, SC_LAYER_BATCH_NORM>};
+constinit const sc_part sc_part_layer_norm = {kForward<kLayerNormalization, SC_LAYER_LAYER_NORM>};
+constinit const sc_part sc_part_add = {kForward<kAdd, SC_LAYER_ADD>};
+constinit const sc_part sc_part_multiply = {kForward<kMultiply, SC_LAYER_MULTIPLY>};
+constinit const sc_part sc_part_concat = {kForward<kConcat, SC_LAYER_CONCAT>};
+constinit const sc_part sc_part_dropout = {kForward<kDropout, SC_LAYER_DROPOUT>};

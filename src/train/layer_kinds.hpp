@@ -30,7 +30,4 @@ struct LayerKind {
   int activations = 1;
 };
 
-// Null if there is no such kind.
-const LayerKind* find_layer_kind(sc_layer_kind kind);
-
 }  // namespace specconv::train

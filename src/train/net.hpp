@@ -7,6 +7,8 @@
 
 namespace specconv::train {
 
+struct Request;
+
 // A part of the weights, as net.h shows it.
 struct Tensor {
   graph::Value value;
@@ -66,6 +68,7 @@ struct sc_net {
   std::int64_t lanes = 0;
   int workers = 1;
   specconv::train::WorkspaceMap map;
+  sc_status (*run)(specconv::train::Request& request, sc_error* error) = nullptr;
 
   specconv::graph::Value& images() const { return graph.inputs().front(); }
   const specconv::graph::Value& logits() const { return *graph.outputs().front().value; }

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "conv/toolkit.hpp"
 #include "graph/executor.hpp"
 #include "train/images.hpp"
 #include "train/loss.hpp"
@@ -19,7 +20,7 @@ class Step {
       : request_(request),
         net_(*request.net),
         batch_(request.batch),
-        kernels_(kernels::table_for<P>(net_.target.machine.isa)),
+        kernels_(net_.target.toolkit->table<P>(net_.target.machine.isa)),
         workspace_(align_to_line(request.context.workspace)),
         count_(static_cast<Index>(batch_.count)) {}
 
@@ -159,12 +160,16 @@ class Step {
 
 }  // namespace
 
+template <class P>
+sc_status run_step_in(Request& request, sc_error* error) {
+  return Step<P>(request).run(error);
+}
+template sc_status run_step_in<Float32>(Request&, sc_error*);
+template sc_status run_step_in<Float64>(Request&, sc_error*);
+
 sc_status run_step(Request& request, sc_error* error) {
   const sc_net& net = *request.net;
-  if (request.batch.count > 0) {
-    return net.target.dtype == SC_FLOAT32 ? Step<Float32>(request).run(error)
-                                          : Step<Float64>(request).run(error);
-  }
+  if (request.batch.count > 0) return net.run(request, error);
   request.result.loss = 0;
   request.result.correct = 0;
   if (request.gradient != nullptr) {

@@ -23,4 +23,8 @@ struct Request {
 // Fills in the request's result, even if it then fails with SC_NOT_FINITE.
 sc_status run_step(Request& request, sc_error* error);
 
+// For sc_net::run, which takes no empty batch.
+template <class P>
+sc_status run_step_in(Request& request, sc_error* error);
+
 }  // namespace specconv::train

@@ -54,7 +54,7 @@ TEST(Calibration, ItsLayersAreValidAndGiveEachAutomaticSolverWork) {
     EXPECT_FALSE(sweeps.empty()) << number;
     for (const auto& sweep : host::shortlisted(sweeps, {8, 2})) shortlisted.insert(sweep->solver);
   }
-  for (const conv::Solver* solver : conv::all_solvers()) {
+  for (const conv::Solver* solver : conv::kWholeToolkit.solvers) {
     EXPECT_EQ(shortlisted.contains(solver), solver->is_automatic) << solver->name;
   }
 }

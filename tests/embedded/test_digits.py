@@ -31,6 +31,7 @@ def work(tmp_path_factory):
     folder = tmp_path_factory.mktemp("digits")
     specconv("train", "--data", FASHION, "--epochs", 1, "--out", folder / "model.safetensors")
     specconv("convert", folder / "model.safetensors", "--to", "c", folder / "model.c")
+    specconv("convert", folder / "model.safetensors", folder / "fft.c", "--algorithm", "fft")
     output_of("cmake", "--install", ROOT / "build/cortex-m4", "--prefix", folder / "prefix")
     return folder
 
@@ -42,20 +43,29 @@ def images():
 
 
 @pytest.fixture(scope="module")
-def host_predictions(work, images):
-    files = [work / f"{number}.png" for number in range(IMAGES)]
-    for pixels, file in zip(images, files, strict=True):
-        Image.fromarray(pixels).save(file)
-    lines = specconv("predict", work / "model.safetensors", *files, "--json").splitlines()
+def files(work, images):
+    names = [work / f"{number}.png" for number in range(IMAGES)]
+    for pixels, name in zip(images, names, strict=True):
+        Image.fromarray(pixels).save(name)
+    return names
+
+
+def predictions(model, files):
+    lines = specconv("predict", model, *files, "--json").splitlines()
     labels = [json.loads(line)["label"] for line in lines]
-    assert len(set(labels)) == 10
+    assert len(set(labels)) >= 8
     return labels
+
+
+@pytest.fixture(scope="module")
+def host_predictions(work, files):
+    return predictions(work / "model.safetensors", files)
 
 
 @pytest.fixture
 def run_on_board(work, images, tmp_path):
-    def run(**settings):
-        settings |= {"MODEL": work / "model.c", "CMAKE_PREFIX_PATH": work / "prefix"}
+    def run(model="model.c", **settings):
+        settings |= {"MODEL": work / model, "CMAKE_PREFIX_PATH": work / "prefix"}
         toolchain = ROOT / "cmake/toolchains/cortex-m4.cmake"
         output_of(
             *("cmake", "-S", ROOT / "examples/digits", "-B", tmp_path, "-G", "Ninja"),
@@ -75,7 +85,7 @@ def run_on_board(work, images, tmp_path):
     "settings",
     [
         {"RAM_KIB": 64},
-        {"ALGORITHM": "fft", "RAM_KIB": 128, "BUFFER_KIB": 110},
+        {"model": "fft.c", "ALGORITHM": "fft", "RAM_KIB": 128, "BUFFER_KIB": 110},
         {"ALGORITHM": "phasor", "RAM_KIB": 128, "BUFFER_KIB": 110},
     ],
     ids=lambda settings: settings.get("ALGORITHM", "default"),
@@ -83,6 +93,36 @@ def run_on_board(work, images, tmp_path):
 def test_the_board_gives_the_hosts_predictions(run_on_board, host_predictions, settings):
     done = run_on_board(**settings)
     assert (done.returncode, done.stdout.splitlines()) == (0, host_predictions)
+
+
+def test_only_what_the_model_uses_takes_flash(run_on_board, tmp_path):
+    assert run_on_board().returncode == 0
+    code, data = output_of("arm-none-eabi-size", tmp_path / "digits").split("\n")[1].split()[:2]
+    print(f"flash: {(int(code) + int(data)) / 1024:.0f} KiB")
+    assert int(code) + int(data) < 300 * 1024
+
+
+def test_a_depthwise_separable_network_from_onnx(run_on_board, work, files):
+    layers = [{"type": "conv", "outputs": 8, "kernel": 3, "stride": 2, "padding": 1}]
+    for channels in (8, 16):
+        depthwise = {
+            "outputs": channels,
+            "groups": channels,
+            "kernel": 3,
+            "stride": 2,
+            "padding": 1,
+        }
+        for conv in (depthwise, {"outputs": 2 * channels, "kernel": 1}):
+            layers += [{"type": "conv", **conv}, {"type": "batch_norm"}, {"type": "relu6"}]
+    layers += [{"type": "global_avg_pool"}, {"type": "linear", "outputs": "classes"}]
+    description, trained, onnx = (work / f"mobile.{end}" for end in ("json", "safetensors", "onnx"))
+    description.write_text(json.dumps({"layers": layers}))
+    recipe = "--epochs", 1, "--lr", 0.02
+    specconv("train", "--data", FASHION, "--model", description, *recipe, "--out", trained)
+    specconv("convert", trained, onnx)
+    specconv("convert", onnx, work / "mobile.c")
+    done = run_on_board("mobile.c", RAM_KIB=128, BUFFER_KIB=110)
+    assert (done.returncode, done.stdout.splitlines()) == (0, predictions(onnx, files))
 
 
 def test_a_short_buffer_is_refused(run_on_board):

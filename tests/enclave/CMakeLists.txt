@@ -14,16 +14,16 @@ specconv_add_host_side(stand_in_host 1)
 target_link_libraries(stand_in_host PUBLIC stand_in_trusted)
 specconv_add_enclave_program(stand_in_enclave enclave_main.cpp stand_in_host)
 
-specconv_add_test(enclave_tests boundary_test.cpp)
+specconv_add_test(enclave_tests boundary_test.cpp models_test.cpp)
 target_link_libraries(enclave_tests PRIVATE stand_in_trusted)
 target_compile_definitions(enclave_tests PRIVATE
-  SPECCONV_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/format-1")
+  SPECCONV_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}")
 
 foreach(program stand_in_enclave specconv-enclave)
   if(SPECCONV_PYTEST AND TARGET ${program} AND NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
     add_test(NAME Programs.${program} COMMAND ${CMAKE_COMMAND} -E env
       PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli SPECCONV_OWNER=$<TARGET_FILE:specconv-owner>
-      SPECCONV_ENCLAVE=$<TARGET_FILE:${program}>
+      SPECCONV_ENCLAVE=$<TARGET_FILE:${program}> SPECCONV_CLI=$<TARGET_FILE:specconv_cli>
       ${SPECCONV_PYTEST} -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_programs.py)
     set_tests_properties(Programs.${program} PROPERTIES LABELS enclave)
   endif()

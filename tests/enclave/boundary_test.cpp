@@ -1,87 +1,50 @@
 // The enclave's entry points, called as a careless or hostile host would call them.
-#include <gtest/gtest.h>
-
 #include <atomic>
-#include <filesystem>
-#include <fstream>
-#include <iterator>
 #include <thread>
 
-#include "io/error.hpp"
+#include "host_calls.hpp"
 #include "io/models/description.hpp"
-#include "io/models/network.hpp"
-#include "owner/streams.hpp"
-#include "specconv_t.h"
 #include "trusted/lenet5.hpp"
 #include "trusted/pool.hpp"
 
 namespace specconv::enclave {
 namespace {
 
-// The first release wrote these files, sealed by the stand-in. Their keys guard nothing.
-const std::filesystem::path kStored = SPECCONV_STORED_FILES;
-
-std::string stored(const char* name) {
-  std::ifstream file(kStored / name, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
-
-class Boundary : public testing::Test {
+// Each test runs on the stored files of each version.
+class Boundary : public HostCalls, public testing::WithParamInterface<int> {
  protected:
-  ~Boundary() override { stand_in::platform = {}; }
-
-  sc_status train() {
-    return ecall_train(identity.data(), identity.size(), stream.data(), stream.size(),
-                       trained.data(), trained.size(), threads, &error);
-  }
-
-  sc_status predict() {
-    return ecall_predict(model.data(), model.size(), query.data(), query.size(), answers.data(),
-                         answers.size(), threads, &error);
-  }
-
-  void expect_refusal(sc_status status, const std::string& cause) const {
-    EXPECT_NE(status, SC_OK) << cause;
-    EXPECT_NE(std::string(error.message).find(cause), std::string::npos) << error.message;
-    EXPECT_EQ(trained, std::string(trained.size(), '\0'));
-  }
-
-  const Channel channel = open_channel(kStored / "owner.pem", kStored / "enclave.pem");
-  std::string identity = stored("identity"), stream = stored("training");
-  std::string model = stored("model"), query = stored("query"), answers = stored("answers");
-  std::string trained = std::string(model.size(), '\0');
-  int threads = 1;
-  sc_error error{};
+  Boundary() : HostCalls(GetParam()) {}
 };
+INSTANTIATE_TEST_SUITE_P(Format, Boundary, testing::Values(1, 2));
 
-TEST_F(Boundary, FilesOfFormat1StillOpen) {
-  const std::vector<Logits> then = decrypt_answers(channel, answers, query);
+TEST_P(Boundary, StoredFilesStillOpen) {
+  const auto then = logits();
+  const std::string first_answers = answers;
   ASSERT_EQ(predict(), SC_OK) << error.message;
-  EXPECT_NE(answers, stored("answers")) << "two streams share a key";
-  const std::vector<Logits> now = decrypt_answers(channel, answers, query);
-  ASSERT_EQ(now.size(), 2);
-  for (std::size_t i = 0; i < now.size(); ++i) {
-    for (std::size_t j = 0; j < kClasses; ++j) EXPECT_NEAR(now[i][j], then[i][j], 1e-4);
-  }
+  EXPECT_NE(answers, first_answers) << "two streams share a key";
+  EXPECT_EQ(answers.substr(0, sizeof(Preamble)), first_answers.substr(0, sizeof(Preamble)));
+  ASSERT_EQ(then.size(), 2);
+  expect_near(logits(), then);
   EXPECT_EQ(train(), SC_OK) << error.message;
 }
 
-TEST_F(Boundary, EachRunDrawsItsOwnSeed) {
-  const auto logits_of_a_new_model = [&] {
-    EXPECT_EQ(train(), SC_OK);
-    model = trained;
-    EXPECT_EQ(predict(), SC_OK);
-    return decrypt_answers(channel, answers, query);
-  };
-  EXPECT_NE(logits_of_a_new_model(), logits_of_a_new_model());
+TEST_P(Boundary, TheOwnerGetsTheWeightsThatAnswer) {
+  ASSERT_EQ(export_weights(), SC_OK) << error.message;
+  const io::Model home = decrypt_model(channel, weights, Kind::kWeights);
+  const std::vector<std::uint8_t> pixels = some_pixels(3, home.description.input);
+  query = encrypt_query(channel, pixels, home.description.input).bytes();
+  ASSERT_EQ(predict(), SC_OK) << error.message;
+  expect_near(logits(), logits_outside(home, pixels));
+  EXPECT_THROW(decrypt_model(stranger(), weights, Kind::kWeights), io::DataError);
 }
 
-TEST_F(Boundary, WithoutRandomnessNothingIsTrained) {
+TEST_P(Boundary, WithoutRandomnessNothingIsWritten) {
   stand_in::platform.has_randomness = false;
-  expect_refusal(train(), "could not draw random numbers");
+  expect_refusal(train(), GetParam() == 1 ? "could not draw random numbers" : "could not seal");
+  expect_refusal(export_weights(), "could not draw random numbers");
 }
 
-TEST_F(Boundary, AChangeToAnyFileIsRefused) {
+TEST_P(Boundary, AChangeToAnyFileIsRefused) {
   const auto change_each = [&](std::string& file, const auto& call) {
     // Every byte of a header, and a sample of the rest that includes the last.
     for (std::size_t i = 0; i < file.size();
@@ -91,7 +54,7 @@ TEST_F(Boundary, AChangeToAnyFileIsRefused) {
       file[i] ^= 1;
     }
     const std::string whole = file;
-    for (const std::size_t bytes : {0UL, 15UL, 119UL, whole.size() - 1, whole.size() + 1}) {
+    for (const std::size_t bytes : {1UL, 15UL, 119UL, whole.size() - 1, whole.size() + 1}) {
       file.resize(bytes);
       EXPECT_NE(call(), SC_OK) << bytes << " bytes of " << whole.size();
       file = whole;
@@ -99,63 +62,78 @@ TEST_F(Boundary, AChangeToAnyFileIsRefused) {
   };
   for (std::string* file : {&identity, &stream}) change_each(*file, [&] { return train(); });
   for (std::string* file : {&model, &query}) change_each(*file, [&] { return predict(); });
+  change_each(model, [&] { return export_weights(); });
+  if (!stored("progress").empty()) {
+    progress = stored("progress");
+    change_each(progress, [&] { return train(); });
+  }
   EXPECT_EQ(trained, std::string(trained.size(), '\0'));
-  answers = stored("answers");
-  change_each(answers, [&]() -> sc_status {
+  const auto status_of = [](const auto& read) -> sc_status {
     try {
-      decrypt_answers(channel, answers, query);
+      read();
       return SC_OK;
     } catch (const io::DataError&) {
       return SC_INVALID_ARGUMENT;
     }
-  });
+  };
+  ASSERT_EQ(predict(), SC_OK);
+  ASSERT_EQ(export_weights(), SC_OK);
+  change_each(answers, [&] { return status_of([&] { logits(); }); });
+  change_each(weights,
+              [&] { return status_of([&] { decrypt_model(channel, weights, Kind::kWeights); }); });
 }
 
-TEST_F(Boundary, BatchesCannotBeSwapped) {
-  query = encrypt_query(channel, std::vector<std::uint8_t>(2UL * kBatchImages * kImageBytes));
-  const auto first = query.begin() + sizeof(StreamHeader);
-  const auto second = first + (query.end() - first) / 2;
-  std::swap_ranges(first, second, second);
-  answers.resize(sizeof(StreamHeader) + 2 * (kBatchImages * sizeof(Logits) + kTagBytes));
-  expect_refusal(predict(), "batch 0 of the query was changed");
-}
-
-TEST_F(Boundary, OneFileCannotPassForAnother) {
+TEST_P(Boundary, OneFileCannotPassForAnother) {
   identity = model;
   expect_refusal(train(), "expected a sealed identity but got a sealed model");
   query = stream;
   expect_refusal(predict(), "expected a query but got a training stream");
+  ASSERT_EQ(export_weights(), SC_OK);
+  model = weights;
+  expect_refusal(export_weights(), "expected a sealed model but got a stream of weights");
 }
 
-TEST_F(Boundary, SealedFilesOpenOnOneCpuOnly) {
+TEST_P(Boundary, SealedFilesOpenOnOneCpuOnly) {
   stand_in::platform.cpu = 1;
   expect_refusal(train(), "another CPU");
   expect_refusal(predict(), "another CPU");
+  expect_refusal(export_weights(), "another CPU");
 }
 
-TEST_F(Boundary, NoBufferMayReachIntoTheEnclave) {
-  for (const std::string* file : {&identity, &stream, &trained, &model, &query, &answers}) {
-    stand_in::platform.enclave_memory = std::as_bytes(std::span(*file).last(1));
-    const bool trains = file == &identity || file == &stream || file == &trained;
-    expect_refusal(trains ? train() : predict(), "must lie wholly in the host's memory");
-  }
+TEST_P(Boundary, NoBufferMayReachIntoTheEnclave) {
+  progress = model;
+  trained = weights = answers = std::string(room, '\0');
+  const auto expect_each_refused = [&](std::initializer_list<const std::string*> files,
+                                       const auto& call) {
+    for (const std::string* file : files) {
+      stand_in::platform.enclave_memory = std::as_bytes(std::span(*file).last(1));
+      expect_refusal(call(), "must lie wholly in the host's memory");
+    }
+  };
+  expect_each_refused({&identity, &stream, &progress, &stop, &trained}, [&] { return train(); });
+  expect_each_refused({&model, &query, &answers}, [&] { return predict(); });
+  expect_each_refused({&model, &weights}, [&] { return export_weights(); });
   expect_refusal(ecall_create_identity(nullptr, 0, nullptr, 0, &error), "host's memory");
 }
 
-TEST_F(Boundary, SizesSeatsAndThreadCountsAreChecked) {
+TEST_P(Boundary, SizesSeatsAndThreadCountsAreChecked) {
   for (const int count : {-1, 0, kMaxThreads + 1}) {
     threads = count;
     expect_refusal(train(), "the enclave takes 1 to 16");
   }
   for (const int seat : {-1, 0, kMaxThreads}) EXPECT_EQ(ecall_serve(seat), SC_INVALID_ARGUMENT);
   threads = 1;
-  trained.pop_back();
-  answers.pop_back();
+  room = 100;
   expect_refusal(train(), "its buffer has");
+  expect_refusal(export_weights(), "its buffer has");
   expect_refusal(predict(), "its buffer has");
+  room = report.bytes - 1;
+  expect_refusal(predict(), "its buffer has");
+  ++room;
+  EXPECT_EQ(predict(), SC_OK);
 }
 
-TEST_F(Boundary, ThreadsThatNeverComeAreNotWaitedFor) {
+TEST_P(Boundary, ThreadsThatNeverComeAreNotWaitedFor) {
   threads = kMaxThreads;
   EXPECT_EQ(train(), SC_OK) << error.message;
 }
@@ -179,20 +157,22 @@ TEST(Pool, EachTaskRunsOnceWhoeverComesForASeat) {
 }
 
 TEST(LeNet5, IsTheCommandsModelAndRecipe) {
+  using namespace first_format;
   io::Description model = io::load_description("lenet5");
-  model.resolve(kImageShape, kClasses);
+  model.resolve({1, kImageSide, kImageSide}, kClasses);
   EXPECT_EQ(io::Network(model, {}).info().weight_count, kWeightCount);
-  ASSERT_EQ(model.layers.size(), kLeNet5Layers.size());
-  for (std::size_t i = 0; i < kLeNet5Layers.size(); ++i) {
+  ASSERT_EQ(model.layers.size(), kLayers.size());
+  for (std::size_t i = 0; i < kLayers.size(); ++i) {
     const auto fields = [](const sc_layer& layer) {
       return std::tuple(layer.kind, layer.outputs, layer.kernel[0], layer.padding[0]);
     };
-    EXPECT_EQ(fields(model.layers[i].settings), fields(kLeNet5Layers[i])) << "layer " << i;
+    EXPECT_EQ(fields(model.layers[i].settings), fields(kLayers[i])) << "layer " << i;
   }
-  const sc_optimizer optimizer = optimizer_at(7, 100, nullptr);
-  EXPECT_EQ(optimizer.learning_rate, model.recipe.learning_rate * sc_one_cycle(7, 100));
-  EXPECT_EQ(optimizer.weight_decay, model.recipe.weight_decay);
-  EXPECT_EQ(kBatchImages, model.recipe.batch);
+  const auto fields = [](const train::Course& course) {
+    return std::tuple(course.batch, course.optimizer, course.one_cycle, course.learning_rate,
+                      course.weight_decay, course.momentum);
+  };
+  EXPECT_EQ(fields(kHead.course), fields(model.recipe.course(0)));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 
 import numpy as np
@@ -75,7 +76,9 @@ def test_a_changed_file_trains_nothing(folder, name):
     files = {"training": "training", "identity": "identity", name: "changed"}
     words = files["training"], "--identity", files["identity"], "--out", "no"
     message = call("enclave", "train", *words, status=1)
-    assert {"training": "batch 2 of the training stream", "identity": "damaged"}[name] in message
+    assert {"training": "of the training stream was changed", "identity": "damaged"}[
+        name
+    ] in message
     assert not (folder / "no").exists()
 
 
@@ -86,14 +89,77 @@ def test_no_file_is_replaced(folder):
     assert (folder / "identity").read_bytes() == before
 
 
-def test_wrong_keys_and_labels_are_named(folder):
+def test_wrong_keys_and_options_are_named():
     make_key("wide.pem", "P-384")
     rest = "--enclave", "enclave.pem", "--data", "data", "--out", "no"
     for key in ("wide.pem", "enclave.pem"):
         assert "private key of P-256" in call("owner", "train", "--key", key, *rest, status=1)
-    write_idx(folder / "many", (bars(33, 0)[0], np.arange(33, dtype=np.uint8) % 11))
-    message = call("owner", "train", *KEYS, "--data", "many", "--out", "no", status=1)
-    assert "classes 0 to 9" in message
+    assert "unknown model" in call("owner", "train", *KEYS, *rest[2:], "--model", "vgg", status=2)
     assert "--threads" in call(
         "enclave", "predict", "a", "b", "--out", "c", "--threads", 17, status=2
     )
+
+
+def answers_of(model, training, *images):
+    call("owner", "query", *KEYS, "--training", training, *images, "--out", f"{model}.query")
+    call("enclave", "predict", model, f"{model}.query", "--out", f"{model}.answers")
+    data = images if images[0] == "--data" else ()
+    words = f"{model}.answers", *KEYS, "--query", f"{model}.query", "--logits", *data
+    return call("owner", "read", *words)
+
+
+def take_home(model, training):
+    call("enclave", "export", model, "--out", f"{model}.weights")
+    words = f"{model}.weights", *KEYS, "--training", training, "--out", f"{model}.safetensors"
+    call("owner", "weights", *words)
+    return f"{model}.safetensors"
+
+
+def test_a_model_goes_in_is_fine_tuned_and_comes_home(folder):
+    write_folders(folder / "shapes", bars(60, 3, side=20))
+    first = "--data", "shapes", "--model", "resnet20", "--channels", 3, "--epochs", 2, "--batch", 16
+    call("cli", "train", *first, "--out", "first.safetensors", "--json")
+    call("cli", "convert", "first.safetensors", "first.onnx", "--json")
+    recipe = "--epochs", 12, "--batch", 16, "--lr", 0.003, "--no-flip"
+    call(
+        "owner",
+        "train",
+        *KEYS,
+        "--data",
+        "shapes",
+        "--init",
+        "first.onnx",
+        *recipe,
+        "--out",
+        "tune",
+    )
+    call("enclave", "train", "tune", "--identity", "identity", "--out", "tuned")
+    assert answers_of("tuned", "tune", "--data", "shapes")[-1]["test_accuracy"] > 0.9
+
+    call("owner", "send", *KEYS, take_home("tuned", "tune"), "--out", "sent")
+    call("enclave", "train", "sent", "--identity", "identity", "--out", "kept")
+    files = sorted(folder.glob("shapes/*/*"))[::7]
+    inside = answers_of("kept", "sent", *files)
+    outside = call("cli", "predict", "tuned.safetensors", *files, "--json")
+    assert [row["class"] for row in inside] == [row["label"] for row in outside]
+    chances = [[row["probability"] for row in rows] for rows in (inside, outside)]
+    np.testing.assert_allclose(*chances, rtol=1e-4)
+
+    words = "tuned.weights", *KEYS, "--training", "sent", "--out", "no"
+    assert "not from sent" in call("owner", "weights", *words, status=1)
+    words = "tuned", "kept.query", "--out", "no"
+    assert "for another model" in call("enclave", "predict", *words, status=1)
+
+
+def test_a_stopped_run_resumes_to_the_same_bits(folder):
+    words = "train", "training", "--identity", "identity", "--out", "resumed"
+    program = [os.environ["SPECCONV_ENCLAVE"], *words, "--save-every", "0"]
+    with subprocess.Popen(program, stderr=subprocess.PIPE, text=True) as run:
+        assert any("is sealed" in line for line in run.stderr)
+        run.terminate()
+        assert run.wait() == 128 + signal.SIGTERM
+    assert "--resume" in call("enclave", *words, status=1)
+    call("enclave", *words, "--resume")
+    assert not (folder / "resumed.progress").exists()
+    files = [folder / take_home(model, "training") for model in ("model", "resumed")]
+    assert files[0].read_bytes() == files[1].read_bytes()

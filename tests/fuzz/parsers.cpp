@@ -123,17 +123,19 @@ void onnx(std::string_view bytes) try {
   throw DataError("{}", error.what());
 }
 
-// The batches of a stream whose header passes fill the rest of the file exactly.
+// The records of a stream whose header passes fill the rest of the file exactly.
 void stream(std::string_view bytes) {
   using namespace enclave;
-  for (const Kind kind : {Kind::kTraining, Kind::kQuery, Kind::kAnswers}) {
+  for (const Kind kind : {Kind::kTraining, Kind::kQuery, Kind::kAnswers, Kind::kWeights}) {
     if (bytes.size() > 12 && bytes[12] != static_cast<char>(kind)) continue;
     const StreamHeader header = read_header(bytes, kind);
-    std::size_t end = sizeof header;
-    for (std::uint32_t batch = 0; batch < header.batches(); ++batch) {
-      require(header.offset_of(batch) == end);
-      end += header.text_bytes(batch) + kTagBytes;
-    }
+    std::size_t end = header.size();
+    const auto follow = [&](const Record& record) {
+      require(record.offset == end && record.bytes <= header.largest_record_bytes());
+      end += record.bytes + kTagBytes;
+    };
+    for (std::uint32_t i = 0; i < header.body_records(); ++i) follow(header.body_record(i));
+    for (std::uint32_t i = 0; i < header.image_records(); ++i) follow(header.image_record(i));
     require(end == bytes.size());
   }
 }

@@ -42,8 +42,9 @@ seeds = {
     "model": [path.read_bytes() for path in ROOT.glob("tests/cli/*.safetensors")],
     "onnx": [path.read_bytes() for path in ONNX_CASES.glob("*/model.onnx")],
     "stream": [
-        (ROOT / "tests/enclave/format-1" / name).read_bytes()
-        for name in ("training", "query", "answers")
+        path.read_bytes()
+        for name in ("training", "query", "answers", "weights")
+        for path in ROOT.glob(f"tests/enclave/format-*/{name}")
     ],
 }
 for target, inputs in seeds.items():

@@ -6,13 +6,48 @@
 
 namespace specconv::conv {
 
+Request make_request(const Toolkit& toolkit, const Problem& problem, const sc_machine& machine,
+                     Direction direction, sc_passes passes, std::uint32_t flags) {
+  const bool forward = direction == Direction::kForward;
+  Request request{};
+  request.toolkit = &toolkit;
+  request.sweep = make_sweep(problem, direction);
+  request.wants_destination = passes != SC_PASS_WEIGHT_GRAD;
+  request.wants_gradient = (passes & SC_PASS_WEIGHT_GRAD) != 0;
+  request.has_prepared_weights = (flags & SC_CONV_PREPARED) != 0;
+  request.is_oblivious = (flags & SC_CONV_OBLIVIOUS) != 0;
+  request.keeps_large_values_local =
+      !request.is_oblivious && forward == ((flags & SC_CONV_TRANSPOSED) == 0);
+  request.source = forward ? problem.input : problem.output_grad;
+  request.destination = forward ? problem.output : problem.input_grad;
+  request.cotangent = forward ? problem.output_grad : problem.input;
+  request.weight = problem.weight;
+  request.weight_grad = problem.weight_grad;
+  request.machine = machine;
+  request.dtype = problem.dtype;
+  with_kernels(request, [&]<class P>(const kernels::Table<P>& table) {
+    request.storage_bytes = sizeof(typename P::Storage);
+    request.spectrum_bytes = sizeof(typename P::Spectrum);
+    request.sum_bytes = sizeof(typename P::Sum);
+    request.vector_lanes = table.lanes;
+    request.longest_transposed_step = table.transfers.longest_transposed_step;
+  });
+  return request;
+}
+
+Index usable_bytes(std::size_t cap_bytes) {
+  // Far below the largest Index, so that sizes near the cap can be added and multiplied.
+  constexpr std::size_t kLargestCap = std::size_t{1} << (sizeof(Index) == 8 ? 40 : 25);
+  return static_cast<Index>(lesser(cap_bytes, kLargestCap)) - kCacheLineBytes;
+}
+
 sc_status plan_sweep(const Request& request, const Constraints& constraints, AnySweepPlan& best,
                      sc_error* error) {
-  const Solvers solvers = all_solvers();
+  const std::span<const Solver* const> solvers = request.toolkit->solvers;
   std::uint64_t eligible = 0;
-  sc_status refusal = SC_UNSUPPORTED;
-  for (int i = 0; i < solvers.count; ++i) {
-    const Solver& solver = *solvers.first[i];
+  sc_status refusal = SC_OK;
+  for (std::size_t i = 0; i < solvers.size(); ++i) {
+    const Solver& solver = *solvers[i];
     const bool is_allowed = constraints.algorithm == SC_ALGORITHM_AUTO
                                 ? solver.is_automatic
                                 : solver.algorithm == constraints.algorithm;
@@ -22,15 +57,18 @@ sc_status plan_sweep(const Request& request, const Constraints& constraints, Any
     refusal = solver.applies(solver, request, eligible == 0 ? error : nullptr);
     if (refusal == SC_OK) eligible |= std::uint64_t{1} << i;
   }
-  if (eligible == 0) return refusal;
+  if (eligible == 0 && refusal != SC_OK) return refusal;
+  if (eligible == 0) {
+    return Failure(error, SC_UNSUPPORTED)
+           << "there is no solver for " << sc_algorithm_name(constraints.algorithm);
+  }
 
   Candidates candidates(prices_of(request.machine), constraints.cap_bytes, constraints.judge,
                         constraints.overhead, best);
   const auto search = [&](SearchRound round, int workers) {
     candidates.start(round, workers);
-    for (int i = 0; i < solvers.count; ++i) {
-      if ((eligible >> i & 1) != 0)
-        solvers.first[i]->search(*solvers.first[i], request, candidates);
+    for (std::size_t i = 0; i < solvers.size(); ++i) {
+      if ((eligible >> i & 1) != 0) solvers[i]->search(*solvers[i], request, candidates);
     }
   };
   // Fewer workers need less memory, so they are the last resort under a small cap.

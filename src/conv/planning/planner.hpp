@@ -13,6 +13,13 @@ struct Constraints {
   Overhead overhead = {};
 };
 
+// `flags` are those of sc_conv_options.
+Request make_request(const Toolkit& toolkit, const Problem& problem, const sc_machine& machine,
+                     Direction direction, sc_passes passes, std::uint32_t flags);
+
+// Of a caller's cap, once the workspace is aligned.
+Index usable_bytes(std::size_t cap_bytes);
+
 // Says why, if there is none.
 sc_status plan_sweep(const Request& request, const Constraints& constraints, AnySweepPlan& best,
                      sc_error* error);

@@ -1,4 +1,5 @@
 // Every solver. Of two plans with the same cost, the earlier solver's wins.
+#include "conv/guards/rounds.hpp"
 #include "conv/solvers/direct/direct.hpp"
 #include "conv/solvers/flat/flat.hpp"
 #include "conv/solvers/in_place/in_place.hpp"
@@ -6,12 +7,12 @@
 
 namespace specconv::conv {
 
-Solvers all_solvers() {
-  static constexpr const Solver* kSolvers[] = {
-      &kDirect,           &in_place::kDense, &in_place::kGrouped,
-      &in_place::kPlanes, &kWinograd,        &kFft,
-      &flat::kFlatFft,    &kPhasor};
-  return {kSolvers, sizeof kSolvers / sizeof kSolvers[0]};
-}
+constexpr const Solver* kSolvers[] = {&kDirect,           &in_place::kDense, &in_place::kGrouped,
+                                      &in_place::kPlanes, &kWinograd,        &kFft,
+                                      &flat::kFlatFft,    &kPhasor};
+
+constinit const Toolkit kWholeToolkit = {
+    kSolvers, [](const Toolkit&, sc_isa isa) { return kernels::table_for<Float32>(isa); },
+    kernels::table_for<Float64>, run_sweep<Float32>};
 
 }  // namespace specconv::conv

@@ -1,6 +1,6 @@
 #include "infer/lowering/lowering.hpp"
 
-#include "infer/text.hpp"
+#include "base/text.hpp"
 
 namespace specconv::infer {
 

@@ -2,7 +2,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
+#include <set>
 
 #include "io/error.hpp"
 #include "io/models/model.hpp"
@@ -17,7 +19,9 @@ std::string literal(std::string_view text) {
   std::string quoted = "\"";
   for (const unsigned char byte : text) {
     const bool plain = byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\' && byte != '?';
-    quoted += plain ? std::string(1, static_cast<char>(byte)) : fmt::format("\\{:03o}", byte);
+    const auto digit = [byte](int shift) { return static_cast<char>('0' + (byte >> shift & 7)); };
+    const char escape[] = {'\\', digit(6), digit(3), digit(0)};
+    plain ? quoted.append(1, static_cast<char>(byte)) : quoted.append(escape, sizeof escape);
   }
   return quoted + '"';
 }
@@ -42,7 +46,8 @@ std::string layer_initializer(const Layer& layer, std::int64_t number) {
       settings.groups, settings.rate, fmt::join(settings.kernel, ", "),
       fmt::join(settings.stride, ", "), fmt::join(settings.padding, ", "),
       fmt::join(settings.dilation, ", "));
-  if (!layer.suits_first_format()) {
+  if (settings.extra_padding[0] + settings.extra_padding[1] != 0 || settings.epsilon != 0 ||
+      settings.slope != 0) {
     text += fmt::format(",\n   .extra_padding = {{{}}}, .epsilon = {}, .slope = {}",
                         fmt::join(settings.extra_padding, ", "), settings.epsilon, settings.slope);
   }
@@ -83,6 +88,74 @@ std::string description_source(const Description& description, std::string_view 
                             fmt::join(description.channel_levels.deviation, ", "));
 }
 
+// Whether sc_part_in_place is the only solver that the network needs.
+bool works_in_place(const Description& description) {
+  static constexpr const sc_part* kParts[] = {&sc_part_conv,
+                                              &sc_part_max_pool,
+                                              &sc_part_average_pool,
+                                              &sc_part_global_average_pool,
+                                              &sc_part_relu,
+                                              &sc_part_tanh,
+                                              &sc_part_curves,
+                                              &sc_part_batch_norm,
+                                              &sc_part_add,
+                                              &sc_part_multiply,
+                                              &sc_part_layer_norm,
+                                              &sc_part_concat,
+                                              &sc_part_dropout,
+                                              &sc_part_in_place,
+                                              nullptr};
+  try {
+    const Network network(description, {.parts = kParts});
+    return true;
+  } catch (const DataError&) {
+    return false;
+  }
+}
+
+std::string_view part_of(const Layer& layer) {
+  const sc_layer_kind kind = layer.settings.kind;
+  if (layer.has_kernels()) return "conv";
+  if (kind == SC_LAYER_AVERAGE_POOL) return "average_pool";
+  if (kind == SC_LAYER_GLOBAL_AVERAGE_POOL) return "global_average_pool";
+  return kind >= SC_LAYER_RELU6 ? "curves" : layer.type();
+}
+
+std::string parts_source(const Description& description, std::string_view name,
+                         sc_algorithm algorithm) {
+  std::set<std::string> parts = {"in_place"};
+  for (const Layer& layer : description.layers) {
+    parts.emplace(part_of(layer));
+  }
+  if (!works_in_place(description)) parts.emplace("direct");
+  if (algorithm == SC_ALGORITHM_AUTO) parts.insert({"direct", "winograd", "fft"});
+  if (algorithm > SC_ALGORITHM_DIRECT) parts.emplace(sc_algorithm_name(algorithm));
+  return fmt::format("const sc_part* const {}_parts[] = {{\n  &sc_part_{},\n  NULL,\n}};\n\n", name,
+                     fmt::join(parts, ",\n  &sc_part_"));
+}
+
+// A compiler reads a string a hundred times as fast as the numbers in it.
+std::string weights_as_strings(const Values& weights, std::string_view name) {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr std::size_t kRowBytes = 4000;  // C99 promises strings of 4,095
+  const std::string_view bytes(weights.data(), weights.count() * sizeof(float));
+  std::string text =
+      fmt::format(R"(#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "these weights are little-endian"
+#endif
+#if defined(__GNUC__) && __GNUC__ >= 15 || defined(__clang_major__) && __clang_major__ >= 21
+#pragma GCC diagnostic ignored "-Wunterminated-string-initialization"
+#endif
+
+/* The bytes of an array of floats. */
+const union {{ char rows[{}][{}]; float first; }} {}_weights = {{{{
+)",
+                  (bytes.size() + kRowBytes - 1) / kRowBytes, kRowBytes, name);
+  for (std::size_t at = 0; at < bytes.size(); at += kRowBytes)
+    text += literal(bytes.substr(at, kRowBytes)) + ",\n";
+  return text + "}};\n";
+}
+
 }  // namespace
 
 bool is_own_c_source(std::string_view file) { return file.starts_with(kOpening); }
@@ -93,7 +166,7 @@ bool is_c_name(std::string_view name) {
          std::ranges::all_of(name, is_part);
 }
 
-std::string c_source(const Model& model, std::string_view name) {
+std::string c_source(const Model& model, std::string_view name, sc_algorithm algorithm) {
   const Values weights = model.weights.as(SC_FLOAT32);
   if (!weights.is_finite())
     throw DataError(
@@ -101,16 +174,20 @@ std::string c_source(const Model& model, std::string_view name) {
   std::string text = fmt::format(R"({1} Declare what you use:
  *
  *   extern const sc_net_description {0}_description;
+ *   extern const sc_part* const {0}_parts[];
  *   extern const char* const {0}_classes[];
  *   extern const float {0}_weights[];
  */
-#include <specconv/net.h>
+#include <specconv/parts.h>
 
 )",
                                  name, kOpening);
   text += description_source(model.description, name);
+  text += parts_source(model.description, name, algorithm);
   text += array(fmt::format("const char* const {}_classes", name), std::ssize(model.class_names), 1,
                 [&](std::int64_t i) { return literal(model.class_names[i]); });
+  constexpr std::int64_t kMostNumbers = 1 << 18;
+  if (weights.count() > kMostNumbers) return text + weights_as_strings(weights, name);
   // Nine digits give back every float exactly.
   text += array(fmt::format("const float {}_weights", name), weights.count(), 5,
                 [&](std::int64_t i) { return fmt::format("{:.8e}f", weights.get(i)); });

@@ -59,8 +59,9 @@ inline constexpr std::size_t kClassicFileBytes = 51902 * sizeof(double);
 Model parse_classic(std::string_view file);
 std::string classic_bytes(const Model& model);
 
-// Defines NAME_description, NAME_classes and NAME_weights, in float32. The name must be a C name.
-std::string c_source(const Model& model, std::string_view name);
+// Defines NAME_description, NAME_classes, NAME_weights in float32, and NAME_parts for the
+// algorithm. The name must be a C name.
+std::string c_source(const Model& model, std::string_view name, sc_algorithm algorithm);
 bool is_c_name(std::string_view name);
 
 std::vector<std::string> numbered_classes(std::int64_t count);

@@ -75,8 +75,13 @@ Network::Network(Description description, const Plan& plan) : description_(std::
   options.batch = plan.batch;
   options.frozen_layers = plan.frozen_layers;
   options.machine = &machine;
-  memory_.resize(sc_net_bytes(&graph));
+  memory_.resize(plan.parts != nullptr ? sc_net_bytes_from(plan.parts, &graph)
+                                       : sc_net_bytes(&graph));
   const auto init = [&](sc_error* cause) {
+    if (plan.parts != nullptr) {
+      return sc_net_init_from(plan.parts, &graph, &options, memory_.data(), memory_.size(), &net_,
+                              cause);
+    }
     return sc_net_init(&graph, &options, memory_.data(), memory_.size(), &net_, cause);
   };
   const sc_status status = init(&error);

@@ -1,7 +1,7 @@
 // The core's network, with its memory, for this machine.
 #pragma once
 
-#include <specconv/net.h>
+#include <specconv/parts.h>
 
 #include <cstddef>
 #include <string>
@@ -52,7 +52,8 @@ struct Plan {
   std::int32_t threads = 0;  // 0: the machine's
   bool oblivious = false;
   std::int64_t frozen_layers = 0;
-  bool limits_classes = true;  // a backbone may end in any number of features
+  bool limits_classes = true;             // a backbone may end in any number of features
+  const sc_part* const* parts = nullptr;  // null for everything
 };
 
 struct TensorPlace {

@@ -15,6 +15,22 @@ Words dtypes() { return {"float32", "float64"}; }
 
 }  // namespace
 
+train::Course Recipe::course(std::int64_t images) const {
+  return {.steps = epochs * ceil_div(images, batch),
+          .head_steps = head_steps,
+          .batch = batch,
+          .shift = shift,
+          .optimizer = optimizer,
+          .one_cycle = schedule == kOneCycle ? 1 : 0,
+          .shuffle = shuffle ? 1 : 0,
+          .flip = flip ? 1 : 0,
+          .crop = crop,
+          .learning_rate = learning_rate,
+          .head_learning_rate = head_learning_rate,
+          .weight_decay = weight_decay,
+          .momentum = momentum};
+}
+
 void read_recipe(const Json& object, Recipe& recipe) {
   const Fields fields(object);
   fields.allow_only({"epochs", "min_steps", "batch", "optimizer", "learning_rate", "weight_decay",

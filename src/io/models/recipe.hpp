@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
 
+#include "train/course.hpp"
+
 namespace specconv::io {
 
 struct Recipe {
@@ -30,8 +32,8 @@ struct Recipe {
   // Whether checkpoints of format 1 have all of its keys.
   bool suits_first_format() const { return crop == 1 && head_steps == 0; }
 
-  // Arrays of the parameters' size that the optimiser keeps.
-  int moment_count() const { return optimizer == SC_OPTIMIZER_ADAMW ? 2 : momentum > 0 ? 1 : 0; }
+  train::Course course(std::int64_t images) const;
+  int moment_count() const { return course(0).moment_count(); }
 };
 
 // Changes the fields that `object` has.

@@ -44,7 +44,27 @@ constexpr LayerKernels<T> kTable = {
     .adamw = adamw<T>,
 };
 
+constexpr LayerKernels<float> forward_part(LayerKernels<float> table) {
+  table.relu_grad = table.tanh_grad = nullptr;
+  table.gate_grad = nullptr;
+  table.dropout = nullptr;
+  table.max_pool_grad = nullptr;
+  table.average_pool_grad = nullptr;
+  table.multiply = nullptr;
+  table.add_lane_sums = nullptr;
+  table.norm_sums = nullptr;
+  table.norm_grad_sums = nullptr;
+  table.norm_grad_apply = nullptr;
+  table.row_norm_grad = nullptr;
+  table.sum_arrays = nullptr;
+  table.sgd = table.adamw = nullptr;
+  return table;
+}
+
 }  // namespace layers
+
+constinit const LayerKernels<float> kForwardLayerKernels =
+    layers::forward_part(layers::kTable<float>);
 
 template <class P>
 const LayerKernels<typename P::Sum>& layers_kernels() {

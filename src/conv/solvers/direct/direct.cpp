@@ -123,7 +123,7 @@ bool DirectPlan::map_memory(Index cap_bytes) {
   return true;
 }
 
-constinit const Solver kDirect = {
+constexpr Solver kDirect = {
     .name = "direct",
     .algorithm = SC_ALGORITHM_DIRECT,
     .is_automatic = true,
@@ -137,5 +137,6 @@ constinit const Solver kDirect = {
     .takes_narrow = true,
     .prepare_alike = slice_alike,
 };
+constinit const Solver kDirectInFloat32 = in_float32(kDirect);
 
 }  // namespace specconv::conv

@@ -6,7 +6,7 @@
 
 namespace specconv::conv {
 
-extern const Solver kDirect;
+extern const Solver kDirect, kDirectInFloat32;
 
 struct DirectPlan : TilePlan {
   Region packed_filters;  // on their way to being scalars

@@ -231,8 +231,12 @@ void pack_weights(const Run<P>& run, std::byte* prepared) {
 
 template <class P>
 void run_in_place(const Run<P>& run) {
+  run.plan.request.wants_gradient ? run_gradient(run) : run_destination(run);
+}
+
+template <class P>
+void run_destination(const Run<P>& run) {
   const auto& plan = static_cast<const Plan&>(run.plan);
-  if (plan.request.wants_gradient) return run_gradient(run);
   const Regions regions(plan.request, plan.request.destination);
   const Team team(run.context, plan.schedule.workers);
   double* const moments = run.tensors.moments;
@@ -252,5 +256,6 @@ void run_in_place(const Run<P>& run) {
 }
 
 SPECCONV_INSTANTIATE_ROUTINES(pack_weights, run_in_place);
+template void run_destination(const Run<Float32>&);
 
 }  // namespace specconv::conv::in_place

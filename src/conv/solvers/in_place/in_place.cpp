@@ -25,30 +25,31 @@ bool suits(const Request& request) {
   return suits && depth * kernels::kMostPanelVectors * real(request.vector_lanes) < kMostElements;
 }
 
-Spread spread_of(const Solver& solver, const Request& request) {
-  if (&solver == &kDense) return Spread::kScalar;
+Spread spread_of(bool is_dense, const Request& request) {
+  if (is_dense) return Spread::kScalar;
   return request.sweep.source.channels == 1 ? Spread::kVector : Spread::kMember;
 }
 
 bool fills_vectors_with_groups(const Request& request) {
   const Index size = request.sweep.source.channels;
   const bool has_kernel = with_kernels(request, [&](const auto& table) {
-    return kernel_for(table, request, spread_of(kGrouped, request)).multiply != nullptr;
+    return kernel_for(table, request, spread_of(/*is_dense=*/false, request)).multiply != nullptr;
   });
   return has_kernel && request.source.stride[1] == 1 && request.sweep.groups > 1 &&
          size == request.sweep.destination.channels &&
          (size == 1 || (size < request.vector_lanes && request.vector_lanes % size == 0));
 }
 
-bool has_kernel_for_types(const Solver& solver, const Request& request) {
+bool has_kernel_for_types(bool is_dense, const Request& request) {
   const bool source = request.has_narrow_source, far_side = request.has_narrow_far_side;
-  if (&solver == &kDense) return can_pair(request) || (!source && !far_side);
+  if (is_dense) return can_pair(request) || (!source && !far_side);
   return source == far_side || (source && request.wants_destination);
 }
 
+template <bool kIsDense>
 sc_status applies(const Solver& solver, const Request& request, sc_error* error) {
-  if (suits(request) && has_kernel_for_types(solver, request) &&
-      (&solver == &kDense || fills_vectors_with_groups(request))) {
+  if (suits(request) && has_kernel_for_types(kIsDense, request) &&
+      (kIsDense || fills_vectors_with_groups(request))) {
     return SC_OK;
   }
   return Failure(error, SC_UNSUPPORTED) << solver.name << " needs channels last and a small window";
@@ -56,13 +57,12 @@ sc_status applies(const Solver& solver, const Request& request, sc_error* error)
 
 class Search {
  public:
-  Search(const Solver& solver, const Request& request, Candidates& candidates)
+  Search(const Solver& solver, bool is_dense, const Request& request, Candidates& candidates)
       : candidates_(candidates) {
     const Sweep& sweep = request.sweep;
     plan_.solver = &solver;
     plan_.request = request;
-    plan_.spread = spread_of(solver, request);
-    const bool is_dense = plan_.spread == Spread::kScalar;
+    plan_.spread = spread_of(is_dense, request);
     plan_.bundles = is_dense ? sweep.groups : 1;
     plan_.columns = sweep.destination.channels * (is_dense ? 1 : sweep.groups);
     plan_.channels = sweep.source.channels;
@@ -234,8 +234,9 @@ class Search {
   const Request& request_ = plan_.request;
 };
 
+template <bool kIsDense>
 void search(const Solver& solver, const Request& request, Candidates& candidates) {
-  Search(solver, request, candidates).run();
+  Search(solver, kIsDense, request, candidates).run();
 }
 
 // The panels of a single bundle follow each other however they are cut into slices.
@@ -246,16 +247,17 @@ bool prepare_alike(const SweepPlan& first, const SweepPlan& second) {
                              a.schedule.slice_bundles == b.schedule.slice_bundles));
 }
 
-constexpr Solver make_solver(const char* name) {
-  return {.name = name,
+template <bool kIsDense>
+constexpr Solver make_solver(const PerPrecision<Routines>& routines) {
+  return {.name = kIsDense ? "in-place" : "in-place-groups",
           .algorithm = SC_ALGORITHM_DIRECT,
           .is_automatic = true,
-          .applies = applies,
-          .search = search,
+          .applies = applies<kIsDense>,
+          .search = search<kIsDense>,
           .count_work = count_work,
           .largest_operand = nullptr,
           .relative_error = nullptr,
-          .routines = SPECCONV_ROUTINES(pack_weights, run_in_place),
+          .routines = routines,
           .has_epilogue = true,
           .sums_moments = true,
           .writes_unreached_results = true,
@@ -291,7 +293,12 @@ Box Plan::job_at(Index number) const {
   return box;
 }
 
-constinit const Solver kDense = make_solver("in-place");
-constinit const Solver kGrouped = make_solver("in-place-groups");
+constexpr PerPrecision<Routines> kAll = SPECCONV_ROUTINES(pack_weights, run_in_place);
+constexpr PerPrecision<Routines> kForward = {{nullptr, run_destination<Float32>}, {}};
+
+constinit const Solver kDense = make_solver<true>(kAll);
+constinit const Solver kGrouped = make_solver<false>(kAll);
+constinit const Solver kDenseForward = make_solver<true>(kForward);
+constinit const Solver kGroupedForward = make_solver<false>(kForward);
 
 }  // namespace specconv::conv::in_place

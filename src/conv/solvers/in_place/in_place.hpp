@@ -19,6 +19,8 @@ namespace specconv::conv::in_place {
 // With a matrix product for each group, and with several groups in a vector.
 extern const Solver kDense;
 extern const Solver kGrouped;
+// The same, only for a destination in float32 from weights that are not prepared.
+extern const Solver kDenseForward, kGroupedForward;
 // For channels first, in planes.cpp.
 extern const Solver kPlanes;
 
@@ -114,5 +116,7 @@ template <class P>
 void pack_weights(const Run<P>& run, std::byte* prepared);
 template <class P>
 void run_in_place(const Run<P>& run);
+template <class P>
+void run_destination(const Run<P>& run);
 
 }  // namespace specconv::conv::in_place

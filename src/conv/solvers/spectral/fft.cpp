@@ -52,7 +52,7 @@ void count_fft_pass(WorkCounts& counts, double points, Index size) {
   if (size > kernels::kLargestFftCodelet) counts.add(kLargeFftPoint, points);
 }
 
-constinit const Method kFft = {
+constexpr Method kFft = {
     spectral_solver("fft", SC_ALGORITHM_FFT, true),
     /*is_fourier=*/true,
     fft_tile_sizes,
@@ -64,5 +64,6 @@ constinit const Method kFft = {
     {{choose_kernels<Float32>}, {choose_kernels<Float64>}},
     /*takes_pairs=*/true,
 };
+constinit const Method kFftInFloat32 = in_float32(kFft);
 
 }  // namespace specconv::conv

@@ -43,9 +43,9 @@ struct Method : Solver {
   bool takes_pairs = false;
 };
 
-extern const Method kWinograd;
-extern const Method kFft;
-extern const Method kPhasor;
+extern const Method kWinograd, kWinogradInFloat32;
+extern const Method kFft, kFftInFloat32;
+extern const Method kPhasor, kPhasorInFloat32;
 
 struct SpectralPlan : TilePlan {
   int rank;  // axes that are transformed

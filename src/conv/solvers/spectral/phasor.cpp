@@ -24,7 +24,7 @@ MethodKernels<P> choose_kernels(const kernels::Table<P>& table) {
 }  // namespace
 
 // It is never automatic: the polar product does all the work of the rectangular one, and more.
-constinit const Method kPhasor = {
+constexpr Method kPhasor = {
     spectral_solver("phasor", SC_ALGORITHM_PHASOR, false),
     /*is_fourier=*/true,
     fft_tile_sizes,
@@ -35,5 +35,6 @@ constinit const Method kPhasor = {
     count_terms,
     {{choose_kernels<Float32>}, {choose_kernels<Float64>}},
 };
+constinit const Method kPhasorInFloat32 = in_float32(kPhasor);
 
 }  // namespace specconv::conv

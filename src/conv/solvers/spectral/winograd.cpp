@@ -39,8 +39,8 @@ double error_of(const Index (&tile)[kAxes]) {
   return error;
 }
 
-sc_status applies(const Solver& /*solver*/, const Request& request, sc_error* error) {
-  if (has_any_tile(kWinograd, request)) return SC_OK;
+sc_status applies(const Solver& solver, const Request& request, sc_error* error) {
+  if (has_any_tile(static_cast<const Method&>(solver), request)) return SC_OK;
   std::int64_t taps[kAxes];
   int count = 0;
   for (const SweepAxis& axis : request.sweep.axis) {
@@ -68,7 +68,7 @@ MethodKernels<P> choose_kernels(const kernels::Table<P>& table) {
 
 }  // namespace
 
-constinit const Method kWinograd = {
+constexpr Method kWinograd = {
     spectral_solver("winograd", SC_ALGORITHM_WINOGRAD, true, applies),
     /*is_fourier=*/false,
     tile_sizes,
@@ -79,5 +79,6 @@ constinit const Method kWinograd = {
     count_terms,
     {{choose_kernels<Float32>}, {choose_kernels<Float64>}},
 };
+constinit const Method kWinogradInFloat32 = in_float32(kWinograd);
 
 }  // namespace specconv::conv

@@ -1,7 +1,7 @@
 // Names, without the C library.
 #pragma once
 
-namespace specconv::infer {
+namespace specconv {
 
 inline int compare(const char* a, const char* b) {
   while (*a != '\0' && *a == *b) ++a, ++b;
@@ -12,4 +12,4 @@ inline bool same(const char* a, const char* b) { return compare(a, b) == 0; }
 
 inline bool is_empty(const char* text) { return text == nullptr || *text == '\0'; }
 
-}  // namespace specconv::infer
+}  // namespace specconv

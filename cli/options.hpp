@@ -1,0 +1,106 @@
+// The groups of options that several subcommands take, specconv-owner's among them.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "commands.hpp"
+#include "io/limits.hpp"
+
+namespace specconv::cli {
+
+inline void add_input_options(CLI::App& command, InputOptions& input) {
+  const auto read_size = [&input](const std::string& text) {
+    const std::size_t cross = text.find('x');
+    const auto read = [](const std::string& part, std::int64_t& side) {
+      return CLI::detail::lexical_cast(part, side) && side >= 1 && side <= io::kMaxInputSide;
+    };
+    if (!read(text.substr(0, cross), input.width) ||
+        !read(cross == std::string::npos ? text : text.substr(cross + 1), input.height)) {
+      throw CLI::ValidationError(
+          "--size", "give N or WIDTHxHEIGHT, each from 1 to " + std::to_string(io::kMaxInputSide));
+    }
+  };
+  command.add_option_function<std::string>("--size", read_size, "The network's input size")
+      ->type_name("N|WxH");
+  command.add_option("--channels", input.channels, "Grey or colour")->check(CLI::IsMember({1, 3}));
+}
+
+inline void add_level_options(CLI::App& command, LevelOptions& levels) {
+  const auto add_numbers = [&](const char* name, std::vector<double>& numbers, const char* help) {
+    // One word each, so that they never swallow the names of images.
+    return command.add_option(name, numbers, help)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("X|R,G,B");
+  };
+  add_numbers("--mean", levels.mean, "Taken off pixels that run from 0 to 1")
+      ->check(CLI::Range(-1e6, 1e6).description(""));
+  add_numbers("--deviation,--std", levels.deviation, "Then divides them")
+      ->check(CLI::Range(1e-6, 1e6).description(""));
+}
+
+inline void add_onnx_options(CLI::App& command, OnnxOptions& onnx) {
+  command.option_defaults()->group("For an ONNX file");
+  add_level_options(command, onnx.levels);
+  command.add_option("--classes", onnx.class_list, "A file with one class name a line");
+  add_input_options(command, onnx.input);
+}
+
+inline void add_label_column(CLI::App& command, std::string& column) {
+  command
+      .add_option("--label-column", column, "A table's labels: a header, a number from 1, or last")
+      ->type_name("COLUMN");
+}
+
+inline void add_data_options(CLI::App& command, DataOptions& data) {
+  command.add_option("--data", data.path, "Image folders, IDX, CIFAR or CSV")->required();
+  command.add_option("--test-data", data.test_path, "The test part, if it is elsewhere");
+  add_label_column(command, data.label_column);
+  command.add_flag("--no-split", data.no_split, "Each folder in --data is a class, not a part");
+  command.add_flag("--skip-bad-images", data.skip_bad_images, "Go on without unreadable images");
+}
+
+// Their ranges are checked where a description's are.
+inline void add_recipe_options(CLI::App& command, RecipeOptions& recipe) {
+  command.option_defaults()->group("Recipe (the model has the defaults)");
+  command.add_option("--epochs", recipe.epochs, "Passes over the training images");
+  command.add_option("--batch", recipe.batch, "Images in a step");
+  command.add_option("--learning-rate,--lr", recipe.learning_rate, "The schedule's peak");
+  command.add_option("--optimizer", recipe.optimizer, "adamw or sgd");
+  command.add_option("--weight-decay", recipe.weight_decay, "On every parameter");
+  command.add_option("--momentum", recipe.momentum, "For AdamW, its beta1");
+  command.add_option("--schedule", recipe.schedule, "one_cycle or constant");
+  command.add_option("--shift", recipe.shift, "Move training images by up to this many pixels");
+  command.add_flag_callback(
+      "--flip", [&recipe] { recipe.flip = true; }, "Mirror half of the training images");
+  command.add_flag_callback(
+      "--no-flip", [&recipe] { recipe.flip = false; }, "Mirror none, as digits and text need");
+  command.add_option("--crop", recipe.crop,
+                     "Cut training images to this share of their area, or more");
+  command.add_option("--head-steps", recipe.head_steps,
+                     "The first steps train only the last layer");
+  command.add_option("--head-learning-rate", recipe.head_learning_rate, "The peak in those steps");
+  command.add_option("--dtype", recipe.dtype, "float32 or float64");
+}
+
+// The network and weights that a run starts from.
+inline void add_start_options(CLI::App& command, TrainOptions& train) {
+  command.add_option(
+      "--model", train.model,
+      "lenet5 (the default), lenet5-1998, resnet20, resnet18, resnet50, or a JSON description");
+  const auto choose_recipe = [&train](const std::string& name) {
+    train.classic = name == "classic";
+  };
+  command
+      .add_option_function<std::string>("--recipe", choose_recipe,
+                                        "classic is the pure-C LeNet-5's own")
+      ->check(CLI::IsMember({"default", "classic"}));
+  command.add_option("--init", train.init,
+                     "Start from a checkpoint, an ONNX file or a ResNet's state dict");
+  command
+      .add_flag("--new-head", train.new_head,
+                "Give a checkpoint a new last layer, for other classes")
+      ->needs("--init");
+}
+
+}  // namespace specconv::cli

@@ -1,0 +1,81 @@
+// A model as a stream's body holds it: plain numbers, which need no parser. The parts are its head,
+// layers, tables of connections, notes, weights and moments, in that order.
+#pragma once
+
+#include <specconv/net.h>
+
+#include "formats/formats.hpp"
+#include "train/course.hpp"
+
+namespace specconv::enclave {
+
+inline constexpr std::uint64_t kMaxConnectionBytes = 1 << 20;
+inline constexpr std::uint64_t kMaxNotesBytes = 1 << 24;
+
+// As sc_layer, with numbers for its pointers.
+struct StoredLayer {
+  static constexpr std::int32_t kLayerBefore = -1;
+
+  sc_layer_kind kind = 0;
+  std::uint32_t flags = 0;
+  std::int32_t inputs[2] = {kLayerBefore, kLayerBefore};  // 0 is the image, and 1 the first layer
+  std::int64_t outputs = 0, groups = 0;
+  std::int64_t kernel[2] = {}, stride[2] = {}, padding[2] = {}, extra_padding[2] = {};
+  std::int64_t dilation[2] = {};
+  double rate = 0, epsilon = 0, slope = 0;
+  std::uint64_t connections_bytes = 0;
+};
+
+// Between sc_layer and StoredLayer, either way.
+template <class From, class To>
+void copy_settings(const From& from, To& to) {
+  to.kind = from.kind;
+  to.flags = from.flags;
+  to.outputs = from.outputs;
+  to.groups = from.groups;
+  for (int axis = 0; axis < 2; ++axis) {
+    to.kernel[axis] = from.kernel[axis];
+    to.stride[axis] = from.stride[axis];
+    to.padding[axis] = from.padding[axis];
+    to.extra_padding[axis] = from.extra_padding[axis];
+    to.dilation[axis] = from.dilation[axis];
+  }
+  to.rate = from.rate;
+  to.epsilon = from.epsilon;
+  to.slope = from.slope;
+}
+
+struct ModelHead {
+  // As in sc_net_description.
+  sc_dtype dtype = SC_FLOAT32;
+  std::uint32_t flags = 0;
+  std::int32_t loss = SC_LOSS_CROSS_ENTROPY;
+  std::int32_t layer_count = 0;
+  std::array<std::int64_t, 3> input_shape{};
+  std::array<double, 3> mean{}, deviation{};
+
+  std::int32_t class_count = 0;
+  std::int32_t head_layer = 0;  // the layers before it are frozen in the course's first steps
+  train::Course course;
+  std::int64_t step = 0;
+  // Two seeds, because the host sees the order of images and their crops, and can work theirs out.
+  std::uint64_t dropout_seed = 0, open_seed = 0;
+
+  std::uint64_t connections_bytes = 0;
+  std::uint64_t notes_bytes = 0;  // the owner's names for things, which the enclave only carries
+  std::uint64_t weights_bytes = 0, moments_bytes = 0;
+
+  bool is_finished() const { return step == course.steps; }
+  std::size_t item_bytes() const { return dtype == SC_FLOAT32 ? sizeof(float) : sizeof(double); }
+  std::uint64_t body_bytes() const {
+    return sizeof(ModelHead) + layer_count * sizeof(StoredLayer) + connections_bytes + notes_bytes +
+           weights_bytes + moments_bytes;
+  }
+};
+
+// Checks the sizes of the parts, and the course. The layers are left to the core.
+sc_status check_head(const ModelHead& head, std::uint64_t body_bytes, sc_error* error);
+
+static_assert(sizeof(StoredLayer) == 144 && sizeof(ModelHead) == 240, "no padding");
+
+}  // namespace specconv::enclave
