@@ -1,10 +1,11 @@
 /* Runs a model from `convert --to c --name exported` on the image on standard input. Writes the
  * logits as floats, then each class name with its closing zero. */
-#include <specconv/net.h>
+#include <specconv/parts.h>
 #include <stdio.h>
 #include <string.h>
 
 extern const sc_net_description exported_description;
+extern const sc_part* const exported_parts[];
 extern const char* const exported_classes[];
 extern const float exported_weights[];
 
@@ -17,7 +18,8 @@ int main(void) {
                               .workspace_bytes = sizeof workspace};
   const sc_batch batch = {sizeof batch, 1, pixels, .logits = logits};
   if (fread(pixels, 1, sizeof pixels, stdin) == 0 ||
-      sc_net_init(&exported_description, NULL, plan, sizeof plan, &net, NULL) ||
+      sc_net_init_from(exported_parts, &exported_description, NULL, plan, sizeof plan, &net,
+                       NULL) ||
       sc_net_describe(net, &info, NULL) ||
       sc_net_predict(net, exported_weights, &batch, NULL, &context, NULL)) {
     return 1;

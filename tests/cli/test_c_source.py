@@ -42,6 +42,21 @@ def test_each_built_in_model_computes_the_same_in_c(tmp_path, data, out, name):
 
 
 @full_size
+def test_large_weights_compute_the_same_as_strings(tmp_path, data, out):
+    train(data, out, "--model", describe(tmp_path / "net.json", {"type": "linear", "outputs": 400}))
+    expect_the_commands_probabilities(tmp_path, out)
+    assert "char rows[" in (tmp_path / "model.c").read_text()
+
+
+@full_size
+@pytest.mark.parametrize("algorithm", ["direct", "auto", "fft"])
+def test_a_kernel_too_wide_to_work_in_place_gets_another_part(tmp_path, data, out, algorithm):
+    layer = {"type": "conv", "outputs": 1, "kernel": 19}
+    train(data, out, "--model", describe(tmp_path / "net.json", layer))
+    expect_the_commands_probabilities(tmp_path, out, "--algorithm", algorithm)
+
+
+@full_size
 def test_names_stay_text(tmp_path, data, out):
     names = ['a"}; int x; /* \\', "??/ %s {0} */", "caf\u00e9 7\u20ac1"]
     (tmp_path / "names.txt").write_text("\n".join(names))
@@ -85,6 +100,7 @@ def test_the_digits_example_runs_on_the_host(tmp_path):
         (["model.dat", "--to", "c"], "ends in .dat"),
         (["model.c", "--name", "x[]"], "must be a letter"),
         (["model.c", "--name", ""], "must be a letter"),
+        (["model.onnx", "--algorithm", "fft"], "only for --to c"),
         (["model.safetensors", "--name", "x"], "only for --to c"),
     ],
 )

@@ -228,3 +228,16 @@ def test_help_has_examples(command):
     done = call(*command, "--help")
     assert done.returncode == 0
     assert "Example" in done.stdout
+
+
+def test_bfloat16_rounds_a_little_and_resumes_as_it_began(data, out, monkeypatch):
+    monkeypatch.setenv(
+        "SPECCONV_ISA", "neon+bf16" if os.uname().machine == "aarch64" else "sse2+bf16"
+    )
+    options = "--data", data, "--out", out, "--epochs", 1, "--model", "resnet20", "--size", 8
+    full = run("train", *options)[-1]["train_loss"]
+    rounded = run("train", *options, "--precision", "bfloat16")[-1]["train_loss"]
+    assert rounded != full
+    assert rounded == pytest.approx(full, rel=0.02)
+    run("train", "--data", data, "--out", out, "--resume", "--epochs", 2)
+    assert metadata(out, "run")["bfloat16"]

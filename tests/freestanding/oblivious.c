@@ -134,6 +134,9 @@ int main(int count, char** arguments) {
   }
   step_curves_and_gates(&options, SC_FLOAT32);
   step_curves_and_gates(&options, SC_FLOAT64);
+  options.frozen_layers = 11;
+  step_the_rest(&options, SC_FLOAT32);
+  options.frozen_layers = 0;
   for (; sc_algorithm_name(options.algorithm) != NULL; ++options.algorithm) {
     step_lenet5(&options);
     step_the_rest(&options, SC_FLOAT32);

@@ -39,3 +39,12 @@ def test_valgrind_reports_what_is_not_oblivious(run, variant, report):
     done = run("sse2", variant)
     assert done.returncode == REPORTED
     assert report in done.stderr
+
+
+def test_valgrind_reports_nothing_of_augmentation(native_x86, compiler, tmp_path):
+    flags = "-std=c++20", "-fno-exceptions", f"-I{ROOT / 'include'}", f"-I{ROOT / 'src'}"
+    sources = HERE / "oblivious_augmentation.cpp", CORE
+    subprocess.run([*compiler, *flags, *sources, "-o", tmp_path / "program"], check=True)
+    command = "valgrind", "--quiet", f"--error-exitcode={REPORTED}", tmp_path / "program"
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
