@@ -9,7 +9,7 @@ namespace {
 // A random part of one axis, stretched to the whole of it.
 class Stretch {
  public:
-  static constexpr std::int32_t kWhole = 256;
+  static constexpr int kWhole = 256;
 
   struct Blend {
     Index before, after;

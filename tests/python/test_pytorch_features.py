@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.data import DataLoader
 
-from specconv.torch import accelerate, report, stats
+from specconv.torch import accelerate, stats
 from support import (
     CONV,
     accelerated,
