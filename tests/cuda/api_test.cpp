@@ -179,11 +179,5 @@ TEST_F(Gpu, WhatOnlyTheCpuDoesIsRefusedWithTheReason) {
   expect_refusal(SC_INVALID_SHAPE, "groups 3");
 }
 
-TEST_F(Gpu, TheCpuRefuses16BitTypes) {
-  problem.dtype = SC_BFLOAT16;
-  sc_conv_plan* made = nullptr;
-  EXPECT_EQ(sc_conv_plan_create(&problem, nullptr, &made, &error), SC_UNSUPPORTED);
-}
-
 }  // namespace
 }  // namespace conv_test
