@@ -264,6 +264,8 @@ def test_the_benchmark_runs_every_contender(device, monkeypatch, tmp_path):
     monkeypatch.setattr(benchmark, "DEVICE", device)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
+    # On some CPUs, oneDNN never returns from compiling the long depthwise filter.
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     words = [layers, "--batch", 2, "--budget", 0.01, "--out", tmp_path]
     monkeypatch.setattr(sys, "argv", ["gpu.py", *map(str, words)])
     assert benchmark.main() == 0
