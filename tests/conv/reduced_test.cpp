@@ -59,10 +59,10 @@ TEST(ReducedLayers, LongSumsAreMadeInFloat32) {
 }
 
 TEST(ReducedLayers, DenseLayersMultiplyPairs) {
-  for (const sc_algorithm algorithm : {SC_ALGORITHM_DIRECT, SC_ALGORITHM_FFT}) {
+  const auto expect_pairs = [](sc_algorithm algorithm, int taps, bool in_weight_gradient) {
     const Runner runner(ConvCase()
                             .input(8, 64, 14, 14)
-                            .kernel(64, 3, 3)
+                            .kernel(64, taps, taps)
                             .layout(Layout::kChannelsLast)
                             .dtype(SC_BFLOAT16)
                             .algorithm(algorithm)
@@ -70,9 +70,15 @@ TEST(ReducedLayers, DenseLayersMultiplyPairs) {
                             .features(SC_FEATURE_BFLOAT16)
                             .spec());
     const sc_conv_plan& plan = *runner.plan();
-    for (const auto* sweep : {&plan.forward, &plan.input_grad, &plan.weight_grad})
+    for (const auto* sweep : {&plan.forward, &plan.input_grad, &plan.weight_grad}) {
+      if (sweep == &plan.weight_grad && !in_weight_gradient) continue;
       EXPECT_TRUE((*sweep)->multiplies_pairs && !(*sweep)->request.copies.source) << runner.line();
-  }
+    }
+  };
+  expect_pairs(SC_ALGORITHM_FFT, 3, true);
+  expect_pairs(SC_ALGORITHM_DIRECT, 1, true);
+  // With NEON's 32 registers, tiles in float32 are estimated to be cheaper for that gradient.
+  expect_pairs(SC_ALGORITHM_DIRECT, 3, !sc_host_supports(SC_ISA_NEON));
 }
 
 TEST(ReducedLayers, CopiesTakeAFewSamplesAtATimeUnderACap) {
