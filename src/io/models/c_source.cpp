@@ -6,6 +6,7 @@
 #include <cctype>
 #include <set>
 
+#include "base/arithmetic.hpp"
 #include "io/error.hpp"
 #include "io/models/model.hpp"
 
@@ -88,53 +89,67 @@ std::string description_source(const Description& description, std::string_view 
                             fmt::join(description.channel_levels.deviation, ", "));
 }
 
-// Whether sc_part_in_place is the only solver that the network needs.
-bool works_in_place(const Description& description) {
-  static constexpr const sc_part* kParts[] = {&sc_part_conv,
-                                              &sc_part_max_pool,
-                                              &sc_part_average_pool,
-                                              &sc_part_global_average_pool,
-                                              &sc_part_relu,
-                                              &sc_part_tanh,
-                                              &sc_part_curves,
-                                              &sc_part_batch_norm,
-                                              &sc_part_add,
-                                              &sc_part_multiply,
-                                              &sc_part_layer_norm,
-                                              &sc_part_concat,
-                                              &sc_part_dropout,
-                                              &sc_part_in_place,
-                                              nullptr};
+// A part, and its name after `sc_part_`.
+using NamedPart = std::pair<std::string_view, const sc_part*>;
+
+NamedPart part_of(sc_layer_kind kind) {
+  switch (kind) {
+    case SC_LAYER_CONV:
+    case SC_LAYER_LINEAR:
+      return {"conv", &sc_part_conv};
+    case SC_LAYER_MAX_POOL:
+      return {"max_pool", &sc_part_max_pool};
+    case SC_LAYER_AVERAGE_POOL:
+      return {"average_pool", &sc_part_average_pool};
+    case SC_LAYER_GLOBAL_AVERAGE_POOL:
+      return {"global_average_pool", &sc_part_global_average_pool};
+    case SC_LAYER_RELU:
+      return {"relu", &sc_part_relu};
+    case SC_LAYER_TANH:
+      return {"tanh", &sc_part_tanh};
+    case SC_LAYER_BATCH_NORM:
+      return {"batch_norm", &sc_part_batch_norm};
+    case SC_LAYER_ADD:
+      return {"add", &sc_part_add};
+    case SC_LAYER_DROPOUT:
+      return {"dropout", &sc_part_dropout};
+    case SC_LAYER_MULTIPLY:
+      return {"multiply", &sc_part_multiply};
+    case SC_LAYER_CONCAT:
+      return {"concat", &sc_part_concat};
+    case SC_LAYER_LAYER_NORM:
+      return {"layer_norm", &sc_part_layer_norm};
+    default:
+      return {"curves", &sc_part_curves};
+  }
+}
+
+bool can_plan(const Description& description, std::vector<const sc_part*> parts) {
+  parts.push_back(nullptr);
   try {
-    const Network network(description, {.parts = kParts});
+    const Network network(description, {.parts = parts.data()});
     return true;
   } catch (const DataError&) {
     return false;
   }
 }
 
-std::string_view part_of(const Layer& layer) {
-  const sc_layer_kind kind = layer.settings.kind;
-  if (layer.has_kernels()) return "conv";
-  if (kind == SC_LAYER_AVERAGE_POOL) return "average_pool";
-  if (kind == SC_LAYER_GLOBAL_AVERAGE_POOL) return "global_average_pool";
-  return kind >= SC_LAYER_RELU6 ? "curves" : layer.type();
-}
-
 std::string parts_source(const Description& description, std::string_view name,
                          sc_algorithm algorithm) {
-  std::set<std::string> parts = {"in_place"};
+  std::set<std::string_view> parts = {"in_place"};
+  std::vector<const sc_part*> listed = {&sc_part_in_place};
   for (const Layer& layer : description.layers) {
-    parts.emplace(part_of(layer));
+    const auto [part_name, part] = part_of(layer.settings.kind);
+    if (parts.insert(part_name).second) listed.push_back(part);
   }
-  if (!works_in_place(description)) parts.emplace("direct");
+  if (!can_plan(description, listed)) parts.emplace("direct");
   if (algorithm == SC_ALGORITHM_AUTO) parts.insert({"direct", "winograd", "fft"});
   if (algorithm > SC_ALGORITHM_DIRECT) parts.emplace(sc_algorithm_name(algorithm));
   return fmt::format("const sc_part* const {}_parts[] = {{\n  &sc_part_{},\n  NULL,\n}};\n\n", name,
                      fmt::join(parts, ",\n  &sc_part_"));
 }
 
-// A compiler reads a string a hundred times as fast as the numbers in it.
+// A compiler reads a string far faster than the numbers in it.
 std::string weights_as_strings(const Values& weights, std::string_view name) {
   static_assert(std::endian::native == std::endian::little);
   constexpr std::size_t kRowBytes = 4000;  // C99 promises strings of 4,095
@@ -150,7 +165,7 @@ std::string weights_as_strings(const Values& weights, std::string_view name) {
 /* The bytes of an array of floats. */
 const union {{ char rows[{}][{}]; float first; }} {}_weights = {{{{
 )",
-                  (bytes.size() + kRowBytes - 1) / kRowBytes, kRowBytes, name);
+                  ceil_div(bytes.size(), kRowBytes), kRowBytes, name);
   for (std::size_t at = 0; at < bytes.size(); at += kRowBytes)
     text += literal(bytes.substr(at, kRowBytes)) + ",\n";
   return text + "}};\n";
