@@ -48,6 +48,13 @@ struct Frame {
   const kernels::NarrowKernels* narrow = nullptr;
   const void* const* graph_inputs = nullptr;
   void* const* graph_outputs = nullptr;
+  int turn = 0, turns = 1;  // of the node that runs
+
+  // An output that sums over the samples takes all turns.
+  bool starts(const Value& output) const { return turn == 0 || output.place.is_of_one_turn; }
+  bool finishes(const Value& output) const {
+    return turn == turns - 1 || output.place.is_of_one_turn;
+  }
 
   // Of a strided value's first element.
   std::byte* address(const Value& value) const {
@@ -58,7 +65,7 @@ struct Frame {
                               : home.output >= 0       ? graph_outputs[home.output]
                                                        : arena + owner.buffer.offset;
     return static_cast<std::byte*>(const_cast<void*>(start)) +
-           value.place.offset * value.stored_bytes();
+           (value.place.offset + turn * value.place.turn_stride) * value.stored_bytes();
   }
 
   Team team() const { return Team(context, workers); }

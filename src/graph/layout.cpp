@@ -1,5 +1,7 @@
 #include "graph/layout.hpp"
 
+#include <algorithm>
+
 namespace specconv::graph {
 
 void lay_out(Graph& graph) {
@@ -15,6 +17,13 @@ void lay_out(Graph& graph) {
   for (const Node& node : graph) {
     if (node.op->place != nullptr) node.op->place(node);
   }
+}
+
+bool has_work(const Node& node) {
+  return node.op->routines<Float32>().forward != nullptr &&
+         (node.op->is_free == nullptr || !node.op->is_free(node)) &&
+         std::ranges::any_of(node.outputs,
+                             [](const Value& output) { return output.shape.elements() > 0; });
 }
 
 Strides dense_strides(const Shape& shape, int fastest_axis) {

@@ -10,6 +10,9 @@ namespace specconv::graph {
 // places in its output. Then each node places its output, first to last.
 void lay_out(Graph& graph);
 
+// Whether a node that has been placed must run.
+bool has_work(const Node& node);
+
 // Without gaps. kAnyAxis leaves the last axis the fastest.
 Strides dense_strides(const Shape& shape, int fastest_axis = kAnyAxis);
 

@@ -60,6 +60,13 @@ struct Label {
   }
 };
 
+// Neighbouring nodes that take a few samples through all of them, then the next few, so that each
+// finds in the cache what the last one wrote.
+struct Stretch {
+  int first_position, last_position;
+  int turns;
+};
+
 struct Node {
   const Operator* op = nullptr;  // null once a rewrite has removed the node
   Label label;
@@ -71,10 +78,13 @@ struct Node {
   int position = 0;  // rises in the order in which nodes run
   Node* previous = nullptr;
   Node* next = nullptr;
+  const Stretch* stretch = nullptr;  // that it lies within
+  bool takes_turns = false;          // or else it runs in the first turn alone
 
   Buffer saved;                       // what forward leaves for backward
   std::int64_t prepared_offset = -1;  // negative if the node prepares nothing
 
+  int turns() const { return takes_turns ? stretch->turns : 1; }
   bool has_input(int i) const { return inputs[i].value != nullptr; }
   Value& input(int i = 0) const { return *inputs[i].value; }
   Value& output(int i = 0) const { return outputs[i]; }

@@ -26,6 +26,10 @@ struct Place {
   int wanted_axis = kAnyAxis;  // that a reader would like to be the fastest
   bool is_whole = false;       // it fills memory of the arena that no other live value shares
 
+  // Within a Stretch.
+  bool is_of_one_turn = false;   // it has only that turn's samples
+  std::int64_t turn_stride = 0;  // in elements, from those to the next turn's
+
   // An owner's memory is one of these, or else its buffer in the arena.
   const void* constant = nullptr;
   int input = -1, output = -1;  // of the graph

@@ -10,11 +10,13 @@ class Lifetimes {
       : target_(target), end_(2 * graph.last().position) {}
 
   void add(Node& node, const Needs& needs) {
-    const int now = node.position;
-    const int last_run = node.needs_grad() ? backward(node) : now;
+    // What a stretch touches is needed again in its next turn.
+    const int now = node.stretch != nullptr ? node.stretch->first_position : node.position;
+    const int done = node.stretch != nullptr ? node.stretch->last_position : now;
+    const int last_run = node.needs_grad() ? backward(node) : done;
     for (Value& output : node.outputs) {
       if (output.layout == Layout::kStrided) {
-        keep_owner(output, now);
+        keep_owner(output, now, done);
       } else {
         arena_.add(output.buffer, bytes_of(output), now, needs.keeps_outputs ? last_run : now);
       }
@@ -26,8 +28,8 @@ class Lifetimes {
     for (int i = 0; i < static_cast<int>(node.inputs.size()); ++i) {
       if (!node.has_input(i) || node.input(i).is_weights()) continue;
       Value& input = node.input(i);
-      if (input.layout == Layout::kStrided) keep_owner(input, now);
-      input.buffer.dies = greater(input.buffer.dies, i < needs.kept_inputs ? last_run : now);
+      if (input.layout == Layout::kStrided) keep_owner(input, now, done);
+      input.buffer.dies = greater(input.buffer.dies, i < needs.kept_inputs ? last_run : done);
       if (input.needs_grad) {
         arena_.add(node.inputs[i].gradient, bytes_of(input), backward(node),
                    backward(*input.producer));
@@ -39,11 +41,11 @@ class Lifetimes {
 
  private:
   // Memory that values share lives from the first mention of any of them to the last.
-  void keep_owner(const Value& value, int now) {
+  void keep_owner(const Value& value, int now, int done) {
     Value& owner = *value.place.owner;
     if (!owner.place.is_in_arena()) return;
     if (owner.buffer.dies == 0) arena_.add(owner.buffer, bytes_of(owner), now, now);
-    owner.buffer.dies = now;
+    owner.buffer.dies = done;
   }
 
   int backward(const Node& node) const { return end_ - node.position; }

@@ -91,7 +91,8 @@ sc_status sc_graph_describe_step(const sc_graph_plan* plan, int64_t index, sc_gr
   SPECCONV_TRY(require(plan != nullptr, "plan", error));
   SPECCONV_TRY(check_index(index, plan->steps.size(), error));
   const Node& node = *plan->steps[index];
-  const sc_tensor tensor = describe(node.output());
+  sc_tensor tensor = describe(node.output());
+  if (node.output().place.is_of_one_turn) tensor.shape[0] *= node.turns();
   sc_graph_step result = SC_GRAPH_STEP_INIT;
   result.name = tensor.name;
   result.work = node.label.work;

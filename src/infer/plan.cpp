@@ -1,31 +1,23 @@
 #include "infer/plan.hpp"
 
-#include <algorithm>
-
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
 #include "infer/fusion/fusion.hpp"
 #include "infer/gradients/gradients.hpp"
 #include "infer/narrowing.hpp"
 #include "infer/reader.hpp"
+#include "infer/stretches.hpp"
 #include "kernels/narrow.hpp"
 
 namespace specconv::infer {
 namespace {
-
-bool is_step(const Node& node) {
-  return node.op->routines<Float32>().forward != nullptr &&
-         (node.op->is_free == nullptr || !node.op->is_free(node)) &&
-         std::ranges::any_of(node.outputs,
-                             [](const Value& output) { return output.shape.elements() > 0; });
-}
 
 void list_steps(Builder& builder, sc_graph_plan& plan) {
   auto** const steps = builder.make<const Node*>(plan.graph.last().position);
   if (steps == nullptr) return;
   std::size_t count = 0;
   for (const Node& node : plan.graph) {
-    if (is_step(node)) steps[count++] = &node;
+    if (has_work(node)) steps[count++] = &node;
     if (!builder.is_backward(node)) plan.forward_steps = count;
   }
   plan.steps = {steps, count};
@@ -88,6 +80,7 @@ sc_status make_plan(const sc_graph& graph, const sc_tensor* inputs, const sc_gra
     narrow_activations(builder);
   if (builder.ok()) lay_out(made->graph);
   if (builder.ok()) write_gradients_in_place(made->graph);
+  if (builder.ok() && target.training) form_stretches(builder, made->machine);
   if (builder.ok()) list_steps(builder, *made);
   SPECCONV_TRY(builder.status());
   store.start_plan(heap);

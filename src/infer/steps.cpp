@@ -1,4 +1,6 @@
 // Runs the steps of a plan.
+#include <utility>
+
 #include "graph/frame.hpp"
 #include "infer/plan.hpp"
 
@@ -28,16 +30,23 @@ sc_status run(const sc_graph_plan& plan, Range steps, const Arrays& arrays,
   frame.arena = arrays.arena;
   const bool is_timed = context.clock != nullptr && context.phase_times != nullptr;
   double start = is_timed ? context.clock() : 0;
-  for (Index i = steps.begin; i < steps.end; ++i) {
-    const graph::Node& step = *plan.steps[i];
-    step.op->routines<P>().forward(step, frame);
-    if (context.should_stop != nullptr && context.should_stop(context.stop_argument) != 0) {
-      return Failure(error, SC_STOPPED) << "stopped on request";
+  for (Index first = steps.begin, end = first; first < steps.end; first = end) {
+    const graph::Stretch* const stretch = plan.steps[end++]->stretch;
+    while (stretch != nullptr && end < steps.end && plan.steps[end]->stretch == stretch) ++end;
+    for (frame.turn = 0; frame.turn < (stretch != nullptr ? stretch->turns : 1); ++frame.turn) {
+      for (Index i = first; i < end; ++i) {
+        const graph::Node& step = *plan.steps[i];
+        frame.turns = step.turns();
+        if (frame.turn >= frame.turns) continue;
+        step.op->routines<P>().forward(step, frame);
+        if (context.should_stop != nullptr && context.should_stop(context.stop_argument) != 0) {
+          return Failure(error, SC_STOPPED) << "stopped on request";
+        }
+        if (!is_timed) continue;
+        const double now = context.clock();
+        context.phase_times[i] += now - std::exchange(start, now);
+      }
     }
-    if (!is_timed) continue;
-    const double end = context.clock();
-    context.phase_times[i] += end - start;
-    start = end;
   }
   return SC_OK;
 }

@@ -4,8 +4,8 @@
 
 #include <specconv/base.h>
 
-#include "base/arithmetic.hpp"
 #include "base/isa.hpp"
+#include "kernels/instructions.hpp"
 #include "kernels/precision.hpp"
 
 namespace specconv::kernels {
@@ -29,44 +29,11 @@ struct Extent {
   Index rows, columns;
 };
 
-// Both lists have ONNX's names and meanings, and NaN stays NaN. For gradients, Gate gives 0 where
-// a is at most 0 and b elsewhere, and a Slope is a derivative.
-#define SPECCONV_FOR_EACH_BINARY(X) \
-  X(Add) X(Sub) X(Mul) X(Div) X(Max) X(Min) X(Pow) X(PRelu) X(Gate)
-// clang-format off
-#define SPECCONV_FOR_EACH_UNARY(X)                                                              \
-  X(Clip) X(LeakyRelu) X(Elu) X(Sigmoid) X(HardSigmoid) X(HardSwish) X(Swish) X(Gelu) X(Erf)    \
-  X(Tanh) X(Softplus) X(Exp) X(Log) X(Sqrt) X(Neg) X(Abs) X(Floor) X(Ceil)       \
-  X(SwishSlope) X(HardSwishSlope)
-// clang-format on
-
-#define SPECCONV_ENUMERATOR(name) k##name,
-enum class Binary { kNone, SPECCONV_FOR_EACH_BINARY(SPECCONV_ENUMERATOR) };
-enum class Unary { kNone, SPECCONV_FOR_EACH_UNARY(SPECCONV_ENUMERATOR) };
-#undef SPECCONV_ENUMERATOR
-
-struct Function {
-  Unary kind = Unary::kNone;
-  double alpha = 0, beta = 0;  // ONNX's attributes. Clip's are its bounds
-
-  bool operator==(const Function&) const = default;
-};
-
-// out = function(binary(a, b) + c). Binary::kNone gives a, and c may be absent.
-struct Formula {
-  Binary binary = Binary::kNone;
-  Function function = {};
-
-  bool operator==(const Formula&) const = default;
-};
-
 // `out` may be exactly one of the others.
 template <class T>
 struct MapOperands {
   Matrix<const T> a, b, c;
   Matrix<T> out;
-  // Or absent. Rows as long as the others, to prefetch while the arithmetic leaves memory idle.
-  Matrix<const T> upcoming = {};
 };
 
 enum class Reduction { kSum, kMax, kMin, kSquares };
@@ -86,6 +53,8 @@ template <class T>
 struct StridedKernels {
   void (*copy)(Extent extent, Matrix<const T> from, Matrix<T> to);
   void (*map)(const Formula& formula, Extent extent, MapOperands<T> operands);
+  void (*interpret)(std::span<const Instruction> code, Extent extent,
+                    std::span<const OperandRows> operands);
   // Joins each element to its total, which has a stride of 0 along a reduced axis. Squares are of
   // the distance from `centres`, which are laid out like the totals.
   void (*reduce)(Reduction reduction, Extent extent, Matrix<const T> from, const T* centres,

@@ -66,6 +66,14 @@ def test_excitation_scales_the_weights_of_a_large_image(tmp_path):
     assert [row.split()[3] for row in rows if " Mul " in row] == ["4x8x1x1"]
 
 
+@pytest.mark.parametrize(("pads", "result"), [(0, "2x4x4x5"), (1, "2x4x9x11")])
+def test_a_mean_without_padding_goes_before_a_pointwise_layer(sketch, tmp_path, pads, result):
+    window = {"kernel_shape": [2, 2], "strides": [2, 2], "pads": [pads] * 4}
+    y = sketch.add("AveragePool", sketch.conv("x", 8, 4, 1), count_include_pad=1, **window)
+    rows = expect_same_results(sketch.save(tmp_path, y), *sketch.examples()).report().splitlines()
+    assert [row.split()[4] for row in rows if " Conv " in row] == [result]
+
+
 def test_a_dense_block_copies_nothing(sketch, tmp_path):
     parts = [sketch.conv("x", 8, 4)]
     for count in range(1, 5):

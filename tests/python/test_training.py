@@ -2,6 +2,7 @@
 
 import copy
 import random
+from functools import partial
 
 import pytest
 import torch
@@ -323,3 +324,71 @@ def test_two_ranks_end_with_equal_weights(tmp_path):
     (first, eager), (second, _) = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
     assert torch.equal(first, second)
     assert error(first, eager) < 1e-5
+
+
+class Excited(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.gate = nn.Conv2d(channels, channels, 1)
+
+    def forward(self, x):
+        return x * self.gate(x.mean((2, 3), True)).sigmoid()
+
+
+def unit(inputs, outputs, taps, activation, **options):
+    conv = nn.Conv2d(inputs, outputs, taps, padding=taps // 2, **options)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), activation())
+
+
+# Images this large go through a convolution and its neighbours a few samples at a time.
+LARGE_IMAGES = {
+    "mobile": lambda: nn.Sequential(
+        unit(3, 24, 3, nn.Hardswish, stride=2),
+        unit(24, 72, 1, nn.SiLU),
+        unit(72, 72, 3, nn.SiLU, groups=72),
+        Excited(72),
+        unit(72, 6, 1, nn.Identity),  # as many filters as samples
+    ),
+    "pooled": lambda: nn.Sequential(
+        unit(3, 70, 3, nn.Tanh),
+        nn.MaxPool2d(3, 2, 1),
+        nn.Conv2d(70, 20, 1),
+        nn.AvgPool2d(2),
+        nn.Flatten(),
+        nn.Linear(20 * 32 * 32, 50),
+    ),
+    "u-net": lambda: nn.Sequential(nn.Conv2d(3, 1, 1), zoo.UNet(2, (16, 8))),
+    **{f"random {seed}": partial(RandomNetwork, seed) for seed in range(12, 18)},
+}
+
+
+@pytest.mark.parametrize("name", LARGE_IMAGES)
+def test_samples_that_take_turns(name):
+    x = torch.randn(6, 3, 128, 128).double() + torch.arange(6).view(6, 1, 1, 1)
+    expect_trains_alike(LARGE_IMAGES[name]().double(), x, bound=1e-10)
+    assert only_counters_are_left()
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.SiLU, nn.Hardswish])
+def test_batch_normalization_in_float32(activation):
+    model = nn.Sequential(
+        unit(3, 40, 1, activation), unit(40, 24, 1, activation), Excited(24), nn.Conv2d(24, 2, 1)
+    )
+    expect_trains_alike(model, torch.randn(3, 3, 9, 7))
+
+
+def test_a_gradient_that_is_kept_is_not_overwritten():
+    model = nn.Sequential(nn.Conv2d(3, 8, 1), nn.Flatten(), nn.Linear(2048, 1024))
+    fast, weight = compiled(model), model[2].weight
+
+    def gradient():
+        model.zero_grad()
+        one_step(fast, torch.randn(2, 3, 16, 16))
+        return weight.grad
+
+    part = gradient()[1:]
+    before, dropped = part.clone(), gradient().data_ptr()
+    model.zero_grad()
+    decoy = torch.empty_like(weight)  # takes that memory, had it gone back to the C library
+    assert gradient().data_ptr() == dropped != decoy.data_ptr()
+    assert torch.equal(part, before)

@@ -18,7 +18,7 @@ void apply_in_turn(Builder& builder, std::initializer_list<void (*)(Builder&, No
 
 // Gates come first, since their inputs have two readers until then.
 void fuse_layers(Builder& builder) {
-  apply_in_turn(builder, {recognize_gate, join_epilogue, join_parts});
+  apply_in_turn(builder, {recognize_gate, pool_first, join_epilogue, join_parts});
 }
 
 void fuse_passes(Builder& builder) { apply_in_turn(builder, {join_formulas, join_programs}); }

@@ -12,6 +12,8 @@ void fuse_passes(Builder& builder);
 
 // x * gate(x), in any of the exporters' spellings, becomes one function.
 void recognize_gate(Builder& builder, Node& node);
+// A mean over windows moves ahead of the pointwise convolution that it reads.
+void pool_first(Builder& builder, Node& node);
 // A convolution takes over the formula that reads it.
 void join_epilogue(Builder& builder, Node& node);
 // A formula takes over the one that it reads.

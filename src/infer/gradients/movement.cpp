@@ -84,7 +84,7 @@ void differentiate_pool(Sweep& sweep, const Node& node, Value& gradient) {
   Value& x = node.input();
   // A mean needs only the input's shape.
   Value& values = node.attributes<strided::Pooling>().takes_maximum
-                      ? x
+                      ? sweep.recall_activated(x)
                       : expand(sweep.builder, sweep.builder.scalar(0), x.shape);
   sweep.give(x, sweep.builder.compute(strided::kPoolGradient, {&values, &gradient},
                                       node.attribute_memory, x.shape));
@@ -101,7 +101,8 @@ void differentiate_conv(Sweep& sweep, const Node& node, Value& output_gradient) 
   }
   const strided::ConvGradient wanted{conv, sweep.wants(&x), sweep.wants(&weights)};
   if (!wanted.wants_x && !wanted.wants_weights) return;
-  Value* const inputs[] = {&x, &weights, &gradient};
+  Value* const inputs[] = {wanted.wants_weights ? &sweep.recall_activated(x) : &x, &weights,
+                           &gradient};
   const Shape shapes[] = {x.shape, weights.shape};
   Node* const made = builder.make_node(
       strided::kConvGradient, inputs, &wanted,

@@ -54,21 +54,37 @@ void Sweep::give(Value& value, Value& term, const Shape& shape) {
 }
 
 Value& Sweep::recall(Value& value, int depth) {
-  const Node* const node = depth > 0 ? written_by(strided::kMap, value) : nullptr;
+  Node* const node = depth > 0 ? written_by(strided::kMap, value) : nullptr;
+  if (node == nullptr || node->attributes<Formula>().function.kind != Unary::kNone) return value;
+  return repeat(*node, depth - 1);
+}
+
+Value& Sweep::recall_activated(Value& value) {
+  Node* const node = value.has_one_reader() ? written_by(strided::kMap, value) : nullptr;
   if (node == nullptr) return value;
-  const auto& formula = node->attributes<Formula>();
+  // Its own gradient needs only its result, so its input would be stored in place of that.
+  const bool is_bare = node->attributes<Formula>().binary == Binary::kNone;
+  if (is_bare && slope_shows_in_result(node->attributes<Formula>().function) &&
+      &recall(node->input()) == &node->input()) {
+    return value;
+  }
+  return repeat(*node, 2);
+}
+
+Value& Sweep::repeat(Node& formula, int depth) {
+  Value& value = formula.output();
   const auto is_large = [&](const Use& use) {
     return use.value != nullptr && distinct_elements(*use.value) == value.shape.elements();
   };
-  if (formula.function.kind != Unary::kNone || formula.binary == Binary::kPow ||
-      std::ranges::count_if(node->inputs, is_large) != 1) {
+  if (formula.attributes<Formula>().binary == Binary::kPow ||
+      std::ranges::count_if(formula.inputs, is_large) != 1) {
     return value;
   }
   const auto operand = [&](int i) {
-    return is_large(node->inputs[i]) ? &recall(node->input(i), depth - 1) : node->inputs[i].value;
+    return is_large(formula.inputs[i]) ? &recall(formula.input(i), depth) : formula.inputs[i].value;
   };
-  return builder.compute(strided::kMap, {operand(0), operand(1), operand(2)}, &formula,
-                         value.shape);
+  return builder.compute(strided::kMap, {operand(0), operand(1), operand(2)},
+                         formula.attribute_memory, value.shape);
 }
 
 Axes repeated_axes(const Node& view) {

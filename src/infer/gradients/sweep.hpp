@@ -22,6 +22,9 @@ class Sweep {
 
   // The value again, from a few cheap formulas if that spares storing it.
   Value& recall(Value& value, int depth = 2);
+  // The same for the input of a convolution or a pooling, whose last formula may end in an
+  // activation.
+  Value& recall_activated(Value& value);
 
  private:
   struct Entry {
@@ -30,6 +33,7 @@ class Sweep {
   };
 
   Entry& entry_of(const Value& value) const;
+  Value& repeat(Node& formula, int depth);
 
   Entry *inputs_, *nodes_;  // by number, and by position
 };

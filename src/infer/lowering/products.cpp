@@ -20,7 +20,16 @@ Value& times_matrix(Builder& builder, Value& a, Value& b) {
   }
   if (!builder.ok()) return builder.nothing();
   const Conv product{Conv::Kind::kProduct};
-  Value& y = builder.compute(strided::kConv, {rows, &swap_last_axes(builder, b)}, &product,
+  Value& columns = swap_last_axes(builder, b);
+  // A product reads its image where it lies, but packs its weights in every run unless they are
+  // constant. So where a linear layer has few samples, they are better taken as its weights.
+  constexpr std::int64_t kFewerRows = 8;
+  if (a.shape.rank == 2 && !b.is_constant() && a.shape[0] > 1 &&
+      kFewerRows * a.shape[0] <= b.shape[1]) {
+    return swap_last_axes(builder, builder.compute(strided::kConv, {&columns, &a}, &product,
+                                                   {b.shape[1], a.shape[0]}));
+  }
+  Value& y = builder.compute(strided::kConv, {rows, &columns}, &product,
                              with_last(rows->shape, b.shape[1]));
   return reshape(builder, y, result);
 }

@@ -23,12 +23,9 @@ void combine_rows(Extent extent, const MapOperands<T>& operands, T low, T high) 
   Rows<T, kRepeatsB> b{operands.b.data, operands.b.row_stride};
   Rows<T, kRepeatsC> c{operands.c.data, operands.c.row_stride};
   const Matrix<T> out = operands.out;
-  const Matrix<const T> upcoming = operands.upcoming;
   for (Index row = 0; row < extent.rows; ++row) {
     T* const to = out.at(row);
-    const T* const ahead = upcoming.at(row);
     layers::for_vectors<T>({0, extent.columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
-      __builtin_prefetch(ahead + i, 0, 2);
       const Vec<T> sum = combine<kKind>(a.get(i, access), b.get(i, access)) + c.get(i, access);
       access.put(to + i, clip_to(sum, low, high));
     });
@@ -48,7 +45,6 @@ template <class T, Unary kKind>
 void evaluate_block(Extent extent, const MapOperands<T>& operands, Function function) {
   for (Index row = 0; row < extent.rows; ++row) {
     const T* const source = operands.a.at(row);
-    const T* const ahead = operands.upcoming.at(row);
     T* const out = operands.out.at(row);
     Index done = 0;
     if constexpr (kKind == Unary::kSwish || kKind == Unary::kSwishSlope || kKind == Unary::kGelu) {
@@ -57,15 +53,11 @@ void evaluate_block(Extent extent, const MapOperands<T>& operands, Function func
         const Several x = Several::of(
             [&](int i) SPECCONV_INLINE_LAMBDA { return load(source + done + i * kWidth<T>); });
         const Several y = evaluate_all<kKind>(x, function);
-        for (int i = 0; i < kMostAbreast; ++i) {
-          __builtin_prefetch(ahead + done + i * kWidth<T>, 0, 2);
-          store(out + done + i * kWidth<T>, y[i]);
-        }
+        for (int i = 0; i < kMostAbreast; ++i) store(out + done + i * kWidth<T>, y[i]);
       }
     }
     layers::for_vectors<T>(
         {done, extent.columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
-          __builtin_prefetch(ahead + i, 0, 2);
           access.put(out + i, evaluate_all<kKind, T, 1>({access.get(source + i)}, function)[0]);
         });
   }
@@ -87,7 +79,6 @@ template <class T>
 void map_block(const Formula& formula, Extent extent, MapOperands<T> operands) {
   static constexpr T kNothing = -T(0.0);  // adding it changes no number, not even zero's sign
   const Function& function = formula.function;
-  if (operands.upcoming.data == nullptr) operands.upcoming = operands.a;
   const bool combines = formula.binary != Binary::kNone || operands.c.data != nullptr;
   if (combines) {
     if (operands.b.data == nullptr) operands.b = {&kNothing};
@@ -105,13 +96,12 @@ void map_block(const Formula& formula, Extent extent, MapOperands<T> operands) {
 template <class T>
 void map(const Formula& formula, Extent extent, MapOperands<T> all) {
   const bool commutes = formula.binary == Binary::kAdd || formula.binary == Binary::kMul;
-  if (commutes && all.a.column_stride == 0) all = {all.b, all.a, all.c, all.out, all.upcoming};
+  if (commutes && all.a.column_stride == 0) all = {all.b, all.a, all.c, all.out};
   constexpr Index kBlockElements = 4096 / sizeof(T);
   const auto is_one_row = [&](Matrix<const T> matrix) {
     return matrix.row_stride == extent.columns * matrix.column_stride;
   };
-  if (is_one_row(all.a) && is_one_row(all.b) && is_one_row(all.c) && is_one_row(all.out) &&
-      is_one_row(all.upcoming)) {
+  if (is_one_row(all.a) && is_one_row(all.b) && is_one_row(all.c) && is_one_row(all.out)) {
     extent = {1, extent.rows * extent.columns};
   }
   const auto is_scattered = [](Matrix<const T> matrix) {
@@ -135,10 +125,9 @@ void map(const Formula& formula, Extent extent, MapOperands<T> all) {
         return {to, columns, 1};
       };
       const Matrix<T> out = all.out.from(row, column), staged{stage[3], columns, 1};
-      map_block<T>(
-          formula, block,
-          {gathered(all.a, stage[0], true), gathered(all.b, stage[1]), gathered(all.c, stage[2]),
-           out.column_stride == 1 ? out : staged, all.upcoming.from(row, column)});
+      map_block<T>(formula, block,
+                   {gathered(all.a, stage[0], true), gathered(all.b, stage[1]),
+                    gathered(all.c, stage[2]), out.column_stride == 1 ? out : staged});
       if (out.column_stride != 1) copy<T>(block, staged, out);
     }
   }

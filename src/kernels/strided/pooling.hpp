@@ -72,34 +72,54 @@ SPECCONV_INLINE void for_each_tap(const WindowRun<S>& run, const WindowRun<S>& i
   }
 }
 
+// For one position, from the channel `first` on.
+template <class S, int kVectors, bool kIsDense, class T>
+SPECCONV_INLINE void unpool_vectors(const WindowRun<S>& run, Index stride, const WindowRun<S>& into,
+                                    Index position, Index first, Lanes<T, kIsDense> lanes) {
+  const S* const window = run.from + position * run.from_step + first * run.channel_stride;
+  S* const sums = into.from + position * into.from_step + first;
+  const auto each = [](const auto& body) SPECCONV_INLINE_LAMBDA {
+    SPECCONV_UNROLL
+    for (int v = 0; v < kVectors; ++v) body(v, v * kWidth<T>);
+  };
+  const auto add =
+      [sums, own = Lanes<T, true>{lanes.count}](Index tap, Vec<T> term)
+          SPECCONV_INLINE_LAMBDA { own.put(sums + tap, 1, own.get(sums + tap, 1) + term); };
+  Vec<T> left[kVectors], largest[kVectors];
+  each([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
+    left[v] = lanes.get(run.to + position * run.to_step + first * stride + lane, stride);
+    largest[v] = splat(-kInfinity<T>);
+  });
+  if (!run.takes_maximum) {
+    return for_each_tap(run, into, [&](Index, Index tap) SPECCONV_INLINE_LAMBDA {
+      each([&](int v, Index lane)
+               SPECCONV_INLINE_LAMBDA { add(tap + lane, left[v] * run.factor); });
+    });
+  }
+  for_each_tap(run, into, [&](Index tap, Index) SPECCONV_INLINE_LAMBDA {
+    each([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
+      largest[v] = maximum(lanes.get(window + tap + lane, run.channel_stride), largest[v]);
+    });
+  });
+  for_each_tap(run, into, [&](Index tap, Index other) SPECCONV_INLINE_LAMBDA {
+    each([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
+      const Vec<T> value = lanes.get(window + tap + lane, run.channel_stride);
+      const Bits<T> wins = (value == largest[v]) | is_nan(value);
+      add(other + lane, choose(wins, left[v], Vec<T>{}));
+      left[v] = choose(wins, Vec<T>{}, left[v]);
+    });
+  });
+}
+
 template <class S, bool kIsDense, class T = Computed<S>>
 void unpool_positions(const WindowRun<S> run, Index stride, const WindowRun<S> into) {
+  constexpr int kVectors = 4;
   for (Index position = 0; position < run.positions; ++position) {
-    for_lanes<T, kIsDense>({0, run.channels}, [&](Index i, auto lanes) SPECCONV_INLINE_LAMBDA {
-      const S* const window = run.from + position * run.from_step + i * run.channel_stride;
-      S* const sums = into.from + position * into.from_step + i;
-      const auto x = [&](Index tap) SPECCONV_INLINE_LAMBDA {
-        return lanes.get(window + tap, run.channel_stride);
-      };
-      const auto add =
-          [sums, own = Lanes<T, true>{lanes.count}](Index tap, Vec<T> term)
-              SPECCONV_INLINE_LAMBDA { own.put(sums + tap, 1, own.get(sums + tap, 1) + term); };
-      Vec<T> left = lanes.get(run.to + position * run.to_step + i * stride, stride);
-      if (!run.takes_maximum) {
-        return for_each_tap(run, into, [&](Index, Index tap) SPECCONV_INLINE_LAMBDA {
-          add(tap, left * run.factor);
-        });
-      }
-      Vec<T> largest = splat(-kInfinity<T>);
-      for_each_tap(run, into, [&](Index tap, Index) SPECCONV_INLINE_LAMBDA {
-        largest = maximum(x(tap), largest);
-      });
-      for_each_tap(run, into, [&](Index tap, Index other) SPECCONV_INLINE_LAMBDA {
-        const Vec<T> value = x(tap);
-        const Bits<T> wins = (value == largest) | is_nan(value);
-        add(other, choose(wins, left, Vec<T>{}));
-        left = choose(wins, Vec<T>{}, left);
-      });
+    Index first = 0;
+    for (; kIsDense && first + kVectors * kWidth<T> <= run.channels; first += kVectors * kWidth<T>)
+      unpool_vectors<S, kVectors>(run, stride, into, position, first, Lanes<T, true>{kWidth<T>});
+    for_lanes<T, kIsDense>({first, run.channels}, [&](Index i, auto lanes) SPECCONV_INLINE_LAMBDA {
+      unpool_vectors<S, 1>(run, stride, into, position, i, lanes);
     });
   }
 }

@@ -10,6 +10,15 @@ struct Widened {
   using Type [[gnu::vector_size(kCount * sizeof(double))]] = double;
 };
 
+template <class T>
+SPECCONV_INLINE void add_widened(double* totals, Vec<T> sums) {
+  using Doubles = typename Widened<kLanes<T>>::Type;
+  Doubles wide;
+  __builtin_memcpy(&wide, totals, sizeof wide);
+  wide += __builtin_convertvector(sums, Doubles);
+  __builtin_memcpy(totals, &wide, sizeof wide);
+}
+
 template <class T, Reduction kKind, bool kIsDense>
 class Reducer {
  public:
@@ -80,7 +89,7 @@ class Reducer {
               [&](int v) SPECCONV_INLINE_LAMBDA { return sums[v] + load(terms + v * kWidth<T>); });
         }
         for (int v = 0; v < kMostAbreast; ++v)
-          add_widened(totals.data + done + v * kWidth<T>, sums[v]);
+          add_widened<T>(totals.data + done + v * kWidth<T>, sums[v]);
       }
     }
     for_lanes<T, kIsDense>({done, extent.columns}, [&](Index i, auto lanes) SPECCONV_INLINE_LAMBDA {
@@ -90,17 +99,9 @@ class Reducer {
         sums = join(sums, term(lanes.get(from.at(row, i), from.column_stride), centre));
       }
       double* const first = totals.at(0, i);
-      if (kIsDense && kNeutral == 0 && lanes.count == kWidth<T>) return add_widened(first, sums);
+      if (kIsDense && kNeutral == 0 && lanes.count == kWidth<T>) return add_widened<T>(first, sums);
       for (Index l = 0; l < lanes.count; ++l) join_to(first[l * totals.column_stride], sums[l]);
     });
-  }
-
-  SPECCONV_INLINE static void add_widened(double* totals, Vec<T> sums) {
-    using Doubles = typename Widened<kLanes<T>>::Type;
-    Doubles wide;
-    __builtin_memcpy(&wide, totals, sizeof wide);
-    wide += __builtin_convertvector(sums, Doubles);
-    __builtin_memcpy(totals, &wide, sizeof wide);
   }
 };
 

@@ -1,4 +1,4 @@
-#include "kernels/strided/map.hpp"
+#include "kernels/strided/interpreter.hpp"
 #include "kernels/strided/pooling.hpp"
 #include "kernels/strided/reductions.hpp"
 
@@ -6,9 +6,9 @@ namespace specconv::kernels::SPECCONV_ISA {
 
 template <class T>
 const StridedKernels<T>& strided_kernels() {
-  static constexpr StridedKernels<T> kTable = {strided::copy<T>,   strided::map<T>,
-                                               strided::reduce<T>, strided::pool<T>,
-                                               strided::unpool<T>, strided::normalize_rows<T>};
+  static constexpr StridedKernels<T> kTable = {
+      strided::copy<T>, strided::map<T>,    strided::Interpreter<T>::run, strided::reduce<T>,
+      strided::pool<T>, strided::unpool<T>, strided::normalize_rows<T>};
   return kTable;
 }
 

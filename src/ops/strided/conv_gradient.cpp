@@ -23,6 +23,12 @@ void place(const Node& node) {
     give_own_memory(weight_grad(node), fastest_axis(node.input(ConvGradient::kW)));
 }
 
+// The gradient from a later turn's samples, at the front of the scratch.
+std::int64_t turn_bytes(const Node& node) {
+  if (!node.takes_turns || !node.attributes<ConvGradient>().wants_weights) return 0;
+  return whole_lines(weight_grad(node).shape.elements() * weight_grad(node).stored_bytes());
+}
+
 // A transposed convolution is an input gradient, so its own gradient is a forward pass.
 sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* error) {
   const auto& [conv, wants_x, wants_weights] = node.attributes<ConvGradient>();
@@ -46,7 +52,7 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
   const sc_status status =
       conv::make_plan(&problem, &options, {}, *new (node.state) sc_conv_plan, &cause, &types);
   if (status != SC_OK) return node.label.failure(error, status) << cause.message;
-  needs.scratch_bytes = static_cast<std::int64_t>(plan_of(node).workspace_bytes);
+  needs.scratch_bytes = turn_bytes(node) + static_cast<std::int64_t>(plan_of(node).workspace_bytes);
   return SC_OK;
 }
 
@@ -59,8 +65,15 @@ void forward(const Node& node, const Frame<P>& frame) {
   if (node.attributes<ConvGradient>().conv.kind == Conv::Kind::kTransposed)
     std::swap(tensors.input, tensors.output_grad);
   tensors.output = tensors.input_grad = frame.address(x_grad(node));
-  tensors.weight_grad = frame.address(weight_grad(node));
-  conv::run_passes(plan_of(node), plan_of(node).passes, tensors, frame.context, frame.kernels);
+  const Tensor total = tensor_of(frame, weight_grad(node));
+  const Tensor term{reinterpret_cast<std::byte*>(frame.scratch()), total.strides};
+  const bool adds = turn_bytes(node) > 0 && frame.turn > 0;
+  tensors.weight_grad = adds ? term.data : total.data;
+  sc_context context = frame.context;
+  context.workspace = term.data + turn_bytes(node);
+  context.workspace_bytes -= turn_bytes(node);
+  conv::run_passes(plan_of(node), plan_of(node).passes, tensors, context, frame.kernels);
+  if (adds) run_map(frame, {Binary::kAdd}, weight_grad(node).shape, {total, total, term});
 }
 
 }  // namespace

@@ -44,8 +44,8 @@ class LoopNest {
     template <class T>
     kernels::Matrix<T> matrix(int tensor, void* data) const {
       if (data == nullptr) return {};
-      return {static_cast<T*>(data) + offsets[tensor], nest.loops_[1].strides[tensor],
-              nest.loops_[0].strides[tensor]};
+      return {static_cast<T*>(data) + offsets[tensor], nest.row_stride(tensor),
+              nest.column_stride(tensor)};
     }
 
     template <class T>
@@ -61,6 +61,10 @@ class LoopNest {
   LoopNest(const Shape& shape, std::span<const Strides> tensors);
   LoopNest(const Shape& shape, std::initializer_list<Strides> tensors)
       : LoopNest(shape, std::span(tensors)) {}
+
+  // The same in every block.
+  Index row_stride(int tensor) const { return loops_[1].strides[tensor]; }
+  Index column_stride(int tensor) const { return loops_[0].strides[tensor]; }
 
   // Calls body(worker, block) until the shape is covered.
   template <class Body>

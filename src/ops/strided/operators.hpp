@@ -52,8 +52,8 @@ struct Reduce {
 };
 extern const Operator kReduce;
 
-// Formulas of one shape and sums of their results, in a single pass over memory. It goes a block at
-// a time, so that what is not an output never leaves the cache.
+// Formulas of one shape and sums of their results, in a single pass over memory. It goes a few
+// vectors at a time, so that what is not an output stays in registers, or in the L1 cache.
 struct Program {
   static constexpr int kMostInputs = 10, kMostOutputs = 4, kMostSteps = 14;
   // An input's number, or kMostInputs plus a step's.

@@ -1,23 +1,25 @@
-// Several formulas and sums, a block at a time.
-#include <algorithm>
-
+// Several formulas and sums, in one pass over memory.
+#include "ops/strided/program_code.hpp"
 #include "ops/strided/totals.hpp"
 
 namespace specconv::ops::strided {
 namespace {
 
+using kernels::Action;
 using kernels::Extent;
-using kernels::Matrix;
 using Slot = Program::Slot;
 
 constexpr Index kBlockElements = 2048;
-constexpr int kSlots = Program::kMostInputs + Program::kMostSteps;
+constexpr int kMostOperands = Program::kMostInputs + Program::kMostOutputs;
 constexpr int kNone = -1;
 
+// The interpreter takes rows whose elements lie side by side, and sums down columns. Any other
+// operand is staged: it goes through a block of the worker's.
 struct State {
-  int output[Program::kMostSteps];  // that a step's result goes to, or kNone
-  int block[kSlots];                // of a worker, for each slot that no tensor holds in float32
+  ProgramCode code;
+  int block[kMostOperands];  // for the inputs, then the outputs; or kNone
   int blocks;
+  bool sums_columns;
 };
 
 State& state_of(const Node& node) { return *static_cast<State*>(node.state); }
@@ -76,35 +78,54 @@ void place(const Node& node) {
   }
 }
 
+int operand_count(const Node& node) {
+  return static_cast<int>(node.inputs.size()) + count_of(node.outputs);
+}
+
+const Value& operand_of(const Node& node, int number) {
+  const auto inputs = static_cast<int>(node.inputs.size());
+  return number < inputs ? node.input(number) : node.output(number - inputs);
+}
+
+// Its tensors are the leader, then the operands.
+LoopNest loops_of(const Node& node) {
+  const Shape& shape = node.attributes<Program>().shape;
+  Strides strides[LoopNest::kMostTensors] = {broadcast_strides(leader_of(node), shape)};
+  for (int i = 0; i < operand_count(node); ++i)
+    strides[1 + i] = broadcast_strides(operand_of(node, i), shape);
+  return {shape, std::span<const Strides>(strides, 1 + operand_count(node))};
+}
+
 sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
   const auto& program = node.attributes<Program>();
   const int workers = workers_for(program, target.machine.threads);
   State& state = *new (node.state) State{};
-  int busy_until[kSlots] = {};
-  for (Slot input = 0; input < std::ssize(node.inputs); ++input) {
-    if (!node.input(input).is_narrow) continue;
-    // A step may write over its operand, unless that repeats.
-    const bool repeats = distinct_elements(node.input(input)) < program.shape.elements();
-    busy_until[state.blocks] = last_reader(program, input) + (repeats ? 1 : 0);
-    state.block[input] = state.blocks++;
-  }
-  for (int step = 0; step < program.step_count; ++step) {
-    const Slot slot = Program::kMostInputs + step;
-    state.output[step] = kNone;
-    for (int i = 0; i < count_of(node.outputs); ++i) {
-      if (!program.outputs[i].is_sum && program.outputs[i].slot == slot) state.output[step] = i;
+  const LoopNest nest = loops_of(node);
+  const std::size_t inputs = node.inputs.size();
+  Action actions[kMostOperands];
+  for (int i = 0; i < operand_count(node); ++i) {
+    const bool is_input = i < std::ssize(node.inputs), is_narrow = operand_of(node, i).is_narrow;
+    const Index step = nest.column_stride(1 + i);
+    bool fits = step == 1;
+    if (is_input) {
+      actions[i] = is_narrow   ? Action::kLoadNarrow
+                   : step == 0 ? Action::kLoadRepeated
+                               : Action::kLoad;
+      fits |= actions[i] == Action::kLoadRepeated;
+    } else if (program.outputs[i - inputs].is_sum) {
+      actions[i] = Action::kSum;
+      fits &= nest.row_stride(1 + i) == 0;
+      state.sums_columns |= fits;
+      needs.saved_bytes += Totals::bytes_for(operand_of(node, i), workers);
+    } else {
+      actions[i] = is_narrow ? Action::kStoreNarrow : Action::kStore;
     }
-    if (state.output[step] != kNone && !node.output(state.output[step]).is_narrow) continue;
-    int& block = state.block[slot];
-    while (busy_until[block] > step) ++block;
-    busy_until[block] = last_reader(program, slot);
-    state.blocks = greater(state.blocks, block + 1);
+    if (!fits) actions[i] = is_input ? Action::kLoad : Action::kStore;
+    state.block[i] = fits ? kNone : state.blocks++;
   }
+  new (&state.code)
+      ProgramCode(program, {{actions, inputs}, {actions + inputs, node.outputs.size()}});
   needs.scratch_bytes = target.bytes_of(kBlockElements * workers * state.blocks);
-  for (int i = 0; i < count_of(node.outputs); ++i) {
-    if (program.outputs[i].is_sum)
-      needs.scratch_bytes += Totals::bytes_for(node.output(i), workers);
-  }
   return SC_OK;
 }
 
@@ -117,128 +138,113 @@ class Runner {
       : node_(node),
         frame_(frame),
         program_(node.attributes<Program>()),
+        state_(state_of(node)),
         inputs_(static_cast<int>(node.inputs.size())),
-        outputs_(count_of(node.outputs)),
+        operands_(operand_count(node)),
         workers_(workers_for(program_, frame.workers)) {}
 
   void run() {
-    auto* memory = reinterpret_cast<std::byte*>(blocks_of(workers_));
-    Strides strides[LoopNest::kMostTensors] = {broadcast_strides(leader_of(node_), program_.shape)};
-    for (int i = 0; i < inputs_; ++i)
-      strides[1 + i] = broadcast_strides(node_.input(i), program_.shape);
-    for (int i = 0; i < outputs_; ++i) {
-      strides[1 + inputs_ + i] = broadcast_strides(node_.output(i), program_.shape);
-      stores_ = stores_ || !program_.outputs[i].is_sum;
-      if (!program_.outputs[i].is_sum) continue;
-      totals_[i] = Totals(node_.output(i), Reduction::kSum, workers_, memory);
+    auto* memory = reinterpret_cast<std::byte*>(frame_.saved(node_));
+    for (int i = inputs_; i < operands_; ++i) {
+      if (!is_sum(i)) continue;
+      totals_[i] = Totals(operand_of(node_, i), Reduction::kSum, workers_, memory);
       memory = totals_[i].end();
+      if (frame_.starts(operand_of(node_, i))) totals_[i].clear();
     }
-    const LoopNest nest(program_.shape, std::span<const Strides>(strides, 1 + inputs_ + outputs_));
-    nest.run(Team(frame_.context, workers_),
-             [&](int worker, const LoopNest::Block& block) { run_rows(worker, block); });
-    for (int i = 0; i < outputs_; ++i)
-      totals_[i].template write<T>(frame_.address(node_.output(i)), program_.outputs[i].factor);
+    loops_of(node_).run(Team(frame_.context, workers_),
+                        [&](int worker, const LoopNest::Block& block) { run_rows(worker, block); });
+    for (int i = inputs_; i < operands_; ++i) {
+      const Value& output = operand_of(node_, i);
+      if (is_sum(i) && frame_.finishes(output))
+        totals_[i].template write<T>(frame_.address(output), program_.outputs[i - inputs_].factor);
+    }
   }
 
  private:
   struct Matrices {
-    Operand<T> inputs[Program::kMostInputs];
-    Operand<T> outputs[Program::kMostOutputs];
-    Matrix<double> sums[Program::kMostOutputs];
-    // The next block of each tensor that streams through memory. Each step prefetches one.
-    Operand<T> upcoming[Program::kMostSteps];
+    Operand<T> tensors[kMostOperands];
+    kernels::Matrix<double> sums[kMostOperands];
   };
 
-  T* blocks_of(int worker) const {
-    return frame_.scratch() + worker * state_of(node_).blocks * kBlockElements;
+  bool is_sum(int operand) const {
+    return operand >= inputs_ && program_.outputs[operand - inputs_].is_sum;
   }
 
   void run_rows(int worker, const LoopNest::Block& block) const {
     Matrices all;
-    for (int i = 0; i < inputs_; ++i)
-      all.inputs[i] = block.operand<T>(1 + i, tensor_of(frame_, node_.input(i)));
-    for (int i = 0; i < outputs_; ++i) {
-      if (program_.outputs[i].is_sum) {
-        all.sums[i] = block.matrix<double>(1 + inputs_ + i, totals_[i].of(worker));
+    for (int i = 0; i < operands_; ++i) {
+      if (is_sum(i)) {
+        all.sums[i] = block.matrix<double>(1 + i, totals_[i].of(worker));
       } else {
-        all.outputs[i] = block.operand<T>(1 + inputs_ + i, tensor_of(frame_, node_.output(i)));
+        all.tensors[i] = block.operand<T>(1 + i, tensor_of(frame_, operand_of(node_, i)));
       }
     }
-    const Extent part = block_of(block.extent, kBlockElements);
-    list_upcoming(block.extent.rows > 1 ? Extent{part.rows, 0} : Extent{0, part.columns}, all);
-    for_each_block(block.extent, part, [&](Index row, Index column, Extent extent) {
-      run_block(all, row, column, extent, blocks_of(worker));
-    });
-  }
-
-  void list_upcoming(Extent to_next_block, Matrices& all) const {
-    int step = program_.step_count;
-    const auto start_of = [](const Operand<T>& operand) { return operand.matrix.data; };
-    const auto add = [&](const Operand<T>& operand) {
-      const Operand<T> next = operand.from(to_next_block.rows, to_next_block.columns);
-      const bool streams = operand.matrix.column_stride == 1 && start_of(next) != start_of(operand);
-      const bool is_new = std::ranges::count(all.upcoming, start_of(next), start_of) == 0;
-      if (streams && is_new && step > 0) all.upcoming[--step] = next;
-    };
-    for (int i = 0; i < inputs_; ++i) add(all.inputs[i]);
-    for (int i = 0; i < outputs_; ++i) add(all.outputs[i]);
+    T* const blocks = frame_.scratch() + worker * state_.blocks * kBlockElements;
+    for_each_block(block.extent,
+                   state_.blocks > 0 ? block_of(block.extent, kBlockElements) : block.extent,
+                   [&](Index row, Index column, Extent extent) {
+                     run_block(all, row, column, extent, blocks);
+                   });
   }
 
   void run_block(const Matrices& all, Index row, Index column, Extent extent, T* blocks) const {
-    const State& state = state_of(node_);
-    Matrix<const T> slots[kSlots];
-    const auto add_up = [&](Slot slot) {
-      for (int i = 0; i < outputs_; ++i) {
-        if (!program_.outputs[i].is_sum || program_.outputs[i].slot != slot) continue;
-        frame_.strided->reduce(Reduction::kSum, extent, slots[slot], nullptr,
+    const auto stage_of = [&](int i) {
+      return Operand<T>{{blocks + state_.block[i] * kBlockElements, extent.columns, 1}};
+    };
+    kernels::OperandRows rows[kMostOperands];
+    for (int i = 0; i < operands_; ++i) {
+      const Operand<T> tensor = all.tensors[i].from(row, column);
+      const bool is_staged = state_.block[i] != kNone;
+      if (is_staged && i < inputs_) copy(extent, tensor, stage_of(i));
+      rows[i] = is_staged   ? rows_of(stage_of(i))
+                : is_sum(i) ? rows_of(Operand<double>{all.sums[i].from(row, column)})
+                            : rows_of(tensor);
+      rows[i].is_cached = is_staged || operand_of(node_, i).place.owner->place.is_of_one_turn;
+    }
+    interpret(extent, {rows, rows + operands_});
+    for (int i = inputs_; i < operands_; ++i) {
+      if (state_.block[i] == kNone) continue;
+      if (is_sum(i)) {
+        frame_.strided->reduce(Reduction::kSum, extent, stage_of(i).matrix, nullptr,
                                all.sums[i].from(row, column));
+      } else {
+        copy(extent, stage_of(i), all.tensors[i].from(row, column));
       }
-    };
-    const auto block_for = [&](Slot slot) { return blocks + state.block[slot] * kBlockElements; };
-    // Sums walk down the columns, so where no input can be overwritten, formulas fetch them first.
-    const auto add_up_inputs = [&](bool is_early) {
-      for (Slot input = 0; input < inputs_; ++input) {
-        if (is_early == (stores_ || all.inputs[input].is_narrow)) add_up(input);
-      }
-    };
-    for (Slot input = 0; input < inputs_; ++input) {
-      slots[input] =
-          all.inputs[input].from(row, column).read(frame_.narrow, extent, block_for(input));
     }
-    add_up_inputs(true);
-    for (int step = 0; step < program_.step_count; ++step) {
-      const auto operand = [&](int i) {
-        const Slot slot = program_.steps[step].operands[i];
-        return slot != Program::kAbsent ? slots[slot] : Matrix<const T>{};
-      };
-      const Slot slot = Program::kMostInputs + step;
-      const Operand<T> out = state.output[step] != kNone
-                                 ? all.outputs[state.output[step]].from(row, column)
-                                 : Operand<T>{{block_for(slot), extent.columns, 1}};
-      const Matrix<T> target = out.target(extent, block_for(slot));
-      frame_.strided->map(program_.steps[step].formula, extent,
-                          {operand(0), operand(1), operand(2), target,
-                           lines_of(all.upcoming[step].from(row, column), extent)});
-      out.finish(frame_.narrow, extent, block_for(slot));
-      slots[slot] = target;
-      add_up(slot);
-    }
-    add_up_inputs(false);
   }
 
-  // To prefetch. Narrow rows that follow each other are fetched as wide ones, so twice as far on.
-  static Matrix<const T> lines_of(Operand<T> upcoming, Extent extent) {
-    if (upcoming.is_narrow && upcoming.matrix.row_stride != extent.columns)
-      upcoming.matrix.row_stride /= 2;
-    return upcoming.matrix;
+  // The interpreter needs several rows to be quick, so one long row is cut into short ones.
+  void interpret(Extent extent, std::span<kernels::OperandRows> operands) const {
+    constexpr Index kColumns = kernels::kMaxLanes;
+    if (extent.rows == 1 && !state_.sums_columns) {
+      const Index rows = extent.columns / kColumns;
+      for (kernels::OperandRows& each : operands) each.row_bytes = kColumns * each.column_bytes;
+      frame_.strided->interpret(state_.code.instructions(), {rows, kColumns}, operands);
+      for (kernels::OperandRows& each : operands) each.data += rows * each.row_bytes;
+      extent.columns %= kColumns;
+    }
+    if (extent.columns > 0) frame_.strided->interpret(state_.code.instructions(), extent, operands);
+  }
+
+  void copy(Extent extent, Operand<T> from, Operand<T> to) const {
+    if (from.is_narrow || to.is_narrow)
+      return frame_.narrow->convert(extent, from.typed(), to.typed());
+    frame_.strided->copy(extent, from.matrix, to.matrix);
+  }
+
+  template <class S>
+  static kernels::OperandRows rows_of(Operand<S> operand) {
+    const Index bytes = operand.is_narrow ? 2 : sizeof(S);
+    const auto [data, row_stride, column_stride] = operand.matrix;
+    return {reinterpret_cast<std::byte*>(data), row_stride * bytes, column_stride * bytes};
   }
 
   const Node& node_;
   const Frame<P>& frame_;
   const Program& program_;
-  int inputs_, outputs_, workers_;
-  bool stores_ = false;
-  Totals totals_[Program::kMostOutputs];
+  const State& state_;
+  int inputs_, operands_, workers_;
+  Totals totals_[kMostOperands];
 };
 
 template <class P>

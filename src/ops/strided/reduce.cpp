@@ -22,6 +22,7 @@ void forward(const Node& node, const Frame<P>& frame) {
   const int workers = workers_for(node, frame.workers);
   const Totals totals(output, reduce.reduction, workers,
                       static_cast<std::byte*>(frame.context.workspace));
+  totals.clear();
   std::byte* const centres = totals.end();
   if (node.has_input(1)) {
     run_copy(frame, output.shape, output.type, tensor_of(frame, node.input(1)),

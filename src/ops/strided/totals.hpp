@@ -8,8 +8,10 @@ namespace specconv::ops::strided {
 
 class Totals {
  public:
+  // With room for the zeros that a last, ragged vector adds.
   static std::int64_t bytes_for(const Value& output, int workers) {
-    return workers * whole_lines(output.shape.elements() * std::int64_t{sizeof(double)});
+    return workers * whole_lines((output.shape.elements() + kernels::kMaxLanes) *
+                                 std::int64_t{sizeof(double)});
   }
 
   Totals() = default;
@@ -18,13 +20,13 @@ class Totals {
         workers_(workers),
         count_(static_cast<Index>(output.shape.elements())),
         stride_(static_cast<Index>(bytes_for(output, 1))),
-        memory_(memory) {
-    const double neutral = reduction == Reduction::kMax   ? -__builtin_inf()
-                           : reduction == Reduction::kMin ? __builtin_inf()
-                                                          : 0;
-    for (int worker = 0; worker < workers; ++worker) {
-      for (Index i = 0; i < count_; ++i) of(worker)[i] = neutral;
-    }
+        memory_(memory) {}
+
+  void clear() const {
+    const double neutral = reduction_ == Reduction::kMax   ? -__builtin_inf()
+                           : reduction_ == Reduction::kMin ? __builtin_inf()
+                                                           : 0;
+    for (double* total = of(0); total != of(workers_); ++total) *total = neutral;
   }
 
   double* of(int worker) const { return reinterpret_cast<double*>(memory_ + worker * stride_); }

@@ -14,7 +14,13 @@ from specconv import _core
 from specconv._graph import INT64, Declaration, Graph, Precision
 from specconv.torch import _ledger
 from specconv.torch._compile import layers, resizing, views
-from specconv.torch._compile.backward import REAL_TYPES, Differentiated, allocate, exported
+from specconv.torch._compile.backward import (
+    REAL_TYPES,
+    Differentiated,
+    GradientMemory,
+    allocate,
+    exported,
+)
 from specconv.torch._compile.precision import Rounding, types_of
 from specconv.torch._compile.writer import Symbol, Writer
 from specconv.torch._precision import HALF_TYPES
@@ -48,6 +54,7 @@ class Segment:
         self._rounding = Rounding(module.graph)
         # PyTorch runs one compiled graph for every model of a class, so weights tell them apart.
         self._models: Models = {}
+        self._gradients = GradientMemory()
         self._lock = threading.Lock()
         weakref.finalize(self, _forget_all, self._models)
 
@@ -58,7 +65,7 @@ class Segment:
         try:
             if self._settings.trains and torch.is_grad_enabled() and any(wanted):
                 model = self._model_for((), wanted)
-                results = Differentiated.apply(model, self._count_pass, *inputs)
+                results = Differentiated.apply(model, self._count_pass, self._gradients, *inputs)
             else:
                 model = self._model_for(arguments[: self._fixed], [])
                 results = model.run(list(map(exported, inputs)), allocate)

@@ -1,0 +1,266 @@
+#include "infer/stretches.hpp"
+
+#include <algorithm>
+
+#include "ops/strided/operators.hpp"
+
+namespace specconv::infer {
+namespace {
+
+using namespace ops::strided;
+
+// A weight gradient adds its turns in the type of the weights, and batch normalisation wants a
+// thirty-second of the samples in the first.
+constexpr std::int64_t kMostTurns = 32;
+// On either side of the anchor, so that the search stays quick.
+constexpr int kMostNodes = 64;
+
+const Conv* convolution_of(const Node& node) {
+  if (node.op == &kConv) return &node.attributes<Conv>();
+  return node.op == &kConvGradient ? &node.attributes<ConvGradient>().conv : nullptr;
+}
+
+bool is_pooling(const Node& node) { return node.op == &kPool || node.op == &kPoolGradient; }
+
+// The image that a convolution or a pooling writes, or whose gradient it reads.
+const Value& result_of(const Node& node) {
+  if (node.op == &kConv || node.op == &kPool) return node.output();
+  return *node.inputs.back().value;
+}
+
+// For each thread. Every turn packs a convolution's weights again, which must stay a small part of
+// its time, and a dense window also transforms them. A pooling's gradient is shared by samples.
+std::int64_t least_positions(const Node& node) {
+  constexpr std::int64_t kFewChannels = 4, kToPack = 750, kToTransform = 6000;
+  if (is_pooling(node)) return result_of(node).shape.pixels();
+  const Shape& weights = node.input(Conv::kW).shape;
+  return weights.pixels() > 1 && weights.channels() > kFewChannels ? kToTransform : kToPack;
+}
+
+// Equal turns, whose larger image fills half of the L2 caches if that is worth a turn.
+std::int64_t count_turns(const Node& node, const sc_machine& machine) {
+  const Value &x = node.input(), &y = result_of(node);
+  const std::int64_t samples = x.shape.samples();
+  const auto sample_bytes = [](const Value& image) {
+    return image.shape.sample_elements() * image.stored_bytes();
+  };
+  const std::int64_t cached = machine.threads * static_cast<std::int64_t>(machine.l2_bytes / 2) /
+                              greater(sample_bytes(x), sample_bytes(y));
+  const std::int64_t worth_while =
+      ceil_div(machine.threads * least_positions(node), lesser(x.shape.pixels(), y.shape.pixels()));
+  std::int64_t turns = samples / std::max({cached, worth_while, ceil_div(samples, kMostTurns)});
+  while (turns > 1 && samples % turns != 0) --turns;
+  return turns;
+}
+
+// Prepared weights belong to a plan for the whole batch.
+bool can_anchor(const Node& node) {
+  const Conv* const conv = convolution_of(node);
+  if (conv == nullptr) return is_pooling(node);
+  const Value& weights = node.input(Conv::kW);
+  return conv->kind != Conv::Kind::kProduct && !weights.is_constant() &&
+         std::ranges::count(node.inputs, &weights, &Use::value) == 1;
+}
+
+template <class Test>
+bool any_operand(const Node& node, const Test& test) {
+  return std::ranges::any_of(
+             node.inputs,
+             [&](const Use& use) { return use.value != nullptr && test(*use.value); }) ||
+         std::ranges::any_of(node.outputs, test);
+}
+
+// The nodes around one convolution or pooling.
+class Neighbours {
+ public:
+  Neighbours(Builder& builder, Node& anchor, std::int64_t turn_samples)
+      : builder_(builder),
+        anchor_(anchor),
+        rank_(anchor.input().shape.rank),
+        samples_(anchor.input().shape.samples()),
+        turn_samples_(turn_samples),
+        first_(&anchor),
+        last_(&anchor) {}
+
+  void join() {
+    for (int count = 0; count < kMostNodes && can_lead(*first_->previous); ++count)
+      first_ = first_->previous;
+    for (int count = 0;
+         count < kMostNodes && is_free(*last_->next) && can_follow(*first_, *last_->next); ++count)
+      last_ = last_->next;
+    while (!can_take_turns(*first_)) first_ = first_->next;
+    while (!can_take_turns(*last_)) last_ = last_->previous;
+    if (first_ != last_) take_turns();
+  }
+
+ private:
+  template <class Body>
+  static void for_each(Node& first, const Node& last, const Body& body) {
+    for (Node* node = &first; node != last.next; node = node->next) body(*node);
+  }
+
+  // Not one of the graph's ends, another convolution or in another stretch or pass.
+  bool is_free(const Node& node) const {
+    return node.previous != nullptr && node.next != nullptr && node.stretch == nullptr &&
+           convolution_of(node) == nullptr &&
+           builder_.is_backward(node) == builder_.is_backward(anchor_);
+  }
+
+  bool has_samples(const Value& value) const {
+    return value.shape.rank == rank_ && value.shape.samples() == samples_;
+  }
+
+  // Weights may have as many filters as there are samples.
+  bool is_by_sample(const Node& node, const Value& operand) const {
+    if (convolution_of(node) == nullptr) return has_samples(operand);
+    if (&operand == node.inputs[Conv::kW].value) return false;
+    const bool is_weight_grad = node.op == &kConvGradient &&
+                                node.attributes<ConvGradient>().wants_weights &&
+                                &operand == &node.outputs.back();
+    return !is_weight_grad && has_samples(operand);
+  }
+
+  bool can_take_turns(const Node& node) const {
+    if (!has_work(node)) return false;
+    if (node.op == &kProgram) return has_samples({node.attributes<Program>().shape});
+    const bool keeps_samples_apart = node.op == &kMap || is_pooling(node);
+    return &node == &anchor_ || (keeps_samples_apart && has_samples(node.output()));
+  }
+
+  // Whether the value's samples cut its memory into equal parts.
+  bool fills_by_sample(const Value& value) const {
+    return has_samples(value) &&
+           value.place.strides[0] * samples_ == value.place.owner->shape.elements();
+  }
+
+  bool lies_in_first_turn(const Value& value) const {
+    std::int64_t last = value.place.offset;
+    for (int axis = 0; axis < value.shape.rank; ++axis)
+      last += greater<std::int64_t>((value.shape[axis] - 1) * value.place.strides[axis], 0);
+    return last < value.place.owner->shape.elements() / samples_ * turn_samples_;
+  }
+
+  // Whether a turn of `later` can do without the further turns of `earlier`, given that one of the
+  // two operands is written and both lie in the same memory.
+  bool can_share(const Node& earlier, const Value& first, const Node& later,
+                 const Value& second) const {
+    if (!is_by_sample(earlier, first) || !fills_by_sample(first)) return false;
+    return can_take_turns(later) ? is_by_sample(later, second) && fills_by_sample(second)
+                                 : lies_in_first_turn(second);
+  }
+
+  // What runs once has run before any later node's first turn, so only turns can be in the way.
+  bool can_interleave(const Node& earlier, const Node& later) const {
+    if (!can_take_turns(earlier) || !has_work(later)) return true;
+    return !any_operand(earlier, [&](const Value& first) {
+      return any_operand(later, [&](const Value& second) {
+        const bool is_written = first.producer == &earlier || second.producer == &later;
+        return is_written && first.place.owner == second.place.owner &&
+               !can_share(earlier, first, later, second);
+      });
+    });
+  }
+
+  bool can_follow(const Node& first, const Node& node) const {
+    bool all = true;
+    for (const Node* earlier = &first; earlier != &node; earlier = earlier->next)
+      all &= can_interleave(*earlier, node);
+    return all;
+  }
+
+  bool can_lead(const Node& node) const {
+    bool all = is_free(node);
+    for_each(*first_, *last_, [&](const Node& later) { all = all && can_interleave(node, later); });
+    return all;
+  }
+
+  // Then one turn's samples are all that it need hold, and they never leave the cache.
+  bool stays_within(const Value& value) const {
+    bool all =
+        value.place.is_whole && value.place.owner->place.is_in_arena() && fills_by_sample(value);
+    for (const Use* use = value.readers; use != nullptr; use = use->next) {
+      const Node& reader = *use->reader;
+      all &= reader.stretch == anchor_.stretch && reader.takes_turns &&
+             is_by_sample(reader, value) &&
+             std::ranges::none_of(reader.outputs, [&](const Value& output) {
+               return output.place.owner == value.place.owner;
+             });
+    }
+    return all;
+  }
+
+  void shrink(Value& value) const {
+    value.shape[0] = turn_samples_;
+    value.place.is_of_one_turn = true;
+  }
+
+  // A copy of a value that stands for each turn's samples.
+  void make_window(Value& copy) const {
+    shrink(copy);
+    copy.place.turn_stride = turn_samples_ * copy.place.strides[0];
+  }
+
+  void take_turns() {
+    auto* const stretch = builder_.make<Stretch>();
+    if (stretch == nullptr) return;
+    *stretch = {first_->position, last_->position, static_cast<int>(samples_ / turn_samples_)};
+    for_each(*first_, *last_, [&](Node& node) {
+      node.stretch = stretch;
+      node.takes_turns = can_take_turns(node);
+    });
+    for_each(*first_, *last_, [&](Node& node) {
+      for (Value& output : node.outputs) {
+        if (node.takes_turns && is_by_sample(node, output) && stays_within(output)) {
+          output.place.owner = &output;
+          output.place.is_of_one_turn = true;
+        }
+      }
+    });
+    for_each(*first_, *last_, [&](Node& node) {
+      if (node.takes_turns) give_windows(node);
+    });
+  }
+
+  void give_windows(Node& node) {
+    const std::size_t inputs = node.inputs.size();
+    Value* const windows = builder_.make<Value>(std::ssize(node.inputs) + std::ssize(node.outputs));
+    if (windows == nullptr) return;
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      Value &output = node.outputs[i], &window = windows[inputs + i];
+      if (output.place.is_of_one_turn) shrink(output);
+      window = output;
+      if (is_by_sample(node, output)) make_window(window);
+    }
+    for (std::size_t i = 0; i < inputs; ++i) {
+      Value*& input = node.inputs[i].value;
+      if (input == nullptr || !is_by_sample(node, *input)) continue;
+      input = &(windows[i] = *input);
+      make_window(*input);
+    }
+    node.outputs = {windows + inputs, node.outputs.size()};
+    if (node.op == &kProgram) node.attributes<Program>().shape[0] = turn_samples_;
+  }
+
+  Builder& builder_;
+  Node& anchor_;
+  int rank_;
+  std::int64_t samples_, turn_samples_;
+  Node *first_, *last_;
+};
+
+}  // namespace
+
+void form_stretches(Builder& builder, const sc_machine& machine) {
+  for (const bool takes_poolings : {false, true}) {
+    for (Node& node : builder.graph()) {
+      if (!can_anchor(node) || is_pooling(node) != takes_poolings || node.stretch != nullptr ||
+          result_of(node).shape.elements() == 0 || node.input().shape.elements() == 0 ||
+          !builder.ok())
+        continue;
+      const std::int64_t turns = count_turns(node, machine);
+      if (turns > 1) Neighbours(builder, node, node.input().shape.samples() / turns).join();
+    }
+  }
+}
+
+}  // namespace specconv::infer

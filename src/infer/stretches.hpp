@@ -1,0 +1,15 @@
+// Joins a convolution to the passes over memory on both sides of it. Batch normalisation's scale
+// and activation are then applied just before the convolution loads a few samples, and the next
+// one's sums are taken while the results are still in the cache: under every solver, and in the
+// backward pass too.
+#pragma once
+
+#include "infer/builder.hpp"
+
+namespace specconv::infer {
+
+// The last rewrite, after the layout. A node that takes turns gets operands of its own, which have
+// the shape of one turn's samples, so its operator need not know. Values forget their readers.
+void form_stretches(Builder& builder, const sc_machine& machine);
+
+}  // namespace specconv::infer
