@@ -29,11 +29,16 @@ class Peak(NamedTuple):
 
 
 def describe() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    facts = dict(re.findall(r"^(.*?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     isa, _, has_bfloat16 = _core.machine()
+    name = facts.get("model name", platform.machine())
+    if name.startswith("AMD"):  # a virtual machine may give no more than "AMD EPYC"
+        name += {"25": ", Zen 4" if isa == "avx512" else ", Zen 3", "26": ", Zen 5"}.get(
+            facts["cpu family"], ""
+        )
     isa += "+bf16" if has_bfloat16 else ""
     return (
-        f"{model[1] if model else platform.machine()} ({isa}), {torch.get_num_threads()} threads, "
+        f"{name} ({isa}), {torch.get_num_threads()} threads, "
         f"specconv {specconv.__version__}, PyTorch {torch.__version__}"
     )
 

@@ -13,7 +13,7 @@ from statistics import median
 
 import torch
 
-from bench.common import machine
+from bench.common import machine, models
 from bench.common.output import Row, geometric_means, markdown, numbers
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -71,8 +71,8 @@ def grouped(rows: Sequence[Row], *keys: str) -> Mapping[tuple[object, ...], list
     return groups
 
 
-def with_mean(rows: Sequence[Row], label: str) -> list[Row]:
-    return [*rows, {"network": f"**{label}**", **geometric_means(rows, ["speed-up"])}]
+def with_mean(rows: Sequence[Row]) -> list[Row]:
+    return [*rows, {"network": "**Geometric mean**", **geometric_means(rows, ["speed-up"])}]
 
 
 def hardware(_: Bench) -> str:
@@ -84,7 +84,7 @@ def inference(bench: Bench) -> str:
     rows = bench.run("inference", "--budget", 5, "--compiled", "compile", "Inductor")
     shown: list[Row] = []
     for (family, _), members in grouped(rows, "family", "batch").items():
-        shown += with_mean(members, "Geometric mean") if family == "six" else members
+        shown += with_mean(members) if family == "six" else members
     sides = "ONNX Runtime", "OpenVINO", "ncnn", "specconv"
     times = (f"{side} ms" for side in sides)
     return markdown(
@@ -101,7 +101,8 @@ def training(bench: Bench) -> str:
     for row in rows:
         row["eager ms"] = min(numbers([row], "eager nchw ms") + numbers([row], "eager nhwc ms"))
         row["Inductor ms"], row["specconv ms"] = row["Inductor nhwc ms"], row["specconv nchw ms"]
-    shown = with_mean(rows[:6], "Geometric mean") + rows[6:]
+    six = [row for row in rows if row["network"] in models.NETWORKS]
+    shown = with_mean(six) + [row for row in rows if row not in six]
     times = "eager ms", "Inductor ms", "specconv ms", "speed-up", "first step s"
     return markdown(columns(shown, "network", "batch", *times, "eager MB", "specconv MB"))
 
