@@ -251,7 +251,8 @@ class Neighbours {
 }  // namespace
 
 void form_stretches(Builder& builder, const sc_machine& machine) {
-  for (const bool takes_poolings : {false, true}) {
+  // Poolings go first, since a convolution's turns may have too few samples for them.
+  for (const bool takes_poolings : {true, false}) {
     for (Node& node : builder.graph()) {
       if (!can_anchor(node) || is_pooling(node) != takes_poolings || node.stretch != nullptr ||
           result_of(node).shape.elements() == 0 || node.input().shape.elements() == 0 ||
