@@ -131,10 +131,10 @@ class ProgramCode::Writer {
         if (operand != Instruction::kAbsent) ++mentions[operand];
       }
     }
-    code_.count_ -= std::ranges::remove_if(all, [&](const Instruction& each) {
-                      return each.action == Action::kStore && each.a >= temporary_for(0) &&
-                             mentions[each.a] == 1;
-                    }).size();
+    const auto is_unread = [&](const Instruction& each) {
+      return each.action == Action::kStore && each.a >= temporary_for(0) && mentions[each.a] == 1;
+    };
+    code_.count_ = std::remove_if(all.begin(), all.end(), is_unread) - all.begin();
   }
 
   ProgramCode& code_;
