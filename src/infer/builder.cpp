@@ -214,6 +214,15 @@ Value& Builder::compute(const Operator& op, std::initializer_list<Value*> inputs
   return move(op, all, attributes, shape);
 }
 
+std::span<Value*, 2> Builder::known_moments(const Value& value) {
+  for (auto& known : latest_moments_) {
+    if (known.of == &value) return known.moments;
+  }
+  auto& oldest = latest_moments_[moments_noted_++ % std::size(latest_moments_)];
+  oldest = {&value, {}};
+  return oldest.moments;
+}
+
 Value& Builder::write_output(Value& value, int index) {
   const kernels::Formula copy;
   Value* const input = &value;

@@ -104,6 +104,9 @@ class Builder {
   // A node in no graph yet, with outputs of these shapes, or null.
   Node* make_node(const Operator& op, std::span<Value* const> inputs, const void* attributes,
                   std::span<const Shape> shapes);
+  // Where to note a value's mean and variance over a batch. Both are null until then, and may be
+  // forgotten.
+  std::span<Value*, 2> known_moments(const Value& value);
   // Copies the value, in the order of its axes, to one of the graph's outputs.
   Value& write_output(Value& value, int index);
 
@@ -125,6 +128,11 @@ class Builder {
   std::int64_t bytes_left_;  // for `take`
   std::int64_t nodes_left_;
   int first_backward_ = INT32_MAX;
+  struct {
+    const Value* of;
+    Value* moments[2];
+  } latest_moments_[128] = {};
+  std::size_t moments_noted_ = 0;
 };
 
 const char* type_name(sc_element_type type);

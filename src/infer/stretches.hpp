@@ -9,7 +9,7 @@
 namespace specconv::infer {
 
 // The last rewrite, after the layout. A node that takes turns gets operands of its own, which have
-// the shape of one turn's samples, so its operator need not know. Values forget their readers.
+// the shape of one turn's samples, so its operator need not know. Those know no readers.
 void form_stretches(Builder& builder, const sc_machine& machine);
 
 }  // namespace specconv::infer

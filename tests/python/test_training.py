@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
+from torchvision.models.densenet import _DenseBlock
 
 from bench.common import models, zoo
 from modules import FAMILIES, Between, compiled, every_kind_of_operation, left_to_pytorch, small
@@ -357,6 +358,7 @@ LARGE_IMAGES = {
         nn.Flatten(),
         nn.Linear(20 * 32 * 32, 50),
     ),
+    "dense": lambda: nn.Sequential(nn.Conv2d(3, 8, 1), _DenseBlock(3, 8, 2, 4, 0)),
     "u-net": lambda: nn.Sequential(nn.Conv2d(3, 1, 1), zoo.UNet(2, (16, 8))),
     **{f"random {seed}": partial(RandomNetwork, seed) for seed in range(12, 18)},
 }
@@ -375,6 +377,14 @@ def test_batch_normalization_in_float32(activation):
         unit(3, 40, 1, activation), unit(40, 24, 1, activation), Excited(24), nn.Conv2d(24, 2, 1)
     )
     expect_trains_alike(model, torch.randn(3, 3, 9, 7))
+
+
+def test_a_concatenation_with_repeated_constant_and_empty_parts_is_normalised():
+    def joined(x):
+        return torch.cat([x, x[:, :0], F.pad(x[:, :2], (0, 0, 0, 0, 1, 0)), x], 1)
+
+    model = nn.Sequential(Between(joined), nn.BatchNorm2d(19), nn.Tanh()).double()
+    expect_trains_alike(model, torch.randn(3, 3, 7, 9).double(), bound=1e-10)
 
 
 def test_a_gradient_that_is_kept_is_not_overwritten():

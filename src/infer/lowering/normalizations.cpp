@@ -15,7 +15,7 @@ Moments moments_of(Builder& builder, Value& x, Axes axes) {
 }
 
 // In one pass over the batch: the squares are taken about a rough mean, from a part of it.
-Moments batch_moments(Builder& builder, Value& x) {
+Moments measure_batch(Builder& builder, Value& x) {
   const Axes axes = axes_between(0, x.shape.rank) & ~2U;
   Value& part = slice(builder, x, 0, 0, ceil_div<std::int64_t>(x.shape.samples(), 32));
   Value& rough = detach(builder, average(builder, Reduction::kSum, part, axes));
@@ -25,6 +25,33 @@ Moments batch_moments(Builder& builder, Value& x) {
   Value& excess = combine(builder, Binary::kMul, gap, gap);
   return {mean, apply(builder, {Unary::kClip, 0, __builtin_inff()},
                       combine(builder, Binary::kSub, squares, excess))};
+}
+
+Moments measure_once(Builder& builder, Value& x) {
+  const std::span<Value*, 2> known = builder.known_moments(x);
+  if (known[0] == nullptr) {
+    const Moments found = measure_batch(builder, x);
+    known[0] = &found.mean, known[1] = &found.variance;
+  }
+  return {*known[0], *known[1]};
+}
+
+// Each layer of a dense block normalises all earlier results again. Their moments are taken only
+// once, and so those moments' gradients are spread over the images only once.
+Moments batch_moments(Builder& builder, Value& x) {
+  constexpr std::size_t kMostParts = 64;  // so that a few nodes cannot become a great many
+  const Node* const concat = written_by(strided::kConcat, x);
+  if (concat == nullptr || concat->attributes<strided::Concat>().axis != 1 ||
+      concat->inputs.size() > kMostParts)
+    return measure_once(builder, x);
+  const std::size_t count = concat->inputs.size();
+  auto** const parts = builder.make<Value*>(2 * std::ssize(concat->inputs));
+  if (parts == nullptr) return {builder.nothing(), builder.nothing()};
+  for (std::size_t i = 0; i < count; ++i) {
+    const Moments part = measure_once(builder, *concat->inputs[i].value);
+    parts[i] = &part.mean, parts[count + i] = &part.variance;
+  }
+  return {concatenate(builder, {parts, count}, 1), concatenate(builder, {parts + count, count}, 1)};
 }
 
 Value& deviation(Call& call, Value& variance) {

@@ -1,5 +1,5 @@
 // The lists of instructions that batch normalisation comes to, compiled. On data in the cache they
-// take half of the interpreter's time. A list that is not here is only slower.
+// take a third of the interpreter's time. A list that is not here is only slower.
 #pragma once
 
 #include "kernels/strided/actions.hpp"
