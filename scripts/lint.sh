@@ -19,7 +19,7 @@ style() {
 
 tidy() {
   configure clang -B "$root/build/tidy" "$(cuda_option)" -DSPECCONV_PYTHON=ON \
-    -DPython_EXECUTABLE="$venv/bin/python"
+    -DPython_EXECUTABLE="$venv/bin/python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   "$venv/bin/python" scripts/tidy.py build/tidy "$@"
 }
 

@@ -19,15 +19,28 @@ if(SPECCONV_TEST_EMULATOR)
   set(CMAKE_CROSSCOMPILING_EMULATOR ${SPECCONV_TEST_EMULATOR})
 endif()
 
+# Only support code is worth optimising: the tests take longer to compile than to run, and most of
+# that is spent on these headers.
+file(CONFIGURE OUTPUT nothing.cpp CONTENT "")
+add_library(test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/nothing.cpp)
+set_target_properties(test_headers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_compile_options(test_headers PRIVATE -O0)
+target_link_libraries(test_headers PRIVATE GTest::gtest)
+target_precompile_headers(test_headers PRIVATE
+  <gtest/gtest.h> <algorithm> <cmath> <functional> <map> <numeric> <random> <span>)
+
 # A GoogleTest executable that may include the library's private headers. Its tests carry the
 # name of their folder as a label, for `ctest -L`.
 function(specconv_add_test target)
   add_executable(${target} ${ARGN})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${target} PRIVATE specconv GTest::gtest GTest::gtest_main)
-  # Only support code is worth optimising: the tests take longer to compile than to run.
   file(GLOB test_sources *_test.cpp)
   set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O0)
+  target_precompile_headers(${target} REUSE_FROM test_headers)
+  set(support_sources ${ARGN})
+  list(FILTER support_sources EXCLUDE REGEX "_test\\.cpp$")
+  set_source_files_properties(${support_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME label)
   # Tests run side by side, where OpenMP's spinning threads would starve each other.
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES

@@ -22,16 +22,15 @@ def build_folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def environment(build_folder):
-    """Builds are not optimised and, where there is ccache, compile the core only once."""
+    """Where there is ccache, the core is compiled once, or not at all after `.ci/run gcc`."""
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    variables["CMAKE_ARGS"] = "-DCMAKE_CXX_FLAGS_RELEASE=-O0"
     if shutil.which("ccache"):
-        # Below one base, and with each build inside its sources, all paths are the same.
+        # Below a base, and with each build in the same place within its sources, paths agree.
         variables |= {
             "CCACHE_BASEDIR": str(build_folder),
-            "CCACHE_DIR": str(build_folder / "ccache"),
             "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
-            "SKBUILD_BUILD_DIR": "build",
+            "CXX": "c++",
+            "SKBUILD_BUILD_DIR": "build/release",
             "TMPDIR": str(build_folder),
         }
     return variables
