@@ -1,6 +1,7 @@
 """What the machine is, and the most that it can do."""
 
 import ctypes
+import gc
 import os
 import platform
 import re
@@ -51,6 +52,7 @@ def measure_peak() -> Peak:
 
 def with_peak_bytes(action: Callable[[], Any]) -> tuple[Any, int]:
     """The action's result, and how far memory rose while it ran, our workspace included."""
+    gc.collect()  # or an earlier model might be freed meanwhile, and hide the rise
     specconv.release_workspace()
     ctypes.CDLL(None).malloc_trim(0)  # or reusing freed memory would seem to cost none
     Path("/proc/self/clear_refs").write_text("5")  # resets VmHWM

@@ -90,8 +90,8 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
     field = line_up(name, x, options)
     start = time.perf_counter()
     first, our_bytes = machine.with_peak_bytes(field["specconv", "nchw"].warm_up)
-    first_seconds = time.perf_counter() - start
-    ours, (_, eager_bytes) = first["step"], machine.with_peak_bytes(field["eager", "nchw"].warm_up)
+    ours, first_seconds = first["step"], time.perf_counter() - start
+    eager_bytes = min(machine.with_peak_bytes(field["eager", each].warm_up)[1] for each in LAYOUTS)
     results = {key: contender.warm_up()["step"] for key, contender in field.items()}
     error, allowed = error_of(ours, results["eager", "nchw"]), TOLERANCE
     if options.autocast:  # both sides round, so each is held against float32
