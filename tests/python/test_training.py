@@ -13,7 +13,9 @@ from torchvision.models.densenet import _DenseBlock
 
 from bench.common import models, zoo
 from modules import FAMILIES, Between, compiled, every_kind_of_operation, left_to_pytorch, small
+from specconv._graph import FLOAT32
 from specconv.torch import report, stats
+from specconv.torch._compile.backward import GradientMemory
 from support import ROOT, error, long_strides, run_python
 
 
@@ -385,6 +387,13 @@ def test_a_concatenation_with_repeated_constant_and_empty_parts_is_normalised():
 
     model = nn.Sequential(Between(joined), nn.BatchNorm2d(19), nn.Tanh()).double()
     expect_trains_alike(model, torch.randn(3, 3, 7, 9).double(), bound=1e-10)
+
+
+def test_gradients_of_changing_sizes_do_not_pile_up():
+    memory = GradientMemory()
+    for extra in range(5):
+        memory.allocate(FLOAT32, (GradientMemory.LEAST_BYTES + extra,))
+    assert sum(map(len, memory._idle.values())) == 1
 
 
 def test_a_gradient_that_is_kept_is_not_overwritten():

@@ -51,6 +51,8 @@ class GradientMemory:
         try:
             memory = idle.pop()
         except IndexError:
+            for unused in list(self._idle.values()):  # or each new size of input would add to them
+                unused.clear()
             memory = torch.empty(size, dtype=torch.uint8, device="cpu")
         # This array lives for exactly as long as anything uses the result's storage.
         lent = memory.view(dtype).view(shape).numpy()
