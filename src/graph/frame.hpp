@@ -48,13 +48,7 @@ struct Frame {
   const kernels::NarrowKernels* narrow = nullptr;
   const void* const* graph_inputs = nullptr;
   void* const* graph_outputs = nullptr;
-  int turn = 0, turns = 1;  // of the node that runs
-
-  // An output that sums over the samples takes all turns.
-  bool starts(const Value& output) const { return turn == 0 || output.place.is_of_one_turn; }
-  bool finishes(const Value& output) const {
-    return turn == turns - 1 || output.place.is_of_one_turn;
-  }
+  int turn = 0;  // of the stretch that runs
 
   // Of a strided value's first element.
   std::byte* address(const Value& value) const {

@@ -36,8 +36,7 @@ sc_status run(const sc_graph_plan& plan, Range steps, const Arrays& arrays,
     for (frame.turn = 0; frame.turn < (stretch != nullptr ? stretch->turns : 1); ++frame.turn) {
       for (Index i = first; i < end; ++i) {
         const graph::Node& step = *plan.steps[i];
-        frame.turns = step.turns();
-        if (frame.turn >= frame.turns) continue;
+        if (frame.turn >= step.turns()) continue;
         step.op->routines<P>().forward(step, frame);
         if (context.should_stop != nullptr && context.should_stop(context.stop_argument) != 0) {
           return Failure(error, SC_STOPPED) << "stopped on request";

@@ -7,8 +7,7 @@
 #include <random>
 
 #include "kernels/strided.hpp"
-#include "kernels/table.hpp"
-#include "specconv/host.h"
+#include "trial.hpp"
 
 namespace specconv::kernels {
 namespace {
@@ -128,8 +127,7 @@ void expect_same(sc_isa isa, const Code& code, Extent extent) {
 }
 
 TEST(Interpreter, GivesEachElementWhatItsInstructionsSay) {
-  for (const sc_isa isa : {SC_ISA_SSE2, SC_ISA_AVX2, SC_ISA_AVX512, SC_ISA_NEON}) {
-    if (sc_host_supports(isa) == 0) continue;
+  for (const sc_isa isa : isas_to_test()) {
     int number = 0;
     for (const Code& code : lists()) {
       SCOPED_TRACE(std::string(sc_isa_name(isa)) + ", list " + std::to_string(number++));

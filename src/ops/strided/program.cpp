@@ -149,13 +149,13 @@ class Runner {
       if (!is_sum(i)) continue;
       totals_[i] = Totals(operand_of(node_, i), Reduction::kSum, workers_, memory);
       memory = totals_[i].end();
-      if (frame_.starts(operand_of(node_, i))) totals_[i].clear();
+      if (is_due(operand_of(node_, i), 0)) totals_[i].clear();
     }
     loops_of(node_).run(Team(frame_.context, workers_),
                         [&](int worker, const LoopNest::Block& block) { run_rows(worker, block); });
     for (int i = inputs_; i < operands_; ++i) {
       const Value& output = operand_of(node_, i);
-      if (is_sum(i) && frame_.finishes(output))
+      if (is_sum(i) && is_due(output, node_.turns() - 1))
         totals_[i].template write<T>(frame_.address(output), program_.outputs[i - inputs_].factor);
     }
   }
@@ -168,6 +168,12 @@ class Runner {
 
   bool is_sum(int operand) const {
     return operand >= inputs_ && program_.outputs[operand - inputs_].is_sum;
+  }
+
+  // A sum over the samples starts in the first turn and ends in the last. Any other does so in
+  // each.
+  bool is_due(const Value& sum, int turn) const {
+    return frame_.turn == turn || sum.place.is_of_one_turn;
   }
 
   void run_rows(int worker, const LoopNest::Block& block) const {
