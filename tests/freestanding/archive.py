@@ -11,7 +11,9 @@ MEMORY_FUNCTIONS = {"memcpy", "memmove", "memset"}
 STACK_PROTECTOR = {"__stack_chk_fail", "__stack_chk_guard"}
 MADE_BY_THE_LINKER = {"_GLOBAL_OFFSET_TABLE_"}
 
-INSTRUCTION_SET = re.compile(r"\b(sse2|avx2|avx512|neon|scalar)::")
+# readelf leaves a very long name mangled.
+SETS = "sse2|avx2|avx512|avx512_bf16|modelled_bf16|neon|scalar"
+INSTRUCTION_SET = re.compile(rf"\b({SETS})::|8specconv7kernels\d+({SETS})[\dL]")
 
 # What SGX forbids in an enclave, in objdump's spelling, with any prefixes and size suffix.
 ILLEGAL_IN_AN_ENCLAVE = re.compile(

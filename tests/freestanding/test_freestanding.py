@@ -67,8 +67,9 @@ def test_kernels_stay_in_the_namespace_of_their_instruction_set(plant):
     assert archive.shared_kernel_code(CORE) == []
     source = """
         inline float twice(float x) { return x + x; }
-        namespace specconv::kernels::avx2 { float run(float x) { return twice(x); } }"""
-    assert archive.shared_kernel_code(plant(source)) == ["twice(float)"]
+        namespace specconv::kernels::avx2 { float RUN(float x) { return twice(x); } }"""
+    for name in ("run", "run" * 500):
+        assert archive.shared_kernel_code(plant(source.replace("RUN", name))) == ["twice(float)"]
 
 
 @pytest.mark.usefixtures("native_x86")
