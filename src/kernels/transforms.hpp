@@ -82,6 +82,50 @@ using ForwardTransform = Transform<typename P::Sum, typename P::Spectrum>;
 template <class P>
 using InverseTransform = Transform<typename P::Sum, typename P::Sum>;
 
+template <class T>
+struct Epilogue;
+
+// Square tiles for filters of 3 by 3, where they lie in a tensor whose channels are adjacent.
+// Channel c of point (y, x) is memory[offset + y * stride[0] + x * stride[1] + c].
+inline constexpr int kPlacedTaps = 3;
+struct PlacedTiles {
+  Index offset;
+  Index stride[2];
+  Range valid[2];  // the other points are padding
+  Index tiles[2];
+  Index vectors;  // whole ones, of channels
+};
+
+// Of those tiles, row by row. A tile's vectors are adjacent.
+template <class T>
+struct TileSpectra {
+  T* data;
+  Index tile_stride;
+  Index frequency_stride;
+};
+
+// Data is ordinary if no value is NaN or above `limit` in magnitude, and if each of the first
+// `results` has a normal value in its window, of at least `share` of the greatest in its tile.
+// A tile of zeros is ordinary too.
+template <class T>
+struct Ordinary {
+  T limit;
+  T share;
+  Index results[2];
+};
+
+template <class T>
+struct PlacedTransforms {
+  // Returns false, with the spectra unfinished, unless the data is ordinary.
+  using Forward = bool (*)(const PlacedTiles& tiles, const T* memory, const TileSpectra<T>& spectra,
+                           const Ordinary<T>& ordinary);
+  Forward of_data;
+  Forward of_factor;  // a cotangent
+  // The epilogue's residual lies as `memory` does, and its channels start with the tiles'.
+  void (*inverse)(const PlacedTiles& tiles, const TileSpectra<T>& spectra,
+                  const Epilogue<T>& epilogue, T* memory);
+};
+
 // With d a whole tile, and g and e of extents that add up to size + 1 along each axis:
 //   correlation of d with g = inverse(of_data(d) * of_factor(g)), to the extent of e.
 template <class P>
@@ -89,6 +133,8 @@ struct WinogradKernels {
   ForwardTransform<P> of_data;
   ForwardTransform<P> of_factor;
   InverseTransform<P> inverse;
+  // The same to the bit, for a tile of this size each way. Null if the set has none.
+  const PlacedTransforms<typename P::Sum>* (*placed)(Index size);
 };
 
 template <class P>

@@ -193,6 +193,22 @@ TEST_P(Promises, NoSampleChangesABitOfAnother) {
   });
 }
 
+// Each tile of the first sample is ordinary, but side by side they span more than one band.
+TEST_P(Promises, NanInOneSampleChangesNoBitOfAWideRangeInAnother) {
+  ConvCase test = ConvCase().input(2, 16, 4, 24).kernel(16, 3).padding(1).algorithm(GetParam());
+  const Runner runner(test.layout(Layout::kChannelsLast).passes(SC_PASS_FORWARD).spec());
+  Operands operands = make_operands(test.spec());
+  for (std::size_t i = 0; i < operands.input.size(); ++i) operands.input[i] *= 1 << i % 24 / 2;
+  const auto first_sample = [&] {
+    Values results = runner.run(operands).at(SC_PASS_FORWARD);
+    results.resize(results.size() / 2);
+    return results;
+  };
+  const Values before = first_sample();
+  operands.input.back() = kNan;
+  EXPECT_TRUE(same_bits(before, first_sample())) << runner.line();
+}
+
 void expect_same_bits(const Results& first, const Results& second, const Runner& runner) {
   for (const auto& [pass, values] : first) {
     EXPECT_TRUE(same_bits(values, second.at(pass)))

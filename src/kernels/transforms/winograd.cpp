@@ -1,72 +1,15 @@
-// Winograd's minimal filtering, as Toom-Cook: both factors (the kernel, and the outputs or their
-// gradient) are polynomials evaluated at 0, at pairs of points +a and -a, and at infinity. The
-// data meets the Lagrange polynomials of those points, so its transform depends on the tile's
-// size alone, and one tile serves F(m, r) for every m + r - 1 = size.
+// Winograd's transforms of any tile, a line at a time.
 #include "kernels/table.hpp"
 #include "kernels/transforms/separable.hpp"
+#include "kernels/transforms/winograd_squares.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
 namespace {
 
 constexpr int kLargestSize = 8;
 
-template <int kSize>
-struct Points {
-  static constexpr int kPairs = kSize / 2 - 1;
-  double power[kPairs][kSize] = {};     // of each +a
-  double lagrange[kPairs][kSize] = {};  // coefficients, for each +a
-  double vanishing[kSize] = {};         // of the product of all x^2 - a^2
-
-  constexpr Points() {
-    // At size 6, points nearer to 1 than the usual 1 and 2 halve the rounding error.
-    constexpr double kChoices[3][3] = {{1}, {0.625, 1.5}, {1, 2, 0.5}};
-    const double* point = kChoices[kPairs - 1];
-    vanishing[0] = 1;
-    for (int p = 0; p < kPairs; ++p) {
-      multiply_by_root(vanishing, point[p]);
-      multiply_by_root(vanishing, -point[p]);
-      double* polynomial = lagrange[p];
-      polynomial[1] = 1;
-      for (int q = 0; q < kPairs; ++q) {
-        multiply_by_root(polynomial, -point[q]);
-        if (q != p) multiply_by_root(polynomial, point[q]);
-      }
-      double value = 0;
-      for (int n = 0; n < kSize; ++n) {
-        power[p][n] = n == 0 ? 1 : power[p][n - 1] * point[p];
-        value += polynomial[n] * power[p][n];
-      }
-      for (int n = 0; n < kSize; ++n) polynomial[n] /= value;
-    }
-  }
-
-  static constexpr void multiply_by_root(double* polynomial, double root) {
-    for (int n = kSize - 1; n >= 0; --n) {
-      polynomial[n] = (n > 0 ? polynomial[n - 1] : 0) - root * polynomial[n];
-    }
-  }
-};
-
-template <int kSize>
-constexpr Points<kSize> kPoints;
-
-// The sum of factor[n] * values[n] over n = kFirst, kFirst + 2, ... below kEnd.
-template <class T, int kFirst, int kEnd>
-SPECCONV_INLINE Vec<T> alternate_sum(const double* factor, const Vec<T>* values, double scale = 1) {
-  if constexpr (kFirst >= kEnd) {
-    return Vec<T>{};
-  } else {
-    Vec<T> sum = values[kFirst] * static_cast<T>(factor[kFirst] / scale);
-    SPECCONV_UNROLL
-    for (int n = kFirst + 2; n < kEnd; n += 2) sum += values[n] * static_cast<T>(factor[n] / scale);
-    return sum;
-  }
-}
-
-// Frequencies are in the order 0, +a, -a, +b, -b, ..., infinity.
 template <class T, int kSize, int kExtent, bool kIsData>
 void forward_lines(const Lines<T>& given) {
-  constexpr const Points<kSize>& kAt = kPoints<kSize>;
   const Lines<T> lines = given;
   for (Index line = 0; line < lines.count; ++line) {
     const T* in = lines.points + line * lines.point_next;
@@ -74,51 +17,22 @@ void forward_lines(const Lines<T>& given) {
     Vec<T> x[kExtent];
     SPECCONV_UNROLL
     for (int n = 0; n < kExtent; ++n) x[n] = load(in + n * lines.point_step);
-    Vec<T> at_zero = x[0];
-    Vec<T> at_infinity = x[kExtent - 1];
-    if constexpr (kIsData) {
-      at_zero = alternate_sum<T, 0, kSize - 1>(kAt.vanishing, x, kAt.vanishing[0]);
-      at_infinity = alternate_sum<T, 0, kSize - 1>(kAt.vanishing, x + 1);
-    }
-    store(out, at_zero);
-    SPECCONV_UNROLL
-    for (int p = 0; p < kAt.kPairs; ++p) {
-      const double* factor = kIsData ? kAt.lagrange[p] : kAt.power[p];
-      const Vec<T> even = alternate_sum<T, (kIsData ? 2 : 0), kExtent>(factor, x);
-      const Vec<T> odd = alternate_sum<T, 1, kExtent - (kIsData ? 1 : 0)>(factor, x);
-      store(out + (2 * p + 1) * lines.frequency_step, even + odd);
-      store(out + (2 * p + 2) * lines.frequency_step, even - odd);
-    }
-    store(out + (kSize - 1) * lines.frequency_step, at_infinity);
+    winograd::forward_line<T, kSize, kIsData>(x, [&](int k, Vec<T> value) SPECCONV_INLINE_LAMBDA {
+      store(out + k * lines.frequency_step, value);
+    });
   }
 }
 
-// The transpose of a factor's transform.
 template <class T, int kSize, int kExtent>
 void inverse_lines(const Lines<T>& given) {
-  constexpr const Points<kSize>& kAt = kPoints<kSize>;
   const Lines<T> lines = given;
   for (Index line = 0; line < lines.count; ++line) {
     const T* in = lines.frequencies + line * lines.frequency_next;
     T* out = lines.points + line * lines.point_next;
-    Vec<T> folded[2][kAt.kPairs];  // sums for the even powers, differences for the odd
-    SPECCONV_UNROLL
-    for (int p = 0; p < kAt.kPairs; ++p) {
-      const Vec<T> plus = load(in + (2 * p + 1) * lines.frequency_step);
-      const Vec<T> minus = load(in + (2 * p + 2) * lines.frequency_step);
-      folded[0][p] = plus + minus;
-      folded[1][p] = plus - minus;
-    }
-    SPECCONV_UNROLL
-    for (int n = 0; n < kExtent; ++n) {
-      Vec<T> sum = folded[n % 2][0] * static_cast<T>(kAt.power[0][n]);
-      SPECCONV_UNROLL
-      for (int p = 1; p < kAt.kPairs; ++p)
-        sum += folded[n % 2][p] * static_cast<T>(kAt.power[p][n]);
-      if (n == 0) sum += load(in);
-      if (n == kExtent - 1) sum += load(in + (kSize - 1) * lines.frequency_step);
-      store(out + n * lines.point_step, sum);
-    }
+    winograd::inverse_line<T, kSize, kExtent>(
+        [&](int k) SPECCONV_INLINE_LAMBDA { return load(in + k * lines.frequency_step); },
+        [&](int n, Vec<T> value)
+            SPECCONV_INLINE_LAMBDA { store(out + n * lines.point_step, value); });
   }
 }
 
@@ -158,9 +72,45 @@ struct Method {
   }
 };
 
+// A square has one code, staged or not, so that its bits do not depend on the way it took.
+template <class T, Role kRole, int kSize>
+SPECCONV_INLINE bool try_square(const Basis<T>& basis, const Tile<T>& tile, Spectrum<T> spectrum) {
+  using Square = winograd::Square<T, kSize>;
+  constexpr int kExtent = kRole == Role::kData ? kSize : Square::kStep;
+  if (basis.size[1] != kSize || basis.size[2] != kSize) return false;
+  if (tile.extent[1] != kExtent || tile.extent[2] != kExtent) return false;
+  const winograd::Place place{0, tile.stride[1], tile.stride[2], ~winograd::PointSet{}};
+  if constexpr (kRole == Role::kInverse) {
+    Square::inverse(spectrum, place, winograd::Finishing<T>::nothing(), tile.data);
+  } else {
+    Square::template forward<kRole == Role::kData>(tile.data, place, spectrum, Bits<T>{});
+  }
+  return true;
+}
+
 template <class T, Role kRole>
 void transform(const Basis<T>& basis, const Tile<T>& tile, Spectrum<T> spectrum, T* scratch) {
+  if constexpr (kLanes < T >> 1) {
+    if (basis.rank == 2 && (try_square<T, kRole, 4>(basis, tile, spectrum) ||
+                            try_square<T, kRole, 6>(basis, tile, spectrum) ||
+                            try_square<T, kRole, 8>(basis, tile, spectrum)))
+      return;
+  }
   run_passes<kRole == Role::kInverse>(basis, tile, spectrum, scratch, Method<T, kRole>{basis});
+}
+
+template <class T, int kSize>
+constexpr PlacedTransforms<T> kPlaced = {winograd::Squares<T, kSize>::template forward<true>,
+                                         winograd::Squares<T, kSize>::template forward<false>,
+                                         winograd::Squares<T, kSize>::inverse};
+
+// A device without vectors has little room for code.
+template <class T>
+const PlacedTransforms<T>* placed([[maybe_unused]] Index size) {
+  if constexpr (kLanes < T >> 1) {
+    return size == 4 ? &kPlaced<T, 4> : size == 6 ? &kPlaced<T, 6> : &kPlaced<T, 8>;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -168,8 +118,9 @@ void transform(const Basis<T>& basis, const Tile<T>& tile, Spectrum<T> spectrum,
 template <class P>
 const WinogradKernels<P>& winograd_kernels() {
   using T = typename P::Sum;
-  static constexpr WinogradKernels<P> kKernels = {
-      transform<T, Role::kData>, transform<T, Role::kFactor>, transform<T, Role::kInverse>};
+  static constexpr WinogradKernels<P> kKernels = {transform<T, Role::kData>,
+                                                  transform<T, Role::kFactor>,
+                                                  transform<T, Role::kInverse>, placed<T>};
   return kKernels;
 }
 SPECCONV_INSTANTIATE_PART(winograd);

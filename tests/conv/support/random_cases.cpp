@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 
 namespace conv_test {
 namespace {
@@ -129,6 +130,28 @@ std::array<Layout, kRoleCount> random_layouts(Random& random) {
   return layouts;
 }
 
+// Winograd transforms the usual layer of a network where it lies: 3 by 3, in whole vectors.
+void make_usual_layer(Random& random, CaseSpec& spec) {
+  ConvShape& shape = spec.shape;
+  do {
+    shape = {};
+    shape.rank = 2;
+    shape.batch = random.pick({1, 2, 2, 3});
+    shape.groups = random.pick({1, 1, 1, 2});
+    shape.in_channels = shape.groups * random.pick({8, 16, 16, 32, 48});
+    shape.out_channels = shape.groups * random.pick({8, 16, 16, 32, 80});
+    for (Axis& axis : std::span(shape.axes).first(2)) {
+      axis = {.image = random.between(1, 26), .kernel = 3, .dilation = random.pick({1, 1, 1, 2})};
+      axis.padding_before = random.pick({1, 1, 0, 2, 4});
+      axis.padding_after = random.pick({1, 1, 0, 2, 4});
+      make_window_fit(axis);
+    }
+  } while (too_slow(shape, spec.dtype));
+  for (const Role role : {kInput, kOutput, kInputGrad, kOutputGrad}) {
+    spec.layouts[role] = random.one_in(4) ? Layout::kPaddedLast : Layout::kChannelsLast;
+  }
+}
+
 void draw_passes(Random& random, CaseSpec& spec) {
   const auto any_subset = [&] { return static_cast<sc_passes>(random.between(1, SC_PASS_ALL)); };
   if (random.one_in(3)) spec.planned_passes = any_subset();
@@ -169,6 +192,7 @@ ConvCase random_case(sc_algorithm algorithm, std::uint64_t seed) {
   draw_passes(random, spec);
   draw_machine(random, spec);
   spec.seed = random.between(0, 9999);
+  if (algorithm == SC_ALGORITHM_WINOGRAD && random.one_in(3)) make_usual_layer(random, spec);
   return ConvCase(spec);
 }
 

@@ -30,6 +30,7 @@ struct VectorSummary {
 
 template <class T>
 struct UnitSummary {
+  bool is_ordinary;           // so it has no other notes, and its results need no care
   kernels::LaneMask drowned;  // lanes with results that need a further band
   kernels::LaneMask active;   // in that band
   T ceilings[kernels::kMaxLanes];

@@ -25,6 +25,7 @@ class Bands {
                 : lesser(run.plan.solver->relative_error(run.plan) / kPromise, 0.5))) {}
 
   bool are_kept_apart() const { return are_kept_apart_; }
+  T width() const { return width_; }
 
   // The least magnitude that counts as large beside a peak. Zeros alone leave no noise.
   T floor_under(T peak) const { return peak == 0 ? 0 : greater(peak * width_, kLowestFloor); }
@@ -63,6 +64,11 @@ class UnitNotes {
     return map.units.of<UnitSummary<T>>(run_.workspace, owner_)[unit_];
   }
   Index vectors() const { return plan().tiling.source_vectors; }
+
+  void start(bool is_ordinary) const {
+    of_unit().is_ordinary = is_ordinary;
+    of_unit().drowned = 0;
+  }
 
   bool has(Band band) const { return band == Band::kAll || of_unit().active != 0; }
 
@@ -132,7 +138,6 @@ class SourceLoader {
           run_.kernels.guards.find_kinds(staged, kinds, outlier_limit<T>(plan_), plane(mark));
     };
     for (LaneMask& lanes : summary.lanes) lanes = 0;
-    if (band_ == Band::kAll && data.vector == 0) notes_.of_unit().drowned = 0;
 
     stager_.gather(Operand::kSource, data, box, staged);
     if (pools_vectors()) return pool(data, staged, summary);

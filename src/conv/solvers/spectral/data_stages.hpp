@@ -2,7 +2,7 @@
 #pragma once
 
 #include "conv/guards/windows/results.hpp"
-#include "conv/solvers/spectral/transforms.hpp"
+#include "conv/solvers/spectral/placed_stages.hpp"
 #include "conv/solvers/tiles/staging.hpp"
 
 namespace specconv::conv {
@@ -19,10 +19,11 @@ class DataStages {
 
   void load_source(const Step& block, Band band = Band::kAll) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_LOAD, block.workers.owner);
+    if (band == Band::kAll && load_ordinary_units(block)) return;
     block.for_each_unit(
         {0, plan_.tiling.source_vectors}, [&](int worker, Index number, Range vectors) {
           const UnitNotes<P> notes = notes_of(block, number);
-          if (!notes.has(band)) return;
+          if (!notes.has(band) || is_ordinary(notes)) return;
           const Unit unit = block.unit(number);
           const PatchBox box = source_box(plan_, *unit.patches);
           const kernels::Vectors<Sum> staged = stage(box, worker);
@@ -43,6 +44,7 @@ class DataStages {
   void load_cotangent(const Step& block) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_LOAD, block.workers.owner);
     block.for_each_unit(block.destinations, [&](int worker, Index number, Range vectors) {
+      if (placed_.may_run() && placed_.load_cotangent(block, number, vectors)) return;
       const Unit unit = block.unit(number);
       const PatchBox box = destination_box(plan_, *unit.patches);
       const kernels::Vectors<Sum> staged = stage(box, worker);
@@ -65,6 +67,7 @@ class DataStages {
     block.for_each_unit(block.destinations, [&](int worker, Index number, Range vectors) {
       const UnitNotes<P> notes = notes_of(block, number);
       if (!notes.has(band)) return;
+      if (is_ordinary(notes)) return placed_.store_destination(block, number, vectors);
       const Unit unit = block.unit(number);
       const PatchBox box = destination_box(plan_, *unit.patches);
       const kernels::Vectors<Sum> staged = stage(box, worker);
@@ -102,6 +105,28 @@ class DataStages {
     const PatchBox& box;
     const Index (&tile_extent)[kAxes];
   };
+
+  bool keeps_notes() const { return run_.tensors.destination != nullptr && !request_.is_oblivious; }
+  bool is_ordinary(const UnitNotes<P>& notes) const {
+    return keeps_notes() && notes.of_unit().is_ordinary;
+  }
+
+  // Returns whether that was all of them. Each unit is judged alone, since the staged way may
+  // refine its results, and no sample may change a bit of another.
+  bool load_ordinary_units(const Step& block) const {
+    for (Index i = 0; keeps_notes() && i < block.units.size(); ++i) {
+      notes_of(block, i).start(placed_.may_run());
+    }
+    if (!placed_.may_run()) return false;
+    bool are_all_ordinary = true;
+    block.for_each_unit({0, plan_.tiling.source_vectors}, [&](int, Index number, Range vectors) {
+      if (placed_.load_source(block, number, vectors)) return;
+      __atomic_store_n(&are_all_ordinary, false, __ATOMIC_RELAXED);
+      if (!keeps_notes()) return;
+      __atomic_store_n(&notes_of(block, number).of_unit().is_ordinary, false, __ATOMIC_RELAXED);
+    });
+    return are_all_ordinary;
+  }
 
   kernels::Vectors<Sum> stage(const PatchBox& box, int worker) const {
     return {map_.stage.of<Sum>(run_.workspace, worker), box.points(), run_.kernels.lanes};
@@ -155,6 +180,7 @@ class DataStages {
   const BlockLayout cotangents_ = plan_.packed(map_.destination_layout);
   const Transforms<P>& transforms_;
   const Bands<Sum> bands_{run_};
+  const PlacedStages<P> placed_{run_, transforms_, bands_.are_kept_apart() ? bands_.width() : 0};
 };
 
 }  // namespace specconv::conv

@@ -15,6 +15,8 @@ struct MethodKernels {
   // Null, or a change of form that follows either forward transform.
   void (*convert)(kernels::Spectrum<typename P::Spectrum> spectrum, Index frequencies);
   const kernels::ProductKernels<P>& products;
+  // Null, or as WinogradKernels::placed.
+  const kernels::PlacedTransforms<typename P::Sum>* (*placed)(Index size) = nullptr;
 };
 
 template <class P>
@@ -48,7 +50,8 @@ extern const Method kFft, kFftInFloat32;
 extern const Method kPhasor, kPhasorInFloat32;
 
 struct SpectralPlan : TilePlan {
-  int rank;  // axes that are transformed
+  int rank;        // axes that are transformed
+  bool is_placed;  // ordinary data is transformed where it lies, without the stage
   Region twiddles;
   Region spectrum, scratch;  // of a worker
   WindowMap windows;

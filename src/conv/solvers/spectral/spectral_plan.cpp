@@ -63,6 +63,22 @@ Index lay_out_spectra(const SpectralPlan& plan, const Mapper& mapper, Index vect
   return plan.block_slots() * layout.slot_stride;
 }
 
+// What kernels::PlacedTiles can describe.
+bool has_tiles_in_place(const SpectralPlan& plan) {
+  const Request& request = plan.request;
+  const Sweep& sweep = request.sweep;
+  const auto fills_vectors = [&](const Side& side, const TensorLayout& layout) {
+    return side.phases == 1 && side.channels % request.vector_lanes == 0 && layout.stride[1] == 1;
+  };
+  const auto& [depth, height, width] = sweep.axis;
+  return plan.tiling.stacks_tiles && !request.is_oblivious && !plan.is_rough() &&
+         depth.extent == 1 && depth.taps == 1 && height.taps == kernels::kPlacedTaps &&
+         width.taps == kernels::kPlacedTaps && plan.schedule.tile[1] == plan.schedule.tile[2] &&
+         fills_vectors(sweep.source, request.source) &&
+         (!request.wants_destination || fills_vectors(sweep.destination, request.destination)) &&
+         (!request.wants_gradient || fills_vectors(sweep.destination, request.cotangent));
+}
+
 }  // namespace
 
 bool has_any_tile(const Method& method, const Request& request) {
@@ -111,8 +127,11 @@ void SpectralPlan::make_tiling() {
   tiling.stacks_tiles = schedule.lanes == Lanes::kChannels;
   multiplies_pairs = request.narrow != nullptr && method().takes_pairs && tiling.stacks_tiles;
   tiling.operand_bytes = multiplies_pairs ? Index{sizeof(Bfloat16)} : request.spectrum_bytes;
-  tiling.register_block = with_kernels(request, [&]<class P>(const kernels::Table<P>& table) {
-    return method().kernels.of<P>().choose(table).products.scalars_by_vectors.block;
+  with_kernels(request, [&]<class P>(const kernels::Table<P>& table) {
+    const MethodKernels<P> chosen = method().kernels.of<P>().choose(table);
+    tiling.register_block = chosen.products.scalars_by_vectors.block;
+    is_placed = chosen.placed != nullptr && has_tiles_in_place(*this) &&
+                chosen.placed(schedule.tile[2]) != nullptr;
   });
   if (multiplies_pairs) tiling.register_block = request.narrow->complex.block;
 }

@@ -65,6 +65,9 @@ class Transforms {
 
   const kernels::ProductKernels<P>& products() const { return kernels_.products; }
 
+  // For a plan that is_placed.
+  const kernels::PlacedTransforms<Sum>& placed() const { return *kernels_.placed(basis_.size[2]); }
+
  private:
   Sum* scratch(int worker) const { return plan_.scratch.of<Sum>(workspace_, worker); }
 

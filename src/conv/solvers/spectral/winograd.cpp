@@ -62,8 +62,9 @@ void count_terms(WorkCounts& counts, double terms, const kernels::RegisterBlock*
 
 template <class P>
 MethodKernels<P> choose_kernels(const kernels::Table<P>& table) {
-  return {table.winograd.of_data, table.winograd.of_factor, table.winograd.inverse, nullptr,
-          table.real};
+  return {
+      table.winograd.of_data, table.winograd.of_factor, table.winograd.inverse, nullptr, table.real,
+      table.winograd.placed};
 }
 
 }  // namespace

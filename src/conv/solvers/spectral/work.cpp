@@ -33,15 +33,25 @@ void add_terms(const SpectralPlan& plan, double count, WorkCounts& counts) {
                             plan.tiling.stacks_tiles ? &plan.tiling.register_block : nullptr);
 }
 
+// In place, what lies between the two passes stays in registers.
+void add_data_transforms(const SpectralPlan& plan, double sources, double destinations,
+                         WorkCounts& counts) {
+  if (plan.is_placed) {
+    return plan.method().count_pass(counts, (sources + destinations) * real(plan.frequencies()),
+                                    plan.schedule.tile[2]);
+  }
+  add_transforms(plan, sources, plan.schedule.tile, counts);
+  add_transforms(plan, destinations, plan.tiling.step, counts);
+}
+
 void add_data_stages(const SpectralPlan& plan, TileCounter& counter) {
   const Sweep& sweep = plan.request.sweep;
   const Shares& shares = counter.shares();
-  counter.add_data_moves();
-  add_transforms(plan, shares.source_visits * shares.unit_tiles, plan.schedule.tile,
-                 counter.counts());
-  add_transforms(plan, shares.destination_visits * shares.unit_tiles * products_of(plan.request),
-                 plan.tiling.step, counter.counts());
-  if (!plan.request.wants_destination) return;
+  counter.add_data_moves(!plan.is_placed);
+  add_data_transforms(plan, shares.source_visits * shares.unit_tiles,
+                      shares.destination_visits * shares.unit_tiles * products_of(plan.request),
+                      counter.counts());
+  if (plan.is_placed || !plan.request.wants_destination) return;
   const double spreads = sweep.source.phases > 1 ? shares.source_visits
                          : sweep.destination.phases > 1
                              ? shares.destination_visits
@@ -84,8 +94,7 @@ WorkCounts SpectralPlan::least_work() const {
   const double tiles = tiles_per_worker(*this);
   const double far_tiles = tiles * real(tiling.destination_vectors) * products_of(request);
   WorkCounts counts;
-  add_transforms(*this, tiles * real(tiling.source_vectors), schedule.tile, counts);
-  add_transforms(*this, far_tiles, tiling.step, counts);
+  add_data_transforms(*this, tiles * real(tiling.source_vectors), far_tiles, counts);
   add_terms(*this, far_tiles, counts);
   return counts;
 }

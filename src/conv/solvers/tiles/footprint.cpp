@@ -128,17 +128,23 @@ LaneChannel channel_in_lane(const TilePlan& plan, const DataVector& data, Index 
   return {group * data.side.channels + channel_of(data.side, in_group), in_group};
 }
 
-void locate_data(const TilePlan& plan, const DataVector& data, const PatchBox& box,
-                 Index point_stride, Transfer& transfer) {
+void locate_first_lane(const TilePlan& plan, const DataVector& data, const PatchBox& box,
+                       Transfer& transfer) {
   transfer.extent[0] = 1;
-  transfer.memory_stride[0] = transfer.buffer_stride[0] = 0;
+  transfer.memory_stride[0] = 0;
   for (int a = 0; a < kAxes; ++a) {
     transfer.extent[1 + a] = box.extent[a];
     transfer.memory_stride[1 + a] = data.side.axis[a].step * data.layout.stride[2 + a];
-    transfer.buffer_stride[1 + a] = box.stride(a) * point_stride;
   }
-  transfer.lanes = static_cast<int>(lanes_in_use(plan, data));
   locate_lane(plan, data, 0, transfer);
+}
+
+void locate_data(const TilePlan& plan, const DataVector& data, const PatchBox& box,
+                 Index point_stride, Transfer& transfer) {
+  locate_first_lane(plan, data, box, transfer);
+  transfer.buffer_stride[0] = 0;
+  for (int a = 0; a < kAxes; ++a) transfer.buffer_stride[1 + a] = box.stride(a) * point_stride;
+  transfer.lanes = static_cast<int>(lanes_in_use(plan, data));
 
   // Usually the lanes are evenly spaced copies of the first.
   const Index last = transfer.lanes - 1;

@@ -54,6 +54,10 @@ struct DataVector {
   Index vector;
 };
 
+// Only the transfer's side in memory, for one lane.
+void locate_first_lane(const TilePlan& plan, const DataVector& data, const PatchBox& box,
+                       kernels::Transfer& transfer);
+
 // `point_stride` is the distance in the buffer, in elements, from one point of the box to the next.
 void locate_data(const TilePlan& plan, const DataVector& data, const PatchBox& box,
                  Index point_stride, kernels::Transfer& transfer);

@@ -47,7 +47,7 @@ double tiles_per_worker(const TilePlan& plan) {
 }
 
 void TileCounter::add_moves(double visits, const Side& side, const TensorLayout& layout,
-                            bool is_source) {
+                            bool is_source, bool is_staged) {
   double extent[kAxes];
   double real_points = 1;
   for (int a = 0; a < kAxes; ++a) {
@@ -70,10 +70,14 @@ void TileCounter::add_moves(double visits, const Side& side, const TensorLayout&
     ragged = request_.sweep.batch % lanes != 0 && plan_.blocking.patches > request_.sweep.batch;
   }
   const double points = extent[0] * extent[1] * extent[2];
-  add(ragged ? kRaggedVisit : kVisit, visits);
-  add(kStagedPoint, visits * points);
+  if (is_staged) {
+    add(ragged ? kRaggedVisit : kVisit, visits);
+    add(kStagedPoint, visits * points);
+  }
   const Index row_step = side.axis[2].step * layout.stride[4];
-  if (lane_stride == 1 && !ragged) {
+  if (!is_staged) {
+    add(kTile, visits / (is_source ? real(tiling_.source_vectors) : shares_.destinations));
+  } else if (lane_stride == 1 && !ragged) {
     add(kVectorMove, visits * real_points);
   } else if (row_step >= 1 && row_step <= request_.longest_transposed_step) {
     const Index row = static_cast<Index>(extent[2]);
@@ -107,14 +111,15 @@ void TileCounter::add_moves(double visits, const Side& side, const TensorLayout&
   add(kTensorLinePastL3, lines * missing(3 * tensor_bytes, machine.l3_bytes));
 }
 
-void TileCounter::add_data_moves() {
+void TileCounter::add_data_moves(bool are_staged) {
   const Sweep& sweep = request_.sweep;
-  add_moves(shares_.source_visits, sweep.source, request_.source, true);
+  add_moves(shares_.source_visits, sweep.source, request_.source, true, are_staged);
   if (request_.wants_gradient) {
-    add_moves(shares_.destination_visits, sweep.destination, request_.cotangent, false);
+    add_moves(shares_.destination_visits, sweep.destination, request_.cotangent, false, are_staged);
   }
   if (request_.wants_destination) {
-    add_moves(shares_.destination_visits, sweep.destination, request_.destination, false);
+    add_moves(shares_.destination_visits, sweep.destination, request_.destination, false,
+              are_staged);
   }
 }
 

@@ -43,7 +43,7 @@ class TileCounter {
     return shares_.product_runs * shares_.units * shares_.unit_tiles * shares_.destinations;
   }
 
-  void add_data_moves();
+  void add_data_moves(bool are_staged = true);
   // Returns how many vectors of filters go into or out of the slice.
   double add_weight_moves();
   void add_matrix_products(const MatrixProducts& products);
@@ -54,7 +54,8 @@ class TileCounter {
 
  private:
   void add(Work work, double count) { counts_.add(work, count); }
-  void add_moves(double visits, const Side& side, const TensorLayout& layout, bool is_source);
+  void add_moves(double visits, const Side& side, const TensorLayout& layout, bool is_source,
+                 bool is_staged);
   void add_barriers(double weight_stages);
   void add_contraction(const MatrixProducts& products, double rows, double depth);
   void add_traffic(Work past_l2, double bytes, double own_distance, double shared_distance);
