@@ -95,7 +95,9 @@ class Layer {
                                    fmt::join(shape, "x"), kMostElements));
     }
     constexpr std::size_t kAlignment = 64;  // like a framework's tensors
-    std::vector<T>& values = storage_.emplace_back(count + kAlignment, T(0.5));
+    std::vector<T>& values = storage_.emplace_back(count + kAlignment);
+    // Of both signs, and not whole: the results of other weights get care that takes time.
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<T>(i % 61) - T(30.25);
     void* first = values.data();
     std::size_t bytes = values.size() * sizeof(T);
     return static_cast<T*>(std::align(kAlignment, sizeof(T), first, bytes));
