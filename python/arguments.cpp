@@ -22,6 +22,7 @@ int read_sizes(nb::handle tuple, std::span<int64_t> target) {
 }  // namespace
 
 nb::str as_text(std::string_view bytes) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
 }
 

@@ -78,8 +78,9 @@ configure() {
 build() {
   local folder=$1
   shift
-  cmake --build "$root/build/$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-    --target "${@:-all}"
+  # Compilers are faster on huge pages.
+  GLIBC_TUNABLES=glibc.malloc.hugetlb=1 cmake --build "$root/build/$folder" \
+    --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}"
 }
 
 # run_ctest FOLDER [CTEST OPTION...]

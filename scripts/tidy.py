@@ -16,6 +16,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "specconv/tidy"
+# Earlier versions also search the system's headers, which takes three times as long.
+TIDY = "clang-tidy-22"
 
 
 def fingerprint(command: dict[str, str], checks: bytes) -> str:
@@ -43,11 +45,13 @@ def main() -> int:
     }
     files = arguments.files or [file for file in commands if file.is_relative_to(ROOT)]
 
-    checks = subprocess.check_output(["clang-tidy", "--version"])
+    checks = subprocess.check_output([TIDY, "--version"])
     for path in subprocess.check_output(
         ["git", "ls-files", "*.clang-tidy"], cwd=ROOT, text=True
     ).split():
         checks += (ROOT / path).read_bytes()
+    # OpenMP's header comes with the compiler, which is of another version.
+    headers = subprocess.check_output(["clang", "-print-file-name=include"], text=True).strip()
     CACHE.mkdir(parents=True, exist_ok=True)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -57,7 +61,7 @@ def main() -> int:
             mark = CACHE / fingerprint(commands[file.resolve()], checks)
             if mark.exists():
                 return True
-            command = ["clang-tidy", "--quiet", "-p", folder, str(file)]
+            command = [TIDY, "--quiet", f"--extra-arg=-idirafter{headers}", "-p", folder, str(file)]
             run = subprocess.run(command, capture_output=True, text=True)
             if run.returncode != 0:
                 print(run.stdout or run.stderr, end="", flush=True)

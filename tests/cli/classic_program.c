@@ -23,7 +23,7 @@ int main(int words, char** word) {
   read_file(word[1], &lenet, sizeof lenet, 1);
   read_file(word[2], images, sizeof(image), kMostImages);
   const int count = read_file(word[3], labels, 1, kMostImages);
-  const int batch_size = atoi(word[4]);
+  const int batch_size = (int)strtol(word[4], NULL, 10);
   int right = 0;
   for (int i = 0; batch_size > 0 && i + batch_size <= count; i += batch_size) {
     TrainBatch(&lenet, images + i, labels + i, batch_size);

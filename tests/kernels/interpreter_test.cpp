@@ -106,6 +106,7 @@ void expect_same(sc_isa isa, const Code& code, Extent extent) {
   std::vector<double> totals = exact;
 
   std::vector<OperandRows> operands;
+  operands.reserve(kOperands);
   for (Index i = 0; i < kOperands; ++i) {
     operands.push_back(i >= kSums
                            ? OperandRows{reinterpret_cast<std::byte*>(&totals[i * count]), 0, 8}

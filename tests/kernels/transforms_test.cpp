@@ -17,6 +17,7 @@ Index volume(const Sizes& sizes) { return sizes[0] * sizes[1] * sizes[2]; }
 
 std::vector<Sizes> points_within(const Sizes& extent) {
   std::vector<Sizes> points;
+  points.reserve(volume(extent));
   for (Index i = 0; i < volume(extent); ++i) {
     points.push_back({i / extent[2] / extent[1], i / extent[2] % extent[1], i % extent[2]});
   }

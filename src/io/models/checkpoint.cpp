@@ -283,8 +283,8 @@ Model load_model(const Path& path) {
 }
 
 std::vector<std::string> numbered_classes(std::int64_t count) {
-  std::vector<std::string> names;
-  for (std::int64_t i = 0; i < count; ++i) names.push_back(std::to_string(i));
+  std::vector<std::string> names(count);
+  for (std::int64_t i = 0; i < count; ++i) names[i] = std::to_string(i);
   return names;
 }
 

@@ -93,8 +93,8 @@ const void* TensorReader::read_external(const Stored& stored, std::size_t bytes)
     throw DataError("\"{}\" does not hold its {} bytes at {}", stored.file, bytes, offset);
   }
   // Or a small file could be read into memory any number of times.
-  if ((bytes_read_[path] += bytes) > 2 * size)
-    throw DataError("the tensors in \"{}\" overlap", stored.file);
+  bytes_read_[path] += bytes;
+  if (bytes_read_[path] > 2 * size) throw DataError("the tensors in \"{}\" overlap", stored.file);
   return keep_bytes(file.bytes().substr(offset, bytes));
 }
 

@@ -88,6 +88,7 @@ std::string to_string(const CaseSpec& spec) {
   if (spec.dtype != SC_FLOAT32) chain.call("dtype", kTypes[spec.dtype]);
   if (spec.layouts != CaseSpec().layouts) {
     std::vector<std::string> names;
+    names.reserve(spec.layouts.size());
     for (const Layout layout : spec.layouts) {
       names.push_back(std::string("Layout::") + layout_name(layout));
     }
