@@ -7,9 +7,27 @@
 
 namespace specconv::conv {
 
+// 0 unless the elements lie one after another from the first, in any order of axes.
+inline Index elements_if_dense(const TensorLayout& layout) {
+  Index covered = 1, elements = 1;
+  for (const Index size : layout.size) {
+    elements *= size;
+    for (int a = 0; a < kTensorAxes; ++a) {
+      if (layout.stride[a] == covered) covered *= layout.size[a];
+    }
+  }
+  return covered == elements ? elements : 0;
+}
+
 // Sets each element to its channel's bias, which may be null.
 template <class T>
 void fill(const TensorLayout& layout, T* values, const T* bias, const Team& team) {
+  const Index count = elements_if_dense(layout);
+  if (bias == nullptr && count > 0) {
+    return team.split(count, [&](int, Range share) {
+      __builtin_memset(values + share.begin, 0, share.size() * sizeof(T));
+    });
+  }
   team.split(layout.size[0], [&](int, Range share) {
     for_each_element(layout, share, [&](const Position& at, Index offset) {
       values[offset] = bias != nullptr ? bias[at[1]] : 0;

@@ -82,8 +82,10 @@ class Square {
       Vec<T> row[kExtent];
       SPECCONV_UNROLL
       for (int x = 0; x < kExtent; ++x) {
-        row[x] = Vec<T>{};
-        if (__builtin_expect(place.has(y, x), 1)) row[x] = load(memory + place.of(y, x));
+        const T* from = memory + place.of(y, x);
+        if (!place.has(y, x)) from = kPadding;
+        asm("" : "+r"(from));  // or the arithmetic is split at each point, into twice as much
+        row[x] = in_register<T>(load(from));
         peak = higher_magnitude<T>(peak, row[x]);
       }
       forward_line<T, kSize, kIsData>(
@@ -122,6 +124,8 @@ class Square {
   }
 
  private:
+  alignas(Vec<T>) static constexpr T kPadding[kLanes<T>] = {};
+
   // Unrolled only where that keeps most of the tile in registers.
   template <int kCount, class Body>
   SPECCONV_INLINE static void for_lines(const Body& body) {
@@ -145,13 +149,11 @@ class Squares {
     T* next = spectra.data;
     for (Index y = 0; y < tiles.tiles[0] * kStep; y += kStep) {
       for (Index x = 0; x < tiles.tiles[1] * kStep; x += kStep, next += spectra.tile_stride) {
-        const Place first = place_at(tiles, y, x);
-        Place place = first;
+        const Place place = place_at(tiles, y, x);
         Bits<T> peaks{};
         for (Index c = 0; c < tiles.vectors * kLanes<T>; c += kLanes<T>) {
-          place.offset = first.offset + c;
           peaks = Square<T, kSize>::template forward<kIsData>(
-              memory, place, {next + c, spectra.frequency_stride}, peaks);
+              memory + c, place, {next + c, spectra.frequency_stride}, peaks);
         }
         const T peak = highest_lane<T>(peaks);
         if (!(peak <= ordinary.limit)) return false;
@@ -159,7 +161,7 @@ class Squares {
         const PointSet results =
             points_in({0, ordinary.results[0] - y}, {0, ordinary.results[1] - x}, kStep);
         const T least = greater(peak * ordinary.share, kLeastNormal);
-        if (!all_reach(results, least, memory, first, tiles.vectors)) return false;
+        if (!all_reach(results, least, memory, place, tiles.vectors)) return false;
       }
     }
     return true;
