@@ -14,6 +14,7 @@ from statistics import median
 import torch
 
 from bench.common import machine, models
+from bench.common.layer_contenders import LAYOUTS
 from bench.common.output import Row, geometric_means, markdown, numbers
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -97,10 +98,11 @@ def serving(bench: Bench) -> str:
 
 
 def training(bench: Bench) -> str:
-    rows = bench.run("training", "--layout", "nhwc", "--budget", 6)
+    rows = bench.run("training", "--budget", 6)
     for row in rows:
-        row["eager ms"] = min(numbers([row], "eager nchw ms") + numbers([row], "eager nhwc ms"))
-        row["Inductor ms"], row["specconv ms"] = row["Inductor nhwc ms"], row["specconv nchw ms"]
+        for peer in ("eager", "Inductor"):
+            row[f"{peer} ms"] = min(numbers([row], f"{peer} {each} ms")[0] for each in LAYOUTS)
+        row["specconv ms"] = row["specconv nchw ms"]
     six = [row for row in rows if row["network"] in models.NETWORKS]
     shown = with_mean(six) + [row for row in rows if row not in six]
     times = "eager ms", "Inductor ms", "specconv ms", "speed-up", "first step s"
