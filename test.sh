@@ -19,7 +19,7 @@ run_ctest release || status=1
 export PYTHONPATH=$root/build/release/python
 export SPECCONV_CLI=$root/build/release/specconv
 # Tests run side by side, where OpenMP's spinning threads would starve each other.
-OMP_WAIT_POLICY=passive "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=4 \
-  --dist=loadfile --durations=10 tests/python tests/freestanding || status=1
+OMP_WAIT_POLICY=passive on_huge_pages "$venv/bin/python" -m pytest --numprocesses=auto \
+  --maxprocesses=4 --dist=loadfile --durations=10 tests/python tests/freestanding || status=1
 "$venv/bin/python" -m pytest tests/cuda || status=1
 exit "$status"

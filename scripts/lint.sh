@@ -20,7 +20,7 @@ style() {
 tidy() {
   configure clang -B "$root/build/tidy" "$(cuda_option)" -DSPECCONV_PYTHON=ON \
     -DPython_EXECUTABLE="$venv/bin/python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
-  "$venv/bin/python" scripts/tidy.py build/tidy "$@"
+  on_huge_pages "$venv/bin/python" scripts/tidy.py build/tidy "$@"
 }
 
 case ${1:-} in

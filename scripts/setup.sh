@@ -74,12 +74,16 @@ configure() {
   cmake -S "$root" --log-level=WARNING --preset "$@"
 }
 
+# Runs a command that allocates much, such as a compiler or PyTorch, with fewer page faults.
+on_huge_pages() {
+  GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"
+}
+
 # build FOLDER [TARGET...]
 build() {
   local folder=$1
   shift
-  # Compilers are faster on huge pages.
-  GLIBC_TUNABLES=glibc.malloc.hugetlb=1 cmake --build "$root/build/$folder" \
+  on_huge_pages cmake --build "$root/build/$folder" \
     --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}"
 }
 

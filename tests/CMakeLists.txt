@@ -14,11 +14,6 @@ else()
 endif()
 include(GoogleTest)
 
-set(SPECCONV_TEST_EMULATOR "" CACHE STRING "A command that runs the tests on another CPU, as a list")
-if(SPECCONV_TEST_EMULATOR)
-  set(CMAKE_CROSSCOMPILING_EMULATOR ${SPECCONV_TEST_EMULATOR})
-endif()
-
 # Only support code is worth optimising: the tests take longer to compile than to run, and most of
 # that is spent on these headers.
 file(CONFIGURE OUTPUT nothing.cpp CONTENT "")

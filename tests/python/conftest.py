@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
@@ -7,6 +9,12 @@ import specconv.torch
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _children_allocate_as_usual():
+    """Tests measure the memory of the processes that they start, which huge pages would blur."""
+    os.environ.pop("GLIBC_TUNABLES", None)
 
 
 @pytest.fixture(autouse=True)
