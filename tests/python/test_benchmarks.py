@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from bench.calibration import shapes
-from bench.common import served, zoo
+from bench.common import output, served, zoo
 from bench.common.layer_list import COLUMNS, read_layers, write_layers
 from bench.page import sections
 from bench.page.__main__ import fill
@@ -173,6 +173,11 @@ def test_training_runs_beside_eager_pytorch(monkeypatch, tmp_path):
     assert training.main() == 0
     monkeypatch.setattr(training, "TOLERANCE", 0)
     assert training.main() == 1
+
+
+def test_a_figure_that_rounds_up_takes_no_exponent():
+    figures = 9.996, 99.96, 999.6, 1234.4
+    assert [output.cell(figure) for figure in figures] == ["10", "100", "1000", "1234"]
 
 
 def test_the_page_has_a_place_for_each_section_and_keeps_its_prose():
