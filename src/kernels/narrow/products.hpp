@@ -75,8 +75,8 @@ constexpr PlacedKernel<float> placed_pairs() {
 template <Spread kSpread, class Right>
 constexpr PlacedKernel<float> placed_groups() {
   if constexpr (kSpread == Spread::kVector) {
-    return PlacedBlocks < float, kSpread, kModelsPairs ? 2 : 4, kModelsPairs ? 4 : 20,
-           NarrowOperands < Right >> ::kernel();
+    return PlacedBlocks<float, kSpread, (kModelsPairs ? 2 : 4), (kModelsPairs ? 4 : 20),
+                        NarrowOperands<Right>>::kernel();
   } else if constexpr (kCanPermute<Computed<Right>>) {
     return PlacedBlocks<float, kSpread, 2, 12, NarrowOperands<Right>>::kernel();
   } else {

@@ -90,7 +90,7 @@ SPECCONV_INLINE bool try_square(const Basis<T>& basis, const Tile<T>& tile, Spec
 
 template <class T, Role kRole>
 void transform(const Basis<T>& basis, const Tile<T>& tile, Spectrum<T> spectrum, T* scratch) {
-  if constexpr (kLanes < T >> 1) {
+  if constexpr (kLanes<T> != 1) {
     if (basis.rank == 2 && (try_square<T, kRole, 4>(basis, tile, spectrum) ||
                             try_square<T, kRole, 6>(basis, tile, spectrum) ||
                             try_square<T, kRole, 8>(basis, tile, spectrum)))
@@ -107,7 +107,7 @@ constexpr PlacedTransforms<T> kPlaced = {winograd::Squares<T, kSize>::template f
 // A device without vectors has little room for code.
 template <class T>
 const PlacedTransforms<T>* placed([[maybe_unused]] Index size) {
-  if constexpr (kLanes < T >> 1) {
+  if constexpr (kLanes<T> != 1) {
     return size == 4 ? &kPlaced<T, 4> : size == 6 ? &kPlaced<T, 6> : &kPlaced<T, 8>;
   }
   return nullptr;
