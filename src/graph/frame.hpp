@@ -48,7 +48,8 @@ struct Frame {
   const kernels::NarrowKernels* narrow = nullptr;
   const void* const* graph_inputs = nullptr;
   void* const* graph_outputs = nullptr;
-  int turn = 0;  // of the stretch that runs
+  // Within a Stretch: the turn, the worker that takes it, and how many that has taken before.
+  int turn = 0, worker = 0, round = 0;
 
   // Of a strided value's first element.
   std::byte* address(const Value& value) const {
@@ -58,7 +59,7 @@ struct Frame {
                               : home.input >= 0        ? graph_inputs[home.input]
                               : home.output >= 0       ? graph_outputs[home.output]
                                                        : arena + owner.buffer.offset;
-    return static_cast<std::byte*>(const_cast<void*>(start)) +
+    return static_cast<std::byte*>(const_cast<void*>(start)) + worker * home.worker_bytes +
            (value.place.offset + turn * value.place.turn_stride) * value.stored_bytes();
   }
 

@@ -65,6 +65,11 @@ struct Label {
 struct Stretch {
   int first_position, last_position;
   int turns;
+  // So many take an equal run of the turns each, side by side, and need not wait for each other
+  // after each node. If it is 1, all threads share every turn.
+  int workers;
+
+  int rounds() const { return turns / workers; }
 };
 
 struct Node {
@@ -85,6 +90,7 @@ struct Node {
   std::int64_t prepared_offset = -1;  // negative if the node prepares nothing
 
   int turns() const { return takes_turns ? stretch->turns : 1; }
+  int turn_workers() const { return takes_turns ? stretch->workers : 1; }
   bool has_input(int i) const { return inputs[i].value != nullptr; }
   Value& input(int i = 0) const { return *inputs[i].value; }
   Value& output(int i = 0) const { return outputs[i]; }

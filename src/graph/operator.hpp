@@ -69,6 +69,8 @@ struct Routines {
   // Changes weights that are not trained, after a training step. Where `wanted` is zero, it writes
   // them back as they were.
   void (*update)(const Node&, const Frame<P>&, typename P::Storage* weights, Mask wanted) = nullptr;
+  // After a stretch in which the node took turns, it completes its sums over all samples.
+  Routine join_turns = nullptr;
 };
 
 enum class Sharding {

@@ -27,8 +27,9 @@ struct Place {
   bool is_whole = false;       // it fills memory of the arena that no other live value shares
 
   // Within a Stretch.
-  bool is_of_one_turn = false;   // it has only that turn's samples
-  std::int64_t turn_stride = 0;  // in elements, from those to the next turn's
+  bool is_of_one_turn = false;    // it has only that turn's samples
+  std::int64_t turn_stride = 0;   // in elements, from those to the next turn's
+  std::int64_t worker_bytes = 0;  // of an owner of one turn, from one worker's copy to the next
 
   // An owner's memory is one of these, or else its buffer in the arena.
   const void* constant = nullptr;

@@ -44,7 +44,14 @@ class Lifetimes {
   void keep_owner(const Value& value, int now, int done) {
     Value& owner = *value.place.owner;
     if (!owner.place.is_in_arena()) return;
-    if (owner.buffer.dies == 0) arena_.add(owner.buffer, bytes_of(owner), now, now);
+    if (owner.buffer.dies == 0) {
+      std::int64_t bytes = bytes_of(owner);
+      if (owner.place.is_of_one_turn) {
+        owner.place.worker_bytes = whole_lines(bytes);
+        bytes = owner.place.worker_bytes * owner.producer->turn_workers();
+      }
+      arena_.add(owner.buffer, bytes, now, now);
+    }
     owner.buffer.dies = done;
   }
 
@@ -63,15 +70,22 @@ class Lifetimes {
 sc_status plan(Graph& graph, const Target& target, Footprint& footprint, sc_error* error) {
   footprint = {};
   Lifetimes lifetimes(graph, target);
+  Target one_thread = target;
+  one_thread.machine.threads = 1;
   for (Node& node : graph) {
     Needs needs;
-    if (node.op->plan != nullptr) SPECCONV_TRY(node.op->plan(node, target, needs, error));
+    const bool runs_alone = node.turn_workers() > 1;
+    if (node.op->plan != nullptr)
+      SPECCONV_TRY(node.op->plan(node, runs_alone ? one_thread : target, needs, error));
     lifetimes.add(node, needs);
     node.prepared_offset = needs.prepared_bytes > 0 ? footprint.prepared_bytes : -1;
     footprint.prepared_bytes += whole_lines(needs.prepared_bytes);
-    footprint.scratch_bytes = greater(footprint.scratch_bytes, whole_lines(needs.scratch_bytes));
+    std::int64_t& scratch = runs_alone ? footprint.worker_scratch_bytes : footprint.scratch_bytes;
+    scratch = greater(scratch, whole_lines(needs.scratch_bytes));
     footprint.capped_bytes = greater(footprint.capped_bytes, needs.capped_bytes);
   }
+  footprint.scratch_bytes =
+      greater(footprint.scratch_bytes, footprint.worker_scratch_bytes * target.machine.threads);
   footprint.arena_bytes = lifetimes.place_all();
   return SC_OK;
 }

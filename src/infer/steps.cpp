@@ -8,6 +8,7 @@ namespace specconv::infer {
 namespace {
 
 using graph::Frame;
+using graph::Stretch;
 
 template <class P>
 Frame<P> frame_for(const sc_graph_plan& plan, const kernels::Table<P>& table,
@@ -21,6 +22,82 @@ Frame<P> frame_for(const sc_graph_plan& plan, const kernels::Table<P>& table,
 }
 
 template <class P>
+class StepRunner {
+ public:
+  StepRunner(const sc_graph_plan& plan, const Frame<P>& frame, const sc_context& context)
+      : plan_(plan),
+        frame_(frame),
+        clock_(context.phase_times != nullptr ? context.clock : nullptr),
+        times_(context.phase_times),
+        start_(clock_ != nullptr ? clock_() : 0) {}
+
+  void run_step(Index number, const Frame<P>& frame) {
+    step(number).op->template routines<P>().forward(step(number), frame);
+    if (frame.worker == 0) charge(number);
+  }
+
+  // A step that runs once may need the first turn of those before it, so the workers meet there.
+  void run_stretch(const Stretch& stretch, Range steps) {
+    Range waiting{steps.begin, steps.begin};
+    for (; waiting.end < steps.end; ++waiting.end) {
+      if (step(waiting.end).takes_turns) continue;
+      if (waiting.size() > 0)
+        on_workers(stretch, [&](Frame<P>& own) { take_turn(stretch, waiting, own); });
+      run_step(waiting.end, frame_);
+      waiting.begin = waiting.end + 1;
+    }
+    on_workers(stretch, [&](Frame<P>& own) {
+      for (; own.round < stretch.rounds(); ++own.round)
+        take_turn(stretch, own.round == 0 ? waiting : steps, own);
+    });
+    for (Index i = steps.begin; i < steps.end; ++i) {
+      const auto join = step(i).op->template routines<P>().join_turns;
+      if (join == nullptr || !step(i).takes_turns) continue;
+      join(step(i), frame_);
+      charge(i);
+    }
+  }
+
+ private:
+  const graph::Node& step(Index number) const { return *plan_.steps[number]; }
+
+  void charge(Index number) {
+    if (clock_ == nullptr) return;
+    const double now = clock_();
+    times_[number] += now - std::exchange(start_, now);
+  }
+
+  // Calls body(a frame of the worker's own).
+  template <class Body>
+  void on_workers(const Stretch& stretch, const Body& body) const {
+    Team(frame_.context, stretch.workers).split(stretch.workers, [&](int worker, Range) {
+      Frame<P> own = frame_;
+      if (stretch.workers > 1) {
+        const std::int64_t bytes = plan_.footprint.worker_scratch_bytes;
+        own.workers = 1;
+        own.worker = worker;
+        own.context.workspace = static_cast<std::byte*>(own.context.workspace) + worker * bytes;
+        own.context.workspace_bytes = static_cast<std::size_t>(bytes);
+      }
+      body(own);
+    });
+  }
+
+  void take_turn(const Stretch& stretch, Range steps, Frame<P>& own) {
+    own.turn = own.worker * stretch.rounds() + own.round;
+    for (Index i = steps.begin; i < steps.end; ++i) {
+      if (step(i).takes_turns) run_step(i, own);
+    }
+  }
+
+  const sc_graph_plan& plan_;
+  const Frame<P>& frame_;
+  double (*clock_)();  // or null
+  double* times_;
+  double start_;
+};
+
+template <class P>
 sc_status run(const sc_graph_plan& plan, Range steps, const Arrays& arrays,
               const sc_context& context, sc_error* error) {
   const auto table = kernels::table_for<P>(plan.machine.isa);
@@ -28,23 +105,16 @@ sc_status run(const sc_graph_plan& plan, Range steps, const Arrays& arrays,
   frame.graph_inputs = arrays.inputs;
   frame.graph_outputs = arrays.outputs;
   frame.arena = arrays.arena;
-  const bool is_timed = context.clock != nullptr && context.phase_times != nullptr;
-  double start = is_timed ? context.clock() : 0;
+  StepRunner<P> runner(plan, frame, context);
   for (Index first = steps.begin, end = first; first < steps.end; first = end) {
-    const graph::Stretch* const stretch = plan.steps[end++]->stretch;
-    while (stretch != nullptr && end < steps.end && plan.steps[end]->stretch == stretch) ++end;
-    for (frame.turn = 0; frame.turn < (stretch != nullptr ? stretch->turns : 1); ++frame.turn) {
-      for (Index i = first; i < end; ++i) {
-        const graph::Node& step = *plan.steps[i];
-        if (frame.turn >= step.turns()) continue;
-        step.op->routines<P>().forward(step, frame);
-        if (context.should_stop != nullptr && context.should_stop(context.stop_argument) != 0) {
-          return Failure(error, SC_STOPPED) << "stopped on request";
-        }
-        if (!is_timed) continue;
-        const double now = context.clock();
-        context.phase_times[i] += now - std::exchange(start, now);
-      }
+    if (const Stretch* const stretch = plan.steps[end++]->stretch) {
+      while (end < steps.end && plan.steps[end]->stretch == stretch) ++end;
+      runner.run_stretch(*stretch, {first, end});
+    } else {
+      runner.run_step(first, frame);
+    }
+    if (context.should_stop != nullptr && context.should_stop(context.stop_argument) != 0) {
+      return Failure(error, SC_STOPPED) << "stopped on request";
     }
   }
   return SC_OK;

@@ -2,56 +2,15 @@
 
 #include <algorithm>
 
-#include "ops/strided/operators.hpp"
+#include "infer/turns.hpp"
 
 namespace specconv::infer {
 namespace {
 
 using namespace ops::strided;
 
-// A weight gradient adds its turns in the type of the weights, and batch normalisation wants a
-// thirty-second of the samples in the first.
-constexpr std::int64_t kMostTurns = 32;
 // On either side of the anchor, so that the search stays quick.
 constexpr int kMostNodes = 64;
-
-const Conv* convolution_of(const Node& node) {
-  if (node.op == &kConv) return &node.attributes<Conv>();
-  return node.op == &kConvGradient ? &node.attributes<ConvGradient>().conv : nullptr;
-}
-
-bool is_pooling(const Node& node) { return node.op == &kPool || node.op == &kPoolGradient; }
-
-// The image that a convolution or a pooling writes, or whose gradient it reads.
-const Value& result_of(const Node& node) {
-  if (node.op == &kConv || node.op == &kPool) return node.output();
-  return *node.inputs.back().value;
-}
-
-// For each thread. Every turn packs a convolution's weights again, which must stay a small part of
-// its time, and a dense window also transforms them. A pooling's gradient is shared by samples.
-std::int64_t least_positions(const Node& node) {
-  constexpr std::int64_t kFewChannels = 4, kToPack = 750, kToTransform = 6000;
-  if (is_pooling(node)) return result_of(node).shape.pixels();
-  const Shape& weights = node.input(Conv::kW).shape;
-  return weights.pixels() > 1 && weights.channels() > kFewChannels ? kToTransform : kToPack;
-}
-
-// Equal turns, whose larger image fills half of the L2 caches if that is worth a turn.
-std::int64_t count_turns(const Node& node, const sc_machine& machine) {
-  const Value &x = node.input(), &y = result_of(node);
-  const std::int64_t samples = x.shape.samples();
-  const auto sample_bytes = [](const Value& image) {
-    return image.shape.sample_elements() * image.stored_bytes();
-  };
-  const std::int64_t cached = machine.threads * static_cast<std::int64_t>(machine.l2_bytes / 2) /
-                              greater(sample_bytes(x), sample_bytes(y));
-  const std::int64_t worth_while =
-      ceil_div(machine.threads * least_positions(node), lesser(x.shape.pixels(), y.shape.pixels()));
-  std::int64_t turns = samples / std::max({cached, worth_while, ceil_div(samples, kMostTurns)});
-  while (turns > 1 && samples % turns != 0) --turns;
-  return turns;
-}
 
 // Prepared weights belong to a plan for the whole batch.
 bool can_anchor(const Node& node) {
@@ -73,12 +32,13 @@ bool any_operand(const Node& node, const Test& test) {
 // The nodes around one convolution or pooling.
 class Neighbours {
  public:
-  Neighbours(Builder& builder, Node& anchor, std::int64_t turn_samples)
+  Neighbours(Builder& builder, Node& anchor, Turns turns)
       : builder_(builder),
         anchor_(anchor),
         rank_(anchor.input().shape.rank),
         samples_(anchor.input().shape.samples()),
-        turn_samples_(turn_samples),
+        turns_(turns),
+        turn_samples_(samples_ / turns.count),
         first_(&anchor),
         last_(&anchor) {}
 
@@ -203,7 +163,7 @@ class Neighbours {
   void take_turns() {
     auto* const stretch = builder_.make<Stretch>();
     if (stretch == nullptr) return;
-    *stretch = {first_->position, last_->position, static_cast<int>(samples_ / turn_samples_)};
+    *stretch = {first_->position, last_->position, turns_.count, turns_.workers};
     for_each(*first_, *last_, [&](Node& node) {
       node.stretch = stretch;
       node.takes_turns = can_take_turns(node);
@@ -244,7 +204,9 @@ class Neighbours {
   Builder& builder_;
   Node& anchor_;
   int rank_;
-  std::int64_t samples_, turn_samples_;
+  std::int64_t samples_;
+  Turns turns_;
+  std::int64_t turn_samples_;
   Node *first_, *last_;
 };
 
@@ -258,8 +220,8 @@ void form_stretches(Builder& builder, const sc_machine& machine) {
           result_of(node).shape.elements() == 0 || node.input().shape.elements() == 0 ||
           !builder.ok())
         continue;
-      const std::int64_t turns = count_turns(node, machine);
-      if (turns > 1) Neighbours(builder, node, node.input().shape.samples() / turns).join();
+      const Turns turns = choose_turns(node, machine);
+      if (turns.count > 1) Neighbours(builder, node, turns).join();
     }
   }
 }

@@ -373,6 +373,27 @@ def test_samples_that_take_turns(name):
     assert only_counters_are_left()
 
 
+# With 16 turns or more, each thread takes turns of its own.
+@pytest.mark.parametrize(
+    ("name", "samples", "threads"),
+    [("mobile", 16, 2), ("mobile", 18, 3), ("dense", 16, 2), ("random 12", 16, 16)],
+)
+def test_threads_that_take_turns_side_by_side(name, samples, threads):
+    torch.set_num_threads(threads)
+    x = torch.randn(samples, 3, 128, 128).double() + torch.arange(samples).view(-1, 1, 1, 1)
+    expect_trains_alike(LARGE_IMAGES[name]().double(), x, bound=1e-10)
+
+
+def test_turns_side_by_side_give_the_same_bits_each_time():
+    torch.set_num_threads(2)
+    model, x = LARGE_IMAGES["mobile"](), torch.randn(16, 3, 128, 128)
+    fast = compiled(model)
+    first, *others = (
+        torch.autograd.grad(weighted_sum(fast(x)), list(model.parameters())) for _ in range(4)
+    )
+    assert all(all(map(torch.equal, first, other)) for other in others)
+
+
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.SiLU, nn.Hardswish])
 def test_batch_normalization_in_float32(activation):
     model = nn.Sequential(

@@ -23,7 +23,8 @@ void place(const Node& node) {
     give_own_memory(weight_grad(node), fastest_axis(node.input(ConvGradient::kW)));
 }
 
-// The gradient from a later turn's samples, at the front of the scratch.
+// The gradient from a later turn's samples lies at the front of the scratch. Each worker but the
+// first also keeps a sum of its own turns.
 std::int64_t turn_bytes(const Node& node) {
   if (!node.takes_turns || !node.attributes<ConvGradient>().wants_weights) return 0;
   return whole_lines(weight_grad(node).shape.elements() * weight_grad(node).stored_bytes());
@@ -53,7 +54,16 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
       conv::make_plan(&problem, &options, {}, *new (node.state) sc_conv_plan, &cause, &types);
   if (status != SC_OK) return node.label.failure(error, status) << cause.message;
   needs.scratch_bytes = turn_bytes(node) + static_cast<std::int64_t>(plan_of(node).workspace_bytes);
+  needs.saved_bytes = (node.turn_workers() - 1) * turn_bytes(node);
   return SC_OK;
+}
+
+template <class P>
+Tensor total_of(const Node& node, const Frame<P>& frame, int worker) {
+  Tensor total = tensor_of(frame, weight_grad(node));
+  if (worker > 0)
+    total.data = reinterpret_cast<std::byte*>(frame.saved(node)) + (worker - 1) * turn_bytes(node);
+  return total;
 }
 
 template <class P>
@@ -65,9 +75,9 @@ void forward(const Node& node, const Frame<P>& frame) {
   if (node.attributes<ConvGradient>().conv.kind == Conv::Kind::kTransposed)
     std::swap(tensors.input, tensors.output_grad);
   tensors.output = tensors.input_grad = frame.address(x_grad(node));
-  const Tensor total = tensor_of(frame, weight_grad(node));
+  const Tensor total = total_of(node, frame, frame.worker);
   const Tensor term{reinterpret_cast<std::byte*>(frame.scratch()), total.strides};
-  const bool adds = turn_bytes(node) > 0 && frame.turn > 0;
+  const bool adds = turn_bytes(node) > 0 && frame.round > 0;
   tensors.weight_grad = adds ? term.data : total.data;
   sc_context context = frame.context;
   context.workspace = term.data + turn_bytes(node);
@@ -75,6 +85,19 @@ void forward(const Node& node, const Frame<P>& frame) {
   conv::run_passes(plan_of(node), plan_of(node).passes, tensors, context, frame.kernels);
   if (adds) run_map(frame, {Binary::kAdd}, weight_grad(node).shape, {total, total, term});
 }
+
+template <class P>
+void join_turns(const Node& node, const Frame<P>& frame) {
+  if (turn_bytes(node) == 0) return;
+  const Tensor total = total_of(node, frame, 0);
+  for (int worker = 1; worker < node.turn_workers(); ++worker) {
+    run_map(frame, {Binary::kAdd}, weight_grad(node).shape,
+            {total, total, total_of(node, frame, worker)});
+  }
+}
+
+template <class P>
+constexpr Routines<P> kRoutines{.forward = forward<P>, .join_turns = join_turns<P>};
 
 }  // namespace
 
@@ -90,7 +113,7 @@ constexpr Operator kConvGradient{
         },
     .place = place,
     .algorithm = [](const Node& node, sc_passes) { return algorithm_of(plan_of(node)); },
-    .by_precision = {{.forward = forward<Float32>}, {.forward = forward<Float64>}},
+    .by_precision = SPECCONV_BY_PRECISION(kRoutines),
 };
 
 }  // namespace specconv::ops::strided

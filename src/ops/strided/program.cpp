@@ -116,7 +116,7 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
       actions[i] = Action::kSum;
       fits &= nest.row_stride(1 + i) == 0;
       state.sums_columns |= fits;
-      needs.saved_bytes += Totals::bytes_for(operand_of(node, i), workers);
+      needs.saved_bytes += Totals::bytes_for(operand_of(node, i), workers * node.turn_workers());
     } else {
       actions[i] = is_narrow ? Action::kStoreNarrow : Action::kStore;
     }
@@ -141,23 +141,26 @@ class Runner {
         state_(state_of(node)),
         inputs_(static_cast<int>(node.inputs.size())),
         operands_(operand_count(node)),
-        workers_(workers_for(program_, frame.workers)) {}
+        workers_(node.turn_workers() > 1 ? 1 : workers_for(program_, frame.workers)) {}
 
   void run() {
-    auto* memory = reinterpret_cast<std::byte*>(frame_.saved(node_));
-    for (int i = inputs_; i < operands_; ++i) {
-      if (!is_sum(i)) continue;
-      totals_[i] = Totals(operand_of(node_, i), Reduction::kSum, workers_, memory);
-      memory = totals_[i].end();
-      if (is_due(operand_of(node_, i), 0)) totals_[i].clear();
-    }
+    for_each_sum([&](int i, const Value& sum, std::byte* memory) {
+      totals_[i] = Totals(sum, Reduction::kSum, workers_,
+                          memory + frame_.worker * Totals::bytes_for(sum, workers_));
+      if (frame_.round == 0 || !spans_turns(sum)) totals_[i].clear();
+    });
     loops_of(node_).run(Team(frame_.context, workers_),
                         [&](int worker, const LoopNest::Block& block) { run_rows(worker, block); });
-    for (int i = inputs_; i < operands_; ++i) {
-      const Value& output = operand_of(node_, i);
-      if (is_sum(i) && is_due(output, node_.turns() - 1))
-        totals_[i].template write<T>(frame_.address(output), program_.outputs[i - inputs_].factor);
-    }
+    for_each_sum([&](int i, const Value& sum, std::byte*) {
+      if (!spans_turns(sum)) write_sum(i, totals_[i]);
+    });
+  }
+
+  void join_turns() const {
+    for_each_sum([&](int i, const Value& sum, std::byte* memory) {
+      if (spans_turns(sum))
+        write_sum(i, Totals(sum, Reduction::kSum, workers_ * node_.turn_workers(), memory));
+    });
   }
 
  private:
@@ -170,10 +173,24 @@ class Runner {
     return operand >= inputs_ && program_.outputs[operand - inputs_].is_sum;
   }
 
-  // A sum over the samples starts in the first turn and ends in the last. Any other does so in
-  // each.
-  bool is_due(const Value& sum, int turn) const {
-    return frame_.turn == turn || sum.place.is_of_one_turn;
+  bool spans_turns(const Value& sum) const {
+    return node_.takes_turns && !sum.place.is_of_one_turn;
+  }
+
+  // Calls body(its number, the operand, the memory of all workers' totals).
+  template <class Body>
+  void for_each_sum(const Body& body) const {
+    auto* memory = reinterpret_cast<std::byte*>(frame_.saved(node_));
+    for (int i = inputs_; i < operands_; ++i) {
+      if (!is_sum(i)) continue;
+      body(i, operand_of(node_, i), memory);
+      memory += Totals::bytes_for(operand_of(node_, i), workers_ * node_.turn_workers());
+    }
+  }
+
+  void write_sum(int operand, const Totals& totals) const {
+    totals.write<T>(frame_.address(operand_of(node_, operand)),
+                    program_.outputs[operand - inputs_].factor);
   }
 
   void run_rows(int worker, const LoopNest::Block& block) const {
@@ -254,9 +271,10 @@ class Runner {
 };
 
 template <class P>
-void forward(const Node& node, const Frame<P>& frame) {
-  Runner<P>(node, frame).run();
-}
+constexpr Routines<P> kRoutines{
+    .forward = [](const Node& node, const Frame<P>& frame) { Runner<P>(node, frame).run(); },
+    .join_turns = [](const Node& node,
+                     const Frame<P>& frame) { Runner<P>(node, frame).join_turns(); }};
 
 }  // namespace
 
@@ -268,7 +286,7 @@ constexpr Operator kProgram{
     .request = request,
     .place = place,
     .writes_any_strides = true,
-    .by_precision = {{.forward = forward<Float32>}, {.forward = forward<Float64>}},
+    .by_precision = SPECCONV_BY_PRECISION(kRoutines),
 };
 
 }  // namespace specconv::ops::strided
