@@ -1,6 +1,6 @@
 """Runs every benchmark of docs/performance.md, and writes the tables and charts into that page.
 
-It takes about 45 minutes on two cores, which must be otherwise idle. Build first, with ./test.sh.
+It takes about an hour on two cores, which must be otherwise idle. Build first, with ./test.sh.
 """
 
 import argparse
