@@ -1,6 +1,3 @@
-set(release 646a8e8)
-set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${release})
-
 # The programs are frozen, so neither clang-tidy nor a later compiler's warnings may ask for an edit.
 # Those that show a changed signature stay errors.
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
@@ -19,12 +16,12 @@ endfunction()
 function(add_release_program name library)
   list(TRANSFORM ARGN PREPEND ${folder}/)
   foreach(program ${name}_abi ${name}_source)
-    add_executable(release_${program} ${ARGN})
-    target_link_libraries(release_${program} PRIVATE ${library})
-    add_release_test(${program} release_${program})
+    add_executable(release_${release}_${program} ${ARGN})
+    target_link_libraries(release_${release}_${program} PRIVATE ${library})
+    add_release_test(${program} release_${release}_${program})
   endforeach()
-  target_include_directories(release_${name}_abi BEFORE PRIVATE ${folder}/include)
-  target_compile_definitions(release_${name}_abi PRIVATE FROZEN_HEADERS)
+  target_include_directories(release_${release}_${name}_abi BEFORE PRIVATE ${folder}/include)
+  target_compile_definitions(release_${release}_${name}_abi PRIVATE FROZEN_HEADERS)
 endfunction()
 
 # Further arguments are VARIABLE=VALUE.
@@ -35,8 +32,21 @@ function(add_release_pytest name)
   endif()
 endfunction()
 
-add_release_test(unedited sha256sum --check --strict --quiet ../${release}.sha256)
+# Adds the tests that every release has. The calls that follow it are about this release too.
+macro(begin_release name)
+  set(release ${name})
+  set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${release})
+  add_release_test(unedited sha256sum --check --strict --quiet ../${release}.sha256)
+  if(TARGET specconv_cli)
+    add_release_pytest(command SPECCONV_CLI=$<TARGET_FILE:specconv_cli>)
+  endif()
+  if(TARGET stand_in_enclave)
+    add_release_pytest(enclave SPECCONV_CLI=$<TARGET_FILE:specconv_cli>
+      SPECCONV_OWNER=$<TARGET_FILE:specconv-owner> SPECCONV_ENCLAVE=$<TARGET_FILE:stand_in_enclave>)
+  endif()
+endmacro()
 
+begin_release(646a8e8)
 add_release_program(conv specconv conv.c)
 add_release_program(net specconv net.c)
 add_release_program(lenet5 specconv lenet5.c)
@@ -45,14 +55,8 @@ add_release_program(exported specconv exported.c stored/model.c)
 if(TARGET specconv_cuda_simulated)
   add_release_program(cuda specconv_cuda_simulated cuda.c)
 endif()
-
-if(TARGET specconv_cli)
-  add_release_pytest(command SPECCONV_CLI=$<TARGET_FILE:specconv_cli>)
-endif()
-if(TARGET stand_in_enclave)
-  add_release_pytest(enclave SPECCONV_OWNER=$<TARGET_FILE:specconv-owner>
-    SPECCONV_ENCLAVE=$<TARGET_FILE:stand_in_enclave>)
-endif()
 if(TARGET specconv_python)
   add_release_pytest(python PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endif()
+
+begin_release(7c533f0)
