@@ -3,6 +3,7 @@
 #include "console.hpp"
 #include "io/json.hpp"
 #include "io/models/graph.hpp"
+#include "io/output_file.hpp"
 #include "outputs.hpp"
 
 namespace specconv::cli {
@@ -19,13 +20,6 @@ std::string output_format(const ConvertOptions& options) {
     throw UsageError("--to is " + options.format + " but the output's name ends in " + suffix);
   }
   return is_known ? suffix.substr(1) : options.format;
-}
-
-OutputKind output_kind(const std::string& format) {
-  if (format == "c") return {"C source", io::is_own_c_source};
-  if (format == "onnx") return {"an ONNX file", io::is_own_onnx};
-  if (format == "dat") return {"a model.dat", io::is_own_classic};
-  return {"a checkpoint", io::is_own_checkpoint};
 }
 
 bool already_holds(const std::string& path, std::string_view contents) {
@@ -51,10 +45,12 @@ int convert(const ConvertOptions& options, const CommonOptions& common) {
     if (format == "onnx") return io::onnx_bytes(model);
     return format == "dat" ? io::classic_bytes(model) : io::checkpoint_bytes(model);
   });
-  check_output({options.to, output_kind(format)},
-               {options.from, description_file(options.model), options.class_list},
-               common.force || already_holds(options.to, contents));
-  io::replace_file(options.to, contents);
+  const io::OutputFile out(options.to);
+  check_output(
+      {options.to, "." + format, format == "c" || format == "onnx" ? io::has_intact_seal : nullptr},
+      {options.from, description_file(options.model), options.class_list},
+      common.force || already_holds(options.to, contents));
+  out.write(contents);
   const io::ImageShape input = model.description.input;
   if (common.json) {
     print_json({{"file", options.to}, {"model", model.description.name}});

@@ -92,20 +92,17 @@ void print_class_lines(const Matrix& matrix, const Names& names) {
 }  // namespace
 
 int eval(const EvalOptions& options, const CommonOptions& common) {
-  check_report_path(options.report, options.model,
-                    {options.data.path, options.data.test_path, options.onnx.class_list},
-                    common.force);
+  const auto report = open_report(
+      options.report, options.model,
+      {options.data.path, options.data.test_path, options.onnx.class_list}, common.force);
   const auto classifier = open_classifier(options.model, options.onnx, common);
   const io::Model& model = classifier->model();
   const io::DataSet data = load_test_images(options.data, model);
   const std::int64_t images = data.test.count();
   classifier->plan(images);
   Scores scores;
-  host::with_standby_threads(
-      [&] { scores = classifier->score(data.test, !options.report.empty()); });
-  if (!options.report.empty()) {
-    write_report(options.report, {model, data, scores, classifier->timings(scores), false});
-  }
+  host::with_standby_threads([&] { scores = classifier->score(data.test, report != nullptr); });
+  if (report) report->write(report_page({model, data, scores, classifier->timings(scores), false}));
   const Matrix matrix = confusion_matrix(scores, data.test, data.class_names.size());
   const double speed = static_cast<double>(images) / scores.seconds;
   if (common.json) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "console.hpp"
-#include "io/error.hpp"
+#include "io/json.hpp"
 #include "io/models/graph.hpp"
 #include "io/models/import/layers.hpp"
 
@@ -87,6 +87,16 @@ FirstModel trained_model(const TrainOptions& options) {
 }
 
 }  // namespace
+
+std::uint32_t FirstModel::fingerprint() const {
+  const auto& [mean, deviation] = model.description.channel_levels;
+  std::uint32_t sum = io::crc32_of(io::json_text({mean, deviation}));
+  if (!backbone) return io::crc32_of(model.weights.bytes(), sum);
+  for (const auto& [name, tensor] : backbone->contents.tensors) {
+    if (!name.starts_with("optimizer.")) sum = io::crc32_of(tensor.bytes, sum);
+  }
+  return sum;
+}
 
 FirstModel first_model(const TrainOptions& options) {
   const std::string name = model_name(options);

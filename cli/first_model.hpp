@@ -9,6 +9,9 @@ namespace specconv::cli {
 struct FirstModel {
   io::Model model;  // with weights and classes only if it keeps its head
   std::optional<io::LooseModel> backbone;
+
+  // A checksum of its weights, and of the pixels that it takes.
+  std::uint32_t fingerprint() const;
 };
 
 FirstModel first_model(const TrainOptions& options);

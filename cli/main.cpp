@@ -95,7 +95,8 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
   }
 
   void add_force(CLI::App& command) {
-    command.add_flag("--force", common_.force, "Let an output replace an input, or any other file");
+    command.add_flag("--force", common_.force,
+                     "Let an output replace any file, a trained model too");
   }
 
   void add_train() {

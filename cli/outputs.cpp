@@ -4,6 +4,7 @@
 #include "io/error.hpp"
 #include "io/file.hpp"
 #include "io/models/description.hpp"
+#include "io/text.hpp"
 
 namespace specconv::cli {
 
@@ -21,10 +22,23 @@ bool is_same_file(const std::string& first, const std::string& second) {
   return !absent && place == fs::weakly_canonical(fs::absolute(second), absent);
 }
 
+void check_suffix(const std::string& path, std::string_view suffix) {
+  const std::string given = io::lower_case(io::Path(path).extension());
+  const bool names_a_format = io::is_one_of(
+      given,
+      {".c",    ".ckpt", ".csv",    ".dat",    ".gguf", ".gz",      ".h5",  ".hdf5", ".html",
+       ".jpeg", ".jpg",  ".json",   ".keras",  ".md",   ".mlmodel", ".npy", ".npz",  ".onnx",
+       ".ort",  ".pb",   ".pdf",    ".pickle", ".pkl",  ".png",     ".pt",  ".pth",  ".safetensors",
+       ".svg",  ".tar",  ".tflite", ".xlsx",   ".xml",  ".zip"});
+  if (!names_a_format || given == suffix) return;
+  throw UsageError(fmt::format(
+      "{} would not be a {} file; end its name in {}{}", path, given, suffix,
+      suffix == ".safetensors" ? ". `specconv convert` then makes .onnx, .c or .dat of it" : ""));
+}
+
 void check_output(const Output& output, const std::vector<std::string>& inputs, bool force) {
   const std::string& path = output.path;
-  if (path.empty()) return;
-  io::check_replaceable(path);
+  check_suffix(path, output.suffix);
   if (force || !fs::exists(path)) return;
   for (const std::string& input : inputs) {
     if (!is_same_file(path, input)) continue;
@@ -34,10 +48,12 @@ void check_output(const Output& output, const std::vector<std::string>& inputs, 
   }
   // An empty file has nothing to lose, and mktemp makes one for this very use.
   if (fs::is_empty(path)) return;
-  if (io::within(path, [&] { return output.kind.is_own(io::MappedFile(path).bytes()); })) return;
-  throw io::DataError(
-      "{} exists and is not {} that specconv wrote; choose another name, or give --force", path,
-      output.kind.name);
+  if (output.is_expendable != nullptr &&
+      io::within(path, [&] { return output.is_expendable(io::MappedFile(path).bytes()); })) {
+    return;
+  }
+  throw io::DataError("{} exists, and would be lost; {}choose another name, or give --force", path,
+                      output.other_cure);
 }
 
 }  // namespace specconv::cli

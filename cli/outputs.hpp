@@ -7,14 +7,12 @@
 
 namespace specconv::cli {
 
-struct OutputKind {
-  const char* name;
-  bool (*is_own)(std::string_view file);
-};
-
 struct Output {
-  std::string path;  // empty if it was not asked for
-  OutputKind kind;
+  std::string path;
+  std::string_view suffix;  // of its format
+  // Whether a file that is already there may go without --force. With null, none may.
+  bool (*is_expendable)(std::string_view file) = nullptr;
+  std::string_view other_cure = {};
 };
 
 // The file that --model names, or nothing for a built-in model.
@@ -23,8 +21,11 @@ std::string description_file(const std::string& model);
 // Through any link, and whether or not the file exists yet.
 bool is_same_file(const std::string& first, const std::string& second);
 
-// Refuses, before any work is done, an output that cannot be written. Without `force`, it also
-// refuses one that would replace an input, or any file but the command's own of the same kind.
+// Refuses a name that ends as another format's do.
+void check_suffix(const std::string& path, std::string_view suffix);
+
+// Refuses a misleading name and, without `force`, an output that would replace an input or any file
+// that is not expendable. Claim the path first, so that the answer stays true.
 void check_output(const Output& output, const std::vector<std::string>& inputs, bool force);
 
 }  // namespace specconv::cli

@@ -230,15 +230,18 @@ bool is_own_report(std::string_view file) {
 
 }  // namespace
 
-void check_report_path(const std::string& path, const std::string& model,
-                       const std::vector<std::string>& inputs, bool force) {
+std::unique_ptr<io::OutputFile> open_report(const std::string& path, const std::string& model,
+                                            const std::vector<std::string>& inputs, bool force) {
+  if (path.empty()) return nullptr;
   if (is_same_file(path, model)) {
     throw UsageError("--report names the model's own file; choose another name");
   }
-  check_output({path, {"a report", is_own_report}}, inputs, force);
+  auto file = std::make_unique<io::OutputFile>(path);
+  check_output({path, ".html", is_own_report}, inputs, force);
+  return file;
 }
 
-void write_report(const io::Path& path, const Report& report) {
+std::string report_page(const Report& report) {
   const Scores& scores = report.scores;
   std::string html = fmt::format(
       "<title>{0}: {1:.2f}%</title><style>{2}</style>\n<h1>{0}: {1:.2f}% right</h1>"
@@ -247,7 +250,7 @@ void write_report(const io::Path& path, const Report& report) {
       scores.guesses.size(), escaped(report.data.test.source), scores.loss,
       report.timings.parameters, sc_version());
   html += curves(report.model) + confusion(report) + mistakes(report) + layer_table(report);
-  io::replace_file(path, std::string(kOpening) + html + "</html>\n");
+  return std::string(kOpening) + html + "</html>\n";
 }
 
 }  // namespace specconv::cli

@@ -1,6 +1,7 @@
 // One self-contained HTML page about a model, without scripts.
 #pragma once
 
+#include "io/output_file.hpp"
 #include "scoring.hpp"
 
 namespace specconv::cli {
@@ -13,11 +14,11 @@ struct Report {
   bool timed_training;
 };
 
-// Checks that a report may be written to `path`, if that is not empty. Even `force` does not let it
-// take the model's place.
-void check_report_path(const std::string& path, const std::string& model,
-                       const std::vector<std::string>& inputs, bool force);
+// Claims and checks `path`, or returns null if it is empty. Even `force` does not let a report take
+// the model's place.
+std::unique_ptr<io::OutputFile> open_report(const std::string& path, const std::string& model,
+                                            const std::vector<std::string>& inputs, bool force);
 
-void write_report(const io::Path& path, const Report& report);
+std::string report_page(const Report& report);
 
 }  // namespace specconv::cli

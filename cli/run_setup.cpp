@@ -85,6 +85,18 @@ void refuse_change(bool differs, std::string_view what) {
   }
 }
 
+// A job that is started again has the same command line, --init included. Any other would be
+// ignored.
+void check_same_start(const TrainOptions& options, const io::Run& run) {
+  if (run.start_fingerprint != 0 && run.start_fingerprint == first_model(options).fingerprint()) {
+    return;
+  }
+  throw UsageError(fmt::format(
+      "{} does not record that its run began from --init {} with these options; leave --init out "
+      "to resume, or start afresh with another --out",
+      options.out, options.init));
+}
+
 }  // namespace
 
 io::ImageShape input_shape(const InputOptions& options, const io::Description& description,
@@ -113,6 +125,7 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   run.threads = common.threads.value_or(machine.threads);
   run.engine = common.engine();
   run.seed = options.seed.value_or(0);
+  if (!options.init.empty()) run.start_fingerprint = first.fingerprint();
 
   io::DataSet data = load_data(options, model, nullptr);
   if (data.levels) model.description.levels = data.levels;
@@ -181,7 +194,9 @@ RunSetup resume_run(const TrainOptions& options, const CommonOptions& common) {
     refuse_change(io::description_json(description) != io::description_json(model.description),
                   "model");
   }
-  if (options.init.empty()) {  // or else they may have been joined to an ONNX file's own
+  if (!options.init.empty()) {
+    check_same_start(options, run);
+  } else {
     io::Description levelled = model.description;
     replace_levels(options.levels, levelled);
     refuse_change(levelled.channel_levels != model.description.channel_levels, "mean or deviation");

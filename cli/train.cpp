@@ -29,10 +29,17 @@ void catch_stop_signals() {
   }
 }
 
+struct Outputs {
+  io::OutputFile checkpoint;
+  std::unique_ptr<io::OutputFile> report;  // null if none was asked for
+};
+
 class Training {
  public:
-  Training(RunSetup setup, const TrainOptions& options, const CommonOptions& common)
+  Training(RunSetup setup, const TrainOptions& options, const CommonOptions& common,
+           const Outputs& outputs)
       : options_(options),
+        outputs_(outputs),
         json_(common.json),
         model_(std::move(setup.model)),
         data_(std::move(setup.data)),
@@ -98,7 +105,7 @@ class Training {
   }
 
   void save() {
-    io::replace_file(options_.out, io::checkpoint_bytes(model_));
+    outputs_.checkpoint.write(io::checkpoint_bytes(model_));
     saved_step_ = run_.step;
     saved_at_ = seconds_now();
   }
@@ -117,13 +124,13 @@ class Training {
   }
 
   int finish() {
-    if (!options_.report.empty()) {
+    if (outputs_.report) {
       // A run that was already finished has no training to time.
       const bool trained = !scores_.guesses.empty();
       if (!trained) scores_ = score(tester_, model_.weights, data_.test, true);
       const Timings timings = trained ? timings_of(trainer_.network(), trainer_.layer_times())
                                       : timings_of(tester_, scores_.layer_times);
-      write_report(options_.report, {model_, data_, scores_, timings, trained});
+      outputs_.report->write(report_page({model_, data_, scores_, timings, trained}));
     }
     if (json_) {
       io::Json line = summary();
@@ -137,6 +144,7 @@ class Training {
   }
 
   const TrainOptions& options_;
+  const Outputs& outputs_;
   bool json_;
   io::Model model_;
   io::DataSet data_;
@@ -153,17 +161,18 @@ class Training {
 
 int train(const TrainOptions& options, const CommonOptions& common) {
   if (options.out.empty()) throw UsageError("--out needs a file's name");
-  const bool resumes = options.resume && std::filesystem::exists(options.out);
-  std::vector<std::string> inputs = {options.data.path, options.data.test_path,
-                                     description_file(options.model)};
-  if (!resumes || !is_same_file(options.init, options.out)) inputs.push_back(options.init);
-  check_output({options.out, {"a checkpoint", io::is_own_checkpoint}}, inputs, common.force);
-  check_report_path(options.report, options.out, inputs, common.force);
-  if (options.resume && !resumes) note(options.out + " does not exist yet; starting a new run");
-  if (!resumes && std::filesystem::exists(options.out)) {
-    note(options.out + " will be replaced; --resume would continue its run");
+  Outputs outputs{io::OutputFile(options.out), nullptr};
+  const bool resumes = options.resume && std::filesystem::exists(options.out) &&
+                       !std::filesystem::is_empty(options.out);
+  const std::vector<std::string> inputs = {options.data.path, options.data.test_path,
+                                           description_file(options.model), options.init};
+  if (!resumes) {
+    check_output({options.out, ".safetensors", nullptr, "continue its run with --resume, "}, inputs,
+                 common.force);
   }
-  Training training((resumes ? resume_run : start_run)(options, common), options, common);
+  outputs.report = open_report(options.report, options.out, inputs, common.force);
+  if (options.resume && !resumes) note(options.out + " holds no run yet; starting a new one");
+  Training training((resumes ? resume_run : start_run)(options, common), options, common, outputs);
   int status = 0;
   host::with_standby_threads([&] { status = training.run(); });
   return status;

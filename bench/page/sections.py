@@ -216,7 +216,15 @@ def accuracy(bench: Bench) -> str:
     ]
     rows: list[Row] = []
     for name, data, flags in runs:
-        words = "train", "--data", data, "--out", bench.out / "trained.safetensors", "--json"
+        words = (
+            "train",
+            "--data",
+            data,
+            "--out",
+            bench.out / "last.safetensors",
+            "--force",
+            "--json",
+        )
         last = json.loads(output_of(bench.command, *words, *flags.split()).splitlines()[-1])
         options = f"`{flags}`" if flags else "None"
         rows.append(

@@ -70,8 +70,7 @@ std::string pack(const io::Model& model, const train::Course& course, std::uint6
   std::string connections;
   const std::string layers = pack_layers(description, connections);
   const std::string notes = notes_of(model);
-  const std::string_view weights(model.weights.data(),
-                                 model.weights.count() * model.weights.item_bytes());
+  const std::string_view weights = model.weights.bytes();
   const ModelHead head = {.dtype = model.weights.dtype(),
                           .flags = description.standardize ? std::uint32_t{SC_NET_STANDARDIZE} : 0,
                           .loss = description.loss,

@@ -38,12 +38,10 @@ int thread_count(const Options& options) {
 }
 
 void init(const Options& options) {
-  check_new_file(options.identity);
-  check_new_file(options.public_key);
+  const NewFile identity(options.identity), public_key(options.public_key);
   const NewIdentity made = load_enclave().create_identity();
-  io::replace_file(options.identity, made.sealed);
-  check_new_file(options.public_key);  // it may be another name for the file just written
-  io::replace_file(options.public_key, pem_of(made.public_key));
+  identity.write(made.sealed);
+  public_key.write(pem_of(made.public_key));
 }
 
 Trained saved_progress(const std::string& path, bool resume) {
@@ -53,11 +51,12 @@ Trained saved_progress(const std::string& path, bool resume) {
 }
 
 void train(const Options& options) {
-  check_new_file(options.out);
+  const NewFile out(options.out);
   const auto identity = map_file(options.identity);
   const auto stream = map_file(options.stream);
   const StreamHeader header = read_header(stream->bytes(), Kind::kTraining);
   const std::string progress_path = options.out + ".progress";
+  const io::OutputFile progress(progress_path);
   Trained trained = saved_progress(progress_path, options.resume);
   Interruptions interruptions;
   const Enclave enclave = load_enclave();
@@ -70,7 +69,7 @@ void train(const Options& options) {
     share_done += static_cast<double>(trained.steps_taken) /
                   static_cast<double>(greater<std::int64_t>(trained.steps, 1));
     if (trained.step == trained.steps) break;
-    io::replace_file(progress_path, trained.sealed);
+    progress.write(trained.sealed);
     fmt::print(stderr, "step {} of {} is sealed in {}\n", trained.step, trained.steps,
                progress_path);
     if (const int number = interruptions.received()) {
@@ -79,7 +78,7 @@ void train(const Options& options) {
     }
   }
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-  io::replace_file(options.out, trained.sealed);
+  out.write(trained.sealed);
   std::filesystem::remove(progress_path);
   fmt::print(
       R"({{"images":{},"epochs":{},"isa":"{}","threads":{},"train_images_per_second":{:.0f}}})"
@@ -89,16 +88,15 @@ void train(const Options& options) {
 }
 
 void export_weights(const Options& options) {
-  check_new_file(options.out);
-  io::replace_file(options.out, load_enclave().export_weights(map_file(options.model)->bytes()));
+  const NewFile out(options.out);
+  out.write(load_enclave().export_weights(map_file(options.model)->bytes()));
 }
 
 void predict(const Options& options) {
-  check_new_file(options.out);
+  const NewFile out(options.out);
   const auto model = map_file(options.model);
   const auto query = map_file(options.stream);
-  io::replace_file(options.out,
-                   load_enclave().predict(model->bytes(), query->bytes(), thread_count(options)));
+  out.write(load_enclave().predict(model->bytes(), query->bytes(), thread_count(options)));
 }
 
 int run(int argc, char** argv) {

@@ -7,6 +7,7 @@
 #include "formats/header.hpp"
 #include "io/json.hpp"
 #include "options.hpp"
+#include "outputs.hpp"
 #include "owner/packing.hpp"
 #include "owner/streams.hpp"
 #include "programs/program.hpp"
@@ -27,7 +28,7 @@ struct Options {
 };
 
 void write_training(const Options& options) {
-  check_new_file(options.out);
+  const NewFile out(options.out);
   const Channel channel = options.channel();
   cli::TrainOptions run = options.run;
   run.holds_out = false;  // nothing is scored inside
@@ -41,13 +42,13 @@ void write_training(const Options& options) {
     const std::int64_t steps_per_epoch = ceil_div(setup.data.train.count(), recipe.batch);
     recipe.epochs = greater(recipe.epochs, ceil_div(recipe.min_steps, steps_per_epoch));
   }
-  io::replace_file(options.out, encrypt_training(channel, setup.model, setup.data.train).bytes());
+  out.write(encrypt_training(channel, setup.model, setup.data.train).bytes());
 }
 
 void write_model(const Options& options) {
-  check_new_file(options.out);
+  const NewFile out(options.out);
   const Channel channel = options.channel();
-  io::replace_file(options.out, encrypt_model(channel, cli::read_model(options.model)).bytes());
+  out.write(encrypt_model(channel, cli::read_model(options.model)).bytes());
 }
 
 io::DataSet load_data(const Options& options, const io::Model& model) {
@@ -62,7 +63,7 @@ io::Images& test_images(io::DataSet& data) { return data.is_divided() ? data.tes
 io::Model plain_model() { return {read_notes("").description, {}, {}, {}}; }
 
 void write_query(const Options& options) {
-  check_new_file(options.out);
+  const NewFile out(options.out);
   const Channel channel = options.channel();
   io::Model model = plain_model();
   StreamId training{};
@@ -82,7 +83,7 @@ void write_query(const Options& options) {
     io::DataSet data = load_data(options, model);
     pixels = std::move(test_images(data).pixels);
   }
-  io::replace_file(options.out, encrypt_query(channel, pixels, shape, training).bytes());
+  out.write(encrypt_query(channel, pixels, shape, training).bytes());
 }
 
 double softmax_of(const std::vector<float>& logits, std::size_t label) {
@@ -125,7 +126,8 @@ void print_answers(const Options& options) {
 }
 
 void write_checkpoint(const Options& options) {
-  check_new_file(options.out);
+  cli::check_suffix(options.out, ".safetensors");
+  const NewFile out(options.out);
   const auto file = map_file(options.received);
   const io::Model model = decrypt_model(options.channel(), file->bytes(), Kind::kWeights);
   if (!options.training.empty() &&
@@ -134,7 +136,7 @@ void write_checkpoint(const Options& options) {
     throw io::DataError("these weights are not from {}; ask the host for the right ones",
                         options.training);
   }
-  io::replace_file(options.out, io::checkpoint_bytes(model));
+  out.write(io::checkpoint_bytes(model));
 }
 
 class CommandLine {

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "io/error.hpp"
-#include "io/file.hpp"
+#include "io/output_file.hpp"
 
 namespace specconv::enclave {
 
@@ -15,12 +15,13 @@ inline std::unique_ptr<io::MappedFile> map_file(const std::string& path) {
 }
 
 // Nothing is ever replaced, since a lost key or sealed file cannot be made again.
-inline void check_new_file(const std::string& path) {
-  if (std::filesystem::exists(path)) {
-    throw io::DataError("{} exists; remove it or choose another name", path);
+struct NewFile : io::OutputFile {
+  explicit NewFile(const std::string& path) : OutputFile(path) {
+    if (std::filesystem::exists(path)) {
+      throw io::DataError("{} exists; remove it or choose another name", path);
+    }
   }
-  io::check_replaceable(path);
-}
+};
 
 // Runs the callback of the chosen subcommand. Returns 0, 1 for bad data, or 2 for a bad call.
 inline int run_program(CLI::App& app, int argc, char** argv) {

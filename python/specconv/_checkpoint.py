@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from specconv._graph import FLOAT32, FREE, Declaration, Graph
 
-FORMAT_VERSIONS = ("1", "2")
+FORMAT_VERSIONS = ("1", "2", "3")
 Layer = Mapping[str, Any]
 
 
@@ -22,28 +22,48 @@ class Checkpoint(NamedTuple):
 
 
 def read_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
-    from safetensors import safe_open
+    from safetensors import SafetensorError, safe_open
 
-    with safe_open(os.fspath(path), "numpy") as file:
-        metadata = file.metadata() or {}
-        if "specconv_format" not in metadata:
-            raise ValueError(f"{path} holds tensors but no network: it is not a checkpoint")
-        if metadata["specconv_format"] not in FORMAT_VERSIONS:
-            raise ValueError(
-                f"{path} has format version {metadata['specconv_format']} but this release reads "
-                f"up to {FORMAT_VERSIONS[-1]}; upgrade specconv"
-            )
-        tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
-    checksum = 0
-    for tensor in tensors.values():
-        checksum = zlib.crc32(tensor.tobytes(), checksum)
-    if metadata.get("tensors_crc32", str(checksum)) != str(checksum):
-        raise ValueError(
-            f"{path} is damaged: its tensors do not match their checksum. If you changed them "
-            'yourself, remove "tensors_crc32" from its metadata'
-        )
+    try:
+        with safe_open(os.fspath(path), "numpy") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata)
+            tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
+    except SafetensorError as error:
+        raise ValueError(f"{path} is cut short or damaged ({error}); use another copy") from None
+    texts = [metadata.get(key, "").encode() for key in ("classes", "data", "description", "run")]
+    _check_sum(path, metadata, "tensors", (tensor.tobytes() for tensor in tensors.values()))
+    _check_sum(path, metadata, "metadata", texts)
     state = {name: tensor for name, tensor in tensors.items() if not name.startswith("optimizer.")}
-    return Checkpoint(json.loads(metadata["description"]), json.loads(metadata["classes"]), state)
+    try:
+        return Checkpoint(
+            json.loads(metadata["description"]), json.loads(metadata["classes"]), state
+        )
+    except (KeyError, ValueError):
+        raise ValueError(f"{path} has a damaged description or classes; use another copy") from None
+
+
+def _check_version(path: str | os.PathLike[str], metadata: Mapping[str, str]) -> None:
+    if "specconv_format" not in metadata:
+        raise ValueError(f"{path} holds tensors but no network: it is not a checkpoint")
+    if metadata["specconv_format"] not in FORMAT_VERSIONS:
+        raise ValueError(
+            f"{path} has format version {metadata['specconv_format']} but this release reads "
+            f"up to {FORMAT_VERSIONS[-1]}; upgrade specconv"
+        )
+
+
+def _check_sum(
+    path: str | os.PathLike[str], metadata: Mapping[str, str], what: str, parts: Iterable[bytes]
+) -> None:
+    checksum, key = 0, f"{what}_crc32"
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    if metadata.get(key, str(checksum)) != str(checksum):
+        raise ValueError(
+            f"{path} is damaged: the checksum of its {what} is wrong. If you changed the file "
+            f'yourself, remove "{key}" from its metadata'
+        )
 
 
 def sources_of(layer: Layer, previous: str) -> list[str]:

@@ -7,80 +7,13 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 
-#include "io/error.hpp"
+#include "io/descriptor.hpp"
 #include "io/limits.hpp"
 
 namespace specconv::io {
-namespace {
 
 namespace fs = std::filesystem;
-
-void check_call(bool succeeded) {
-  if (!succeeded) throw DataError("{}", std::strerror(errno));
-}
-
-void check_opened(bool succeeded) {
-  if (!succeeded) throw DataError("{}; check the path and its permissions", std::strerror(errno));
-}
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) { check_opened(number >= 0); }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(number_); }
-
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
-
-// A new file beside its target, which is removed unless it takes the target's place.
-class Replacement {
- public:
-  explicit Replacement(const Path& path)
-      : target_(resolve(path)),
-        temporary_(target_.parent_path() / fmt::format(".specconv-{}.partial", getpid())),
-        file_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0666)) {}
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
-  ~Replacement() { unlink(temporary_.c_str()); }
-
-  void commit(std::string_view contents) const {
-    if (struct stat old{}; stat(target_.c_str(), &old) == 0) {
-      fchmod(file_.number(), old.st_mode & 0777);
-    }
-    while (!contents.empty()) {
-      const ssize_t written = write(file_.number(), contents.data(), contents.size());
-      check_call(written >= 0);
-      contents.remove_prefix(static_cast<std::size_t>(written));
-    }
-    check_call(fsync(file_.number()) == 0);
-    check_call(rename(temporary_.c_str(), target_.c_str()) == 0);
-  }
-
- private:
-  static Path resolve(const Path& path) {
-    std::error_code code;
-    Path target = fs::weakly_canonical(fs::absolute(path, code), code);
-    if (code) throw DataError("{}", code.message());
-    if (!target.has_filename() || (fs::exists(target) && !fs::is_regular_file(target))) {
-      throw DataError("it is not an ordinary file; choose another name");
-    }
-    if (fs::exists(target)) check_opened(access(target.c_str(), W_OK) == 0);
-    return target;
-  }
-
-  Path target_;
-  Path temporary_;
-  Descriptor file_;
-};
-
-}  // namespace
 
 MappedFile::MappedFile(const Path& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK));
@@ -138,12 +71,9 @@ bool Stream::read_line(std::string& line) {
   return next >= 0 || !line.empty();
 }
 
-void replace_file(const Path& path, std::string_view contents) {
-  within("cannot write " + path.string(), [&] { Replacement(path).commit(contents); });
-}
-
-void check_replaceable(const Path& path) {
-  within("cannot write " + path.string(), [&] { const Replacement trial(path); });
+std::uint32_t crc32_of(std::string_view bytes, std::uint32_t so_far) {
+  if (bytes.empty()) return so_far;  // zlib takes a null pointer for a fresh start
+  return crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
 std::vector<Path> visible_entries(const Path& folder) {

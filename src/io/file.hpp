@@ -1,4 +1,4 @@
-// Reading files, and replacing them safely. Readers leave the file's name to within().
+// Reading files. Readers leave the file's name to within().
 #pragma once
 
 #include <cstdint>
@@ -49,11 +49,7 @@ class Stream {
   std::int64_t line_number_ = 0;
 };
 
-// Whatever happens, `path` holds either its old contents or all of the new.
-void replace_file(const Path& path, std::string_view contents);
-
-// Fails as replace_file() would for a path that cannot be written.
-void check_replaceable(const Path& path);
+std::uint32_t crc32_of(std::string_view bytes, std::uint32_t so_far = 0);
 
 // Sorted, without hidden files and the litter of file managers.
 std::vector<Path> visible_entries(const Path& folder);

@@ -50,9 +50,9 @@ def refusal(*arguments, status=1, **options):
 
 
 def train(data, out, *options):
-    """One epoch unless the options say otherwise. Returns the checkpoint's bytes."""
+    """One epoch unless the options say otherwise, over any earlier file. Returns the checkpoint's bytes."""
     epochs = [] if "--epochs" in options else ["--epochs", 1]
-    run("train", "--data", data, "--out", out, *epochs, *options)
+    run("train", "--data", data, "--out", out, "--force", *epochs, *options)
     return Path(out).read_bytes()
 
 

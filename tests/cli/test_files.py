@@ -1,6 +1,7 @@
 """No output costs the user a file, and no stored model is misread."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from command import (
+    EXECUTABLE,
     bars,
     call,
     describe,
@@ -18,7 +20,6 @@ from command import (
     run,
     train,
     write_folders,
-    write_idx,
 )
 
 
@@ -33,24 +34,87 @@ def survives(path, *words, status=1):
 def test_files_of_others_are_replaced_only_by_force(tmp_path, data, out, model):
     save_file({"weight": np.ones(4, "f")}, out)
     survives(out, "train", "--data", data, "--out", out, "--epochs", 1)
-    page, program, dat = (tmp_path / name for name in ("index.html", "main.c", "model.dat"))
+    page, program = tmp_path / "index.html", tmp_path / "main.c"
     page.write_text("<!doctype html>\n<p>mine")
     survives(page, "eval", model, "--data", data, "--report", page)
     program.write_text("int main(void) { return 0; }\n")
     survives(program, "convert", model, program)
-    np.random.default_rng(0).normal(size=51_902).tofile(dat)
-    ten = write_idx(tmp_path / "ten", (bars(60, 0)[0], np.arange(60, dtype=np.uint8) % 10))
-    train(ten, out)
-    survives(dat, "convert", out, dat)
-    # Now they are all the command's own.
-    train(ten, out, "--seed", 1, "--report", page)
-    run("convert", out, program)
-    run("convert", out, dat)
+    run("eval", out, "--data", data, "--report", page)  # now it is the command's own
+
+
+def test_a_trained_model_is_replaced_only_by_force(tmp_path, data, out, model):
+    shutil.copy(model, out)
+    words = "train", "--data", data, "--out", out, "--epochs", 1
+    assert "--resume" in refusal(*words)
+    survives(out, *words)
+    survives(out, "convert", model, out)
+    run("convert", model, out)  # which changes nothing
+    for seed, name in enumerate(("first.dat", "second.dat")):
+        np.random.default_rng(seed).normal(size=51_902).astype("f").astype("d").tofile(
+            tmp_path / name
+        )
+    survives(tmp_path / "second.dat", "convert", tmp_path / "first.dat", tmp_path / "second.dat")
+
+
+@pytest.mark.parametrize("name", ["model.c", "model.onnx"])
+def test_an_export_is_made_again_unless_it_was_edited(tmp_path, data, out, model, name):
+    export = tmp_path / name
+    train(data, out)
+    run("convert", out, export)
+    run("convert", model, export)
+    export.write_bytes(export.read_bytes().replace(b'"0"', b'"x"'))
+    survives(export, "convert", out, export)
+
+
+def test_a_suffix_never_names_another_format(tmp_path, data, out, model):
+    training = "train", "--data", data, "--force", "--out"
+    for words in (
+        (*training, "pets.onnx"),
+        (*training, "pets.PT"),
+        (*training, out, "--report", "report.pdf"),
+        ("convert", model, "pets.tflite", "--to", "onnx"),
+    ):
+        assert "end its name in" in refusal(*words, status=2, cwd=tmp_path)
+    assert list(tmp_path.iterdir()) == [data]
+
+
+def test_a_run_has_its_output_alone_and_clears_what_a_dead_one_left(tmp_path, data, out, model):
+    words = ["train", "--data", data, "--out", out, "--force", "--batch", 1, "--epochs"]
+    with subprocess.Popen(map(str, [EXECUTABLE, *words, 9999]), stderr=subprocess.PIPE) as first:
+        try:
+            assert any(b"parameters" in line for line in first.stderr)
+            (tmp_path / "link.safetensors").symlink_to(out)
+            assert any(b"epoch 1/" in line for line in first.stderr)
+            assert "another run" in refusal(*words, 1)
+            assert "another run" in refusal("convert", model, tmp_path / "link.safetensors")
+            run("convert", model, tmp_path / "beside.onnx")
+        finally:
+            first.kill()
+    (lock,) = tmp_path.glob(".*.lock")
+    lock.with_suffix(".0123abcd.partial").touch()
+    (others := tmp_path / ".specconv-00000000.0123abcd.partial").touch()
+    run(*words, 1)
+    assert list(tmp_path.glob(".*")) == [others]
+
+
+def test_commands_with_one_process_id_keep_their_outputs_apart(tmp_path, data, out, model):
+    """As in containers that share a folder."""
+    alone = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
+    if subprocess.run([*alone, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this system allows no process namespaces")
+    train(data, out)
+    for attempt in range(10):
+        copies = {
+            path: tmp_path / f"{attempt}-{n}.safetensors" for n, path in enumerate((out, model))
+        }
+        jobs = [subprocess.Popen([*alone, EXECUTABLE, "convert", *pair]) for pair in copies.items()]
+        assert [job.wait() for job in jobs] == [0, 0]
+        assert all(path.read_bytes() == copy.read_bytes() for path, copy in copies.items())
 
 
 @pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
 def test_inputs_are_replaced_only_by_force(tmp_path, data, out, model, link):
-    first, alias = tmp_path / "first.safetensors", tmp_path / "alias.safetensors"
+    first, alias = tmp_path / "first.safetensors", tmp_path / "alias"
     words = ["train", "--data", data, "--init", first, "--epochs", 1]
     for outputs in (["--out", alias], ["--out", out, "--report", alias]):
         shutil.copy(model, first)
@@ -59,10 +123,29 @@ def test_inputs_are_replaced_only_by_force(tmp_path, data, out, model, link):
         survives(alias, *words, *outputs, status=2)
 
 
-def test_damaged_tensors_are_noticed(data, out, model):
-    out.write_bytes(model.read_bytes()[:-4096] + bytes(4096))
-    assert "checksum" in refusal("eval", out, "--data", data)
-    train(data, out)  # it is still the command's own
+def test_damage_to_any_part_of_a_checkpoint_is_noticed(data, out, model):
+    whole = model.read_bytes()
+    for damaged in (
+        whole[:-4096] + bytes(4096),
+        whole.replace(b'"standardize\\":true', b'"standardize\\":false').replace(
+            b"lenet5", b"lenet"
+        ),
+        whole.replace(b'[\\"0\\",\\"1', b'[\\"1\\",\\"0'),
+        whole.replace(b'"seed\\":0', b'"seed\\":1'),
+    ):
+        out.write_bytes(damaged)
+        assert "checksum" in refusal("eval", out, "--data", data)
+
+
+def test_resume_takes_only_the_init_that_the_run_began_from(tmp_path, data, out, model):
+    other = tmp_path / "other.safetensors"
+    train(data, other)
+    words = "train", "--data", data, "--resume", "--epochs", 2, "--out"
+    assert "leave --init out" in refusal(*words, other, "--init", model, status=2)
+    train(data, out, "--init", model)
+    for start in ([other], [out], [model, "--new-head"]):
+        assert "leave --init out" in refusal(*words, out, "--init", *start, status=2)
+    assert run(*words, out, "--init", model)[-1]["epoch"] == 2
 
 
 def test_convert_keeps_the_recipe(tmp_path, data, out):
@@ -71,7 +154,7 @@ def test_convert_keeps_the_recipe(tmp_path, data, out):
     train(data, out, "--model", net)
     save_file(load_file(out), state)
     run("convert", state, converted, "--model", net, "--size", 28)
-    run("train", "--data", data, "--out", out, "--init", converted)
+    run("train", "--data", data, "--out", out, "--init", converted, "--force")
     recipe = metadata(out, "run")["recipe"]
     assert (recipe["epochs"], recipe["batch"], recipe["optimizer"]) == (3, 7, "sgd")
 

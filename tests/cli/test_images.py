@@ -77,10 +77,10 @@ def test_one_run_names_the_bad_images_of_both_parts_and_can_skip_them(tmp_path, 
     for path in bad:
         path.write_bytes(b"<html>")
     for parts in ([data], [data / "train", "--test-data", data / "test"]):
-        message = refusal("train", "--out", out, "--data", *parts)
+        message = refusal("train", "--out", out, "--force", "--data", *parts)
         assert all(str(words) in message for words in (*bad, "--skip-bad-images"))
     assert train(data, out, "--skip-bad-images") == expected
     for number in range(21):
         (data / f"train/b/bad{number}.png").touch()
-    lines = call("train", "--data", data, "--out", out).stderr.splitlines()
+    lines = call("train", "--data", data, "--out", out, "--force").stderr.splitlines()
     assert lines[-2].startswith("3 more")

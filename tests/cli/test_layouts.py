@@ -29,12 +29,12 @@ def write_parts(root, *patterns):
 
 def suggestion(data, out):
     """The options that a refusal offers first."""
-    message = refusal("train", "--data", data, "--out", out)
+    message = refusal("train", "--data", data, "--out", out, "--force")
     return shlex.split(re.search(r"--data (.*?)(\. If|$)", message)[1])
 
 
 def said(data, out, *options):
-    done = call("train", "--data", data, "--out", out, "--epochs", 1, *options)
+    done = call("train", "--data", data, "--out", out, "--epochs", 1, "--force", *options)
     assert done.returncode == 0, done.stderr
     return done.stderr
 
@@ -223,7 +223,7 @@ def test_the_label_column_is_found_or_asked_for(tmp_path, out):
     columns = images.reshape(60, -1)[:, order], labels, np.full(60, "seen")
     assert train(write_table(path, [*sorted(PIXELS), "label", "notes"], *columns), out) == expected
     write_table(path, [], images, labels)
-    assert "--label-column last" in refusal("train", "--data", path, "--out", out)
+    assert "--label-column last" in refusal("train", "--data", path, "--out", out, "--force")
     assert train(path, out, "--label-column", "last") == expected
     assert train(path, out, "--label-column", 785) == expected
     train(write_table(path, ["label", *PIXELS], np.array(["x", "z", "y"])[labels], images), out)

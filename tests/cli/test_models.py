@@ -115,7 +115,7 @@ def test_a_faulty_checkpoint_is_refused(tmp_path, data, out, model):
             save_file(load_file(model) | (tensors or {}), out, file.metadata() | changes)
         return message()
 
-    assert "format version is 3" in rewrite(specconv_format="3")
+    assert "format version is 99" in rewrite(specconv_format="99")
     assert "names 1 classes" in rewrite(classes='["a"]')
     assert '"c1.bias" is 5 but the network needs 6' in rewrite({"c1.bias": np.zeros(5, "f")})
     assert '"c1.bias" holds nan' in rewrite({"c1.bias": np.full(6, np.nan, "f")})

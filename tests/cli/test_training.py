@@ -200,7 +200,7 @@ def test_a_bad_output_path_is_refused_before_the_data_is_read(tmp_path, out):
     words = ["train", "--data", tmp_path / "absent"]
     assert "cannot write" in refusal(*words, "--out", tmp_path / "no" / "model.safetensors")
     assert "not an ordinary file" in refusal(*words, "--out", tmp_path)
-    assert "not a checkpoint" in refusal(*words, "--out", tmp_path / "notes.txt")
+    assert "would be lost" in refusal(*words, "--out", tmp_path / "notes.txt")
     assert "cannot write" in refusal(*words, "--out", out, "--report", tmp_path / "no" / "r.html")
     assert "own file" in refusal(*words, "--out", out, "--report", out, status=2)
 
@@ -234,7 +234,19 @@ def test_bfloat16_rounds_a_little_and_resumes_as_it_began(data, out, monkeypatch
     monkeypatch.setenv(
         "SPECCONV_ISA", "neon+bf16" if os.uname().machine == "aarch64" else "sse2+bf16"
     )
-    options = "--data", data, "--out", out, "--epochs", 1, "--model", "resnet20", "--size", 8
+    options = (
+        "--data",
+        data,
+        "--out",
+        out,
+        "--epochs",
+        1,
+        "--model",
+        "resnet20",
+        "--size",
+        8,
+        "--force",
+    )
     full = run("train", *options)[-1]["train_loss"]
     rounded = run("train", *options, "--precision", "bfloat16")[-1]["train_loss"]
     assert rounded != full

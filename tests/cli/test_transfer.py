@@ -91,11 +91,9 @@ def test_a_run_resumes_to_the_same_bits_in_either_phase(tmp_path, pets, out, bac
 def test_crops_follow_the_seed_and_change_the_run(data, out):
     cropped = train(data, out, "--crop", 0.5)
     weights = load_file(out)["c1.weight"]
-    assert metadata(out, "specconv_format") == 2
     assert train(data, out, "--crop", 0.5) == cropped
     train(data, out)
     assert not np.array_equal(load_file(out)["c1.weight"], weights)
-    assert metadata(out, "specconv_format") == 1, "older releases can open what uses nothing new"
 
 
 def test_options_that_do_not_fit_are_refused(tmp_path, data, out, backbone):

@@ -104,6 +104,7 @@ def test_logits_agree_both_ways(tmp_path, pixels, network):
             model.train()(pixels / 255).square().mean().backward()
             torch.optim.Adam(model.parameters(), 1e-3).step()
             save_file(model.state_dict(), tmp_path / "state.safetensors")
+            out.unlink()
             run("convert", tmp_path / "state.safetensors", out, "--model", network, "--size", 32)
         logits = model.eval()(pixels / 255).detach()
         expected = logits - logits.mean(1, keepdim=True)
@@ -173,6 +174,22 @@ def test_the_checksum_is_checked_if_there_is_one(tmp_path):
     (tmp_path / "damaged.safetensors").write_bytes(content)
     with pytest.raises(ValueError, match="checksum"):
         specconv.torch.load(tmp_path / "damaged.safetensors")
+
+
+@pytest.mark.parametrize("load", [specconv.Model, specconv.torch.load])
+def test_a_damaged_checkpoint_is_named(tmp_path, pixels, load):
+    out = tmp_path / "model.safetensors"
+    run("train", "--data", tmp_path / "data", "--out", out, "--epochs", 1)
+    whole = out.read_bytes()
+    for damaged in (
+        whole[:100],
+        whole[:100_000],
+        whole.replace(b"max_pool", b"avg_pool"),
+        whole.replace(b'"classes"', b'"clashes"').replace(b"metadata_crc32", b"metadata_crc00"),
+    ):
+        out.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"model\.safetensors.* damaged"):
+            load(out)
 
 
 def test_a_bare_state_dict_is_refused(tmp_path):

@@ -9,11 +9,10 @@
 #include "base/arithmetic.hpp"
 #include "io/error.hpp"
 #include "io/models/model.hpp"
+#include "io/output_file.hpp"
 
 namespace specconv::io {
 namespace {
-
-constexpr std::string_view kOpening = "/* Written by `specconv convert --to c`.";
 
 // Octal escapes end after three digits, unlike hexadecimal ones. A `?` could start a trigraph.
 std::string literal(std::string_view text) {
@@ -173,8 +172,6 @@ const union {{ char rows[{}][{}]; float first; }} {}_weights = {{{{
 
 }  // namespace
 
-bool is_own_c_source(std::string_view file) { return file.starts_with(kOpening); }
-
 bool is_c_name(std::string_view name) {
   const auto is_part = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   return !name.empty() && std::isalpha(static_cast<unsigned char>(name[0])) != 0 &&
@@ -186,7 +183,7 @@ std::string c_source(const Model& model, std::string_view name, sc_algorithm alg
   if (!weights.is_finite())
     throw DataError(
         "some weights are too large for float32; keep the model as a .safetensors file");
-  std::string text = fmt::format(R"({1} Declare what you use:
+  std::string text = fmt::format(R"(/* Written by `specconv convert --to c`. Declare what you use:
  *
  *   extern const sc_net_description {0}_description;
  *   extern const sc_part* const {0}_parts[];
@@ -196,18 +193,18 @@ std::string c_source(const Model& model, std::string_view name, sc_algorithm alg
 #include <specconv/parts.h>
 
 )",
-                                 name, kOpening);
+                                 name);
   text += description_source(model.description, name);
   text += parts_source(model.description, name, algorithm);
   text += array(fmt::format("const char* const {}_classes", name), std::ssize(model.class_names), 1,
                 [&](std::int64_t i) { return literal(model.class_names[i]); });
   constexpr std::int64_t kMostNumbers = 1 << 18;
-  if (weights.count() > kMostNumbers) return text + weights_as_strings(weights, name);
   // Nine digits give back every float exactly.
-  text += array(fmt::format("const float {}_weights", name), weights.count(), 5,
-                [&](std::int64_t i) { return fmt::format("{:.8e}f", weights.get(i)); });
-  text.pop_back();
-  return text;
+  text += weights.count() > kMostNumbers
+              ? weights_as_strings(weights, name)
+              : array(fmt::format("const float {}_weights", name), weights.count(), 5,
+                      [&](std::int64_t i) { return fmt::format("{:.8e}f", weights.get(i)); });
+  return sealed(text.append("// CRC-32 of the above: ").append(kBlankSeal));
 }
 
 }  // namespace specconv::io

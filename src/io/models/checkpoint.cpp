@@ -1,6 +1,5 @@
 // Checkpoints: safetensors with PyTorch's names, and JSON in the metadata.
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <cmath>
 #include <cstring>
@@ -10,13 +9,15 @@
 #include "io/json.hpp"
 #include "io/limits.hpp"
 #include "io/models/model.hpp"
+#include "io/text.hpp"
 
 namespace specconv::io {
 namespace {
 
 constexpr const char* kVersionKey = "specconv_format";
-constexpr const char *kFirstVersion = "1", *kVersion = "2";
-constexpr const char* kChecksumKey = "tensors_crc32";
+constexpr const char* kVersion = "3";
+constexpr const char* kTensorsChecksumKey = "tensors_crc32";
+constexpr const char* kMetadataChecksumKey = "metadata_crc32";
 constexpr std::int64_t kDataRules = 2;  // a run without the key follows the first release's
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
@@ -107,22 +108,32 @@ void check_unconnected(const Values& weights, const TensorPlace& place, const La
   }
 }
 
-// Over the tensors' bytes in the order of their names, so that it does not depend on the writer.
-std::string checksum(const Safetensors& file) {
-  uLong sum = 0;
-  for (const auto& [name, tensor] : file.tensors) {
-    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(tensor.bytes.data()), tensor.bytes.size());
+// Both checksums go in the order of the names, so that they do not depend on the writer.
+std::string tensors_checksum(const Safetensors& file) {
+  std::uint32_t sum = 0;
+  for (const auto& [name, tensor] : file.tensors) sum = crc32_of(tensor.bytes, sum);
+  return std::to_string(sum);
+}
+
+std::string metadata_checksum(const Safetensors& file) {
+  std::uint32_t sum = 0;
+  for (const auto& [key, value] : file.metadata) {
+    if (is_one_of(key, {"classes", "data", "description", "run"})) sum = crc32_of(value, sum);
   }
   return std::to_string(sum);
 }
 
-void check_checksum(const Safetensors& file) {
-  const auto stored = file.metadata.find(kChecksumKey);
-  if (stored == file.metadata.end() || stored->second == checksum(file)) return;
-  throw DataError(
-      "its tensors do not match their checksum, so the file is damaged; copy it again. If you "
-      "changed them yourself, remove \"{}\" from its metadata",
-      kChecksumKey);
+void check_checksums(const Safetensors& file) {
+  const auto check = [&](const char* key, const char* what, const auto& checksum) {
+    const auto stored = file.metadata.find(key);
+    if (stored == file.metadata.end() || stored->second == checksum(file)) return;
+    throw DataError(
+        "its {} do not match their checksum, so the file is damaged; copy it again. If you changed "
+        "them yourself, remove \"{}\" from its metadata",
+        what, key);
+  };
+  check(kTensorsChecksumKey, "tensors", tensors_checksum);
+  check(kMetadataChecksumKey, "description, classes and run", metadata_checksum);
 }
 
 Json run_json(const Run& run) {
@@ -138,6 +149,7 @@ Json run_json(const Run& run) {
               {"epoch_loss", run.epoch_loss},
               {"epoch_correct", run.epoch_correct},
               {"history", history}};
+  if (run.start_fingerprint != 0) all["init_crc32"] = run.start_fingerprint;
   if (run.engine.bfloat16) all["bfloat16"] = true;
   return all;
 }
@@ -151,6 +163,7 @@ Run read_run(const Json& object) {
   fields.get("bfloat16", run.engine.bfloat16);
   fields.get("threads", run.threads, 1, SC_MAX_THREADS);
   fields.get("data_crc32", run.data_fingerprint, 0, UINT32_MAX);
+  fields.get("init_crc32", run.start_fingerprint, 0, UINT32_MAX);
   std::int64_t rules = 1;
   fields.get("data_rules", rules, 1, kDataRules);
   run.as_first_release = rules == 1;
@@ -173,7 +186,7 @@ Model read_checkpoint(const Safetensors& file) {
     throw DataError("it holds tensors but no network; make a checkpoint of it with `convert`");
   }
   if (const std::string& version = file.metadata.at(kVersionKey);
-      version != kVersion && version != kFirstVersion) {
+      !is_one_of(version, {"1", "2", kVersion})) {
     throw DataError("its format version is {} but this release reads up to {}; upgrade specconv",
                     version, kVersion);
   }
@@ -199,7 +212,7 @@ Model read_checkpoint(const Safetensors& file) {
     run.moments = get_tensors(moment_places(network, run.recipe), run.recipe.dtype, file);
     model.run = std::move(run);
   }
-  check_checksum(file);
+  check_checksums(file);
   return model;
 }
 
@@ -213,11 +226,6 @@ Json scores_json(const EpochScores& epoch) {
 }
 
 bool is_checkpoint(const Safetensors& contents) { return contents.metadata.contains(kVersionKey); }
-
-bool is_own_checkpoint(std::string_view file) {
-  return looks_like_safetensors(file) &&
-         file.substr(0, kMaxHeaderBytes).find(fmt::format("\"{}\":", kVersionKey)) != file.npos;
-}
 
 Values weights_from_tensors(const Safetensors& contents, const Network& network) {
   const std::vector<TensorPlace> places = network.tensors();
@@ -243,13 +251,10 @@ std::string checkpoint_bytes(const Model& model) {
   const Description& description = model.description;
   const Network network(description, {});
   const bool keeps_recipe = description.has_own_recipe && !model.run;  // a run holds its own
-  const bool suits_first_format =
-      description.suits_first_format() && !(model.run && model.run->engine.bfloat16) &&
-      (model.run ? model.run->recipe : description.recipe).suits_first_format();
   Safetensors file;
   file.metadata = {
       {"format", "pt"},  // what other programs look for
-      {kVersionKey, suits_first_format ? kFirstVersion : kVersion},
+      {kVersionKey, kVersion},
       {"description", json_text(keeps_recipe ? description_json(description, description.recipe)
                                              : description_json(description))},
       {"classes", json_text(model.class_names)}};
@@ -262,7 +267,8 @@ std::string checkpoint_bytes(const Model& model) {
     file.metadata["run"] = json_text(run_json(*model.run));
     put_tensors(moment_places(network, model.run->recipe), model.run->moments, file);
   }
-  file.metadata[kChecksumKey] = checksum(file);
+  file.metadata[kTensorsChecksumKey] = tensors_checksum(file);
+  file.metadata[kMetadataChecksumKey] = metadata_checksum(file);
   return serialize(file);
 }
 

@@ -1,6 +1,4 @@
 // The pure-C LeNet-5's model.dat: its weights as doubles, with no header.
-#include <cfloat>
-#include <cmath>
 #include <cstring>
 
 #include "compat/classic_order.hpp"
@@ -46,18 +44,6 @@ Model parse_classic(std::string_view file) {
   if (!model.weights.is_finite())
     throw DataError("its weights hold NaN or Inf; use another copy of it");
   return model;
-}
-
-// The format has no room for a mark. But the pure-C program learns in doubles, so weights that are
-// all floats came from here.
-bool is_own_classic(std::string_view file) {
-  if (file.size() != kClassicFileBytes) return false;
-  for (std::size_t i = 0; i < file.size(); i += sizeof(double)) {
-    double value = 0;
-    std::memcpy(&value, &file[i], sizeof value);
-    if (!(std::abs(value) <= FLT_MAX) || static_cast<float>(value) != value) return false;
-  }
-  return file.find_first_not_of('\0') != std::string_view::npos;
 }
 
 std::string classic_bytes(const Model& model) {

@@ -230,7 +230,6 @@ Json layer_json(const Layer& layer) {
               {"slope", settings.slope},
               {"bias", (settings.flags & SC_LAYER_NO_BIAS) == 0},
               {"straight_through", (settings.flags & SC_LAYER_STRAIGHT_THROUGH) != 0}};
-  // Format 1 lacks these.
   if (has_extra_padding(settings)) all["extra_padding"] = settings.extra_padding;
   if (settings.epsilon != 0) all["epsilon"] = settings.epsilon;
   if ((settings.flags & SC_LAYER_FIXED_STATISTICS) != 0) all["fixed_statistics"] = true;
@@ -257,11 +256,6 @@ bool Layer::has_kernels() const {
   return std::ranges::count(type_of(*this).required_keys, "outputs") > 0;
 }
 
-bool Layer::suits_first_format() const {
-  return settings.kind <= SC_LAYER_DROPOUT && !has_extra_padding(settings) &&
-         settings.epsilon == 0 && (settings.flags & SC_LAYER_FIXED_STATISTICS) == 0;
-}
-
 ChannelLevels ChannelLevels::followed_by(const ChannelLevels& next) const {
   ChannelLevels both = *this;
   for (std::size_t c = 0; c < 3; ++c) {
@@ -269,11 +263,6 @@ ChannelLevels ChannelLevels::followed_by(const ChannelLevels& next) const {
     both.deviation[c] *= next.deviation[c];
   }
   return both;
-}
-
-bool Description::suits_first_format() const {
-  return channel_levels == ChannelLevels() &&
-         std::ranges::all_of(layers, &Layer::suits_first_format);
 }
 
 std::size_t Description::head() const {

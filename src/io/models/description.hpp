@@ -21,7 +21,6 @@ struct Layer {
 
   std::string_view type() const;
   bool has_kernels() const;
-  bool suits_first_format() const;
 };
 
 // Each channel of an image becomes (value - mean) / deviation.
@@ -49,8 +48,6 @@ struct Description {
   void resolve(ImageShape shape, std::int64_t classes);
   // The number of the last layer with kernels, or else 0.
   std::size_t head() const;
-  // Whether checkpoints of format 1 have all of its layers and keys.
-  bool suits_first_format() const;
 };
 
 Description parse_description(std::string_view text);

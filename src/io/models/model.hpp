@@ -21,7 +21,8 @@ struct Run {
   Engine engine;
   std::int64_t threads = 1;
   std::int64_t data_fingerprint = 0;
-  bool as_first_release = false;  // how it reads its data; see DataRequest
+  std::int64_t start_fingerprint = 0;  // of what --init gave, or 0
+  bool as_first_release = false;       // how it reads its data; see DataRequest
   std::int64_t step = 0;
   double epoch_loss = 0;  // summed over the images of the epoch so far
   std::int64_t epoch_correct = 0;
@@ -46,11 +47,6 @@ Model parse_model(std::string_view file);
 
 std::string checkpoint_bytes(const Model& model);
 bool is_checkpoint(const Safetensors& contents);
-
-// Each says whether specconv wrote a file, perhaps in another release, even if it is now damaged.
-bool is_own_checkpoint(std::string_view file);
-bool is_own_c_source(std::string_view file);
-bool is_own_classic(std::string_view file);
 
 // From PyTorch's tensors, which must be exactly those of the resolved description.
 Values weights_from_tensors(const Safetensors& contents, const Network& network);

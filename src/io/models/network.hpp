@@ -24,6 +24,7 @@ class Values {
   std::int64_t count() const { return std::ssize(bytes_) / item_bytes(); }
   char* data() { return bytes_.data(); }
   const char* data() const { return bytes_.data(); }
+  std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
 
   double get(std::int64_t index) const;
   void set(std::int64_t index, double value);

@@ -4,6 +4,7 @@
 #include "io/json.hpp"
 #include "io/models/graph.hpp"
 #include "io/models/onnx_numbers.hpp"
+#include "io/output_file.hpp"
 
 namespace specconv::io {
 namespace {
@@ -62,6 +63,12 @@ void write_node(pbf_writer& graph, const sc_node& node) {
   }
 }
 
+void write_note(pbf_writer& file, const char* key, const std::string& value) {
+  pbf_writer entry(file, kMetadata);
+  entry.add_string(kKey, key);
+  entry.add_string(kValue, value);
+}
+
 }  // namespace
 
 std::string onnx_bytes(const Model& model) {
@@ -81,12 +88,9 @@ std::string onnx_bytes(const Model& model) {
     write_value(graph, kGraphOutput, view.outputs[0], logits);
   }
   pbf_writer(file, kOpset).add_int64(kVersion, view.opset);
-  {
-    pbf_writer entry(file, kMetadata);
-    entry.add_string(kKey, kClassesKey);
-    entry.add_string(kValue, json_text(model.class_names));
-  }
-  return bytes;
+  write_note(file, kClassesKey, json_text(model.class_names));
+  write_note(file, "specconv_crc32", std::string(kBlankSeal));
+  return sealed(std::move(bytes));
 }
 
 bool is_own_onnx(std::string_view file) { return file.starts_with(kOpening); }

@@ -29,9 +29,6 @@ struct Recipe {
   double head_learning_rate = 5e-3;
   sc_dtype dtype = SC_FLOAT32;
 
-  // Whether checkpoints of format 1 have all of its keys.
-  bool suits_first_format() const { return crop == 1 && head_steps == 0; }
-
   train::Course course(std::int64_t images) const;
   int moment_count() const { return course(0).moment_count(); }
 };

@@ -83,7 +83,7 @@ def test_training_again_and_force(command, stored, pets):
     Path("m.safetensors").write_text("mine")
     command(*words, status=1)
     command(*words, "--force")
-    command(*words, "--epochs", 1, "--precision", "bfloat16")
+    command(*words, "--epochs", 1, "--precision", "bfloat16", "--force")
     assert len(run_of("m.safetensors")["history"]) == 1
     command("convert", stored / "whole.safetensors", "m.onnx")
     command("convert", "m.safetensors", "m.onnx")

@@ -35,7 +35,7 @@ def test_a_stored_model_is_sent(owner, answers, stored, logits):
 
 
 def test_a_model_is_fine_tuned_and_comes_home(owner, enclave, command, answers, stored, pets):
-    start = "--init", stored / "whole.safetensors", "--new-head", "--epochs", 20, "--batch", 4
+    start = "--init", stored / "whole.safetensors", "--new-head", "--epochs", 100, "--lr", 0.02
     owner("train", *KEYS, "--data", pets, *start, "--out", "training")
     inside = [line["class"] for line in answers()]
     assert inside == ["cat"] * 14 + ["dog"] * 6
