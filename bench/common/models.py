@@ -40,13 +40,13 @@ def build(name: str, classes: int = 1000) -> nn.Module:
 
 def in_layout(model: nn.Module, layout: str) -> nn.Module:
     for parameter in model.parameters():
-        if parameter.ndim == 4:
-            parameter.data = images_in_layout(parameter.data, layout)
+        parameter.data = images_in_layout(parameter.data, layout)
     return model
 
 
 def images_in_layout(images: Tensor, layout: str) -> Tensor:
-    return images.to(memory_format=torch.channels_last) if layout == "nhwc" else images
+    last = {4: torch.channels_last, 5: torch.channels_last_3d}.get(images.ndim)
+    return images.to(memory_format=last) if last and layout == "nhwc" else images
 
 
 def calibrate(model: nn.Module, images: Tensor) -> None:

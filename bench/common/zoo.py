@@ -129,8 +129,9 @@ class Vocoder(nn.Module):
 class UNet(nn.Module):
     """In 2-D with batch normalisation, and in 3-D with instance normalisation, as is usual."""
 
-    def __init__(self, rank: int, widths: Sequence[int]) -> None:
+    def __init__(self, rank: int, widths: Sequence[int], crops: bool = False) -> None:
         super().__init__()
+        self.crops = crops
         conv, up = (getattr(nn, f"{kind}{rank}d") for kind in ("Conv", "ConvTranspose"))
 
         def unit(inputs: int, outputs: int) -> nn.Module:
@@ -153,7 +154,10 @@ class UNet(nn.Module):
             skips.append(encoder(self.pool(skips[-1]) if skips else x))
         x = skips.pop()
         for up, decoder in zip(self.ups, self.decoders, strict=True):
-            x = decoder(torch.cat([skips.pop(), up(x)], 1))
+            skip, x = skips.pop(), up(x)
+            if self.crops:  # as many do, for sizes that the poolings do not divide
+                skip = skip[..., : x.shape[-2], : x.shape[-1]]
+            x = decoder(torch.cat([skip, x], 1))
         return self.last(x)
 
 

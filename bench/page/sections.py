@@ -14,8 +14,10 @@ from statistics import median
 import torch
 
 from bench.common import machine, models
+from bench.common.features import FEATURES
 from bench.common.layer_contenders import LAYOUTS
 from bench.common.output import Row, geometric_means, markdown, numbers
+from bench.speed.training import BATCHES
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 MOBILE = ("mobilenet_v3_large", "regnet_y_800mf", "shufflenet_v2_x1_0", "efficientnet_b3")
@@ -98,7 +100,7 @@ def serving(bench: Bench) -> str:
 
 
 def training(bench: Bench) -> str:
-    rows = bench.run("training", "--budget", 6)
+    rows = bench.run("training", "--budget", 6, "--network", *BATCHES)
     for row in rows:
         for peer in ("eager", "Inductor"):
             row[f"{peer} ms"] = min(numbers([row], f"{peer} {each} ms")[0] for each in LAYOUTS)
@@ -107,6 +109,14 @@ def training(bench: Bench) -> str:
     shown = with_mean(six) + [row for row in rows if row not in six]
     times = "eager ms", "Inductor ms", "specconv ms", "speed-up", "first step s"
     return markdown(columns(shown, "network", "batch", *times, "eager MB", "specconv MB"))
+
+
+def features(bench: Bench) -> str:
+    rows = bench.run("training", "--budget", 10, "--feature", *FEATURES, stem="features")
+    times = "eager with ms", "specconv with ms"
+    return markdown(
+        columns(rows, "feature", *times, "speed-up with", "speed-up without", "share kept")
+    )
 
 
 def layers(bench: Bench) -> str:
@@ -252,6 +262,7 @@ SECTIONS: dict[str, Callable[[Bench], str]] = {
         epilogue,
         hook,
         training,
+        features,
         command,
         unseen,
         accuracy,

@@ -1,7 +1,8 @@
 """Times a forward and a backward pass under `torch.compile(backend="specconv")`.
 
 The speed-up is over the best of eager PyTorch and Inductor, in either layout. Inductor takes a
-minute or more to compile each network. Exits with 1 if our result differs from eager PyTorch's.
+minute or more to compile each network. A second table has networks with and without a feature that
+could cost them their fusion. Exits with 1 if our result differs from eager PyTorch's.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 
 import specconv
 from bench.common import machine, models, output, served
+from bench.common.features import FEATURES, Trained
 from bench.common.layer_contenders import LAYOUTS
 from bench.common.timing import Contender, race
 
@@ -33,7 +35,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--network", nargs="+", choices=BATCHES, default=list(BATCHES))
+    parser.add_argument("--network", nargs="+", choices=BATCHES, default=[])
+    parser.add_argument("--feature", nargs="+", choices=FEATURES, default=[])
     parser.add_argument("--peer", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--layout", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="Inductor's")
     parser.add_argument("--algorithm", choices=specconv.ALGORITHMS, default="auto")
@@ -42,7 +45,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--budget", type=float, default=15, help="seconds a row (default: 15)")
     parser.add_argument("--report", action="store_true", help="print each step's time")
     output.add_common_options(parser)
-    return parser.parse_args()
+    options = parser.parse_args()
+    if not options.network and not options.feature:
+        options.network, options.feature = list(BATCHES), list(FEATURES)
+    return options
 
 
 def step(
@@ -56,15 +62,17 @@ def step(
     return y.detach()
 
 
-def line_up(name: str, x: Tensor, options: argparse.Namespace) -> dict[tuple[str, str], Contender]:
-    torch.compiler.reset()
-    base = served.build(name).train()
+def line_up(trained: Trained, options: argparse.Namespace) -> dict[tuple[str, str], Contender]:
+    base, x, dynamic = trained
     compilers: dict[str, Callable[[nn.Module], Callable[[Tensor], Tensor]]] = {
         "specconv": partial(
-            torch.compile, backend="specconv", options={"algorithm": options.algorithm}
+            torch.compile,
+            backend="specconv",
+            dynamic=dynamic,
+            options={"algorithm": options.algorithm},
         ),
         "eager": lambda model: model,
-        "Inductor": torch.compile,
+        "Inductor": partial(torch.compile, dynamic=dynamic),
     }
     # Our activations are channels last whatever the caller's are.
     sides = [
@@ -87,7 +95,8 @@ def error_of(result: Tensor, expected: Tensor) -> float:
 
 def measure(name: str, options: argparse.Namespace) -> output.Row:
     x = served.example(name, options.batch or BATCHES[name])
-    field = line_up(name, x, options)
+    torch.compiler.reset()
+    field = line_up(Trained(served.build(name).train(), x), options)
     start = time.perf_counter()
     first, our_bytes = machine.with_peak_bytes(field["specconv", "nchw"].warm_up)
     ours, first_seconds = first["step"], time.perf_counter() - start
@@ -111,20 +120,52 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
     return row | {"error": error, "correct": "yes" if error <= allowed else "no"}
 
 
+def measure_feature(name: str, options: argparse.Namespace) -> output.Row:
+    """Over eager PyTorch in float32. Both forms of the network take turns in one race."""
+    torch.compiler.reset()
+    options = argparse.Namespace(**vars(options) | {"peer": ["eager"], "autocast": False})
+    fields, errors = {}, []
+    for form in ("without", "with"):
+        torch.manual_seed(0)
+        field = fields[form] = line_up(FEATURES[name](form == "with"), options)
+        results = {key: contender.warm_up()["step"] for key, contender in field.items()}
+        errors.append(error_of(results["specconv", "nchw"], results["eager", "nchw"]))
+    specconv.torch.reset_stats()
+    race(
+        {(form, key): each for form in fields for key, each in fields[form].items()},
+        2 * options.budget,
+    )
+    if options.report:
+        print(specconv.torch.report(), file=sys.stderr)
+    row: output.Row = {"feature": name}
+    gains = []
+    for form, field in fields.items():
+        own = field["specconv", "nchw"].seconds()
+        eager = min(field["eager", layout].seconds() for layout in LAYOUTS)
+        gains.append(eager / own)
+        row |= {f"eager {form} ms": 1e3 * eager, f"specconv {form} ms": 1e3 * own}
+        row[f"speed-up {form}"] = gains[-1]
+    row |= {"share kept": gains[1] / gains[0], "error": max(errors)}
+    return row | {"correct": "yes" if all(each <= TOLERANCE for each in errors) else "no"}
+
+
 def main() -> int:
     options = parse_arguments()
     torch.set_num_threads(options.threads)
+    title = f"{machine.describe()}, algorithm {options.algorithm}."
     rows = []
     for name in options.network:
         rows.append(measure(name, options))
         print(f"{name}: {output.cell(rows[-1]['speed-up'])}x", file=sys.stderr)
-    six = [row for row in rows if row["network"] in models.NETWORKS]
-    means = [{"networks": "of the six", **output.geometric_means(six, ["speed-up"])}]
-    title = f"{machine.describe()}, algorithm {options.algorithm}."
-    output.publish(
-        options.out / "training", rows, title, output.markdown(rows), output.markdown(means)
-    )
-    return 0 if all(row["correct"] == "yes" for row in rows) else 1
+    if rows:
+        six = [row for row in rows if row["network"] in models.NETWORKS]
+        means = [{"networks": "of the six", **output.geometric_means(six, ["speed-up"])}]
+        output.publish(
+            options.out / "training", rows, title, output.markdown(rows), output.markdown(means)
+        )
+    if features := [measure_feature(name, options) for name in options.feature]:
+        output.publish(options.out / "features", features, title, output.markdown(features))
+    return 0 if all(row["correct"] == "yes" for row in rows + features) else 1
 
 
 if __name__ == "__main__":

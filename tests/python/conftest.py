@@ -6,7 +6,7 @@ from hypothesis import settings
 
 import specconv.torch
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "training")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,5 +1,7 @@
 """Small modules for the tests of `torch.compile`."""
 
+import random
+
 import torch
 from torch import nn
 
@@ -44,6 +46,10 @@ def left_to_pytorch():
     return [line for line in report().splitlines() if " PyTorch " in line]
 
 
+def only_counters_are_left():
+    return all(": add_ " in row for row in left_to_pytorch())
+
+
 class Between(nn.Module):
     """A function, with a convolution before it."""
 
@@ -53,6 +59,22 @@ class Between(nn.Module):
 
     def forward(self, x):
         return self.function(self.conv(x))
+
+
+class Pair(nn.Module):
+    """Two convolutions and any further parts, in float64, which `body(self, x)` joins."""
+
+    def __init__(self, body, **parts):
+        super().__init__()
+        torch.manual_seed(0)
+        self.body = body
+        self.first, self.second = (nn.Conv2d(4, 4, 3, padding=1) for _ in range(2))
+        for name, part in parts.items():
+            self.add_module(name, part)
+        self.double()
+
+    def forward(self, x):
+        return self.body(self, x)
 
 
 class _Each(nn.Module):
@@ -130,3 +152,58 @@ def every_kind_of_operation():
         lambda x: x.clamp(min=0),
     )
     return Between(_Each(modules, functions)).eval()
+
+
+class RandomNetwork(nn.Module):
+    """Values are read any number of times, so that their gradients must be summed.
+
+    A twist takes a layer and its input, and applies it in some way. Half of the layers get one.
+    """
+
+    def __init__(self, seed, twists=()):
+        super().__init__()
+        draw, self.steps, self.layers, widths = random.Random(seed), [], nn.ModuleList(), [3]
+        for _ in range(12):
+            first = draw.choice([len(widths) - 1, draw.randrange(len(widths))])
+            width = widths[first]
+            second = draw.choice([i for i, other in enumerate(widths) if other == width])
+            kind = (
+                draw.choice(("conv", "conv", "norm", "function", "add", "gate", "cat", "half"))
+                if self.steps
+                else "conv"
+            )
+            groups = draw.choice((1, width))
+            outputs = width if groups > 1 else draw.choice((width, 20))
+            layers = {
+                "conv": nn.Conv2d(
+                    width, outputs, draw.choice((1, 3)), padding="same", groups=groups
+                ),
+                "norm": nn.Sequential(nn.BatchNorm2d(width), nn.SiLU(inplace=True)),
+                "function": draw.choice((nn.Tanh(), nn.GELU(), nn.AvgPool2d(3, 1, 1))),
+            }
+            self.layers.append(layers.get(kind, nn.Identity()))
+            self.steps.append((kind, first, second))
+            widths.append(
+                {"conv": outputs, "cat": 2 * width, "half": width - width // 2}.get(kind, width)
+            )
+
+        self.twists = [
+            draw.choice(twists) if twists and draw.random() < 0.5 else None for _ in self.steps
+        ]
+
+    def forward(self, x):
+        values = [x]
+        for layer, (kind, first, second), twist in zip(
+            self.layers, self.steps, self.twists, strict=True
+        ):
+            a, b = values[first], values[second]
+            if kind == "add":
+                a = a + b
+            elif kind == "gate":
+                a = a * b.mean((2, 3), True).sigmoid()
+            elif kind == "cat":
+                a = torch.cat([b, a], 1)
+            elif kind == "half":
+                a = a[:, a.shape[1] // 2 :]
+            values.append(twist(layer, a) if twist else layer(a))
+        return tuple(values[1::3]) + tuple(values[-1:])

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from bench.calibration import shapes
-from bench.common import output, served, zoo
+from bench.common import features, output, served, zoo
 from bench.common.layer_list import COLUMNS, read_layers, write_layers
 from bench.page import sections
 from bench.page.__main__ import fill
@@ -171,6 +172,19 @@ def test_training_runs_beside_eager_pytorch(monkeypatch, tmp_path):
         served.SERVED, "unet", served.Served("", lambda: zoo.UNet(2, (4, 8)), (1, 8, 8))
     )
     assert training.main() == 0
+    monkeypatch.setattr(training, "TOLERANCE", 0)
+    assert training.main() == 1
+
+
+def test_a_feature_runs_beside_the_network_without_it(monkeypatch, tmp_path):
+    def build(crops):
+        return features.Trained(zoo.UNet(2, (4, 8), crops), torch.randn(2, 1, 8, 8))
+
+    options = ["--feature", "cropped_skips", "--budget", "0.01", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["training.py", *options])
+    monkeypatch.setitem(features.FEATURES, "cropped_skips", build)
+    assert training.main() == 0
+    assert float(read_rows(tmp_path / "features.csv")[0]["share kept"]) > 0
     monkeypatch.setattr(training, "TOLERANCE", 0)
     assert training.main() == 1
 

@@ -11,7 +11,7 @@ from torch import nn
 import specconv
 from bench.common import models, zoo
 from graphs import Sketch
-from modules import compiled, left_to_pytorch
+from modules import compiled, left_to_pytorch, only_counters_are_left
 from specconv import _core
 from specconv.torch import _precision, accelerate, freeze, report, stats
 from support import accelerated, each_algorithm, error, long_strides, with_gradients
@@ -147,7 +147,7 @@ def test_training_under_autocast_is_as_close_as_pytorchs(name, algorithm, dtype)
     model, x = build(), torch.randn(4, channels, 16, 20)
     eager, twin = copy.deepcopy(model), copy.deepcopy(model).double()
     ours = results_of(model, compiled(model, algorithm=algorithm), x, dtype)
-    assert all("add_.Tensor" in row for row in left_to_pytorch())
+    assert only_counters_are_left()
     stock, exact = results_of(eager, eager, x, dtype), results_of(twin, twin, x.double())
     for got, like, want in zip(ours, stock, exact, strict=True):
         assert got.dtype == like.dtype

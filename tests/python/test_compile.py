@@ -67,8 +67,7 @@ def test_what_we_lack_stays_with_pytorch_and_is_named(freezing):
     model[1].conv = nn.Conv2d(8, 8, 1)
     expect_as_eager(compiled(model, freezing=freezing), model, torch.randn(2, 3, 9, 9))
     (row,) = left_to_pytorch()
-    assert "aten.sin.default" in row
-    assert "lacks this operation" in row
+    assert "specconv lacks sin" in row
     assert stats() == {"accelerated": 4, "fallback": 0}
     assert "BatchNormalization+Relu" in report()
     reset_stats()

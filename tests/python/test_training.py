@@ -1,7 +1,5 @@
 """`torch.compile(backend="specconv")` trains as eager PyTorch does."""
 
-import copy
-import random
 from functools import partial
 
 import pytest
@@ -12,57 +10,26 @@ from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
 from torchvision.models.densenet import _DenseBlock
 
 from bench.common import models, zoo
-from modules import FAMILIES, Between, compiled, every_kind_of_operation, left_to_pytorch, small
+from modules import (
+    FAMILIES,
+    Between,
+    RandomNetwork,
+    compiled,
+    every_kind_of_operation,
+    left_to_pytorch,
+    only_counters_are_left,
+    small,
+)
 from specconv._graph import FLOAT32
 from specconv.torch import report, stats
 from specconv.torch._compile.backward import GradientMemory
-from support import ROOT, error, long_strides, run_python
+from support import ROOT, error, run_python
+from training import expect_trains_alike, one_step, weighted_sum
 
 
 @pytest.fixture(autouse=True)
 def _forget_compiled_code():
     torch.compiler.reset()
-
-
-def weighted_sum(outputs):
-    seeded = torch.Generator().manual_seed(1)
-    outputs = outputs if isinstance(outputs, tuple) else [outputs]
-    return sum((y * torch.randn(y.shape, generator=seeded).to(y.dtype)).sum() for y in outputs)
-
-
-def one_step(model, x):
-    weighted_sum(model(x)).backward()
-
-
-def expect_trains_alike(model, x, step=one_step, exact=torch.float64, bound=2e-5, **options):
-    """Within the bound of the exact gradients or, where their sums cancel, of eager's own error."""
-    eager, twin, results = copy.deepcopy(model), copy.deepcopy(model).to(exact), []
-    sides = (
-        (model, compiled(model, **options), x.dtype),
-        (eager, eager, x.dtype),
-        (twin, twin, exact),
-    )
-    for module, call, dtype in sides:
-        leaf = x.to(dtype, copy=True).requires_grad_()
-        torch.manual_seed(2)
-        step(call, leaf)
-        results.append({"x": leaf.grad, **{name: p.grad for name, p in module.named_parameters()}})
-    largest = max(gradient.norm() for gradient in results[2].values() if gradient is not None)
-    for name, want in results[2].items():
-        got, stock = results[0][name], results[1][name]
-        assert (got is None) == (want is None), name
-        if want is not None:
-            allowed = max(bound * want.norm(), bound * largest / 50, 3 * (stock - want).norm())
-            assert (got - want).norm() <= allowed, name
-            assert long_strides(got) == long_strides(want)
-    for got, want in zip(model.buffers(), twin.buffers(), strict=True):
-        assert (got - want).double().norm() <= bound * max(
-            want.double().norm(), 1e-6
-        )  # a mean may be 0
-
-
-def only_counters_are_left():
-    return all("add_.Tensor" in row for row in left_to_pytorch())
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
@@ -71,7 +38,7 @@ def test_every_kind_of_operation(layout):
     expect_trains_alike(
         model, models.images_in_layout(torch.randn(2, 3, 6, 12), layout), exact=torch.float32
     )
-    assert ["clamp" in row for row in left_to_pytorch()] == [True]
+    assert ["clamp" in row for row in left_to_pytorch()] == [True, True]
 
 
 FUNCTIONS = {
@@ -111,52 +78,6 @@ def test_a_whole_network(build, shape, algorithm):
     expect_trains_alike(build(), torch.randn(shape) + 1, algorithm=algorithm)
     assert only_counters_are_left()
     assert algorithm == "auto" or f"backward  {algorithm} " in report()
-
-
-class RandomNetwork(nn.Module):
-    """Values are read any number of times, so that their gradients must be summed."""
-
-    def __init__(self, seed):
-        super().__init__()
-        draw, self.steps, self.layers, widths = random.Random(seed), [], nn.ModuleList(), [3]
-        for _ in range(12):
-            first = draw.choice([len(widths) - 1, draw.randrange(len(widths))])
-            width = widths[first]
-            second = draw.choice([i for i, other in enumerate(widths) if other == width])
-            kind = (
-                draw.choice(("conv", "conv", "norm", "function", "add", "gate", "cat", "half"))
-                if self.steps
-                else "conv"
-            )
-            groups = draw.choice((1, width))
-            outputs = width if groups > 1 else draw.choice((width, 20))
-            layers = {
-                "conv": nn.Conv2d(
-                    width, outputs, draw.choice((1, 3)), padding="same", groups=groups
-                ),
-                "norm": nn.Sequential(nn.BatchNorm2d(width), nn.SiLU(inplace=True)),
-                "function": draw.choice((nn.Tanh(), nn.GELU(), nn.AvgPool2d(3, 1, 1))),
-            }
-            self.layers.append(layers.get(kind, nn.Identity()))
-            self.steps.append((kind, first, second))
-            widths.append(
-                {"conv": outputs, "cat": 2 * width, "half": width - width // 2}.get(kind, width)
-            )
-
-    def forward(self, x):
-        values = [x]
-        for layer, (kind, first, second) in zip(self.layers, self.steps, strict=True):
-            a, b = values[first], values[second]
-            if kind == "add":
-                a = a + b
-            elif kind == "gate":
-                a = a * b.mean((2, 3), True).sigmoid()
-            elif kind == "cat":
-                a = torch.cat([b, a], 1)
-            elif kind == "half":
-                a = a[:, a.shape[1] // 2 :]
-            values.append(layer(a))
-        return tuple(values[1::3]) + tuple(values[-1:])
 
 
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 2e-5), (torch.float64, 1e-10)])
@@ -231,47 +152,6 @@ def test_a_change_to_what_backward_reads_is_caught():
         model[3].weight.mul_(2)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
-
-
-def through_views(x):
-    y = x.tanh() * 2
-    rows = y.flatten(2)
-    before = F.conv2d(y + 1, torch.ones(1, 8, 1, 1, dtype=x.dtype))
-    y[:, :2] = 0
-    rows.add_(1)
-    return before + y.sin(), rows
-
-
-class _Reversed(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        return x.clone()
-
-    @staticmethod
-    def backward(ctx, gradient):
-        return -gradient
-
-
-def without_gradient(x):
-    with torch.no_grad():
-        scale = x.mean()
-    return x * scale
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        through_views,
-        without_gradient,
-        lambda x: _Reversed.apply(x),
-        lambda x: x * x.data,
-        lambda x: x * x.detach(),
-        lambda x: checkpoint(torch.tanh, x, use_reentrant=False),
-    ],
-)
-def test_what_speaks_to_autograd_keeps_its_meaning(function):
-    expect_trains_alike(Between(function), torch.randn(2, 3, 7, 9))
-    assert stats()["accelerated"] + stats()["fallback"] >= 2
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -1,9 +1,9 @@
 """Who ran what, and for how long: `report` and `stats`."""
 
-import time
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from specconv import _core, _report
 
@@ -15,6 +15,7 @@ class Entry(NamedTuple):
     passes: str
     accelerated: bool
     how: str  # the algorithm and tile, or why PyTorch has the call
+    place: str = ""  # the file and line of compiled code that is left to PyTorch
 
 
 class Tally(NamedTuple):
@@ -23,13 +24,18 @@ class Tally(NamedTuple):
 
 
 _UNLISTED = Entry("", "", False, "")
+# The whole time of fused parts goes here first, and that of their steps is then taken out.
+AROUND_PARTS = Entry("around fused parts", "both", True, "planning, views and copies")
 _rows: dict[Entry, Tally] = {}
 _totals = {"accelerated": 0, "fallback": 0}
+_noted_seconds = 0.0
 _models: weakref.WeakSet[_core.Model] = weakref.WeakSet()
 
 
 def note(entry: Entry, seconds: float, times: int = 1) -> None:
-    if len(_rows) >= MAX_ROWS and entry not in _rows:
+    global _noted_seconds
+    _noted_seconds += seconds
+    if len(_rows) >= MAX_ROWS and entry not in _rows and entry != AROUND_PARTS:
         entry = _UNLISTED
     spent, calls = _rows.get(entry, (0, 0))
     _rows[entry] = Tally(spent + seconds, calls + times)
@@ -41,8 +47,10 @@ def count(entry: Entry, seconds: float) -> None:
     note(entry, seconds)
 
 
-def count_compiled(convolutions: int) -> None:
+def count_part(convolutions: int, seconds: float) -> None:
+    """For one pass of a fused part."""
     _totals["accelerated"] += convolutions
+    note(AROUND_PARTS, seconds)
 
 
 def watch(model: _core.Model) -> None:
@@ -54,6 +62,7 @@ def retire(model: _core.Model) -> None:
     _models.discard(model)
     for tally, entry in _rows_of(model):
         note(entry, *tally)
+        note(AROUND_PARTS, -tally.seconds, 0)
 
 
 def _rows_of(model: _core.Model) -> Iterator[tuple[Tally, Entry]]:
@@ -65,22 +74,13 @@ def _rows_of(model: _core.Model) -> Iterator[tuple[Tally, Entry]]:
         )
 
 
-def timed(entry: Entry, function: Callable[..., Any]) -> Callable[..., Any]:
-    def in_pytorch(*arguments: Any, **keywords: Any) -> Any:
-        start = time.perf_counter()
-        results = function(*arguments, **keywords)
-        note(entry, time.perf_counter() - start)
-        return results
-
-    return in_pytorch
-
-
 def rows() -> dict[Entry, Tally]:
     return dict(_rows)
 
 
 def seconds() -> float:
-    return sum(tally.seconds for tally in rows().values())
+    """A clock that runs for as long as each row that is noted."""
+    return _noted_seconds
 
 
 def stats() -> dict[str, int]:
@@ -100,17 +100,23 @@ def reset_stats() -> None:
 
 
 def report() -> str:
-    """A summary, then what ran since `reset_stats`, the longest first: on whom, and how or why."""
+    """A summary, then what ran since `reset_stats`, the longest first: on whom, and how or why.
+
+    The time that compiled code left to PyTorch follows, by reason and by line of source.
+    """
     seen = rows()
     unlisted = seen.pop(_UNLISTED, Tally())
-    listed = [(tally, entry) for entry, tally in seen.items()]
-    listed += (row for model in list(_models) for row in _rows_of(model))
+    steps = [row for model in list(_models) for row in _rows_of(model)]
+    if around := seen.get(AROUND_PARTS):
+        rest = around.seconds - sum(tally.seconds for tally, _ in steps)
+        seen[AROUND_PARTS] = Tally(max(rest, 0), around.calls)
+    listed = [(tally, entry) for entry, tally in seen.items() if tally.calls] + steps
     if not listed:
         return "specconv has seen no convolution"
     total = unlisted.seconds + sum(tally.seconds for tally, _ in listed)
     ours = sum(tally.seconds for tally, entry in listed if entry.accelerated)
     table = [(*_report.TIME_HEADER, "calls", "ran on", "layer", "passes", "how or why")]
-    for tally, (layer, passes, accelerated, how) in sorted(listed, reverse=True):
+    for tally, (layer, passes, accelerated, how, _) in sorted(listed, reverse=True):
         runner = "specconv" if accelerated else "PyTorch"
         table.append(
             (*_report.time_cells(*tally, total), str(tally.calls), runner, layer, passes, how)
@@ -119,5 +125,18 @@ def report() -> str:
         f"calls: {_totals['accelerated']} accelerated, {_totals['fallback']} fallback; "
         f"time: {1e3 * ours:.1f} ms on specconv, of the {1e3 * total:.1f} ms below"
     )
-    rest = [f"and {unlisted.calls} calls past the first {MAX_ROWS} rows"] if unlisted.calls else []
-    return "\n".join([summary, *_report.aligned(table), *rest])
+    more = [f"and {unlisted.calls} calls past the first {MAX_ROWS} rows"] if unlisted.calls else []
+    return "\n".join([summary, *_report.aligned(table), *more, *_reasons(listed, total)])
+
+
+def _reasons(listed: list[tuple[Tally, Entry]], total: float) -> list[str]:
+    spent: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for tally, entry in listed:
+        if entry.place:
+            spent[entry.how][entry.place] += tally.seconds
+    table = [("total ms", _report.TIME_HEADER[1], "not fused, and where")]
+    for why, places in sorted(spent.items(), key=lambda pair: -sum(pair[1].values())):
+        table.append((*_report.time_cells(sum(places.values()), 1, total), why))
+        for place in sorted(places, key=places.__getitem__, reverse=True):
+            table.append((*_report.time_cells(places[place], 1, total), f"  {place}"))
+    return ["", *_report.aligned(table)] if spent else []

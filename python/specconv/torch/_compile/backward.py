@@ -3,27 +3,18 @@
 import math
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
-from torch.utils.dlpack import to_dlpack
 
 from specconv import _core
 from specconv._graph import FLOAT32, FLOAT64
+from specconv.torch._compile.facts import is_plain, is_transformed
 
 REAL_TYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
 _DTYPES = {number: dtype for dtype, number in REAL_TYPES.items()}
-
-
-def exported(value: Tensor | int) -> Any:
-    """For the core. A tensor must be contiguous."""
-    if isinstance(value, Tensor):
-        return to_dlpack(value.detach().resolve_neg())
-    return np.array([value], np.int64)
 
 
 def allocate(element_type: int, shape: tuple[int, ...]) -> Tensor:
@@ -60,34 +51,52 @@ class GradientMemory:
         return torch.from_numpy(lent)
 
 
+def keep(ctx: Any, values: Sequence[Any], saved: Collection[int] | None = None) -> None:
+    """Saves the tensors with these numbers, or else all. The other values are only held."""
+    is_saved = [
+        isinstance(value, Tensor) and (saved is None or index in saved)
+        for index, value in enumerate(values)
+    ]
+    ctx.save_for_backward(
+        *(value if flag else None for value, flag in zip(values, is_saved, strict=True))
+    )
+    ctx.held = [None if flag else value for value, flag in zip(values, is_saved, strict=True)]
+
+
+def kept_by(ctx: Any) -> list[Any]:
+    pairs = zip(ctx.saved_tensors, ctx.held, strict=True)
+    return [held if saved is None else saved for saved, held in pairs]
+
+
+class Differentiable(Protocol):
+    """Only its first result has a gradient."""
+
+    def start(self, arguments: Sequence[Any]) -> tuple[_core.Pending, list[Tensor]]: ...
+    def finish(
+        self, pending: _core.Pending, arguments: Sequence[Any], gradient: Tensor
+    ) -> list[Tensor]: ...
+    def replay(self, arguments: Sequence[Any], gradient: Tensor) -> Sequence[Tensor]: ...
+
+
 class Differentiated(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        model: _core.Model,
-        count_pass: Callable[[], None],
-        memory: GradientMemory,
-        *inputs: Any,
-    ) -> Any:
-        ctx.pending = _core.Pending(model, list(map(exported, inputs)), allocate)
-        ctx.count_pass, ctx.memory = count_pass, memory
-        results, reads = ctx.pending.take_results(), ctx.pending.reads()
-        ctx.save_for_backward(
-            *(value if is_read else None for value, is_read in zip(inputs, reads, strict=False))
-        )
-        ctx.reads = reads
-        pairs = zip(results, reads[len(inputs) :], strict=True)
-        ctx.mark_non_differentiable(*(result for result, is_read in pairs if not is_read))
+    def forward(ctx: Any, part: Differentiable, *arguments: Any) -> Any:
+        ctx.pending, results = part.start(arguments)
+        ctx.part = part
+        keep(ctx, arguments)
+        ctx.mark_non_differentiable(*results[1:])
+        ctx.set_materialize_grads(False)
         return tuple(results)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, *output_grads: Tensor) -> Any:
-        _core.set_thread_count(torch.get_num_threads())
-        tensors = zip((*ctx.saved_tensors, *output_grads), ctx.reads, strict=True)
-        arrays = [exported(tensor.contiguous()) if is_read else None for tensor, is_read in tensors]
-        keeps = torch._C._autograd._get_current_graph_task_keep_graph()
-        gradients = iter(ctx.pending.backward(arrays, keeps, ctx.memory.allocate))
-        ctx.count_pass()
-        given = (next(gradients) if wanted else None for wanted in ctx.needs_input_grad)
-        return tuple(None if each is None or each.shape == (0,) else each for each in given)
+    @torch.compiler.disable  # type: ignore[untyped-decorator]  # compiled code may call it
+    def backward(ctx: Any, gradient: Tensor | None, *_: None) -> Any:
+        if gradient is None:
+            return (None,) * len(ctx.needs_input_grad)
+        arguments = kept_by(ctx)
+        # The core's backward pass has no graph of its own, and takes no batch of gradients.
+        if torch.is_grad_enabled() or is_transformed() or not is_plain(gradient):
+            gradients = iter(ctx.part.replay(arguments, gradient))
+        else:
+            gradients = iter(ctx.part.finish(ctx.pending, arguments, gradient))
+        return tuple(next(gradients) if wanted else None for wanted in ctx.needs_input_grad)

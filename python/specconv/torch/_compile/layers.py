@@ -11,6 +11,7 @@ from specconv.torch._compile.views import same
 from specconv.torch._compile.writer import Operand, Rule, Size, Symbol, Writer, fixed
 
 aten = torch.ops.aten
+CONVOLUTION = aten.convolution.default
 Sizes = Sequence[int]
 
 
@@ -249,6 +250,9 @@ def _adaptive_pool(writer: Writer, x: Symbol, sizes: Sizes) -> str:
 
 def _pad(mode: str) -> Rule:
     def rule(writer: Writer, x: Symbol, widths: Sequence[Size], value: float = 0) -> str:
+        examples = (width.example if isinstance(width, Symbol) else width for width in widths)
+        if mode != "constant" and any(width < 0 for width in examples):
+            raise DeclinedError("it pads before it crops")
         axes = writer.sizes(*range(-1, -1 - len(widths) // 2, -1))
         return writer.add(
             "Pad", x, writer.sizes(*widths[::2], *widths[1::2]), value, axes, mode=mode
@@ -294,11 +298,25 @@ _SAME_NAMES = (
 # Unlike hardtanh, these pass a gradient at their bounds.
 ONLY_FORWARD = (aten.clamp.default, aten.clamp_min.default)
 PRODUCTS: dict[Any, Rule] = {aten.addmm.default: _add_product, aten.mm.default: _plain("MatMul")}
+# These take floats that change from call to call.
+ARITHMETIC: dict[Any, Rule] = {
+    aten.add.Scalar: _sum_of_two("Add"),
+    aten.add.Tensor: _sum_of_two("Add"),
+    aten.div.Scalar: _plain("Div"),
+    aten.div.Tensor: _plain("Div"),
+    aten.mul.Scalar: _plain("Mul"),
+    aten.mul.Tensor: _plain("Mul"),
+    aten.rsub.Scalar: _sum_of_two("Sub", is_reversed=True),
+    aten.sub.Scalar: _sum_of_two("Sub"),
+    aten.sub.Tensor: _sum_of_two("Sub"),
+}
 RULES: dict[Any, Rule] = {
     **PRODUCTS,
+    **ARITHMETIC,
     **{getattr(aten, op.lower()).default: _plain(op) for op in _SAME_NAMES},
     **{getattr(aten, f"reflection_pad{n}d").default: _pad("reflect") for n in (1, 2, 3)},
     **{getattr(aten, f"replication_pad{n}d").default: _pad("edge") for n in (1, 2, 3)},
+    CONVOLUTION: _convolution,
     normalize_batch: _normalize_batch,
     aten._adaptive_avg_pool2d.default: _adaptive_pool,
     aten._adaptive_avg_pool3d.default: _adaptive_pool,
@@ -308,8 +326,6 @@ RULES: dict[Any, Rule] = {
     aten._prelu_kernel.default: _plain("PRelu"),
     aten._softmax.default: _softmax("Softmax"),
     aten._to_copy.default: lambda writer, x, **_: x.name,  # between types that we compute alike
-    aten.add.Scalar: _sum_of_two("Add"),
-    aten.add.Tensor: _sum_of_two("Add"),
     aten.amax.default: _reduction("ReduceMax"),
     aten.avg_pool2d.default: _average_pool(2),
     aten.avg_pool3d.default: _average_pool(3),
@@ -318,9 +334,6 @@ RULES: dict[Any, Rule] = {
     aten.clamp_min.default: _clamp,
     aten.clone.default: same,
     aten.constant_pad_nd.default: _pad("constant"),
-    aten.convolution.default: _convolution,
-    aten.div.Scalar: _plain("Div"),
-    aten.div.Tensor: _plain("Div"),
     aten.elu.default: _elu,
     aten.gelu.default: lambda writer, x, approximate="none": writer.add(
         "Gelu", x, approximate=approximate
@@ -335,8 +348,6 @@ RULES: dict[Any, Rule] = {
     aten.mean.default: _reduction("ReduceMean"),
     aten.mean.dim: _reduction("ReduceMean"),
     aten.minimum.default: _plain("Min"),
-    aten.mul.Scalar: _plain("Mul"),
-    aten.mul.Tensor: _plain("Mul"),
     aten.native_group_norm.default: _group_norm,
     aten.native_layer_norm.default: _layer_norm,
     aten.pixel_shuffle.default: _pixels("DepthToSpace"),
@@ -344,9 +355,6 @@ RULES: dict[Any, Rule] = {
     aten.pow.Tensor_Scalar: _plain("Pow"),
     aten.repeat.default: _repeat,
     aten.rsqrt.default: lambda writer, x: writer.add("Reciprocal", writer.add("Sqrt", x)),
-    aten.rsub.Scalar: _sum_of_two("Sub", is_reversed=True),
     aten.silu.default: _plain("Swish"),
-    aten.sub.Scalar: _sum_of_two("Sub"),
-    aten.sub.Tensor: _sum_of_two("Sub"),
     aten.sum.dim_IntList: _reduction("ReduceSum"),
 }

@@ -1,201 +1,288 @@
-"""Divides an ATen graph between specconv and PyTorch."""
+"""Divides a traced graph between specconv and PyTorch.
+
+Our nodes wait until PyTorch needs one of their results. Those that it needs then become parts, and
+each part one call of a Segment. A view belongs to neither side, but is repeated where it is read.
+
+A part has at most one result with a gradient, and does not read that result itself. So autograd's
+graph is eager PyTorch's with some of its nodes merged, and each tensor that anyone can reach has
+its whole gradient, or none, just as it would there.
+"""
 
 import operator
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-from specconv._graph import Graph
-from specconv._plans import ALGORITHMS
-from specconv.torch import _ledger, _precision
-from specconv.torch._call import DeclinedError
-from specconv.torch._compile import layers, views
-from specconv.torch._compile.backward import REAL_TYPES
-from specconv.torch._compile.mutation import aliases_of, mutated_by
+from specconv.torch import _ledger
+from specconv.torch._compile import layers
+from specconv.torch._compile.facts import UNKNOWN, Memory, Mode, facts_of
+from specconv.torch._compile.in_pytorch import watched
+from specconv.torch._compile.obstacles import NO_WORK, find_obstacles, is_view
 from specconv.torch._compile.precision import product_type_of, types_of
-from specconv.torch._compile.segment import RULES, Segment, Settings
-from specconv.torch._compile.writer import Symbol, Writer, layer_name
-
-_CONVOLUTION = torch.ops.aten.convolution.default
-_MAX_RANK = 8
+from specconv.torch._compile.segment import Part, Segment, Settings, memory_order
+from specconv.torch._compile.substitutes import update_statistic
+from specconv.torch._compile.tracing import Trace
 
 
-def hand_over(module: fx.GraphModule, fixed: Collection[int], settings: Settings) -> fx.GraphModule:
-    """A module that calls a Segment for each run of nodes that we can take.
-
-    `fixed` numbers its inputs that are weights.
-    """
-    inputs = module.graph.find_nodes(op="placeholder")
-    partition = _Partition(module, {inputs[i] for i in fixed}, settings)
-    for node in module.graph.nodes:
+def hand_over(traced: Trace, overlapping: Collection[int], settings: Settings) -> fx.GraphModule:
+    """`overlapping` numbers the inputs that may lie in one another's memory."""
+    partition = _Partition(traced, overlapping, settings)
+    for node in traced.module.graph.nodes:
         partition.add(node)
-    return fx.GraphModule(module, partition.graph)
+    partition.make_segments()
+    return fx.GraphModule(traced.module, partition.graph)
 
 
 class _Partition:
-    """Nodes of ours wait in a run, until PyTorch needs one of their results.
-
-    A view belongs to neither side, but is repeated wherever it is read.
-    """
-
-    def __init__(self, module: fx.GraphModule, weights: set[fx.Node], settings: Settings) -> None:
+    def __init__(self, traced: Trace, overlapping: Collection[int], settings: Settings) -> None:
+        graph = traced.module.graph
+        inputs = graph.find_nodes(op="placeholder")
         self.graph = fx.Graph()
-        self._weights = {node for node in weights if isinstance(node.meta.get("val"), Tensor)}
-        self._settings = settings
-        self._obstacles = find_obstacles(module.graph, settings)
+        self._settings, self._saved = settings, traced.saved
+        self._obstacles = find_obstacles(graph, settings.hooked.algorithm == "auto")
+        self._dtype = types_of(graph)[0]
+        self._positions = {node: position for position, node in enumerate(graph.nodes)}
+        self._overlapping = {facts_of(inputs[index]).memory for index in overlapping}
+        self._last_write = {m: node for node in graph.nodes for m in self._writes(node)}
+        outside = [*inputs, *graph.output_node().all_input_nodes]
+        self._exposed = {facts_of(node).memory for node in outside}
+        trains = any(facts_of(n).requires_grad for n in outside[len(inputs) :] if n not in inputs)
+        self._weights = {
+            node
+            for node in inputs
+            if settings.freezes and not trains and node.meta["is_weight"]
+            if facts_of(node).memory not in self._last_write
+        }
         self._copies: dict[fx.Node, fx.Node] = {}
-        self._run: dict[fx.Node, None] = {}
-        self._product_type: torch.dtype | None = None  # a run has only one
+        self._parts: dict[fx.Node, Part] = {}  # by their calls
+        self._waiting: set[fx.Node] = set()
+        self._readers_of: defaultdict[Memory | None, list[fx.Node]] = defaultdict(list)
+        self._updates: dict[fx.Node, None] = {}  # of running statistics, which wait too
+        self._updated: set[Memory | None] = set()
+        self._product_type: torch.dtype | None = None  # waiting nodes have only one
+        self._current = next(iter(graph.nodes))
 
     def add(self, node: fx.Node) -> None:
+        self._current = node
+        if node.target is update_statistic:
+            self._updates[node] = None
+            self._updated |= self._writes(node)
+            return
+        reads = {facts_of(source).memory for source in self._sources(node)}
+        is_barrier = node.op == "output" or UNKNOWN in facts_of(node).writes
+        if is_barrier or not self._updated.isdisjoint(reads):
+            self._run_in_pytorch([*self._updates], also=self._sources(node))
+            self._updates, self._updated = {}, set()
         if node in self._obstacles:
-            if self._would_disturb_run(node):
-                self._finish_run()
-            self._leave(node, self._obstacles[node])
-        elif not self._is_repeated(node):
+            self._run_in_pytorch([node])
+        elif not is_view(node):
             if dtype := product_type_of(node):
                 if self._product_type not in (None, dtype):
-                    self._finish_run()
+                    self._finish(self._waiting)
                 self._product_type = dtype
-            self._run[node] = None
+            mode = facts_of(node).mode
+            self._finish(each for each in self._sources(node) if facts_of(each).mode != mode)
+            self._waiting.add(node)
+            for memory in reads:
+                self._readers_of[memory].append(node)
 
-    def _would_disturb_run(self, node: fx.Node) -> bool:
-        """Whether it changes memory that the waiting nodes have yet to read."""
-        shared = (alias for changed in mutated_by(node) for alias in aliases_of(changed))
-        readers = (user for alias in shared for user in alias.users)
-        return any(
-            user in self._run or not self._run.keys().isdisjoint(user.users) for user in readers
-        )
+    def _writes(self, node: fx.Node) -> set[Any]:
+        writes = set(facts_of(node).writes)
+        return writes if writes.isdisjoint(self._overlapping) else writes | self._overlapping
 
     def _is_repeated(self, node: fx.Node) -> bool:
-        """A layer with several results is repeated too: it runs where its first one is taken."""
-        if node in self._obstacles:
+        return is_view(node) and node not in self._obstacles
+
+    def _sources(self, node: fx.Node) -> Iterator[fx.Node]:
+        """What the node reads, itself or through repeated views."""
+        for source in node.all_input_nodes:
+            yield from self._sources(source) if self._is_repeated(source) else [source]
+
+    def _readers(self, node: fx.Node) -> Iterator[fx.Node]:
+        for user in node.users:
+            yield from self._readers(user) if self._is_repeated(user) else [user]
+
+    def _run_in_pytorch(self, nodes: list[fx.Node], also: Iterable[fx.Node] = ()) -> None:
+        """After the nodes that they read, and those that read what they change."""
+        needed = list(also)
+        for node in nodes:
+            needed += self._sources(node)
+            for memory in self._writes(node):
+                needed += self._waiting if memory == UNKNOWN else self._readers_of.pop(memory, [])
+        self._finish(needed)
+        for node in nodes:
+            self._leave(node, self._obstacles[node])
+
+    def _finish(self, needed: Iterable[fx.Node]) -> None:
+        found, unvisited = set(), list(needed)
+        while unvisited:
+            if (node := unvisited.pop()) in self._waiting:
+                self._waiting.remove(node)
+                found.add(node)
+                unvisited += self._sources(node)
+                unvisited += (user for user in node.users if user.target is operator.getitem)
+        for members in self._divide(sorted(found, key=self._positions.__getitem__)):
+            self._add_part(members)
+
+    def _divide(self, nodes: list[fx.Node]) -> list[list[fx.Node]]:
+        """A node joins the part of its readers. If they have no one part, it ends one itself."""
+        keys: dict[fx.Node, Hashable] = {}
+        for node in reversed(nodes):
+            facts = facts_of(node)
+            theirs = {keys.get(each) for each in self._readers(node) if not _is_statistic(each)}
+            if len(theirs) == 1 and None not in theirs:
+                keys[node] = theirs.pop()
+            else:  # results without gradients can share a part
+                keys[node] = node if _trains(node) else facts.mode
+        parts: defaultdict[Hashable, list[fx.Node]] = defaultdict(list)
+        for node in nodes:
+            parts[keys[node.all_input_nodes[0] if _is_statistic(node) else node]].append(node)
+        order = sorted(parts, key=lambda key: self._positions.get(key, -1))
+        return [parts[key] for key in order]
+
+    def _add_part(self, nodes: list[fx.Node]) -> None:
+        own = set(nodes)
+        inputs = dict.fromkeys(s for node in nodes for s in self._sources(node) if s not in own)
+        weights = [node for node in inputs if node in self._weights]
+        if not self._is_worthy(nodes, inputs, bool(weights)):
+            for node in nodes:
+                self._leave(node, "there is no convolution beside it")
+            return
+        ordered = [*weights, *(node for node in inputs if node not in self._weights)]
+        outputs = [node for node in nodes if not own.issuperset(self._readers(node))]
+        outputs.sort(key=_is_statistic)
+        trains = _trains(outputs[0])
+        call = self.graph.call_function(Segment, tuple(map(self._in_pytorch, ordered)))
+        self._parts[call] = Part(
+            module=self._extract(ordered, nodes, outputs),
+            dtype=self._dtype,
+            fixed=len(weights),
+            trains=trains,
+            copied=[trains and self._may_change(node) for node in ordered],
+            input_orders=[memory_order(node.meta["val"]) for node in ordered],
+            output_orders=[memory_order(node.meta["val"]) for node in outputs],
+        )
+        call.meta = {"modes": (facts_of(nodes[0]).mode, facts_of(self._current).mode)}
+        for index, node in enumerate(outputs):
+            self._copies[node] = self.graph.call_function(operator.getitem, (call, index))
+            self._copies[node].meta["origin"] = node
+
+    def _is_worthy(self, nodes: list[fx.Node], inputs: Iterable[fx.Node], is_fixed: bool) -> bool:
+        # PyTorch's own products are as good, unless ours can prepare their weights.
+        worthy = {layers.CONVOLUTION, *(layers.PRODUCTS if is_fixed else ())}
+        return any(node.target in worthy for node in nodes) or any(
+            "origin" in self._in_pytorch(node).meta and _is_image(node) for node in inputs
+        )
+
+    def _may_change(self, node: fx.Node) -> bool:
+        """Before the backward pass, and with eager PyTorch none the worse for it."""
+        facts, example = facts_of(node), node.meta["val"]
+        if not isinstance(example, Tensor):
             return False
-        if node.target is operator.getitem:
-            return _source_of(node).target in views.RULES
-        return node.target in views.RULES or isinstance(node.meta["val"], list | tuple)
+        is_exposed = facts.memory in self._exposed or facts.mode.is_inference
+        if writer := self._last_write.get(facts.memory):
+            return is_exposed or self._positions[writer] >= self._positions[self._current]
+        # Autocast saves only its own copies of weights, but copies would cost us too much.
+        is_kept = facts.memory in self._saved or (
+            node.meta.get("is_parameter") and example.ndim > 1
+        )
+        return is_exposed and not is_kept
+
+    def _extract(
+        self, inputs: list[fx.Node], nodes: list[fx.Node], outputs: list[fx.Node]
+    ) -> fx.GraphModule:
+        graph = fx.Graph()
+        copies = {node: graph.placeholder(node.name) for node in inputs}
+        for node, placeholder in copies.items():
+            placeholder.meta["val"] = node.meta["val"]
+
+        def copy(node: fx.Node) -> fx.Node:
+            if node not in copies:
+                copies[node] = graph.node_copy(node, copy)
+            return copies[node]
+
+        for node in nodes:
+            copy(node)
+        graph.output([copies[node] for node in outputs])
+        return fx.GraphModule(torch.nn.Module(), graph)
 
     def _in_pytorch(self, node: fx.Node) -> fx.Node:
-        if node in self._run:
-            self._finish_run()
         if node not in self._copies:
-            self._leave(node, "")
+            self._leave(node, NO_WORK)  # a repeated view
         return self._copies[node]
 
     def _leave(self, node: fx.Node, why: str) -> None:
+        facts = facts_of(node)
         copy = self._copies[node] = self.graph.node_copy(node, self._in_pytorch)
-        if node.target is _CONVOLUTION:
-            copy.meta["convolves"] = True  # the hook takes it, and gives it a row
-        elif why and isinstance(node.target, torch._ops.OpOverload) and not node.target.is_view:
-            entry = _ledger.Entry(f"{layer_name(node)}: {node.target}", "forward", False, why)
-            copy.target = _ledger.timed(entry, node.target)
-
-    def _finish_run(self) -> None:
-        run, self._run, self._product_type = self._run, {}, None
-        members: dict[fx.Node, None] = {}
-        inputs: dict[fx.Node, None] = {}
-
-        def include(node: fx.Node) -> None:
-            for source in node.all_input_nodes:
-                if source not in members:
-                    include(source) if self._is_repeated(source) else inputs.setdefault(source)
-            members[node] = None
-
-        def is_read_outside(node: fx.Node) -> bool:
-            return any(
-                is_read_outside(user) if self._is_repeated(user) else user not in run
-                for user in node.users
-            )
-
-        for node in run:
-            include(node)
-        weights = [node for node in inputs if node in self._weights]
-        # PyTorch's own products are as good, unless ours can prepare their weights.
-        worthy = {_CONVOLUTION, *(layers.PRODUCTS if weights else ())}
-        if not any(node.target in worthy for node in run):
-            for node in members:
-                if node not in self._copies:
-                    self._leave(node, "there is no convolution beside it")
+        is_item = node.target is operator.getitem and not facts.why_whole
+        if node.op != "call_function" or is_item:
             return
-        ordered = [*weights, *(node for node in inputs if node not in self._weights)]
-        outputs = [node for node in run if is_read_outside(node)]
-        segment = Segment(_extract(ordered, members, outputs), len(weights), self._settings)
-        call = self.graph.call_function(segment, tuple(map(self._in_pytorch, ordered)))
-        for index, node in enumerate(outputs):
-            self._copies[node] = self.graph.call_function(operator.getitem, (call, index))
+        function: Any = node.target
+        if facts.why_whole is None and isinstance(node.meta["val"], Tensor | list | tuple):
+            function = _below_autocast(function)
+        if why and not is_view(node):
+            name = f"{facts.layer}: {getattr(node.target, '__name__', '').split('.')[0]}"
+            entry = _ledger.Entry(name, "forward", False, why, facts.place)
+            function = watched(function, entry, self._settings.hooked if facts.convolves else None)
+        elif is_view(node) and facts.requires_grad:
+            function = watched(function, _ledger.AROUND_PARTS, None)
+        copy.target = _in_mode(function, facts.mode, facts_of(self._current).mode)
+
+    def make_segments(self) -> None:
+        """An image that goes from part to part, and nowhere else, keeps its channels last."""
+        for call, part in self._parts.items():
+            for index, result in enumerate(call.users):
+                origin = result.meta["origin"]
+                if _is_image(origin) and all(user in self._parts for user in result.users):
+                    order = part.output_orders[index] = [0, *range(2, origin.meta["val"].ndim), 1]
+                    for user in result.users:
+                        self._parts[user].input_orders[user.args.index(result)] = order
+        for call, part in self._parts.items():
+            call.target = _in_mode(Segment(part, self._settings), *call.meta["modes"])
 
 
-def _extract(
-    inputs: Iterable[fx.Node], members: Iterable[fx.Node], outputs: Iterable[fx.Node]
-) -> fx.GraphModule:
-    graph = fx.Graph()
-    copies = {}
-    for node in inputs:
-        copies[node] = graph.placeholder(node.name)
-        copies[node].meta["val"] = node.meta["val"]
-    for node in members:
-        copies[node] = graph.node_copy(node, copies.__getitem__)
-    graph.output([copies[node] for node in outputs])
-    return fx.GraphModule(torch.nn.Module(), graph)
+def _trains(node: fx.Node) -> bool:
+    return facts_of(node).requires_grad and facts_of(node).mode.has_grad
 
 
-def _source_of(item: fx.Node) -> fx.Node:
-    return item.all_input_nodes[0]
+def _is_statistic(node: fx.Node) -> bool:
+    """A further result of a layer. It has no gradient, and leaves the part where the layer is."""
+    return (
+        node.target is operator.getitem
+        and bool(node.args[1])
+        and not is_view(node)
+        and (facts_of(node).why_whole is None)
+    )
 
 
-def find_obstacles(graph: fx.Graph, settings: Settings) -> dict[fx.Node, str]:
-    """Why each node that is not ours is not."""
-    obstacles: dict[fx.Node, str] = {}
-    dtypes = types_of(graph)
-    for node in graph.nodes:
-        try:
-            if node.op != "call_function" or node.target not in RULES:
-                raise DeclinedError("specconv lacks this operation")
-            if ALGORITHMS[settings.algorithm] == "auto":
-                _check_peer(node)
-            if settings.trains and node.target in layers.ONLY_FORWARD:
-                raise DeclinedError("specconv lacks its gradient")
-            if node.target is not operator.getitem:
-                _try_writing(node, dtypes)
-            elif _source_of(node) in obstacles:
-                raise DeclinedError(obstacles[_source_of(node)])
-        except DeclinedError as reason:
-            obstacles[node] = str(reason)
-    return obstacles
+def _is_image(node: fx.Node) -> bool:
+    """Whether its axes are those of a convolution's result."""
+    example, unvisited, seen = node.meta["val"], [node], set()
+    while unvisited and isinstance(example, Tensor):
+        if (latest := unvisited.pop()).target is layers.CONVOLUTION:
+            return bool(latest.meta["val"].ndim == example.ndim)
+        if latest not in seen and not is_view(latest):
+            seen.add(latest)
+            unvisited += reversed(latest.all_input_nodes)
+    return False
 
 
-def _check_peer(node: fx.Node) -> None:
-    """A depthwise layer among such ones goes to the hook."""
-    if (dtype := product_type_of(node)) and (objection := _precision.objection_to_dense(dtype)):
-        raise DeclinedError(objection)
+def _below_autocast(function: Callable[..., Any]) -> Callable[..., Any]:
+    def in_pytorch(*arguments: Any, **keywords: Any) -> Any:
+        with torch._C._DisableAutocast():  # the trace has its casts
+            return function(*arguments, **keywords)
+
+    return in_pytorch
 
 
-def _try_writing(node: fx.Node, dtypes: list[torch.dtype]) -> None:
-    def symbol(source: fx.Node) -> Symbol:
-        _check(source.meta.get("val"), dtypes)
-        return Symbol(source.name, source.meta["val"])
+def _in_mode(function: Callable[..., Any], own: Mode, current: Mode) -> Callable[..., Any]:
+    """A node that has waited may come to run inside `no_grad`, or after its end."""
 
-    results = Writer(Graph()).write(RULES[node.target], node, symbol)
-    if isinstance(results, Symbol):
-        return _check(results.example, dtypes)
-    if any(user.users and user.args[1] >= len(results) for user in node.users):  # type: ignore[operator]
-        raise DeclinedError("its further results are read")
+    def in_own_mode(*arguments: Any, **keywords: Any) -> Any:
+        with own.entered():
+            return function(*arguments, **keywords)
 
-
-def _check(example: Any, dtypes: list[torch.dtype]) -> None:
-    if not isinstance(example, Tensor | torch.SymInt):
-        raise DeclinedError("an operand is neither a tensor nor a size")
-    if free_unbacked_symbols(example):
-        raise DeclinedError("a size depends on the data")
-    if isinstance(example, torch.SymInt):
-        return
-    if example.dtype not in dtypes:
-        beside = f" beside {dtypes[0]}" if example.dtype in REAL_TYPES else ""
-        raise DeclinedError(f"{example.dtype} is not supported{beside}".replace("torch.", ""))
-    if example.device.type != "cpu" or example.layout != torch.strided or example.ndim > _MAX_RANK:
-        raise DeclinedError(
-            f"only dense tensors of up to {_MAX_RANK} axes on the CPU are supported"
-        )
+    return function if own == current else in_own_mode

@@ -7,12 +7,10 @@ from specconv._graph import Precision
 from specconv.torch._compile import layers
 from specconv.torch._precision import HALF_TYPES, allows_bfloat16
 
-_CONVOLUTION = layers.aten.convolution.default
-
 
 def product_type_of(node: fx.Node) -> torch.dtype | None:
     """None unless the node is a convolution or a matrix product."""
-    is_product = node.target is _CONVOLUTION or node.target in layers.PRODUCTS
+    is_product = node.target is layers.CONVOLUTION or node.target in layers.PRODUCTS
     return node.meta["val"].dtype if is_product else None
 
 
@@ -29,9 +27,9 @@ class Rounding:
 
     def __init__(self, graph: fx.Graph) -> None:
         products = [node for node in graph.nodes if product_type_of(node) is not None]
-        self._dtype = product_type_of(products[0])
+        self._dtype = product_type_of(products[0]) if products else None
         self._operations = {
-            "conv" if node.target is _CONVOLUTION else "matmul" for node in products
+            "conv" if node.target is layers.CONVOLUTION else "matmul" for node in products
         }
         self._keeps_float32 = _has_float32_between(graph, products)
 

@@ -1,14 +1,12 @@
-"""`F.interpolate` as one operation. PyTorch would hand it over as dozens, on indices."""
+"""`F.interpolate` in ONNX's terms."""
 
-import inspect
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 import torch.nn.functional as F
-from torch import Tensor, fx
+from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from specconv._graph import FLOAT32, INT64
@@ -16,9 +14,10 @@ from specconv.torch._call import DeclinedError
 from specconv.torch._compile.writer import Rule, Size, Symbol, Writer, fixed
 
 _KERNELS = {"linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+MODES = ("nearest", *_KERNELS)
 
 
-def _interpolate(
+def interpolate(
     x: Tensor,
     size: Sequence[int] | None,
     scales: Sequence[float] | None,
@@ -26,48 +25,6 @@ def _interpolate(
     aligns: bool | None,
 ) -> Tensor:
     return F.interpolate(x, size, scales, mode, aligns)
-
-
-def _save_settings(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.shape, ctx.settings = inputs[0].shape, inputs[1:]
-
-
-def _backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor | None, ...]:
-    with torch.enable_grad():
-        x = output_grad.new_zeros(ctx.shape).requires_grad_()  # any will do, as it is linear
-        return (
-            *torch.autograd.grad(_interpolate(x, *ctx.settings), x, output_grad),
-            None,
-            None,
-            None,
-            None,
-        )
-
-
-_operation = torch.library.custom_op("specconv::interpolate", _interpolate, mutates_args=())
-_operation.register_fake(_interpolate)
-_operation.register_autograd(_backward, setup_context=_save_settings)
-
-
-def keep_whole(module: fx.GraphModule) -> None:
-    """For Dynamo's graph."""
-    for node in module.graph.find_nodes(op="call_function", target=F.interpolate):
-        call = inspect.signature(F.interpolate).bind(*node.args, **node.kwargs)
-        call.apply_defaults()
-        x, size, scale, mode, aligns, *unusual = call.args
-        example = node.meta["example_value"]
-        size, scale = (
-            each if each is None or isinstance(each, list | tuple) else [each] * (example.ndim - 2)
-            for each in (size, scale)
-        )
-        examples = fx.map_arg(size or [], lambda source: source.meta["example_value"])
-        is_plain = all(isinstance(each, int | torch.SymInt) for each in examples) and all(
-            isinstance(each, int | float) for each in scale or []
-        )
-        if is_plain and mode in ("nearest", *_KERNELS) and not any(unusual):
-            node.target = torch.ops.specconv.interpolate.default
-            node.args, node.kwargs = (x, size, scale and list(map(float, scale)), mode, aligns), {}
-    module.recompile()
 
 
 def _resize(
@@ -132,4 +89,4 @@ def _pick(writer: Writer, x: Symbol, like: str, scales: Sequence[float] | None) 
     return picked
 
 
-RULES: dict[Any, Rule] = {torch.ops.specconv.interpolate.default: _resize}
+RULES: dict[Any, Rule] = {interpolate: _resize}

@@ -1,6 +1,7 @@
 """A part of an ATen graph that runs as one graph of the core."""
 
 import threading
+import time
 import weakref
 from collections.abc import Sequence
 from functools import partial
@@ -9,87 +10,157 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, fx
+from torch.utils.dlpack import to_dlpack
 
 from specconv import _core
-from specconv._graph import INT64, Declaration, Graph, Precision
+from specconv._graph import DTYPES, INT64, Declaration, Graph, Precision
+from specconv._plans import Options
 from specconv.torch import _ledger
 from specconv.torch._compile import layers, resizing, views
-from specconv.torch._compile.backward import (
-    REAL_TYPES,
-    Differentiated,
-    GradientMemory,
-    allocate,
-    exported,
-)
-from specconv.torch._compile.precision import Rounding, types_of
+from specconv.torch._compile.backward import REAL_TYPES, Differentiated, GradientMemory, allocate
+from specconv.torch._compile.facts import facts_of, is_transformed
+from specconv.torch._compile.in_pytorch import watched
+from specconv.torch._compile.precision import Rounding
 from specconv.torch._compile.writer import Symbol, Writer
 from specconv.torch._precision import HALF_TYPES
 
 RULES = layers.RULES | resizing.RULES | views.RULES
 Models = dict[tuple[int, ...], tuple[_core.Model, object]]  # with what watches their weights
+Order = list[int] | None  # see memory_order
 
 
 class Settings(NamedTuple):
     algorithm: int
     prepared_cap_bytes: int
-    trains: bool = False
+    freezes: bool
+    hooked: Options  # for the convolutions that stay with PyTorch
+
+
+class Part(NamedTuple):
+    module: fx.GraphModule
+    dtype: torch.dtype  # what the core computes in
+    fixed: int  # so many of the first inputs are weights
+    trains: bool  # then only the first output has a gradient
+    copied: list[bool]  # the inputs that may change before the backward pass
+    input_orders: list[Order]
+    output_orders: list[Order]
 
 
 class Segment:
-    """Takes and returns what `module` does. The first `fixed` arguments are weights."""
+    """Takes and returns what the part's module does."""
 
-    def __init__(self, module: fx.GraphModule, fixed: int, settings: Settings) -> None:
+    def __init__(self, part: Part, settings: Settings) -> None:
         self.__name__ = "specconv_segment"  # fx names its call after this
-        self._module, self._fixed, self._settings = module, fixed, settings
-        self._inputs = module.graph.find_nodes(op="placeholder")
-        self._outputs = module.graph.output_node().all_input_nodes
-        self._input_orders = [memory_order(node.meta["val"]) for node in self._inputs[fixed:]]
-        self._output_orders = [memory_order(node.meta["val"]) for node in self._outputs]
-        self._restorers = [order and np.argsort(order).tolist() for order in self._output_orders]
-        self._convolutions = len(
-            module.graph.find_nodes(op="call_function", target=layers.aten.convolution.default)
-        )
-        self._dtype = types_of(module.graph)[0]
-        self._output_types = [node.meta["val"].dtype for node in self._outputs]
-        self._rounding = Rounding(module.graph)
+        self._part, self._settings = part, settings
+        graph = part.module.graph
+        self._inputs = graph.find_nodes(op="placeholder")
+        self._outputs = graph.output_node().all_input_nodes
+        self._input_orders = part.input_orders[part.fixed :]
+        self._convolutions = len(graph.find_nodes(op="call_function", target=layers.CONVOLUTION))
+        self._rounding = Rounding(graph)
         # PyTorch runs one compiled graph for every model of a class, so weights tell them apart.
         self._models: Models = {}
         self._gradients = GradientMemory()
         self._lock = threading.Lock()
         weakref.finalize(self, _forget_all, self._models)
 
-    def __call__(self, *arguments: Any) -> Sequence[Tensor]:
+    def __call__(self, *arguments: Any) -> Any:
+        why = "torch.func or forward-mode differentiation is active"
+        if not is_transformed():
+            try:
+                return self._run(arguments)
+            except (ValueError, MemoryError) as error:  # past a limit, or PyTorch has a better text
+                why = str(error)
+        return self._left_to_pytorch(self._in_pytorch, "forward", why)(*arguments)
+
+    def _run(self, arguments: Sequence[Any]) -> Any:
+        start, fixed = time.perf_counter(), self._part.fixed
         _core.set_thread_count(torch.get_num_threads())
-        inputs = list(map(_as_input, arguments[self._fixed :], self._input_orders))
-        wanted = [getattr(value, "requires_grad", False) for value in inputs]
-        try:
-            if self._settings.trains and torch.is_grad_enabled() and any(wanted):
-                model = self._model_for((), wanted)
-                results = Differentiated.apply(model, self._count_pass, self._gradients, *inputs)
-            else:
-                model = self._model_for(arguments[: self._fixed], [])
-                results = model.run(list(map(exported, inputs)), allocate)
-        except (ValueError, MemoryError) as error:  # past a limit, or PyTorch has a better message
-            entry = _ledger.Entry("a part of a compiled graph", "forward", False, str(error))
-            return _ledger.timed(entry, self._module.forward)(*arguments)  # type: ignore[no-any-return]
-        self._count_pass()
-        pairs = zip(map(_in_type, results, self._output_types), self._restorers, strict=True)
-        return [result.permute(order) if order else result for result, order in pairs]
+        if self._part.trains and any(map(_requires_grad, arguments)):
+            pairs = zip(arguments, self._part.copied, strict=True)
+            results = Differentiated.apply(self, *(x.clone() if flag else x for x, flag in pairs))
+        else:
+            model = self._model_for(arguments[:fixed], [])
+            arrays = list(map(self._exported, arguments[fixed:], self._input_orders))
+            results = self._imported(model.run(arrays, allocate))
+        _ledger.count_part(self._convolutions, time.perf_counter() - start)
+        return results
 
-    def _count_pass(self) -> None:
-        _ledger.count_compiled(self._convolutions)
+    def start(self, arguments: Sequence[Any]) -> tuple[_core.Pending, list[Tensor]]:
+        model = self._model_for((), list(map(_requires_grad, arguments)))
+        arrays = list(map(self._exported, arguments, self._input_orders))
+        pending = _core.Pending(model, arrays, allocate)
+        return pending, self._imported(pending.take_results())
 
-    def _model_for(self, weights: Sequence[Tensor], wants_gradient: list[int]) -> _core.Model:
+    def finish(
+        self, pending: _core.Pending, arguments: Sequence[Any], gradient: Tensor
+    ) -> list[Tensor]:
+        start = time.perf_counter()
+        _core.set_thread_count(torch.get_num_threads())
+        given = zip(
+            (*arguments, gradient), (*self._input_orders, self._part.output_orders[0]), strict=True
+        )
+        arrays = [
+            self._exported(*pair) if is_read else None
+            for pair, is_read in zip(given, pending.reads(), strict=False)
+        ]
+        keeps = torch._C._autograd._get_current_graph_task_keep_graph()
+        found = iter(pending.backward(arrays, keeps, self._gradients.allocate))
+        gradients = [
+            _restored(each, order) if (each := next(found)).numel() else torch.zeros_like(argument)
+            for argument, order in zip(arguments, self._input_orders, strict=True)
+            if _requires_grad(argument)
+        ]
+        _ledger.count_part(self._convolutions, time.perf_counter() - start)
+        return gradients
+
+    def replay(self, arguments: Sequence[Any], gradient: Tensor) -> Any:
+        """The same gradients, from both passes in PyTorch."""
+
+        def both_passes(makes_graph: bool) -> Any:
+            with torch.enable_grad():
+                # One argument may come from another, and these keep autograd from following that.
+                own = [x.view_as(x) if _requires_grad(x) else x for x in arguments]
+                result = self._in_pytorch(*own)[0]
+            wanted = list(filter(_requires_grad, own))
+            return torch.autograd.grad(result, wanted, gradient, create_graph=makes_graph)
+
+        why = "its gradient is batched or differentiated"
+        return self._left_to_pytorch(both_passes, "backward", why)(torch.is_grad_enabled())
+
+    def _in_pytorch(self, *arguments: Any) -> Any:
+        with torch._C._DisableAutocast():  # the trace has its casts
+            return _InAnyLayout(self._part.module).run(*arguments)
+
+    def _left_to_pytorch(self, function: Any, passes: str, why: str) -> Any:
+        facts = facts_of(self._outputs[0])
+        entry = _ledger.Entry(f"the part up to {facts.layer}", passes, False, why, facts.place)
+        return watched(function, entry, self._settings.hooked)
+
+    def _exported(self, value: Tensor | float, order: Order) -> Any:
+        if isinstance(value, Tensor):
+            value = value.detach().permute(order) if order else value.detach()
+            return to_dlpack(_widened(value).contiguous().resolve_neg())
+        if isinstance(value, float):
+            return np.array(value, DTYPES[REAL_TYPES[self._part.dtype]])
+        return np.array([value], np.int64)
+
+    def _imported(self, results: list[Tensor]) -> list[Tensor]:
+        triples = zip(results, self._outputs, self._part.output_orders, strict=True)
+        return [
+            _restored(result.to(node.meta["val"].dtype), order) for result, node, order in triples
+        ]
+
+    def _model_for(self, weights: Sequence[Tensor], wants_gradient: list[bool]) -> _core.Model:
         precision = self._rounding.precision()
         key = (precision, *map(id, weights), *wants_gradient)
         with self._lock:
             if key not in self._models:
-                algorithm, cap, _ = self._settings
                 model = _core.Model(
                     self._write(weights, precision),
                     0,
-                    algorithm,
-                    cap,
+                    self._settings.algorithm,
+                    self._settings.prepared_cap_bytes,
                     list(map(int, wants_gradient)),
                 )
                 watchers = [
@@ -100,23 +171,23 @@ class Segment:
             return self._models[key][0]
 
     def _write(self, weights: Sequence[Tensor], precision: Precision) -> Graph:
-        graph = Graph(real=REAL_TYPES[self._dtype], precision=precision)
+        graph = Graph(real=REAL_TYPES[self._part.dtype], precision=precision)
         writer = Writer(graph)
         values: dict[fx.Node, Any] = {}
         for node, weight in zip(self._inputs, weights, strict=False):
             numbers = _widened(weight.detach()).numpy().copy()
             values[node] = Symbol(graph.constant(numbers), node.meta["val"])
-        for node, order in zip(self._inputs[self._fixed :], self._input_orders, strict=True):
+        for node, order in zip(self._inputs[len(weights) :], self._input_orders, strict=True):
             example, name = node.meta["val"], node.name
-            is_size = not isinstance(example, Tensor)
+            is_size = isinstance(example, torch.SymInt)
             graph.inputs.append(Declaration(name, INT64 if is_size else graph.real, None))
             if order:
-                name = graph.add("Transpose", name, perm=np.argsort(order).tolist())
+                name = graph.add("Transpose", name, perm=_inverse(order))
             values[node] = Symbol(name, example)
-        for node in self._module.graph.nodes:
+        for node in self._part.module.graph.nodes:
             if node.op == "call_function":
                 values[node] = writer.write(RULES[node.target], node, values.__getitem__)
-        for node, order in zip(self._outputs, self._output_orders, strict=True):
+        for node, order in zip(self._outputs, self._part.output_orders, strict=True):
             name = values[node].name
             graph.outputs.append(graph.add("Transpose", name, perm=order) if order else name)
         return graph
@@ -132,7 +203,7 @@ def _forget_all(models: Models) -> None:
         _forget(models, key)
 
 
-def memory_order(example: Any) -> list[int] | None:
+def memory_order(example: Any) -> Order:
     """A tensor's axes from the slowest to the fastest, or None if that is their own order."""
     if not isinstance(example, Tensor):
         return None
@@ -144,15 +215,26 @@ def memory_order(example: Any) -> list[int] | None:
     return order if order != sorted(order) else None
 
 
-def _in_type(result: Tensor, dtype: torch.dtype) -> Tensor:
-    return result if result.dtype == dtype else result.to(dtype)
+class _InAnyLayout(fx.Interpreter):
+    """The trace's views rely on eager PyTorch's strides, which a part's inputs may not have."""
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if target in (layers.aten.view.default, layers.aten._unsafe_view.default):
+            return args[0].reshape(args[1])
+        return args[0] if target is layers.aten.as_strided.default else target(*args, **kwargs)
+
+
+def _inverse(order: list[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def _restored(result: Tensor, order: Order) -> Tensor:
+    return result.permute(_inverse(order)).detach() if order else result  # and not as a view
+
+
+def _requires_grad(value: object) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad
 
 
 def _widened(value: Tensor) -> Tensor:
     return value.float() if value.dtype in HALF_TYPES else value
-
-
-def _as_input(value: Tensor | int, order: list[int] | None) -> Tensor | int:
-    if not isinstance(value, Tensor):
-        return value
-    return _widened(value.permute(order) if order else value).contiguous()

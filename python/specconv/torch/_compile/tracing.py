@@ -1,148 +1,344 @@
-"""A training graph's forward pass in ATen's operations, to run under PyTorch's own autograd.
+"""Rewrites Dynamo's graph, call by call, in the operations that specconv knows.
 
-The core adds the backward pass of its own parts, so nothing else needs to be traced.
+Only a function of PyTorch's own is opened, and only if we have a rule for every operation that it
+comes to. Any other call stays as the user wrote it, and so keeps whatever it means to autograd.
 """
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 from torch import Tensor, fx
 from torch._dispatch.python import enable_python_dispatcher
-from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, rebind_unbacked
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-from specconv.torch._call import DeclinedError
-from specconv.torch._compile.layers import normalize_batch
-from specconv.torch._compile.mutation import aliases_of, mutated_by, out_of_place
+from specconv.torch._compile import layers
+from specconv.torch._compile.dynamo import at_this_rate, has_changing_rate
+from specconv.torch._compile.eager_calls import restore_eager_calls
+from specconv.torch._compile.facts import (
+    UNKNOWN,
+    Facts,
+    Memory,
+    Mode,
+    facts_of,
+    is_plain,
+    is_transformed,
+    memory_of,
+    tensors_in,
+)
+from specconv.torch._compile.memory import make_out_of_place, pure_form
+from specconv.torch._compile.recording import Recorder, Step, snapshot
+from specconv.torch._compile.scalars import SYMBOLIC, Scalars
 from specconv.torch._compile.segment import RULES
+from specconv.torch._compile.substitutes import MAKERS, SUBSTITUTES, update_statistic
 
 aten = torch.ops.aten
 
-# A trace would lose what these tell autograd.
-_SPEAKS_TO_AUTOGRAD = ("grad", "hook", "data_attr", "dual", "functorch")
+# Their functions mean no more than the operations that they come to.
+_PLAIN_MODULES = {
+    *("_operator", "builtins", "einops.einops"),
+    *("torch", "torch._ops.aten", "torch._tensor", "torch.functional", "torch.nn.functional"),
+    *("torch._C._fft", "torch._C._linalg", "torch._C._nn", "torch._C._special"),
+}
+# PyTorch runs these steps of a call that is opened, such as the noise of a dropout.
+_SIDE_STEPS = {*MAKERS, aten.bernoulli_.float, update_statistic}
+_TORCH_FOLDER = str(Path(torch.__file__).parent) + "/"
 
 
-def trace_forward(module: fx.GraphModule, inputs: Sequence[Any]) -> fx.GraphModule:
-    for node in module.graph.nodes:
-        name = str(getattr(node.target, "__name__", node.target))
-        is_special = isinstance(node.target, torch._ops.HigherOrderOperator) or any(
-            word in name for word in _SPEAKS_TO_AUTOGRAD
-        )
-        if is_special and node.op in ("call_function", "call_method"):
-            raise DeclinedError(f"the graph uses {name}")
-    if any(isinstance(value, Tensor) and not _is_plain(value) for value in inputs):
-        raise DeclinedError("an input is not a plain tensor")
+class Trace(NamedTuple):
+    module: fx.GraphModule
+    saved: set[Memory]  # what eager PyTorch keeps for its backward pass
 
+
+def trace(module: fx.GraphModule, inputs: Sequence[Any]) -> Trace:
     fake_mode = torch._guards.TracingContext.get().fake_mode
     assert fake_mode is not None
-    # Or a checkpoint around the call would count what the trace saves.
-    unhooked = torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: torch.empty(0))
-    with enable_python_dispatcher(), fake_mode, unhooked, fx.traceback.preserve_node_meta():
-        fakes = list(map(_fake_like, module.graph.find_nodes(op="placeholder"), inputs))
-        traced: fx.GraphModule = make_fx(lambda *values: fx.Interpreter(module).run(*values))(
-            *fakes
+    restore_eager_calls(module)
+    with (
+        enable_python_dispatcher(),
+        fake_mode,
+        mock.patch.object(fake_mode, "allow_non_fake_inputs", True),
+        torch.set_grad_enabled(torch.is_grad_enabled()),  # the graph may end in another mode
+    ):
+        tracer = _Tracer(module)
+        tracer.run(*inputs)
+        for node in reversed(tracer.traced.nodes):
+            facts = facts_of(node)
+            is_pure = node.op == "call_function" and facts.why_whole is None and not facts.writes
+            if is_pure and not node.users and node.target not in _SIDE_STEPS:
+                tracer.traced.erase_node(node)
+        make_out_of_place(tracer.traced, RULES)
+    return Trace(fx.GraphModule(module, tracer.traced), tracer.saved)
+
+
+class _Tracer(fx.Interpreter):
+    def __init__(self, module: fx.GraphModule) -> None:
+        super().__init__(module, garbage_collect_values=False)
+        self.traced = fx.Graph()
+        self.saved: set[Memory] = set()
+        self._tensors: dict[int, tuple[Tensor, fx.Node]] = {}  # by id, which the tensor keeps taken
+        self._calls: dict[fx.Node, fx.Node] = {}  # Dynamo's nodes that stay as they are
+        self._scalars = Scalars(self._add_helper)
+        self._facts = Facts(Mode.current())  # of the call at hand
+
+    def run_node(self, node: fx.Node) -> Any:
+        self._facts = Facts(Mode.current(), _layer_of(node), _place_of(node))
+        if node.op == "output":
+            self.traced.output(self._operands(node.args[0])).meta["facts"] = self._facts
+            return None
+        if node.op in ("placeholder", "get_attr"):
+            return self._add_input(node, super().run_node(node))
+        example = node.meta.get("example_value")
+        is_scalar = isinstance(example, SYMBOLIC | torch.Size | int | float)
+        if is_scalar and not free_unbacked_symbols(example) and self._is_understood(node):
+            scalars = example if isinstance(example, torch.Size) else [example]
+            if not all(map(self._scalars.knows, scalars)):
+                self._add_whole(node, self._operands((node.args, node.kwargs)), example, "", [])
+            return example
+        return self._add_call(node)
+
+    def _add_input(self, node: fx.Node, real: Any) -> Any:
+        value = _fake_like(node.meta.get("example_value", real), real)
+        self._facts.is_understood = False
+        added = self._calls[node] = self.traced.node_copy(node)
+        added.type, added.meta = None, {"is_weight": _is_weight(node, real)}
+        added.meta["is_parameter"] = isinstance(real, torch.nn.Parameter)
+        self._describe(added, value, snapshot(value))
+        for axis, size in enumerate(value.shape if isinstance(value, Tensor) else ()):
+            if not self._scalars.knows(size):
+                self._scalars.bind(size, self._add_helper(Tensor.size, [added, axis], size))
+        return value
+
+    def _is_understood(self, node: fx.Node) -> bool:
+        if node.op == "call_method":
+            return isinstance(self.env.get(node.args[0]), Tensor | SYMBOLIC)  # type: ignore[arg-type]
+        module = getattr(node.target, "__module__", None)
+        return node.op == "call_function" and module in _PLAIN_MODULES
+
+    def _add_call(self, node: fx.Node) -> Any:
+        arguments, keywords = self.fetch_args_kwargs_from_env(node)
+        given, was_transformed = tensors_in(arguments, keywords), is_transformed()
+        if node.target is operator.getitem and isinstance(arguments[0], list | tuple):
+            result = super().run_node(node)
+            if node.args[0] in self._calls:
+                return self._add_whole(node, self._operands((node.args, {})), result, "", [])
+            return result
+        operands = self._operands((node.args, node.kwargs))  # before the call changes any
+        is_understood = self._is_understood(node) and not was_transformed
+        can_open = is_understood and all(
+            is_plain(tensor) and not free_unbacked_symbols(tensor) for tensor in given
         )
-        _simplify(traced.graph)
-    traced.recompile()
-    return traced
+        recorder = Recorder()
+        result, can_open = self._run_call(node, recorder, can_open)
+        steps = recorder.steps_behind(result)
+        name = _name_of(node.target)
+        self._facts.convolves = any(step.target is layers.CONVOLUTION for step in recorder.steps)
+
+        # With no steps, `contiguous` does nothing, but `retain_grad` and `requires_grad_` do.
+        is_idle = isinstance(result, Tensor) and not name.endswith("_")
+        is_understood = is_understood and bool(steps or is_idle)
+        if can_open and is_understood and self._can_follow(steps, result):
+            for step in steps:
+                self._add_step(step)
+            return result
+        written = [each for step in steps for each in step.written] if is_understood else given
+        self._facts.is_understood = is_understood
+        if is_transformed() and not was_transformed:
+            self._facts.writes = frozenset([UNKNOWN])  # so nothing waits until then
+        why = f"specconv lacks {name}" if given or tensors_in(result) else ""
+        return self._add_whole(node, operands, result, why, written)
+
+    def _run_call(self, node: fx.Node, recorder: Recorder, can_open: bool) -> tuple[Any, bool]:
+        """The result, and whether the call can still be opened."""
+
+        def note_saved(tensor: Tensor) -> Tensor:
+            self.saved.add(memory_of(tensor))
+            return tensor
+
+        arguments, keywords = self.fetch_args_kwargs_from_env(node)
+        is_watched = bool(tensors_in(arguments, keywords)) and not is_transformed()
+        # These also hide the trace from a checkpoint around the compiled code.
+        hooks = torch.autograd.graph.saved_tensors_hooks(note_saved, lambda tensor: tensor)
+        result = NotImplemented
+        with hooks if is_watched else nullcontext():
+            if can_open and node.target in SUBSTITUTES:
+                result = SUBSTITUTES[node.target](recorder, *arguments, **keywords)
+            if result is NotImplemented:
+                if has_changing_rate(node.target, arguments, keywords):
+                    arguments, keywords = at_this_rate(arguments, keywords)
+                    can_open = False
+                with recorder if is_watched else nullcontext():
+                    result = getattr(self, node.op)(node.target, arguments, keywords)
+        rebind_unbacked(torch._guards.TracingContext.get().fake_mode.shape_env, node, result)  # type: ignore[union-attr]
+        torch.clear_autocast_cache()  # or the next call would read a cast that this one made
+        return result, can_open
+
+    def _can_follow(self, steps: list[Step], result: Any) -> bool:
+        """Whether the steps are known, and make the result from values that the graph has."""
+        known = set(self._tensors)
+        for step in steps:
+            leaves = tree_leaves((step.arguments, step.keywords))
+            if not (
+                (pure_form(step.target) in RULES or step.target in _SIDE_STEPS)
+                and known.issuperset(map(id, tensors_in(leaves)))
+                and all(map(self._scalars.knows, leaves))
+            ):
+                return False
+            known.update(map(id, tensors_in(step.result)))
+        results = result if isinstance(result, list | tuple) else [result]
+        return known.issuperset(map(id, results))
+
+    def _add_step(self, step: Step) -> None:
+        arguments = step.arguments
+        # Under `dynamic=True` every float is a symbol, though few will ever change.
+        is_free = step.target in _SIDE_STEPS or pure_form(step.target) in layers.ARITHMETIC
+        if not is_free and not torch._dynamo.config.assume_static_by_default:
+            arguments = tree_map_only(torch.SymFloat, float, arguments)
+        if step.target in MAKERS:
+            arguments = (self._stand_in(arguments[0]), *arguments[1:])
+        node = self.traced.call_function(step.target, *self._operands((arguments, step.keywords)))
+        self._describe(node, step.result, step.example)
+        facts_of(node).writes = frozenset(map(memory_of, step.written))
+        facts_of(node).convolves = step.target is layers.CONVOLUTION
+        if isinstance(step.result, list | tuple):
+            for index, pair in enumerate(zip(step.result, step.example, strict=True)):
+                self._describe(self.traced.call_function(operator.getitem, (node, index)), *pair)
+
+    def _stand_in(self, tensor: Tensor) -> Any:
+        layout = list(tensor.shape), list(tensor.stride())
+        if not all(map(self._scalars.knows, tree_leaves(layout))):
+            return tensor
+        dtype, device = tensor.dtype, tensor.device
+
+        def untouched(*shape_and_strides: Any) -> Tensor:
+            return torch.empty_strided(*shape_and_strides, dtype=dtype, device=device)
+
+        return _Traced(self._add_helper(untouched, self._operands(layout), None))
+
+    def _add_whole(
+        self, node: fx.Node, operands: Any, result: Any, why: str, written: list[Tensor]
+    ) -> Any:
+        added = self._calls[node] = self.traced.call_function(self._function_of(node), *operands)
+        self._facts.why_whole = why
+        self._facts.writes |= frozenset(map(memory_of, written))
+        # That a call gave back its argument here is no proof that it will each time.
+        if isinstance(result, Tensor) and id(result) in self._tensors and is_plain(result):
+            is_changed = any(result is each for each in written)
+            result = result if is_changed and self._facts.is_understood else aten.alias(result)
+        self._describe(added, result, snapshot(result))
+        for tensor in written:
+            if tensor is not result and id(tensor) in self._tensors:
+                self._describe_again(tensor)
+        return result
+
+    def _function_of(self, node: fx.Node) -> Callable[..., Any]:
+        target: Any = node.target
+        if node.op == "call_module":
+            return _named(target, self.fetch_attr(target).__call__)
+        if node.op == "call_method":
+            return _named(target, lambda owner, *a, **k: getattr(owner, target)(*a, **k))
+        return target  # type: ignore[no-any-return]
+
+    def _add_helper(self, function: Any, arguments: Sequence[Any], example: Any) -> fx.Node:
+        node = self.traced.call_function(function, tuple(arguments))
+        node.meta = {"val": example, "facts": Facts(self._facts.mode)}
+        return node
+
+    def _describe(self, node: fx.Node, value: Any, example: Any) -> None:
+        facts = replace(self._facts, requires_grad=any(t.requires_grad for t in tensors_in(value)))
+        node.meta |= {"val": example, "facts": facts}
+        self._scalars.bind(value, node)
+        if isinstance(value, Tensor):
+            facts.memory = memory_of(value)
+            self._tensors[id(value)] = value, node
+
+    def _describe_again(self, tensor: Tensor) -> None:
+        """After a change to its shape, or to whether it has a gradient."""
+        node = self._add_helper(_unchanged, [self._tensors[id(tensor)][1]], snapshot(tensor))
+        facts_of(node).memory, facts_of(node).requires_grad = (
+            memory_of(tensor),
+            tensor.requires_grad,
+        )
+        self._tensors[id(tensor)] = tensor, node
+
+    def _operands(self, values: Any) -> Any:
+        """Our nodes, for Dynamo's or for their values."""
+
+        def operand(value: Any) -> Any:
+            if isinstance(value, _Traced):
+                return value.node
+            if isinstance(value, fx.Node):
+                is_tensor = isinstance(self.env[value], Tensor)
+                kept = None if is_tensor else self._calls.get(value)
+                return kept or self._operands(self.env[value])
+            if isinstance(value, Tensor):
+                if value.requires_grad != facts_of(self._tensors[id(value)][1]).requires_grad:
+                    self._describe_again(value)  # as after a write through another view
+                return self._tensors[id(value)][1]
+            return self._scalars.operand(value) if isinstance(value, SYMBOLIC) else value
+
+        if isinstance(values, torch.Size):
+            return tuple(map(operand, values))
+        return fx.node.map_aggregate(values, operand)
 
 
-def _is_plain(tensor: Tensor) -> bool:
-    is_known = type(tensor) in (Tensor, torch.nn.Parameter, torch._subclasses.FakeTensor)
-    return is_known and tensor.layout == torch.strided and not tensor.is_quantized
+class _Traced:
+    """A node of ours, among values that have yet to become such."""
+
+    def __init__(self, node: fx.Node) -> None:
+        self.node = node
 
 
-def _fake_like(node: fx.Node, real: Any) -> Any:
-    example = node.meta["example_value"]
+def _unchanged(tensor: Tensor) -> Tensor:
+    return tensor
+
+
+def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return function(*arguments, **keywords)
+
+    call.__name__ = re.sub(r"\W", "_", name)
+    return call
+
+
+def _name_of(target: Any) -> str:
+    return str(getattr(target, "__name__", target)).lstrip("_")
+
+
+def _fake_like(example: Any, real: Any) -> Any:
     if not isinstance(example, Tensor):
         return example
+    if not is_plain(real):
+        return torch._guards.TracingContext.get().fake_mode.from_tensor(real)  # type: ignore[union-attr]
     fake = torch.empty_strided(
         example.shape, example.stride(), dtype=example.dtype, device=example.device
     )
     fake.requires_grad = real.requires_grad
-    return fake if real.is_leaf else fake.clone()  # autograd lets only the latter change in place
+    with torch.enable_grad():
+        return fake if real.is_leaf else fake.clone()  # autograd lets only the latter change
 
 
-def _simplify(graph: fx.Graph) -> None:
-    graph.eliminate_dead_code()
-    for node in list(graph.nodes):
-        if node.target in (aten.alias.default, aten.detach.default):  # a trace confuses the two
-            raise DeclinedError("the graph uses detach or alias")
-        if node.target is aten.native_dropout.default:
-            _split_dropout(node)
-        elif node.target in (aten.empty_like.default, aten.new_empty.default):
-            _make_without_source(node)
-        elif node.target is aten._native_batch_norm_legit.default:
-            _put_off_statistics(node)
-        elif (pure := out_of_place(node)) in RULES:
-            node.target = pure
-        elif mutated_by(node) and torch.Tag.inplace_view in node.target.tags:
-            raise DeclinedError(f"the graph uses {node.target}")
+def _is_weight(node: fx.Node, real: Any) -> bool:
+    """A parameter or a buffer."""
+    is_static = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
+    return isinstance(real, Tensor) and bool(is_static)
 
 
-def _insert(
-    before: fx.Node, example: Any, target: Any, *arguments: Any, **keywords: Any
-) -> fx.Node:
-    with before.graph.inserting_before(before):
-        node = before.graph.call_function(target, arguments, keywords)
-    node.meta = before.meta | {"val": example}
-    return node
+def _layer_of(node: fx.Node) -> str:
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()] or [""]
+    _, _, path = paths[-1].replace("._modules['", ".").replace("']", "").partition(".")
+    return path or node.name
 
 
-def _make_without_source(node: fx.Node) -> None:
-    """Dropout's noise needs only its input's shape, so it need not wait for that input."""
-    example = node.meta["val"]
-    if all(isinstance(size, int) for size in (*example.shape, *example.stride())):
-        node.target, node.args = aten.empty_strided.default, (example.shape, example.stride())
-        node.kwargs = {"dtype": example.dtype, "device": example.device}
-
-
-def _split_dropout(node: fx.Node) -> None:
-    """Into the steps of eager PyTorch on a CPU, which draw the same numbers."""
-    x, rate, trains = node.args
-    example = node.meta["val"][0]
-    if (
-        not trains
-        or example.device.type != "cpu"
-        or not isinstance(rate, float)
-        or not 0 < rate < 1
-        or any(user.args[1] != 0 for user in node.users)
-    ):
-        return
-    empty = _insert(node, example, aten.empty_like.default, x)
-    _make_without_source(empty)
-    kept = _insert(node, example, aten.bernoulli_.float, empty, 1 - rate)
-    noise = _insert(node, example, aten.div_.Scalar, kept, 1 - rate)
-    product = _insert(node, example, aten.mul.Tensor, x, noise)
-    for item in list(node.users):
-        item.replace_all_uses_with(product)
-        node.graph.erase_node(item)
-    node.graph.erase_node(node)
-
-
-def _put_off_statistics(node: fx.Node) -> None:
-    """Running statistics that nothing else reads are brought up to date at the graph's end."""
-    x, scale, bias, mean, variance, trains, momentum, epsilon = node.args
-    readers = {
-        user.target
-        for kept in node.all_input_nodes
-        if kept in (mean, variance)
-        for alias in aliases_of(kept)
-        for user in alias.users
-    }
-    if (
-        not trains
-        or not readers <= {node.target, _update}
-        or any(user.args[1] != 0 for user in node.users)
-    ):
-        return
-    examples = node.meta["val"]
-    node.target, node.args = normalize_batch, (x, scale, bias, epsilon)
-    for index, running in ((1, mean), (2, variance)):
-        measured = _insert(node.next, examples[index], operator.getitem, node, index)
-        _insert(node.graph.output_node(), None, _update, running, measured, momentum)
-
-
-def _update(running: Tensor, measured: Tensor, momentum: float) -> None:
-    running.data.lerp_(measured.to(running.dtype), momentum)
+def _place_of(node: fx.Node) -> str:
+    """The innermost line that is not PyTorch's own, if there is one."""
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)] or frames
+    return ":".join(own[-1]) if own else ""

@@ -97,25 +97,9 @@ def _item(writer: Writer, values: Sequence[Symbol], index: int) -> str:
     return values[index].name
 
 
-def _size(writer: Writer, x: Symbol, axis: int) -> str:
-    return writer.add("Gather", writer.add("Shape", x), writer.sizes(axis))
-
-
-def _on_sizes(op: str) -> Rule:
-    return lambda writer, a, b: writer.add(op, writer.sizes(a), writer.sizes(b))
-
-
-def _floor_divide(writer: Writer, a: Size, b: Size) -> str:
-    multiple = writer.add(
-        "Sub", writer.sizes(a), writer.add("Mod", writer.sizes(a), writer.sizes(b))
-    )
-    return writer.add("Div", multiple, writer.sizes(b))
-
-
 RULES: dict[Any, Rule] = {
     aten.alias.default: same,
     aten.as_strided.default: _restride,
-    aten.detach.default: same,
     aten.expand.default: _expand,
     aten.permute.default: _permute,
     aten.select.int: _select,
@@ -125,16 +109,10 @@ RULES: dict[Any, Rule] = {
     aten.squeeze.default: _squeeze,
     aten.squeeze.dim: _squeeze,
     aten.squeeze.dims: _squeeze,
-    aten.sym_size.int: _size,
     aten.t.default: _swap,
     aten.transpose.int: _swap,
     aten.unsqueeze.default: lambda writer, x, axis: writer.add("Unsqueeze", x, axes=[axis]),
     aten.view.default: _view,
     aten._unsafe_view.default: _view,
-    operator.add: _on_sizes("Add"),
-    operator.floordiv: _floor_divide,
     operator.getitem: _item,
-    operator.mod: _on_sizes("Mod"),
-    operator.mul: _on_sizes("Mul"),
-    operator.sub: _on_sizes("Sub"),
 }

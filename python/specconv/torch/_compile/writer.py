@@ -9,12 +9,13 @@ from torch import fx
 
 from specconv._graph import Graph
 from specconv.torch._call import DeclinedError
+from specconv.torch._compile.facts import facts_of
 
 _SETTLED_BY_THE_RESULT = {"dtype", "memory_format"}
 
 
 class Symbol(NamedTuple):
-    """A tensor of the graph, or a size, which is a tensor of one integer there."""
+    """A tensor of the graph, a float, or a size, which is a vector of one integer there."""
 
     name: str
     example: Any
@@ -37,7 +38,7 @@ class Writer:
 
     def write(self, rule: Rule, node: fx.Node, value_of: Callable[[fx.Node], Any]) -> Any:
         arguments, keywords = fx.map_arg(node.args, value_of), fx.map_arg(node.kwargs, value_of)
-        self.name, self.result = layer_name(node), node.meta["val"]
+        self.name, self.result = facts_of(node).layer, node.meta["val"]
         if keywords.get("dtype") is not None and node.target is not torch.ops.aten._to_copy.default:
             raise DeclinedError("it converts its input")
         keywords = {key: keywords[key] for key in keywords.keys() - _SETTLED_BY_THE_RESULT}
@@ -74,12 +75,3 @@ def fixed(*values: Any) -> None:
             raise DeclinedError("a setting depends on the input's size")
         if isinstance(value, list | tuple):
             fixed(*value)
-
-
-def layer_name(node: fx.Node) -> str:
-    """The path of the innermost module that made the node, or else the node's own name."""
-    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    if not paths:
-        return node.name
-    _, _, path = paths[-1].replace("._modules['", ".").replace("']", "").partition(".")
-    return path or node.name

@@ -1,0 +1,399 @@
+"""Under `torch.compile`, all that a program tells autograd keeps its meaning."""
+
+import copy
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import forward_ad
+from torch.utils.checkpoint import checkpoint
+
+from modules import Pair, RandomNetwork, compiled
+from support import error
+from training import expect_trains_alike, one_step, weighted_sum
+
+
+@pytest.fixture(autouse=True)
+def _forget_compiled_code():
+    torch.compiler.reset()
+
+
+def images(count=2):
+    seeded = torch.Generator().manual_seed(1)
+    return torch.randn(count, 4, 8, 8, generator=seeded, dtype=torch.float64)
+
+
+def expect_as_eager(model, measure, bound=1e-10, **options):
+    """Compares what `measure(call, model)` returns, and the gradients and buffers it leaves."""
+    sides = []
+    for wrap in (lambda plain: plain, lambda plain: compiled(plain, **options)):
+        own = copy.deepcopy(model)
+        torch.manual_seed(2)
+        results = measure(wrap(own), own)
+        results = results if isinstance(results, list | tuple) else [results]
+        sides.append([*results, *(each.grad for each in own.parameters()), *own.buffers()])
+    floor = max(each.norm() for each in sides[0] if each is not None and each.is_floating_point())
+    for want, got in zip(*sides, strict=True):
+        assert (got is None) == (want is None)
+        if want is not None:
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            assert (got - want).double().norm() <= bound * max(want.double().norm(), floor / 1000)
+
+
+def trained(call, _):
+    y = call(images())
+    weighted_sum(y).backward()
+    return y
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 1
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -gradient
+
+
+@torch.compiler.allow_in_graph
+def reversed_unseen(x):
+    return Reversed.apply(x)
+
+
+@torch.compiler.allow_in_graph
+def scaled_unseen(x):
+    with torch.no_grad():
+        scale = x.mean()
+    return x * scale
+
+
+def under(mode):
+    def twist(layer, x):
+        with mode():
+            target = layer(x * 2)
+        return layer(x * 1) - target
+
+    return twist
+
+
+def hooked(layer, x):
+    y = layer(x * 1).clone()
+    if y.requires_grad:
+        y.register_hook(lambda gradient: None if gradient is None else gradient * 3)
+    return y
+
+
+def through_views(layer, x):
+    y = layer(x * 1) * 2
+    rows = y.flatten(2)
+    before = (y + 1).tanh()
+    y[:, :1] = 0
+    rows.add_(1)
+    return before + y.sin()
+
+
+def changed_without_gradient(layer, x):
+    y = layer(x * 1) + 1
+    with torch.no_grad():
+        y.mul_(2)
+    return y
+
+
+def filled_canvas(layer, x):
+    y = layer(x * 1)
+    canvas = torch.zeros_like(y)
+    canvas[:, :, 1:] = y[:, :, :-1]
+    return canvas * y
+
+
+def reshaped_in_place(layer, x):
+    y = layer(x * 1) + 1
+    first = y.sum(0)
+    return y.unsqueeze_(0).transpose_(0, 1).sum(1) + first
+
+
+def view_without_gradient(layer, x):
+    y = layer(x * 1)
+    with torch.no_grad():
+        column = y[..., :1]
+    return y + column
+
+
+TWISTS = {
+    "a checkpoint": lambda layer, x: checkpoint(
+        lambda t: F.dropout(t.tanh(), 0.3), layer(x * 1), use_reentrant=False
+    ),
+    "a Function": lambda layer, x: Reversed.apply(layer(x * 1)),
+    "a Function that Dynamo does not read": lambda layer, x: reversed_unseen(layer(x * 1)),
+    "no_grad that Dynamo does not read": lambda layer, x: scaled_unseen(layer(x * 1)),
+    "a complex number": lambda layer, x: torch.exp(1j * layer(x * 1)).real,
+    "data": lambda layer, x: (y := layer(x * 1)) * y.data.tanh(),
+    "detach": lambda layer, x: (y := layer(x * 1)) * y.detach().tanh(),
+    "dropout": lambda layer, x: F.dropout2d(F.dropout(layer(x * 1), 0.2), 0.2),
+    "a hook": hooked,
+    "inference_mode": under(torch.inference_mode),
+    "no_grad": under(torch.no_grad),
+    "a slice that keeps everything": lambda layer, x: layer(x * 1)[..., : x.shape[2], :],
+    "an unknown operation": lambda layer, x: layer(x.cos()).sin(),
+    "writes through views": through_views,
+    "a write under no_grad": changed_without_gradient,
+    "a write that brings a gradient": filled_canvas,
+    "a new shape in place": reshaped_in_place,
+    "a view under no_grad": view_without_gradient,
+    "a reflection that crops": lambda layer, x: F.pad(layer(x * 1), (-5, 5, 0, 0), "reflect"),
+}
+
+
+def some_outputs(call, x):
+    outputs = call(x)
+    weighted_sum(tuple(y for y in (outputs[0], outputs[-2]) if y.requires_grad)).backward()
+
+
+def penalised(call, x):
+    score = weighted_sum(call(x))
+    (slope,) = torch.autograd.grad(score, x, create_graph=True)
+    (score + slope.square().mean()).backward()
+
+
+@pytest.mark.parametrize("step", [one_step, penalised])
+@pytest.mark.parametrize("name", TWISTS)
+def test_twist(name, step):
+    model = Pair(lambda m, x: m.second(TWISTS[name](m.first, x)).tanh())
+    expect_as_eager(model, lambda call, _: step(call, images().requires_grad_()))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_network_with_twists(seed):
+    model, x = RandomNetwork(seed, list(TWISTS.values())).double(), images(3)[:, :3]
+    step = (one_step, some_outputs, penalised)[seed % 3]
+    expect_trains_alike(model, x, step, bound=1e-9, dynamic=seed % 8 == 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_output_of_a_random_network_has_its_whole_gradient(seed):
+    def measure(call, _):
+        outputs = call(images()[:, :3].requires_grad_())
+        return torch.autograd.grad(weighted_sum(outputs), outputs)
+
+    expect_as_eager(RandomNetwork(seed).double(), measure)
+
+
+def test_a_function_lets_go_of_what_it_saved():
+    class Exponential(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(y := x.exp())
+            return y
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient * ctx.saved_tensors[0]
+
+    fast = compiled(Pair(lambda m, x: Exponential.apply(m.first(x))))
+    trained(fast, None)
+    gc.disable()
+    try:
+        result = weakref.ref(trained(fast, None))
+        assert result() is None
+    finally:
+        gc.enable()
+
+
+def test_a_teacher_in_inference_mode_is_not_trained():
+    def body(m, x):
+        with torch.inference_mode():
+            target = m.second(x)
+        return m.first(x) - target
+
+    expect_as_eager(Pair(body), trained)
+
+
+def test_a_checkpoint_around_layers_draws_the_same_numbers_again():
+    def body(m, x):
+        return m.second(checkpoint(lambda t: F.dropout(m.first(t), 0.5), x, use_reentrant=False))
+
+    expect_as_eager(Pair(body), trained)
+
+
+def test_grad_cam_gets_the_whole_gradient_of_a_hooked_activation():
+    def body(m, x):
+        skip = m.first(x)
+        tokens = m.second(skip).flatten(2).transpose(1, 2)[:, None]
+        mixed = F.scaled_dot_product_attention(tokens, tokens, tokens)
+        return m.second(skip + mixed[:, 0].transpose(1, 2).reshape(skip.shape))
+
+    def measure(call, model):
+        seen = []
+        model.first.register_forward_hook(lambda module, given, result: seen.append(result))
+        return torch.autograd.grad(call(images())[:, 0].sum(), seen[0])
+
+    expect_as_eager(Pair(body), measure)
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.transpose(2, 3)])
+def test_returned_features_retain_their_whole_gradient(view):
+    def body(m, x):
+        features = view(m.first(x))
+        return m.second(features.relu()), features
+
+    def measure(call, _):
+        logits, features = call(images())
+        features.retain_grad()
+        (logits.sum() + 0.01 * features.square().sum()).backward()
+        return features.grad
+
+    expect_as_eager(Pair(body), measure)
+
+
+def test_an_unused_output_sends_nothing_back():
+    def body(m, x):
+        logits = 4000 * m.first(x)
+        return logits, logits.softmax(1).log(), m.second(logits)
+
+    expect_as_eager(Pair(body), lambda call, _: call(images())[0].square().sum().backward())
+
+
+def test_separate_outputs_go_backward_one_after_the_other():
+    def measure(call, _):
+        for y in call(images()):
+            y.sum().backward()
+
+    expect_as_eager(Pair(lambda m, x: (m.first(x), m.second(x))), measure)
+
+
+def test_an_empty_batch_gives_zeros():
+    model = Pair(lambda m, x: m.first(x).mean((2, 3)))
+    compiled(model)(images(0)).sum().backward()
+    assert torch.equal(model.first.weight.grad, torch.zeros_like(model.first.weight))
+
+
+def critic():
+    return Pair(
+        lambda m, x: m.second(F.interpolate(m.norm(m.first(x)), scale_factor=2).tanh()),
+        norm=nn.BatchNorm2d(4),
+    )
+
+
+def test_a_gradient_penalty_trains():
+    expect_as_eager(critic(), lambda call, _: penalised(call, images().requires_grad_()))
+
+
+def test_a_hessian_product():
+    def measure(call, _):
+        return torch.autograd.functional.hvp(lambda x: call(x).square().sum(), images(), images())
+
+    expect_as_eager(critic(), measure)
+
+
+def test_double_backward_where_one_input_of_a_part_comes_from_another():
+    model = Pair(lambda m, x: m.second((y := m.first(x)) * y.sin()))
+    expect_as_eager(model, lambda call, _: penalised(call, images().requires_grad_()))
+
+
+def test_batched_gradients():
+    def measure(call, _):
+        return torch.autograd.functional.jacobian(call, images(1)[..., :2, :3], vectorize=True)
+
+    expect_as_eager(Pair(lambda m, x: m.second(m.first(x).tanh())), measure)
+
+
+def tangent_of(function, x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(x, x.cos()))).tangent
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f, x: torch.func.grad(lambda t: f(t).tanh().sum())(x),
+        lambda f, x: torch.vmap(f)(x[:, None])[:, 0],
+        tangent_of,
+    ],
+)
+def test_a_transform_inside(transform):
+    expect_as_eager(Pair(lambda m, x: m.first(transform(m.second, m.first(x)))), trained)
+
+
+def test_a_step_that_is_compiled_with_its_backward_pass():
+    expect_as_eager(
+        Pair(lambda m, x: m.second(m.first(x).sin()).sum().backward()),
+        lambda call, _: call(images()),
+    )
+
+
+def test_a_loader_may_refill_an_array_that_eager_pytorch_does_not_save():
+    def measure(call, _):
+        staging = images().numpy()
+        y = call(torch.from_numpy(staging))
+        staging[:] = 0
+        y.square().sum().backward()
+
+    expect_as_eager(Pair(lambda m, x: m.first((x - 0.5) / 0.2)), measure)
+
+
+def test_returned_features_may_change_before_the_backward_pass():
+    def measure(call, _):
+        y, features = call(images())
+        features.detach_().zero_()
+        y.square().sum().backward()
+
+    expect_as_eager(Pair(lambda m, x: (m.second((y := m.first(x)) * 2), y)), measure)
+
+
+def test_a_state_may_be_updated_once_it_is_cloned():
+    def body(m, x):
+        y = m.first(x) - m.first(m.previous.clone())
+        m.previous.copy_(x)
+        return y
+
+    model = Pair(body)
+    model.register_buffer("previous", images().cos())
+    expect_as_eager(model, trained)
+
+
+@pytest.mark.parametrize("has_grad", [False, True])
+def test_a_write_waits_for_the_readers_of_an_input_that_it_overlaps(has_grad):
+    layer, fresh = nn.Conv1d(3, 4, 3), torch.randn(2, 3, 4)
+
+    def step(window, tail):
+        y = layer(F.pad(window, (2, 0)))
+        tail.copy_(fresh)
+        return y
+
+    fast, signal = compiled(step), np.random.default_rng(0).random((2, 3, 16), np.float32)
+
+    def result(call, overlaps):
+        window, other = signal.copy(), signal.copy()
+        tail = (window if overlaps else other)[..., -4:]
+        with torch.set_grad_enabled(has_grad):
+            return call(torch.from_numpy(window), torch.from_numpy(tail))
+
+    for overlaps in (False, True):
+        assert error(result(fast, overlaps), result(step, overlaps)) < 1e-5
+
+
+def test_running_statistics_that_are_shared_or_read_are_updated_in_order():
+    def body(m, x):
+        early, late = m.norm(m.first(x)), m.norm(m.second(x))
+        centred = m.first(late.sin() - m.norm.running_mean.view(4, 1, 1))
+        m.norm(x)
+        return centred + early
+
+    expect_as_eager(Pair(body, norm=nn.BatchNorm2d(4)), trained)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float16])
+def test_a_change_in_place_keeps_the_type(dtype):
+    def body(m, x):
+        y = x.float() / 255
+        y -= m.mean
+        return m.first(y)
+
+    model = Pair(body).float()
+    model.mean = torch.tensor([0.4, 0.5, 0.6, 0.7], dtype=dtype).view(4, 1, 1)
+    expect_as_eager(model, trained, bound=1e-5)

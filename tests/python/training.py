@@ -1,0 +1,45 @@
+"""Sets a step of compiled training beside eager PyTorch's."""
+
+import copy
+
+import torch
+
+from modules import compiled
+from support import long_strides
+
+
+def weighted_sum(outputs):
+    seeded = torch.Generator().manual_seed(1)
+    outputs = outputs if isinstance(outputs, tuple) else [outputs]
+    return sum((y * torch.randn(y.shape, generator=seeded).to(y.dtype)).sum() for y in outputs)
+
+
+def one_step(model, x):
+    weighted_sum(model(x)).backward()
+
+
+def expect_trains_alike(model, x, step=one_step, exact=torch.float64, bound=2e-5, **options):
+    """Within the bound of the exact gradients or, where their sums cancel, of eager's own error."""
+    eager, twin, results = copy.deepcopy(model), copy.deepcopy(model).to(exact), []
+    sides = (
+        (model, compiled(model, **options), x.dtype),
+        (eager, eager, x.dtype),
+        (twin, twin, exact),
+    )
+    for module, call, dtype in sides:
+        leaf = x.to(dtype, copy=True).requires_grad_()
+        torch.manual_seed(2)
+        step(call, leaf)
+        results.append({"x": leaf.grad, **{name: p.grad for name, p in module.named_parameters()}})
+    largest = max(gradient.norm() for gradient in results[2].values() if gradient is not None)
+    for name, want in results[2].items():
+        got, stock = results[0][name], results[1][name]
+        assert (got is None) == (want is None), name
+        if want is not None:
+            allowed = max(bound * want.norm(), bound * largest / 50, 3 * (stock - want).norm())
+            assert (got - want).norm() <= allowed, name
+            assert long_strides(got) == long_strides(want)
+    for got, want in zip(model.buffers(), twin.buffers(), strict=True):
+        assert (got - want).double().norm() <= bound * max(
+            want.double().norm(), 1e-6
+        )  # a mean may be 0
