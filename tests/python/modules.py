@@ -149,6 +149,7 @@ def every_kind_of_operation():
         lambda x: x[1:, ::2, -1].unsqueeze(0).transpose(0, 2).squeeze().sigmoid(),
         lambda x: x.permute(0, 2, 3, 1).reshape(2, -1).pow(2).add(1).rsqrt(),
         lambda x: x.mean((2, 3), True).expand_as(x) * x.amax(1, True) + x.sum(0).repeat(2, 1, 1, 1),
+        lambda x: torch.stack([x, x.addcmul(x, x.sum(), value=0.01)], -2),
         lambda x: x.clamp(min=0),
     )
     return Between(_Each(modules, functions)).eval()
@@ -187,12 +188,13 @@ class RandomNetwork(nn.Module):
                 {"conv": outputs, "cat": 2 * width, "half": width - width // 2}.get(kind, width)
             )
 
+        self.stem = nn.Conv2d(3, 3, 1)
         self.twists = [
             draw.choice(twists) if twists and draw.random() < 0.5 else None for _ in self.steps
         ]
 
     def forward(self, x):
-        values = [x]
+        values = [self.stem(x)]
         for layer, (kind, first, second), twist in zip(
             self.layers, self.steps, self.twists, strict=True
         ):

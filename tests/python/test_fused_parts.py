@@ -153,7 +153,9 @@ def test_a_metatensor_keeps_its_metadata(parts, is_batch):
         x = data.MetaTensor(images(), **notes)
         if is_batch:
             x = data.list_data_collate([data.MetaTensor(each, **notes) for each in images()])
-        with torch.compiler.set_stance("fail_on_recompile" if step else "default"):
+        # PyTorch 2.9 guards on each value of a dict that is copied, as a single image's is.
+        is_known = step > 0 and (is_batch or torch.__version__ >= "2.10")
+        with torch.compiler.set_stance("fail_on_recompile" if is_known else "default"):
             y, want = fast(x), model(x)
         y.sum().backward()
         assert (type(y), y.is_batch, y.meta["file"]) == (type(want), is_batch, want.meta["file"])

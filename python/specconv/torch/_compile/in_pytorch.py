@@ -9,7 +9,7 @@ import torch
 
 from specconv._plans import Options
 from specconv.torch import _hook, _ledger
-from specconv.torch._compile.facts import is_transformed, tensors_in
+from specconv.torch._compile.facts import Mode, is_transformed, tensors_in
 
 
 class _Watch:
@@ -69,3 +69,21 @@ def _watch_backward(
         node.register_hook(_stop.__get__(watch))
         seen.add(node)
         waiting += (following for following, _ in node.next_functions)
+
+
+def below_autocast(function: Callable[..., Any]) -> Callable[..., Any]:
+    def in_pytorch(*arguments: Any, **keywords: Any) -> Any:
+        with torch._C._DisableAutocast():  # the trace has its casts
+            return function(*arguments, **keywords)
+
+    return in_pytorch
+
+
+def in_mode(function: Callable[..., Any], own: Mode, current: Mode) -> Callable[..., Any]:
+    """A node that has waited may come to run inside `no_grad`, or after its end."""
+
+    def in_own_mode(*arguments: Any, **keywords: Any) -> Any:
+        with own.entered():
+            return function(*arguments, **keywords)
+
+    return function if own == current else in_own_mode

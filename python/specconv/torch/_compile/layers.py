@@ -61,6 +61,10 @@ def _sum_of_two(op: str, is_reversed: bool = False) -> Rule:
     return rule
 
 
+def _add_scaled_product(writer: Writer, x: Symbol, a: Symbol, b: Symbol, value: float = 1) -> str:
+    return str(_sum_of_two("Add")(writer, x, writer.add("Mul", a, b), value))
+
+
 def _clamp(writer: Writer, x: Symbol, low: Operand = None, high: Operand = None) -> str:
     return writer.add("Clip", x, low, high)
 
@@ -276,6 +280,10 @@ def _concatenate(writer: Writer, parts: Sequence[Symbol], dim: int = 0) -> str:
     return writer.add("Concat", *parts, axis=dim)
 
 
+def _stack(writer: Writer, parts: Sequence[Symbol], dim: int = 0) -> str:
+    return writer.add("Concat", *(writer.add("Unsqueeze", x, axes=[dim]) for x in parts), axis=dim)
+
+
 def _repeat(writer: Writer, x: Symbol, counts: Sequence[Size]) -> str:
     widened = writer.add("Expand", x, writer.sizes(*[1] * len(counts)))
     return writer.add("Tile", widened, writer.sizes(*counts))
@@ -326,6 +334,7 @@ RULES: dict[Any, Rule] = {
     aten._prelu_kernel.default: _plain("PRelu"),
     aten._softmax.default: _softmax("Softmax"),
     aten._to_copy.default: lambda writer, x, **_: x.name,  # between types that we compute alike
+    aten.addcmul.default: _add_scaled_product,
     aten.amax.default: _reduction("ReduceMax"),
     aten.avg_pool2d.default: _average_pool(2),
     aten.avg_pool3d.default: _average_pool(3),
@@ -356,5 +365,7 @@ RULES: dict[Any, Rule] = {
     aten.repeat.default: _repeat,
     aten.rsqrt.default: lambda writer, x: writer.add("Reciprocal", writer.add("Sqrt", x)),
     aten.silu.default: _plain("Swish"),
+    aten.stack.default: _stack,
+    aten.sum.default: _reduction("ReduceSum"),
     aten.sum.dim_IntList: _reduction("ReduceSum"),
 }

@@ -10,7 +10,7 @@ its whole gradient, or none, just as it would there.
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -18,8 +18,8 @@ from torch import Tensor, fx
 
 from specconv.torch import _ledger
 from specconv.torch._compile import layers
-from specconv.torch._compile.facts import UNKNOWN, Memory, Mode, facts_of
-from specconv.torch._compile.in_pytorch import watched
+from specconv.torch._compile.facts import UNKNOWN, Memory, facts_of
+from specconv.torch._compile.in_pytorch import below_autocast, in_mode, watched
 from specconv.torch._compile.obstacles import NO_WORK, find_obstacles, is_view
 from specconv.torch._compile.precision import product_type_of, types_of
 from specconv.torch._compile.segment import Part, Segment, Settings, memory_order
@@ -49,7 +49,7 @@ class _Partition:
         self._last_write = {m: node for node in graph.nodes for m in self._writes(node)}
         outside = [*inputs, *graph.output_node().all_input_nodes]
         self._exposed = {facts_of(node).memory for node in outside}
-        trains = any(facts_of(n).requires_grad for n in outside[len(inputs) :] if n not in inputs)
+        trains = any(_trains(node) for node in graph.nodes if node.op == "call_function")
         self._weights = {
             node
             for node in inputs
@@ -58,6 +58,7 @@ class _Partition:
         }
         self._copies: dict[fx.Node, fx.Node] = {}
         self._parts: dict[fx.Node, Part] = {}  # by their calls
+        self._images: set[Memory | None] = set()  # that parts have written
         self._waiting: set[fx.Node] = set()
         self._readers_of: defaultdict[Memory | None, list[fx.Node]] = defaultdict(list)
         self._updates: dict[fx.Node, None] = {}  # of running statistics, which wait too
@@ -169,12 +170,14 @@ class _Partition:
         for index, node in enumerate(outputs):
             self._copies[node] = self.graph.call_function(operator.getitem, (call, index))
             self._copies[node].meta["origin"] = node
+            if node.meta["val"].ndim > 3 or _has_channels(node):
+                self._images.add(facts_of(node).memory)
 
     def _is_worthy(self, nodes: list[fx.Node], inputs: Iterable[fx.Node], is_fixed: bool) -> bool:
         # PyTorch's own products are as good, unless ours can prepare their weights.
         worthy = {layers.CONVOLUTION, *(layers.PRODUCTS if is_fixed else ())}
         return any(node.target in worthy for node in nodes) or any(
-            "origin" in self._in_pytorch(node).meta and _is_image(node) for node in inputs
+            facts_of(node).memory in self._images for node in inputs
         )
 
     def _may_change(self, node: fx.Node) -> bool:
@@ -222,26 +225,26 @@ class _Partition:
             return
         function: Any = node.target
         if facts.why_whole is None and isinstance(node.meta["val"], Tensor | list | tuple):
-            function = _below_autocast(function)
+            function = below_autocast(function)
         if why and not is_view(node):
             name = f"{facts.layer}: {getattr(node.target, '__name__', '').split('.')[0]}"
             entry = _ledger.Entry(name, "forward", False, why, facts.place)
             function = watched(function, entry, self._settings.hooked if facts.convolves else None)
         elif is_view(node) and facts.requires_grad:
             function = watched(function, _ledger.AROUND_PARTS, None)
-        copy.target = _in_mode(function, facts.mode, facts_of(self._current).mode)
+        copy.target = in_mode(function, facts.mode, facts_of(self._current).mode)
 
     def make_segments(self) -> None:
         """An image that goes from part to part, and nowhere else, keeps its channels last."""
         for call, part in self._parts.items():
             for index, result in enumerate(call.users):
                 origin = result.meta["origin"]
-                if _is_image(origin) and all(user in self._parts for user in result.users):
+                if _has_channels(origin) and all(user in self._parts for user in result.users):
                     order = part.output_orders[index] = [0, *range(2, origin.meta["val"].ndim), 1]
                     for user in result.users:
                         self._parts[user].input_orders[user.args.index(result)] = order
         for call, part in self._parts.items():
-            call.target = _in_mode(Segment(part, self._settings), *call.meta["modes"])
+            call.target = in_mode(Segment(part, self._settings), *call.meta["modes"])
 
 
 def _trains(node: fx.Node) -> bool:
@@ -258,7 +261,7 @@ def _is_statistic(node: fx.Node) -> bool:
     )
 
 
-def _is_image(node: fx.Node) -> bool:
+def _has_channels(node: fx.Node) -> bool:
     """Whether its axes are those of a convolution's result."""
     example, unvisited, seen = node.meta["val"], [node], set()
     while unvisited and isinstance(example, Tensor):
@@ -268,21 +271,3 @@ def _is_image(node: fx.Node) -> bool:
             seen.add(latest)
             unvisited += reversed(latest.all_input_nodes)
     return False
-
-
-def _below_autocast(function: Callable[..., Any]) -> Callable[..., Any]:
-    def in_pytorch(*arguments: Any, **keywords: Any) -> Any:
-        with torch._C._DisableAutocast():  # the trace has its casts
-            return function(*arguments, **keywords)
-
-    return in_pytorch
-
-
-def _in_mode(function: Callable[..., Any], own: Mode, current: Mode) -> Callable[..., Any]:
-    """A node that has waited may come to run inside `no_grad`, or after its end."""
-
-    def in_own_mode(*arguments: Any, **keywords: Any) -> Any:
-        with own.entered():
-            return function(*arguments, **keywords)
-
-    return function if own == current else in_own_mode

@@ -19,7 +19,7 @@ from specconv.torch import _ledger
 from specconv.torch._compile import layers, resizing, views
 from specconv.torch._compile.backward import REAL_TYPES, Differentiated, GradientMemory, allocate
 from specconv.torch._compile.facts import facts_of, is_transformed
-from specconv.torch._compile.in_pytorch import watched
+from specconv.torch._compile.in_pytorch import below_autocast, watched
 from specconv.torch._compile.precision import Rounding
 from specconv.torch._compile.writer import Symbol, Writer
 from specconv.torch._precision import HALF_TYPES
@@ -129,8 +129,7 @@ class Segment:
         return self._left_to_pytorch(both_passes, "backward", why)(torch.is_grad_enabled())
 
     def _in_pytorch(self, *arguments: Any) -> Any:
-        with torch._C._DisableAutocast():  # the trace has its casts
-            return _InAnyLayout(self._part.module).run(*arguments)
+        return below_autocast(_InAnyLayout(self._part.module).run)(*arguments)
 
     def _left_to_pytorch(self, function: Any, passes: str, why: str) -> Any:
         facts = facts_of(self._outputs[0])

@@ -69,13 +69,18 @@ def trace(module: fx.GraphModule, inputs: Sequence[Any]) -> Trace:
     ):
         tracer = _Tracer(module)
         tracer.run(*inputs)
-        for node in reversed(tracer.traced.nodes):
-            facts = facts_of(node)
-            is_pure = node.op == "call_function" and facts.why_whole is None and not facts.writes
-            if is_pure and not node.users and node.target not in _SIDE_STEPS:
-                tracer.traced.erase_node(node)
+        _drop_unread(tracer.traced)
         make_out_of_place(tracer.traced, RULES)
+        _drop_unread(tracer.traced)
     return Trace(fx.GraphModule(module, tracer.traced), tracer.saved)
+
+
+def _drop_unread(graph: fx.Graph) -> None:
+    for node in reversed(graph.nodes):
+        facts = facts_of(node)
+        is_pure = node.op == "call_function" and facts.why_whole is None and not facts.writes
+        if is_pure and not node.users and node.target not in _SIDE_STEPS:
+            graph.erase_node(node)
 
 
 class _Tracer(fx.Interpreter):
