@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(specconv_python NB_SUPPRESS_WARNINGS arguments.cpp model.cpp module.cpp plan.cpp)
+nanobind_add_module(specconv_python NB_SUPPRESS_WARNINGS NOMINSIZE
+                    arguments.cpp model.cpp module.cpp noise.cpp plan.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(specconv_python PRIVATE specconv::specconv)
 target_include_directories(specconv_python PRIVATE ${PROJECT_SOURCE_DIR}/src)

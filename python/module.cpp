@@ -4,6 +4,7 @@
 #include "arguments.hpp"
 #include "host/threads.hpp"
 #include "model.hpp"
+#include "noise.hpp"
 #include "plan.hpp"
 
 namespace specconv::python {
@@ -73,6 +74,7 @@ void define(nb::module_& module) {
   module.def("output_shape", &output_shape);
   module.def("release_workspace", &sc_host_release_workspace);
   define_model(module);
+  define_noise(module);
   nb::class_<Plan> plan(module, "Plan");
   plan.def("__init__", &make_plan)
       .def_prop_ro("workspace_bytes", &Plan::workspace_bytes)

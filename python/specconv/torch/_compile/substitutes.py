@@ -12,17 +12,11 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from specconv.torch._compile.layers import normalize_batch
+from specconv.torch._compile.noise import dropout_noise
 from specconv.torch._compile.recording import Recorder
 from specconv.torch._compile.resizing import MODES, interpolate
 
 aten = torch.ops.aten
-
-
-def dropout_noise(like: Tensor, rate: float) -> Tensor:
-    """The numbers that eager PyTorch draws on a CPU."""
-    if 0 < rate < 1:
-        return torch.empty_like(like).bernoulli_(1 - rate).div_(1 - rate)
-    return F.dropout(torch.ones_like(like), rate)
 
 
 def update_statistic(running: Tensor, measured: Tensor, momentum: float) -> None:
