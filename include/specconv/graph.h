@@ -70,7 +70,7 @@ typedef struct sc_node {
 /* All that it points to must outlive its plans, unchanged. */
 typedef struct sc_graph {
   size_t size;
-  int64_t opset;           /* the version of ONNX's operators: 7 or later */
+  int64_t opset;           /* the version of ONNX's operators: 7 to 29 */
   const sc_tensor* inputs; /* without data */
   int64_t input_count;
   const sc_tensor* constants;

@@ -11,10 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from specconv import _core, _report
 from specconv._checkpoint import graph_of, read_checkpoint
+from specconv._forks import fork_safe_lock
 from specconv._graph import DTYPES, FREE, Declaration, Graph, Precision
 from specconv._plans import ALGORITHMS, Algorithm, check_algorithm
 
 _PRECISIONS = {"float32": Precision.FULL, "bfloat16": Precision.BFLOAT16}
+# A child that was forked in the middle of an import would wait for its end for ever.
+_first_import = fork_safe_lock()
 
 
 class Model:
@@ -23,7 +26,7 @@ class Model:
     Any number of threads may call one model at once.
 
     Args:
-        threads: For each call. The default is OpenMP's, which is one for each core.
+        threads: For each call. The default is one for each core, within a container's CPU quota.
         algorithm: For every convolution. "auto" picks the fastest for each.
         prepared_cap_bytes: The most memory for transformed weights. Layers past it transform
             theirs in every call.
@@ -106,7 +109,8 @@ def _read(path: Path) -> tuple[Graph, list[str]]:
         checkpoint = read_checkpoint(path)
         return graph_of(checkpoint), checkpoint.classes
     try:
-        from specconv._onnx import read_onnx
+        with _first_import:
+            from specconv._onnx import read_onnx
     except ModuleNotFoundError as error:
         error.msg = "ONNX files need the onnx package: pip install onnx, or specconv's [onnx] extra"
         raise
@@ -121,7 +125,10 @@ def _as_input(values: ArrayLike, declared: Declaration) -> NDArray[Any]:
     array, dtype = np.asarray(values), np.dtype(DTYPES[declared.type])
     if not np.can_cast(array.dtype, dtype, "same_kind"):
         raise TypeError(f'input "{declared.name}" is {array.dtype} but must be {dtype}')
-    return np.require(array, dtype, ("C", "A"))
+    converted = np.require(array, dtype, ("C", "A"))
+    if dtype.kind == "i" and array.dtype != dtype and not np.array_equal(converted, array):
+        raise ValueError(f'input "{declared.name}" has values that do not fit in {dtype}')
+    return converted
 
 
 def _allocate(element_type: int, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -25,9 +25,9 @@ def read_onnx(path: Path) -> Graph:
     if not model.HasField("graph"):
         raise ValueError("it is neither an ONNX file nor a checkpoint, or it is cut short")
 
-    tensors = _TensorReader(path.parent)
+    tensors = _TensorReader(path)
     opsets = [entry.version for entry in model.opset_import if entry.domain in OWN_DOMAINS]
-    graph = Graph(max(opsets, default=Graph.opset))
+    graph = Graph(max(opsets, default=0))  # the core refuses 0
     graph.nodes = [_read_node(node, tensors) for node in model.graph.node]
     graph.outputs = [str(output.name) for output in model.graph.output]
     read = {name for node in graph.nodes for name in node.inputs}.union(graph.outputs)
@@ -36,15 +36,20 @@ def read_onnx(path: Path) -> Graph:
             raise ValueError(f'two tensors are named "{tensor.name}"')
         if str(tensor.name) in read:
             graph.constants[str(tensor.name)] = tensors.read(tensor)
+    sparse = {str(tensor.values.name) for tensor in model.graph.sparse_initializer}
+    if needed := sparse & read:
+        raise ValueError(f'tensor "{min(needed)}" is a sparse initializer; save it as a dense one')
     # Older files list their weights among the inputs too.
-    weights = {tensor.name for tensor in model.graph.initializer}
+    weights = sparse.union(tensor.name for tensor in model.graph.initializer)
     graph.inputs = [_declare(value) for value in model.graph.input if value.name not in weights]
     return graph
 
 
 class _TensorReader:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
+    def __init__(self, model: Path) -> None:
+        self._folder = model.parent.resolve()
+        # In Hugging Face's cache, the model and its data are both links into another folder.
+        self._allowed = self._folder, model.resolve().parent
         self._unread_bytes: dict[Path, int] = {}
 
     def read(self, tensor: schema.TensorProto) -> Constant:
@@ -64,7 +69,7 @@ class _TensorReader:
         entries = {entry.key: str(entry.value) for entry in tensor.external_data}
         location = entries.get("location", "")
         file = (self._folder / location).resolve()
-        if not file.is_relative_to(self._folder):
+        if not any(map(file.is_relative_to, self._allowed)):
             raise ValueError(f'its data, "{location}", lies outside the model\'s folder')
         if not file.is_file():
             raise ValueError(f'its data, "{location}", is missing; keep that beside the model')

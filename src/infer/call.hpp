@@ -21,6 +21,7 @@ class Call {
   bool ok() const { return builder.ok(); }
   Refusal invalid() const { return builder.refuse(SC_INVALID_ARGUMENT); }
   Refusal misshapen() const { return builder.refuse(SC_INVALID_SHAPE); }
+  // Only for what no other size of input could mend, since it refuses a model when that loads.
   Refusal unsupported() const { return builder.refuse(SC_UNSUPPORTED); }
 
   Value& input(std::size_t i = 0) const { return *inputs[i]; }

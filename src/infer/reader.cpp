@@ -8,7 +8,7 @@
 namespace specconv::infer {
 namespace {
 
-constexpr std::int64_t kOldestOpset = 7;
+constexpr std::int64_t kOldestOpset = 7, kNewestOpset = 29;
 
 sc_status check_count(const char* what, const void* array, std::int64_t count, std::int64_t most,
                       sc_error* error) {
@@ -95,9 +95,15 @@ sc_status read_description(const sc_graph* given, sc_graph& graph, sc_error* err
   SPECCONV_TRY(check_count("nodes", graph.nodes, graph.node_count, SC_MAX_GRAPH_NODES, error));
   if (graph.output_count == 0)
     return Failure(error, SC_INVALID_ARGUMENT) << "the graph has no outputs";
-  if (graph.opset >= kOldestOpset) return SC_OK;
-  return Failure(error, SC_UNSUPPORTED) << "the graph's opset is " << graph.opset
-                                        << "; convert it to " << kOldestOpset << " or later";
+  if (graph.opset >= kOldestOpset && graph.opset <= kNewestOpset) return SC_OK;
+  if (graph.opset == 0) {
+    return Failure(error, SC_INVALID_ARGUMENT)
+           << "the graph names no opset, so its operators have no sure meaning; if its file is cut "
+              "short, export or fetch that again";
+  }
+  return Failure(error, SC_UNSUPPORTED)
+         << "the graph's opset is " << graph.opset << "; export or convert it to one from "
+         << kOldestOpset << " to " << kNewestOpset;
 }
 
 void read_graph(Builder& builder, const sc_graph& graph, const sc_tensor* inputs) {

@@ -148,6 +148,90 @@ def test_a_damaged_file_is_refused(path):
             specconv.Model(path)
 
 
+@pytest.mark.parametrize("opset", [6, 30, 99])
+def test_an_unknown_opset_is_refused(tmp_path, opset):
+    sketch = Sketch(opset=opset, x=(2,))
+    with pytest.raises(specconv.UnsupportedError, match=f"opset is {opset}; .* from 7 to 29"):
+        specconv.Model(sketch.save(tmp_path, sketch.add("Softmax", "x")))
+
+
+def test_no_part_of_a_file_loads(tmp_path):
+    sketch = Sketch(opset=11, x=(1, 2, 3))
+    path = sketch.save(tmp_path, sketch.add("Softmax", "x", axis=1))
+    whole = path.read_bytes()
+    for length in range(len(whole)):  # the opset comes last, and the rest parses without it
+        path.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match="cut short"):
+            specconv.Model(path)
+
+
+def test_a_sparse_initializer_is_named_if_it_is_needed(tmp_path):
+    sketch, path = Sketch(x=(4,)), tmp_path / "model.onnx"
+    values = onnx.numpy_helper.from_array(np.float32([5]), "w")
+    sparse = onnx.helper.make_sparse_tensor(
+        values, onnx.numpy_helper.from_array(np.int64([2])), [4]
+    )
+
+    def load(output):
+        model = sketch.model(output)
+        model.graph.sparse_initializer.append(sparse)
+        onnx.save(model, path)
+        return specconv.Model(path)
+
+    assert load(sketch.add("Neg", "x"))(np.ones(4)).tolist() == [-1] * 4
+    with pytest.raises(ValueError, match='tensor "w" is a sparse initializer'):
+        load(sketch.add("Add", "x", "w"))
+
+
+def less(sketch, *margins):
+    return sketch.add("Sub", sketch.add("Shape", "x"), sketch.ints(*margins))
+
+
+def last(sketch, vector):
+    return sketch.add("Slice", vector, sketch.ints(-1), sketch.ints(9))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda s: s.add("Resize", "x", "", "", less(s, 0, 0, 184, 184), mode="linear"),
+        lambda s: s.add("Slice", "x", *(s.ints(i) for i in (0, 200, 3)), last(s, less(s, 128))),
+        lambda s: s.add("ConvTranspose", "x", s.weights(1, 1, 3, 3), output_shape=[202, 202]),
+        lambda s: s.add("MaxPool", s.add("Squeeze", "x"), kernel_shape=[2]),
+    ],
+)
+def test_free_sizes_need_only_suit_the_call(tmp_path, write):
+    sketch = Sketch(x=("n", 1, "h", "w"))
+    x = sketch.random.normal(size=(2, 1, 200, 200)).astype("f")
+    expect_same_results(sketch.save(tmp_path, write(sketch)), x)
+
+
+def test_an_integer_that_does_not_fit_its_input_is_refused(tmp_path):
+    sketch = Sketch(x=(3,), i=(1,))
+    proto = sketch.model(sketch.add("Gather", "x", "i"))
+    proto.graph.input[1].type.tensor_type.elem_type = onnx.TensorProto.INT32
+    onnx.save(proto, tmp_path / "model.onnx")
+    model = specconv.Model(tmp_path / "model.onnx")
+    assert model([5, 6, 7], [2]) == 7
+    with pytest.raises(ValueError, match='input "i" has values that do not fit in int32'):
+        model([5, 6, 7], [2**32 + 2])
+
+
+def test_external_data_loads_from_hugging_faces_cache(path, tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    onnx.save(onnx.load(path), snapshot / "model.onnx", save_as_external_data=True, location="data")
+    for name, blob in (("model.onnx", "1f"), ("data", "2e")):
+        (snapshot / name).rename(blobs / blob)
+        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+    expect_same_results(snapshot / "model.onnx", images(1, 5, 5))
+
+    (blobs / "2e").symlink_to((blobs / "2e").rename(tmp_path / "elsewhere"))
+    with pytest.raises(ValueError, match="outside the model's folder"):
+        specconv.Model(snapshot / "model.onnx")
+
+
 def test_external_data_comes_only_from_the_models_folder(path, tmp_path):
     inner = tmp_path / "inner" / "model.onnx"
     inner.parent.mkdir()

@@ -56,7 +56,7 @@ def as_array(value):
 def check(case, path, as_constants):
     inputs, outputs = (list(map(as_array, part)) for part in case.data_sets[0])
     model = copy.deepcopy(case.model)
-    model.opset_import[0].version = max(model.opset_import[0].version, 7)
+    model.opset_import[0].version = min(max(model.opset_import[0].version, 7), 29)
     model.ir_version = min(model.ir_version, 10)
     for value in model.graph.input if as_constants else []:
         model.graph.initializer.append(onnx.numpy_helper.from_array(inputs.pop(0), value.name))

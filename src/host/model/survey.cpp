@@ -55,7 +55,8 @@ std::vector<bool> find_shaping_inputs(const sc_graph& graph, const sc_graph_opti
 
 void refuse_unsupported(const sc_graph& graph, const sc_graph_options& options) {
   refuse_missing_operators(graph);
-  // Free sizes get a likely value. Then only what no other value could mend is a refusal.
+  // Free sizes get a likely value. Any number in the graph may follow from those, so any failure
+  // may be the guess's fault, except SC_UNSUPPORTED: see Call::unsupported().
   constexpr std::int64_t kLikelySize = 128;
   std::vector<sc_tensor> inputs = read_all(graph.inputs, graph.input_count, "an input");
   const std::vector<bool> shaping = find_shaping_inputs(graph, options);
@@ -75,8 +76,8 @@ void refuse_unsupported(const sc_graph& graph, const sc_graph_options& options) 
   graph::Heap heap = memory.heap();
   sc_error error;
   const sc_status status = infer::try_graph(graph, inputs.data(), options, heap, &error);
-  const bool blames_sizes = status == SC_INVALID_SHAPE || status == SC_TOO_LARGE;
-  if (status != SC_OK && !(has_guessed && blames_sizes)) throw ModelError(status, error.message);
+  if (has_guessed ? status == SC_UNSUPPORTED : status != SC_OK)
+    throw ModelError(status, error.message);
 }
 
 }  // namespace specconv::host

@@ -31,7 +31,7 @@ Value& raise(Call& call) {
   if (!call.require_known(1)) return call.builder.nothing();
   return tabulate_pairs(call.builder, base.type, base, exponent, [&](Number x, Number n) {
     if (n.integer < 0 || Number(n.integer).real != n.real) {
-      call.unsupported() << "of " << type_name(base.type) << " needs whole exponents from 0 up";
+      call.invalid() << "of " << type_name(base.type) << " needs whole exponents from 0 up";
     }
     Number result = std::int64_t{1};
     for (std::int64_t rest = n.integer; rest > 0; rest /= 2) {

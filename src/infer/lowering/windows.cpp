@@ -17,7 +17,7 @@ class WindowReader {
             call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))) {
     const Shape& input = call.input().shape;
     if (input.rank < 3 || input.rank > 2 + SC_MAX_RANK) {
-      call.unsupported() << "needs samples, channels and 1 to 3 more axes, not " << input;
+      call.misshapen() << "needs samples, channels and 1 to 3 more axes, not " << input;
       return;
     }
     window.rank = input.rank - 2;
@@ -196,8 +196,10 @@ Value& conv_transpose(Call& call) {
     }
     // As the convolution from this output must give the input's size again.
     const std::int64_t unreached = axis.before + size - reached;
-    if (unreached >= axis.stride)
-      return call.unsupported() << "cannot add a whole stride to its output";
+    if (unreached >= axis.stride) {
+      return (asked.empty() ? call.unsupported() : call.misshapen())
+             << "cannot add a whole stride to its output";
+    }
     axis.after = greater<std::int64_t>(-unreached, 0);
   }
   return convolve(call, {Conv::Kind::kTransposed, reader.window, groups}, call.input(),

@@ -37,9 +37,10 @@ class OnnxReader {
   explicit OnnxReader(const Path& folder) : tensors_(graph_, folder) {}
 
   OwnedGraph read(string_view file) && {
-    std::int64_t opset = 21;
+    std::int64_t opset = 0;  // which the core refuses
     for (const string_view entry : all(file, kOpset)) {
-      if (is_own(field(entry, kOpsetDomain))) opset = field<std::int64_t>(entry, kVersion);
+      if (is_own(field(entry, kOpsetDomain)))
+        opset = std::max(opset, field<std::int64_t>(entry, kVersion));
     }
     graph_.set_opset(opset);
     const string_view graph = field(file, kGraph);
@@ -53,6 +54,12 @@ class OnnxReader {
     for (const string_view tensor : all(graph, kInitializer)) {
       const string_view name = *weights.insert(TensorReader::name_of(tensor)).first;
       if (read_names_.contains(name)) graph_.add_constant(tensors_.read(tensor));
+    }
+    for (const string_view tensor : all(graph, kSparseInitializer)) {
+      const string_view name =
+          *weights.insert(TensorReader::name_of(field(tensor, kSparseValues))).first;
+      if (read_names_.contains(name))
+        throw DataError("tensor \"{}\" is a sparse initializer; save it as a dense one", name);
     }
     for (const string_view input : all(graph, kGraphInput)) {
       if (!weights.contains(field(input, kValueName))) read_input(input);

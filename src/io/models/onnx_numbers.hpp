@@ -11,7 +11,8 @@ enum GraphField {
   kGraphName = 2,
   kInitializer = 5,
   kGraphInput = 11,
-  kGraphOutput = 12
+  kGraphOutput = 12,
+  kSparseInitializer = 15
 };
 enum NodeField { kInput = 1, kOutput = 2, kNodeName = 3, kOp = 4, kAttribute = 5, kDomain = 7 };
 enum AttributeField {
@@ -37,6 +38,7 @@ enum TensorField {
   kExternalEntry = 13,
   kLocation = 14
 };
+enum SparseTensorField { kSparseValues = 1 };
 enum DataLocation { kExternal = 1 };
 enum ValueField { kValueName = 1, kValueType = 2 };
 enum TypeField { kTensorType = 1 };

@@ -1,0 +1,17 @@
+"""Locks that a fork cannot leave held."""
+
+import os
+import threading
+from contextlib import AbstractContextManager
+
+
+def fork_safe_lock() -> AbstractContextManager[bool]:
+    """A reentrant lock that every fork waits for. It lives for ever, so it suits a module's top.
+
+    Take no other such lock while you hold it, or a fork may take the two in the other order.
+    """
+    lock = threading.RLock()
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
+    return lock
