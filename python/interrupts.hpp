@@ -1,22 +1,27 @@
-// Lets Ctrl-C stop a long call that runs without the GIL.
+// Lets Ctrl-C, or any signal whose handler raises, stop a long call that runs without the GIL.
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <specconv/base.h>
 
 #include <atomic>
 #include <chrono>
 #include <thread>
 
+#include "host/model/error.hpp"
+#include "host/threads.hpp"
+#include "host/workspace.hpp"
+
 namespace specconv::python {
 
 namespace nb = nanobind;
 
-// Looks for Ctrl-C during a call. Python's handler runs only after the call, since it could start
-// another convolution in the same workspace.
+// Runs Python's signal handlers during a call, which goes on unless one raises.
 class InterruptWatch {
  public:
-  static int should_stop(void* watch) { return static_cast<InterruptWatch*>(watch)->look(); }
+  host::Stop stop() {
+    return {[](void* watch) { return static_cast<InterruptWatch*>(watch)->look(); }, this};
+  }
+  bool is_interrupted() const { return is_interrupted_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -25,8 +30,9 @@ class InterruptWatch {
 
   int look() {
     if (!is_interrupted_ && std::this_thread::get_id() == caller_ && Clock::now() >= next_look_) {
+      const host::WorkspaceSetAside in_use;  // a handler may call specconv too
       const nb::gil_scoped_acquire locked;
-      is_interrupted_ = PyOS_InterruptOccurred() != 0;
+      is_interrupted_ = PyErr_CheckSignals() != 0;
       next_look_ = Clock::now() + kPeriod;
     }
     return is_interrupted_ ? 1 : 0;
@@ -37,21 +43,17 @@ class InterruptWatch {
   std::atomic<bool> is_interrupted_ = false;
 };
 
-// Returns the status of call(watch), which runs without the GIL.
+// Runs call(a host::Stop) without the GIL, and throws what a signal's handler raised meanwhile.
 template <class Call>
-sc_status call_interruptibly(const Call& call) {
-  sc_status status = SC_OK;
-  // A handler that raises nothing wants the result, so the call starts again.
-  do {
-    if (status == SC_STOPPED) {
-      PyErr_SetInterrupt();
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    }
-    InterruptWatch watch;
+void call_interruptibly(const Call& call) {
+  InterruptWatch watch;
+  try {
     const nb::gil_scoped_release unlocked;
-    status = call(&watch);
-  } while (status == SC_STOPPED);
-  return status;
+    call(watch.stop());
+  } catch (const host::ModelError&) {
+    if (!watch.is_interrupted()) throw;
+  }
+  if (watch.is_interrupted()) throw nb::python_error();
 }
 
 }  // namespace specconv::python

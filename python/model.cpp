@@ -136,14 +136,9 @@ struct Results {
 nb::list run(host::Model& model, const nb::list& given, const nb::callable& allocate) {
   const Call call(model, given);
   const Results results(*call.plan, 0, model.graph().output_count, allocate);
-  sc_error error;
-  const sc_status status = call_interruptibly([&](InterruptWatch* watch) {
-    return host::status_of(&error, [&] {
-      model.run(*call.plan, call.inputs.data(), results.data.data(),
-                {InterruptWatch::should_stop, watch});
-    });
+  call_interruptibly([&](host::Stop stop) {
+    model.run(*call.plan, call.inputs.data(), results.data.data(), stop);
   });
-  check(status, error);
   return results.arrays;
 }
 
@@ -158,8 +153,9 @@ class Pending {
     std::vector<const void*> data;
     data.reserve(call.inputs.size());
     for (const sc_tensor& input : call.inputs) data.push_back(input.data);
-    const nb::gil_scoped_release unlocked;
-    saved_ = model.forward(*plan_, data.data(), made.data.data());
+    call_interruptibly([&](host::Stop stop) {
+      saved_ = model.forward(*plan_, data.data(), made.data.data(), stop);
+    });
   }
 
   nb::object take_results() { return std::move(results_); }
@@ -194,10 +190,9 @@ class Pending {
       data[i] = array.data;
     }
     const Results gradients(*plan_, model_.graph().output_count, plan_->output_count(), allocate);
-    {
-      const nb::gil_scoped_release unlocked;
-      model_.backward(*plan_, saved, keeps, data.data(), gradients.data.data());
-    }
+    call_interruptibly([&](host::Stop stop) {
+      model_.backward(*plan_, saved, keeps, data.data(), gradients.data.data(), stop);
+    });
     return gradients.arrays;
   }
 

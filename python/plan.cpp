@@ -34,6 +34,12 @@ Plan::Plan(const sc_conv_problem& problem, const sc_conv_options& options)
     : problem_(problem), passes_(options.passes), plan_(nullptr, &sc_conv_plan_destroy) {
   sc_error error;
   check(sc_conv_output_shape(&problem, output_shape_, &error), error);
+  // A core does so many in a tenth of a second or more.
+  constexpr double kManyProducts = 1e10;
+  const auto elements = [&](const int64_t* shape, int first) {
+    return std::accumulate(shape + first, shape + 2 + problem.rank, 1.0, std::multiplies());
+  };
+  may_take_long_ = elements(output_shape_, 0) * elements(problem.weight_shape, 1) > kManyProducts;
   sc_conv_plan* plan = nullptr;
   check(sc_conv_plan_create(&problem, &options, &plan, &error), error);
   plan_.reset(plan);
@@ -61,12 +67,16 @@ void* Plan::prepared_data(const Bytes& prepared) const {
 template <typename Call>
 void Plan::compute(Call call) const {
   sc_error error;
-  const sc_status status = call_interruptibly([&](InterruptWatch* watch) {
+  sc_status status = SC_OK;
+  call_interruptibly([&](host::Stop stop) {
     sc_context context = SC_CONTEXT_INIT;
-    const sc_status lent = sc_host_context(workspace_bytes(), &context, &error);
-    context.should_stop = InterruptWatch::should_stop;
-    context.stop_argument = watch;
-    return lent == SC_OK ? call(&context, &error) : lent;
+    status = sc_host_context(workspace_bytes(), &context, &error);
+    if (status != SC_OK) return;
+    context.should_stop = stop.should_stop;
+    context.stop_argument = stop.argument;
+    const auto run = [&] { status = call(&context, &error); };
+    // At OpenMP's barrier, this thread could not see Ctrl-C until the slowest had finished.
+    may_take_long_ ? host::with_standby_threads(run, host::thread_count(), stop) : run();
   });
   check(status, error);
 }

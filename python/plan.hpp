@@ -47,6 +47,7 @@ class Plan {
   sc_conv_problem problem_;
   sc_passes passes_;
   int64_t output_shape_[2 + SC_MAX_RANK] = {};
+  bool may_take_long_ = false;
   OwnedPlan plan_;
 };
 

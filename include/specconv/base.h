@@ -99,8 +99,9 @@ typedef struct sc_context {
   double (*clock)(void);
   double* phase_times;
   void* stream; /* for a plan from specconv/cuda.h: a cudaStream_t. NULL is the default stream */
-  /* A long sc_conv_run() on the CPU asks should_stop(stop_argument) often, on any of its threads.
-   * Once that has answered nonzero, it must do so until the call returns SC_STOPPED. */
+  /* A long sc_conv_run() or sc_graph_run() on the CPU asks should_stop(stop_argument) often, on any
+   * of its threads. Once that has answered nonzero, it must do so until the call returns
+   * SC_STOPPED. */
   int (*should_stop)(void* argument);
   void* stop_argument;
 } sc_context;

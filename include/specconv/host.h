@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* Detects this machine: its widest instruction set, unless the environment variable
- * SPECCONV_ISA names another, its caches, and OpenMP's thread count for the calling thread. Its
+ * SPECCONV_ISA names another, its caches, and OpenMP's thread count for the calling thread, which
+ * is held to the CPU quota of the process's cgroup unless OMP_NUM_THREADS is set. Its
  * prices are those that sc_host_calibrate() has cached, if it ever ran here. */
 sc_status sc_host_machine(sc_machine* machine, sc_error* error);
 

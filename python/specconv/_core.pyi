@@ -66,7 +66,7 @@ class Model:
         /,
         wants_gradient: list[int] = ...,
     ) -> None:
-        """With 0 threads, each call takes OpenMP's count. With a flag for each input, it trains."""
+        """With 0 threads, each call takes the default. With a flag for each input, it trains."""
 
     def run(
         self, inputs: list[Any], allocate: Callable[[int, tuple[int, ...]], _Array], /

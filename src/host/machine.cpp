@@ -9,6 +9,7 @@
 #include "base/isa.hpp"
 #include "base/sized_struct.hpp"
 #include "host/cpu.hpp"
+#include "host/forks.hpp"
 #include "host/measured_prices.hpp"
 #include "host/threads.hpp"
 
@@ -72,6 +73,12 @@ sc_machine detect_caches() {
   return machine;
 }
 
+const sc_machine& caches() {
+  static const sc_machine kCaches = detect_caches();  // CPUID is slow in a virtual machine
+  return kCaches;
+}
+[[maybe_unused]] const bool kCachesAreMade = host::made_at_load(caches);
+
 }  // namespace
 }  // namespace specconv
 
@@ -82,8 +89,7 @@ int sc_host_supports(sc_isa isa) {
 
 sc_status sc_host_machine(sc_machine* machine, sc_error* error) {
   using namespace specconv;
-  static const sc_machine caches = detect_caches();  // CPUID is slow in a virtual machine
-  sc_machine found = caches;
+  sc_machine found = caches();
   SPECCONV_TRY(choose_isa(found, error));
   found.prices = host::measured_prices(found.isa);
   found.threads = lesser(host::thread_count(), SC_MAX_THREADS);

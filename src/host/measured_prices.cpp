@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <forward_list>
-#include <mutex>
 #include <sstream>
 
+#include "host/forks.hpp"
 #include "host/tuning_cache.hpp"
 
 namespace specconv::host {
@@ -22,7 +22,7 @@ TuningCache cache_for(sc_isa isa) {
 }
 
 struct Known {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::forward_list<sc_prices> all;  // a machine's description may point at any
   std::map<sc_isa, const sc_prices*> latest;
 };
@@ -31,6 +31,7 @@ Known& known() {
   static auto* const kKnown = new Known;  // other threads may plan while the process ends
   return *kKnown;
 }
+[[maybe_unused]] const bool kKnownIsMade = made_at_load(known);
 
 const sc_prices* load(sc_isa isa) {
   const TuningCache cache = cache_for(isa);

@@ -16,6 +16,8 @@
 #include <mutex>
 #include <vector>
 
+#include "host/threads.hpp"
+
 namespace specconv::host {
 
 #if defined(__linux__)
@@ -43,8 +45,9 @@ inline void move_off(int /*core*/, int /*threads*/) {}
 // Where one thread waits for a condition that others make true.
 class Doorbell {
  public:
+  // A long wait asks `stop` now and then, and goes on whatever the answer.
   template <class Condition>
-  void wait_until(const Condition& holds) {
+  void wait_until(const Condition& holds, Stop stop = {}) {
     // Longer than the gaps within a training step, and far shorter than a time slice.
     constexpr std::chrono::microseconds kSpin(200);
     const auto deadline = std::chrono::steady_clock::now() + kSpin;
@@ -56,6 +59,12 @@ class Doorbell {
     }
     std::unique_lock lock(mutex_);
     asleep_ = true;
+    constexpr std::chrono::milliseconds kNap(50);
+    while (stop.should_stop != nullptr && !woken_.wait_for(lock, kNap, holds)) {
+      lock.unlock();
+      stop.should_stop(stop.argument);
+      lock.lock();
+    }
     woken_.wait(lock, holds);
     asleep_ = false;
   }
@@ -79,7 +88,9 @@ class StandbyTeam {
  public:
   explicit StandbyTeam(int threads) : shares_(threads) {}
 
-  void run(int32_t count, sc_task task, void* argument) {
+  int size() const { return static_cast<int>(shares_.size()); }
+
+  void run(int32_t count, sc_task task, void* argument, Stop stop) {
     const int shares = std::min(count, size());
     if (shares == 0) return;
     leaders_core_ = current_core();
@@ -93,7 +104,7 @@ class StandbyTeam {
     }
     run_share(0);
     for (int thread = 1; thread < shares; ++thread) take_if_offered(thread);
-    shares_[0].bell.wait_until([&] { return unfinished_ == 0; });
+    shares_[0].bell.wait_until([&] { return unfinished_ == 0; }, stop);
   }
 
   // Returns after dismiss().
@@ -115,8 +126,6 @@ class StandbyTeam {
     std::atomic<bool> offered = false;
     Doorbell bell;
   };
-
-  int size() const { return static_cast<int>(shares_.size()); }
 
   void run_share(int thread) const {
     for (int32_t i = thread; i < count_; i += size()) task_(argument_, i);

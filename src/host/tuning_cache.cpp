@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <fstream>
 #include <functional>
+#include <random>
 #include <sstream>
-#include <thread>
 
 namespace specconv::host {
 namespace {
@@ -99,14 +99,15 @@ std::optional<Figures> TuningCache::load() const {
 
 bool TuningCache::store(const Figures& figures) const {
   if (!can_cache()) return false;
-  fs::path draft = path_;
-  draft += (std::ostringstream() << '.' << getpid() << '.' << std::this_thread::get_id()).str();
+  // A process id would not do for a name: containers that share this folder may have the same.
+  const std::string draft = path_.string() + "." + std::to_string(std::random_device()());
+  const std::string text = header_ + format(figures);
+  std::FILE* const file = std::fopen(draft.c_str(), "wxe");
+  if (file == nullptr) return false;
+  const bool is_written = std::fputs(text.c_str(), file) >= 0;
+  if (std::fclose(file) == 0 && is_written && std::rename(draft.c_str(), path_.c_str()) == 0)
+    return true;
   std::error_code failure;
-  std::ofstream file(draft);
-  file << header_ << format(figures);
-  file.close();
-  if (file) fs::rename(draft, path_, failure);
-  if (file && !failure) return true;
   fs::remove(draft, failure);
   return false;
 }

@@ -1,11 +1,13 @@
 // Each thread's workspace. It is kept between calls, because faulting its pages in again would
 // cost as much as the arithmetic.
+#include "host/workspace.hpp"
+
 #include <specconv/host.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/sized_struct.hpp"
-#include "host/pages.hpp"
 #include "host/threads.hpp"
 
 namespace specconv {
@@ -21,6 +23,11 @@ bool reserve(std::size_t bytes) {
 }
 
 }  // namespace
+
+host::WorkspaceSetAside::WorkspaceSetAside() : held_(std::exchange(workspace, {})) {}
+
+host::WorkspaceSetAside::~WorkspaceSetAside() { workspace = std::move(held_); }
+
 }  // namespace specconv
 
 sc_status sc_host_context(size_t workspace_bytes, sc_context* context, sc_error* error) {

@@ -3,12 +3,14 @@
 
 #include "graph/frame.hpp"
 #include "infer/plan.hpp"
+#include "ops/strided/loops.hpp"
 
 namespace specconv::infer {
 namespace {
 
 using graph::Frame;
 using graph::Stretch;
+using ops::strided::wants_stop;
 
 template <class P>
 Frame<P> frame_for(const sc_graph_plan& plan, const kernels::Table<P>& table,
@@ -47,7 +49,7 @@ class StepRunner {
       waiting.begin = waiting.end + 1;
     }
     on_workers(stretch, [&](Frame<P>& own) {
-      for (; own.round < stretch.rounds(); ++own.round)
+      for (; own.round < stretch.rounds() && !wants_stop(own.context); ++own.round)
         take_turn(stretch, own.round == 0 ? waiting : steps, own);
     });
     for (Index i = steps.begin; i < steps.end; ++i) {
@@ -113,9 +115,7 @@ sc_status run(const sc_graph_plan& plan, Range steps, const Arrays& arrays,
     } else {
       runner.run_step(first, frame);
     }
-    if (context.should_stop != nullptr && context.should_stop(context.stop_argument) != 0) {
-      return Failure(error, SC_STOPPED) << "stopped on request";
-    }
+    if (wants_stop(context)) return Failure(error, SC_STOPPED) << "stopped on request";
   }
   return SC_OK;
 }

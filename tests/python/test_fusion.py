@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from graphs import Sketch, expect_same_results, steps_of
@@ -194,6 +195,21 @@ class RandomNetwork:
     def layer_resize(self, x, n, c, h, w):
         mode = self.draw.choice(("nearest", "linear"))
         return self.sketch.add("Resize", x, "", [1, 1, 2, 2], mode=mode), (n, c, 2 * h, 2 * w)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 4_500_000), (1, 9, 500_000), (1, 1_500_000, 3)])
+def test_a_tensor_that_is_worked_on_in_pieces(tmp_path, shape):
+    """Ctrl-C is looked for after every 2^22 elements."""
+    sketch = Sketch(x=shape)
+    y = sketch.add("Mul", sketch.add("Tanh", "x"), sketch.add("Abs", "x"))
+    outputs = (
+        sketch.add("Transpose", y),
+        sketch.add("ReduceMax", y, sketch.ints(1)),
+        sketch.add("ReduceMean", y, sketch.ints(0)),
+        sketch.add("LayerNormalization", "x", np.ones(shape[2]), epsilon=1.0),
+        sketch.add("MaxPool", y, kernel_shape=[3]),
+    )
+    expect_same_results(sketch.save(tmp_path, *outputs), *sketch.examples(), threads=1)
 
 
 @pytest.mark.parametrize("first_seed", range(0, 600, 100))

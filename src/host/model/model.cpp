@@ -9,7 +9,6 @@
 #include "base/sized_struct.hpp"
 #include "host/model/error.hpp"
 #include "host/model/survey.hpp"
-#include "host/threads.hpp"
 #include "infer/plan.hpp"
 #include "infer/reader.hpp"
 
@@ -159,13 +158,16 @@ std::shared_ptr<Model::Plan> Model::plan_for(const sc_tensor* inputs) {
   return plans_.front();
 }
 
-void Model::run_steps(Plan& plan, Range steps, const infer::Arrays& arrays, sc_context context) {
+void Model::run_steps(Plan& plan, Range steps, const infer::Arrays& arrays, sc_context context,
+                      Stop stop) {
   std::vector<double> seconds(plan.profile_.steps.size());
+  context.should_stop = stop.should_stop;
+  context.stop_argument = stop.argument;
   context.clock = seconds_now;
   context.phase_times = seconds.data();
   with_standby_threads(
       [&] { call_or_throw(infer::run_steps, *plan.plan_, steps, arrays, context); },
-      plan.plan_->machine.threads);
+      plan.plan_->machine.threads, stop);
   const std::lock_guard lock(mutex_);
   plan.profile_.runs += steps.begin == 0 ? 1 : 0;
   for (Index i = steps.begin; i < steps.end; ++i) plan.profile_.steps[i].seconds += seconds[i];
@@ -177,10 +179,8 @@ void Model::run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop 
   for (std::int64_t i = 0; i < graph_.input_count; ++i) data.push_back(input_at(inputs, i).data);
   call_or_throw(infer::check_arrays, *plan.plan_, data.data(), outputs);
   sc_context context = context_with(static_cast<std::int64_t>(plan.workspace_bytes()));
-  context.should_stop = stop.should_stop;
-  context.stop_argument = stop.argument;
   const infer::Arrays arrays{data.data(), outputs, infer::take_arena(*plan.plan_, context)};
-  run_steps(plan, {0, std::ssize(plan.plan_->steps)}, arrays, context);
+  run_steps(plan, {0, std::ssize(plan.plan_->steps)}, arrays, context, stop);
 }
 
 // Faulting fresh pages in would take up to a fifth of a step.
@@ -208,21 +208,23 @@ Model::Saved Model::take_arena(const Plan& plan) {
   return {arena.release(), give_back};
 }
 
-Model::Saved Model::forward(Plan& plan, const void* const* inputs, void* const* outputs) {
+Model::Saved Model::forward(Plan& plan, const void* const* inputs, void* const* outputs,
+                            Stop stop) {
   Saved saved = take_arena(plan);
   run_steps(plan, {0, static_cast<Index>(plan.plan_->forward_steps)},
             {inputs, outputs, saved->memory.get()},
-            context_with(plan.plan_->footprint.scratch_bytes));
+            context_with(plan.plan_->footprint.scratch_bytes), stop);
   return saved;
 }
 
 void Model::backward(Plan& plan, const Saved& saved, bool keeps, const void* const* inputs,
-                     void* const* outputs) {
+                     void* const* outputs, Stop stop) {
   const sc_graph_plan& steps = *plan.plan_;
   const Saved arena = keeps ? take_arena(plan) : saved;
   if (keeps) std::memcpy(arena->memory.get(), saved->memory.get(), steps.footprint.arena_bytes);
   run_steps(plan, {static_cast<Index>(steps.forward_steps), std::ssize(steps.steps)},
-            {inputs, outputs, arena->memory.get()}, context_with(steps.footprint.scratch_bytes));
+            {inputs, outputs, arena->memory.get()}, context_with(steps.footprint.scratch_bytes),
+            stop);
 }
 
 std::vector<Profile> Model::profiles() const {

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 
+#include "host/forks.hpp"
 #include "host/model/blocks.hpp"
 #include "host/model/owned_graph.hpp"
+#include "host/threads.hpp"
 #include "infer/plan.hpp"
 
 namespace specconv::host {
@@ -51,11 +52,6 @@ class Model {
     std::vector<bool> backward_reads_;
   };
 
-  struct Stop {
-    int (*should_stop)(void* argument);
-    void* argument;
-  };
-
   Model(const sc_graph* graph, const sc_graph_options* options) { start(graph, options); }
   // With a flag for each input in `wants_gradient`, the model trains.
   Model(OwnedGraph graph, const sc_graph_options* options,
@@ -69,10 +65,10 @@ class Model {
   // The activations that a forward pass leaves for its backward one. The model takes the memory
   // back for a later step, so it must outlive this.
   using Saved = std::shared_ptr<Pages>;
-  Saved forward(Plan& plan, const void* const* inputs, void* const* outputs);
+  Saved forward(Plan& plan, const void* const* inputs, void* const* outputs, Stop stop = {});
   // This spoils what was saved, unless it is asked to keep it.
   void backward(Plan& plan, const Saved& saved, bool keeps, const void* const* inputs,
-                void* const* outputs);
+                void* const* outputs, Stop stop = {});
 
   // Of the plans that are kept, the latest first.
   std::vector<Profile> profiles() const;
@@ -82,7 +78,8 @@ class Model {
  private:
   void start(const sc_graph* graph, const sc_graph_options* options);
   std::shared_ptr<Plan> make_plan(const std::vector<sc_tensor>& inputs, int threads);
-  void run_steps(Plan& plan, Range steps, const infer::Arrays& arrays, sc_context context);
+  void run_steps(Plan& plan, Range steps, const infer::Arrays& arrays, sc_context context,
+                 Stop stop);
   Saved take_arena(const Plan& plan);
 
   OwnedGraph owned_;
@@ -93,7 +90,7 @@ class Model {
   std::vector<bool> is_shaping_;
   std::vector<std::uint8_t> wants_gradient_;
 
-  mutable std::mutex mutex_;  // for the rest, and for the plans' profiles
+  mutable ForkSafeMutex mutex_;  // for the rest, and for the plans' profiles
   Blocks weights_memory_;
   std::optional<graph::WeightStore> weights_;
   std::list<std::shared_ptr<Plan>> plans_;

@@ -115,11 +115,11 @@ void run_map(const Frame<P>& frame, const Formula& formula, const Shape& shape,
   const LoopNest nest(
       shape, {tensors.out.strides, tensors.a.strides, tensors.b.strides, tensors.c.strides});
   if (tensors.out.is_narrow || tensors.a.is_narrow || tensors.b.is_narrow || tensors.c.is_narrow) {
-    return nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
+    return nest.run(frame.context, frame.workers, [&](int, const LoopNest::Block& block) {
       map_narrow(frame, formula, tensors, block);
     });
   }
-  nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
+  nest.run(frame.context, frame.workers, [&](int, const LoopNest::Block& block) {
     frame.strided->map(
         formula, block.extent,
         {block.matrix<const T>(1, tensors.a.data), block.matrix<const T>(2, tensors.b.data),
@@ -140,7 +140,7 @@ void run_copy(const Frame<P>& frame, const Shape& shape, sc_element_type type, c
       }
     }
   };
-  nest.run(frame.team(), [&](int, const LoopNest::Block& block) {
+  nest.run(frame.context, frame.workers, [&](int, const LoopNest::Block& block) {
     if (from.is_narrow || to.is_narrow) {
       return frame.narrow->convert(block.extent, block.operand<T>(1, from).typed(),
                                    block.operand<T>(0, to).typed());

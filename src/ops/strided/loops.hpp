@@ -31,6 +31,35 @@ Tensor broadcast_input(const Frame<P>& frame, const Node& node, int input) {
   return {frame.address(value), broadcast_strides(value, node.output().shape), value.is_narrow};
 }
 
+inline bool wants_stop(const sc_context& context) {
+  return context.should_stop != nullptr && context.should_stop(context.stop_argument) != 0;
+}
+
+// Counts one worker's work, and asks between pieces of it whether the caller wants the run stopped.
+class StopCheck {
+ public:
+  // A piece takes a millisecond to copy, and a fraction of a second at the very slowest.
+  static constexpr Index kPieceElements = Index{1} << 22;
+
+  explicit StopCheck(const sc_context& context) : context_(context) {}
+
+  // Call it before each kernel, which costs as much as some elements even if it has none.
+  bool stops_before(std::int64_t elements) {
+    constexpr std::int64_t kCallElements = 64;
+    unasked_ += elements + kCallElements;
+    if (unasked_ < kPieceElements || is_stopped_) return is_stopped_;
+    unasked_ = 0;
+    return is_stopped_ = wants_stop(context_);
+  }
+
+  bool is_stopped() const { return is_stopped_; }
+
+ private:
+  const sc_context& context_;
+  std::int64_t unasked_ = 0;
+  bool is_stopped_ = false;
+};
+
 class LoopNest {
  public:
   static constexpr int kMostTensors = 1 + Program::kMostInputs + Program::kMostOutputs;
@@ -66,16 +95,17 @@ class LoopNest {
   Index row_stride(int tensor) const { return loops_[1].strides[tensor]; }
   Index column_stride(int tensor) const { return loops_[0].strides[tensor]; }
 
-  // Calls body(worker, block) until the shape is covered.
+  // Calls body(worker, block) until the shape is covered, or the context wants the run stopped.
   template <class Body>
-  void run(const Team& team, const Body& body) const {
-    const int shared = shared_loop(team.size());
-    if (shared < 0) return run_part(0, {0, loops_[0].size}, [&](Block block) { body(0, block); });
+  void run(const sc_context& context, int workers, const Body& body) const {
+    const int shared = shared_loop(workers);
+    if (shared < 0)
+      return run_part(context, 0, {0, loops_[0].size}, [&](const Block& block) { body(0, block); });
     // No two workers share a cache line.
     const Index unit = shared == 0 ? kCacheLineBytes / Index{sizeof(float)} : 1;
-    team.split(ceil_div(loops_[shared].size, unit), [&](int worker, Range share) {
-      run_part(shared, {share.begin * unit, lesser(share.end * unit, loops_[shared].size)},
-               [&](Block block) { body(worker, block); });
+    Team(context, workers).split(ceil_div(loops_[shared].size, unit), [&](int worker, Range share) {
+      run_part(context, shared, {share.begin * unit, lesser(share.end * unit, loops_[shared].size)},
+               [&](const Block& block) { body(worker, block); });
     });
   }
 
@@ -89,22 +119,33 @@ class LoopNest {
   int shared_loop(int workers) const;
 
   template <class Body>
-  void run_part(int shared, Range share, const Body& body) const {
+  void run_part(const sc_context& context, int shared, Range share, const Body& body) const {
     const auto size_of = [&](int loop) {
       return loop == shared ? share.size() : loops_[loop].size;
     };
     Index blocks = is_empty_ ? 0 : 1;
     for (int loop = 2; loop < count_; ++loop) blocks *= size_of(loop);
-    for (Index number = 0; number < blocks; ++number) {
-      Block block{{size_of(1), size_of(0)}, {}, *this};
-      const auto advance = [&](int loop, Index steps) {
-        for (int t = 0; t < tensors_; ++t) block.offsets[t] += steps * loops_[loop].strides[t];
-      };
-      advance(shared, share.begin);
-      Index rest = number;
-      for (int loop = 2; loop < count_; rest /= size_of(loop++))
-        advance(loop, rest % size_of(loop));
-      body(block);
+    const kernels::Extent whole{size_of(1), size_of(0)};
+    const kernels::Extent piece = whole.rows * whole.columns > StopCheck::kPieceElements
+                                      ? block_of(whole, StopCheck::kPieceElements)
+                                      : whole;
+    StopCheck check(context);
+    for (Index number = 0; number < blocks && !check.is_stopped(); ++number) {
+      for_each_block(whole, piece, [&](Index row, Index column, kernels::Extent extent) {
+        if (check.stops_before(extent.rows * extent.columns)) return;
+        Block block{extent, {}, *this};
+        const auto advance = [&](int loop, Index steps) {
+          if (steps == 0) return;
+          for (int t = 0; t < tensors_; ++t) block.offsets[t] += steps * loops_[loop].strides[t];
+        };
+        advance(shared, share.begin);
+        advance(1, row);
+        advance(0, column);
+        Index rest = number;
+        for (int loop = 2; loop < count_; rest /= size_of(loop++))
+          advance(loop, rest % size_of(loop));
+        body(block);
+      });
     }
   }
 

@@ -37,21 +37,29 @@ void normalize(const Node& node, const Frame<P>& frame) {
   const auto columns = static_cast<Index>(rows[last]);
   // The nest's columns are the kernel's rows. It knows nothing of their length, so they are shared
   // here.
-  nest.run(Team::alone(0), [&](int, const LoopNest::Block& block) {
+  const Index most_rows = greater<Index>(StopCheck::kPieceElements / greater<Index>(columns, 1), 1);
+  StopCheck of_blocks(frame.context);
+  nest.run(frame.context, 1, [&](int, const LoopNest::Block& block) {
     const auto run_share = [&](int, Range share) {
-      for (Index outer = 0; outer < block.extent.rows; ++outer) {
-        const auto matrix = [&](int tensor) {
-          const auto starts = block.matrix<T>(tensor, all[tensor].data);
-          return kernels::Matrix<T>{starts.at(outer, share.begin), starts.column_stride,
-                                    static_cast<Index>(all[tensor].strides[last])};
-        };
-        frame.strided->normalize_rows(
-            {share.size(), columns}, {matrix(1), matrix(2), matrix(3), matrix(0)},
-            static_cast<T>(node.attributes<LayerNormalization>().epsilon));
-      }
+      StopCheck check(frame.context);
+      for_each_block({block.extent.rows, share.size()}, {1, most_rows},
+                     [&](Index outer, Index first, kernels::Extent extent) {
+                       if (check.stops_before(extent.columns * columns)) return;
+                       const auto matrix = [&](int tensor) {
+                         const auto starts = block.matrix<T>(tensor, all[tensor].data);
+                         return kernels::Matrix<T>{starts.at(outer, share.begin + first),
+                                                   starts.column_stride,
+                                                   static_cast<Index>(all[tensor].strides[last])};
+                       };
+                       frame.strided->normalize_rows(
+                           {extent.columns, columns}, {matrix(1), matrix(2), matrix(3), matrix(0)},
+                           static_cast<T>(node.attributes<LayerNormalization>().epsilon));
+                     });
     };
-    const bool is_large = is_worth_sharing(block.extent.rows * block.extent.columns * columns);
-    (is_large ? frame.team() : Team::alone(0)).split(block.extent.columns, run_share);
+    const Index elements = block.extent.rows * block.extent.columns * columns;
+    if (of_blocks.stops_before(elements)) return;
+    (is_worth_sharing(elements) ? frame.team() : Team::alone(0))
+        .split(block.extent.columns, run_share);
   });
 }
 

@@ -42,18 +42,23 @@ struct Windows {
 class PoolAxes {
  public:
   PoolAxes(const Node& node, const Shape& input, const Shape& output)
-      : pooling_(node.attributes<Pooling>()), missing_(3 - pooling_.window.rank) {
+      : pooling_(node.attributes<Pooling>()),
+        missing_(3 - pooling_.window.rank),
+        window_elements_(greater<std::int64_t>(input.channels(), 1)) {
     for (int a = missing_; a < 3; ++a) {
       axes_[a] = {pooling_.window.axis[a - missing_], input[2 + a - missing_],
                   output[2 + a - missing_]};
+      window_elements_ *=
+          clamped<std::int64_t>(axes_[a].window.taps, 1, greater<std::int64_t>(axes_[a].input, 1));
     }
+    longest_run_ = greater<std::int64_t>(StopCheck::kPieceElements / window_elements_, 1);
   }
 
   Index sample_rows() const { return static_cast<Index>(axes_[0].output * axes_[1].output); }
 
   // Rows are counted through all samples.
   template <class Body>
-  void for_each_run(Index row, const Body& body) const {
+  void for_each_run(Index row, StopCheck& check, const Body& body) const {
     Windows run{};
     run.sample = row / sample_rows();
     run.first_output[0] = row / axes_[1].output % axes_[0].output;
@@ -67,7 +72,8 @@ class PoolAxes {
         counted *= static_cast<double>(taps.counted);
       }
       run.factor = 1 / greater(counted, 1.0);
-      run.positions = static_cast<Index>(axes_[2].run_from(at));
+      run.positions = static_cast<Index>(lesser(axes_[2].run_from(at), longest_run_));
+      if (check.stops_before(run.positions * window_elements_)) return;
       body(run);
     }
   }
@@ -101,6 +107,8 @@ class PoolAxes {
   const Pooling& pooling_;
   int missing_;
   PoolAxis axes_[3];
+  std::int64_t window_elements_;  // at most, in all channels
+  std::int64_t longest_run_;
 };
 
 template <class P>
@@ -121,8 +129,9 @@ void forward(const Node& node, const Frame<P>& frame) {
   const Tensor x = tensor_of(frame, node.input()), y = tensor_of(frame, node.output());
   team_for(node, frame)
       .split(static_cast<Index>(shape.samples()) * axes.sample_rows(), [&](int, Range rows) {
-        for (Index row = rows.begin; row < rows.end; ++row) {
-          axes.for_each_run(row, [&](const Windows& windows) {
+        StopCheck check(frame.context);
+        for (Index row = rows.begin; row < rows.end && !check.is_stopped(); ++row) {
+          axes.for_each_run(row, check, [&](const Windows& windows) {
             with_pooling(frame, x, [&]<class T>(T, const auto& kernels) {
               kernels.pool(axes.place<P, T>(windows, x, y, static_cast<Index>(shape.channels())));
             });
@@ -146,7 +155,8 @@ void backward(const Node& node, const Frame<P>& frame) {
                           : round_up(ceil_div<Index>(channels, team.size()), kChannelRun);
   const Index parts = ceil_div(channels, width);
   team.split(samples * parts, [&](int, Range tasks) {
-    for (Index task = tasks.begin; task < tasks.end; ++task) {
+    StopCheck check(frame.context);
+    for (Index task = tasks.begin; task < tasks.end && !check.is_stopped(); ++task) {
       const Index sample = task / parts, first = task % parts * width,
                   count = lesser(width, channels - first);
       const auto part_of = [&](const Value& value) {
@@ -158,8 +168,8 @@ void backward(const Node& node, const Frame<P>& frame) {
       part[0] = 1;
       part[1] = count;
       run_zero(alone(frame), part, dx.moved(0, sample, kElementOf<P>));
-      for (Index row = 0; row < axes.sample_rows(); ++row) {
-        axes.for_each_run(sample * axes.sample_rows() + row, [&](const Windows& windows) {
+      for (Index row = 0; row < axes.sample_rows() && !check.is_stopped(); ++row) {
+        axes.for_each_run(sample * axes.sample_rows() + row, check, [&](const Windows& windows) {
           with_pooling(frame, x, [&]<class T>(T, const auto& kernels) {
             kernels.unpool(axes.place<P, T>(windows, x, dy, count),
                            static_cast<Index>(dy.strides[1]),

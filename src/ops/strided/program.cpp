@@ -147,9 +147,9 @@ class Runner {
     for_each_sum([&](int i, const Value& sum, std::byte* memory) {
       totals_[i] = Totals(sum, Reduction::kSum, workers_,
                           memory + frame_.worker * Totals::bytes_for(sum, workers_));
-      if (frame_.round == 0 || !spans_turns(sum)) totals_[i].clear();
+      if (frame_.round == 0 || !spans_turns(sum)) totals_[i].clear(frame_.context);
     });
-    loops_of(node_).run(Team(frame_.context, workers_),
+    loops_of(node_).run(frame_.context, workers_,
                         [&](int worker, const LoopNest::Block& block) { run_rows(worker, block); });
     for_each_sum([&](int i, const Value& sum, std::byte*) {
       if (!spans_turns(sum)) write_sum(i, totals_[i]);
@@ -189,7 +189,7 @@ class Runner {
   }
 
   void write_sum(int operand, const Totals& totals) const {
-    totals.write<T>(frame_.address(operand_of(node_, operand)),
+    totals.write<T>(frame_.context, frame_.address(operand_of(node_, operand)),
                     program_.outputs[operand - inputs_].factor);
   }
 

@@ -22,14 +22,14 @@ void forward(const Node& node, const Frame<P>& frame) {
   const int workers = workers_for(node, frame.workers);
   const Totals totals(output, reduce.reduction, workers,
                       static_cast<std::byte*>(frame.context.workspace));
-  totals.clear();
+  totals.clear(frame.context);
   std::byte* const centres = totals.end();
   if (node.has_input(1)) {
     run_copy(frame, output.shape, output.type, tensor_of(frame, node.input(1)),
              {centres, output.place.strides});
   }
   const LoopNest nest(input.shape, {input.place.strides, broadcast_strides(output, input.shape)});
-  nest.run(Team(frame.context, workers), [&](int worker, const LoopNest::Block& block) {
+  nest.run(frame.context, workers, [&](int worker, const LoopNest::Block& block) {
     constexpr Index kElements = 8192 / sizeof(T);
     alignas(kCacheLineBytes) T stage[kElements];
     const Operand<T> terms = block.operand<T>(0, tensor_of(frame, input));
@@ -42,7 +42,7 @@ void forward(const Node& node, const Frame<P>& frame) {
                          block.matrix<double>(1, totals.of(worker)).from(row, column));
                    });
   });
-  totals.write<T>(frame.address(output), reduce.factor);
+  totals.write<T>(frame.context, frame.address(output), reduce.factor);
 }
 
 }  // namespace

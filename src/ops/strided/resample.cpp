@@ -6,16 +6,19 @@ namespace {
 
 template <class P>
 void resample_slice(const Node& node, const Frame<P>& frame, const Shape& slice, Tensor from,
-                    Tensor to, Index position) {
+                    Tensor to, Index position, StopCheck& check) {
   const auto& [axis, taps, indices, weights] = node.attributes<Resample>();
   const sc_element_type type = node.output().type;
   to = to.moved(axis, position, type);
+  const std::int64_t elements = slice.elements();
+  if (check.stops_before(elements + taps)) return;
   if (weights == nullptr) {
     return run_copy(frame, slice, type, from.moved(axis, indices[position], type), to);
   }
   Tensor sum;
   for (Index tap = position * taps; tap < (position + 1) * taps; ++tap) {
     if (weights[tap] == 0) continue;  // or a neighbour's Inf would give NaN
+    if (check.stops_before(elements)) return;
     auto weight = static_cast<typename P::Storage>(weights[tap]);
     run_map(
         frame, {Binary::kMul}, slice,
@@ -46,11 +49,12 @@ void forward(const Node& node, const Frame<P>& frame) {
   team.split(static_cast<Index>(ceil_div(rows, run)) * positions, [&](int, Range share) {
     const Frame<P> own = alone(frame);
     Shape part = slice;
-    for (Index task = share.begin; task < share.end; ++task) {
+    StopCheck check(frame.context);
+    for (Index task = share.begin; task < share.end && !check.is_stopped(); ++task) {
       const std::int64_t first = task / positions * run;
       part[outer] = lesser(run, rows - first);
       resample_slice(node, own, part, from.moved(outer, first, output.type),
-                     to.moved(outer, first, output.type), task % positions);
+                     to.moved(outer, first, output.type), task % positions, check);
     }
   });
 }

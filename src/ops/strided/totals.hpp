@@ -22,26 +22,36 @@ class Totals {
         stride_(static_cast<Index>(bytes_for(output, 1))),
         memory_(memory) {}
 
-  void clear() const {
+  void clear(const sc_context& context) const {
     const double neutral = reduction_ == Reduction::kMax   ? -__builtin_inf()
                            : reduction_ == Reduction::kMin ? __builtin_inf()
                                                            : 0;
-    for (double* total = of(0); total != of(workers_); ++total) *total = neutral;
+    for_each_index(context, of(workers_) - of(0), [&](Index i) { of(0)[i] = neutral; });
   }
 
   double* of(int worker) const { return reinterpret_cast<double*>(memory_ + worker * stride_); }
   std::byte* end() const { return memory_ + workers_ * stride_; }
 
   template <class T>
-  void write(std::byte* output, double factor) const {
-    for (Index i = 0; i < count_; ++i) {
+  void write(const sc_context& context, std::byte* output, double factor) const {
+    for_each_index(context, count_, [&](Index i) {
       double total = of(0)[i];
       for (int worker = 1; worker < workers_; ++worker) total = join(total, of(worker)[i]);
       reinterpret_cast<T*>(output)[i] = static_cast<T>(total * factor);
-    }
+    });
   }
 
  private:
+  template <class Body>
+  static void for_each_index(const sc_context& context, Index count, const Body& body) {
+    StopCheck check(context);
+    for (Index number = 0; number * StopCheck::kPieceElements < count; ++number) {
+      const Range piece = part_at(number, StopCheck::kPieceElements, count);
+      if (check.stops_before(piece.size())) return;
+      for (Index i = piece.begin; i < piece.end; ++i) body(i);
+    }
+  }
+
   double join(double a, double b) const {
     if (reduction_ == Reduction::kMax) return __builtin_isnan(b) ? b : greater(a, b);
     if (reduction_ == Reduction::kMin) return __builtin_isnan(b) ? b : lesser(a, b);
