@@ -163,16 +163,31 @@ template <class T, Grid kGrid>
 double pytorch_source_on(const ResizedAxis& axis, std::int64_t position) {
   const auto x = static_cast<T>(position);
   const auto from = static_cast<T>(axis.from), to = static_cast<T>(axis.to);
-  if (kGrid == Grid::kCorners) return to > 1 ? (from - 1) / (to - 1) * x : 0;
-  const T step = axis.scale > 0 ? static_cast<T>(1 / axis.scale) : from / to;
-  if (kGrid == Grid::kAsymmetric) return step * x;
-  return static_cast<T>(step * (x + 0.5) - 0.5);  // rounded once, as by a fused multiply-add
+  const T half = 0.5, step = axis.scale > 0 ? static_cast<T>(1 / axis.scale) : from / to;
+  const T place = kGrid == Grid::kCorners      ? (from - 1) / greater<T>(to - 1, 1) * x
+                  : kGrid == Grid::kAsymmetric ? step * x
+                                               : step * (x + half) - half;
+  // It finds the element before a place in float32, which may round up to the next.
+  return greater<double>(place, floor(static_cast<float>(place)));
 }
 
 template <Grid kGrid>
 ResizedAxis::Source pytorch_source(sc_element_type type) {
   return type == SC_ELEMENT_FLOAT64 ? pytorch_source_on<double, kGrid>
                                     : pytorch_source_on<float, kGrid>;
+}
+
+// PyTorch picks one of several kernels by layout and size, and only it can know which. Some ignore
+// the scale of an axis that keeps its length, or doubles it, and some find the nearest in float64.
+bool pytorchs_kernels_agree(const ResizedAxis& axis, Kernel kernel, sc_element_type type) {
+  const bool is_nearest = kernel == Kernel::kNearest;
+  const bool has_shortcut = axis.to == axis.from || (is_nearest && axis.to == 2 * axis.from);
+  bool all = kernel == Kernel::kLinear || !has_shortcut || floor(axis.scale) == axis.scale;
+  for (std::int64_t i = 0; all && is_nearest && type == SC_ELEMENT_FLOAT64 && i < axis.to; ++i) {
+    all =
+        floor(axis.source(axis, i)) == floor(pytorch_source_on<double, Grid::kAsymmetric>(axis, i));
+  }
+  return all;
 }
 
 // For torch.compile. The axes after the channels get the `scales`, or else the sizes of input 1.
@@ -193,7 +208,10 @@ Value& interpolate_as_pytorch(Call& call) {
     const double scale = i < scales.size() ? scales.at(i).real : 0;
     const std::int64_t to =
         i < sizes.size() ? sizes[i] : Number(scale * static_cast<double>(from)).integer;
-    if (to != from) axes[2 + i] = {from, to, scale, source};
+    const ResizedAxis axis{from, to, scale, source};
+    if (call.builder.check({to}) && !pytorchs_kernels_agree(axis, filter.kernel, x.type))
+      return call.misshapen() << "has a scale at which PyTorch's own kernels differ, at this size";
+    if (to != from) axes[2 + i] = axis;
   }
   return resample(call, filter, axes);
 }
