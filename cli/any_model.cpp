@@ -41,14 +41,16 @@ io::Model from_onnx(const ConvertOptions& options) {
   if (!options.model.empty()) throw UsageError("--model is only for a state dict");
   io::LooseModel loose = open_onnx(options.from, options.input, options.levels);
   loose.description.input = input_shape(options.input, loose.description, {});
-  return io::within(options.from, [&] {
+  io::Model model = onnx_notes(options.from);
+  loose.description.levels = model.description.levels;
+  model.description = loose.description;
+  io::within(options.from, [&] {
     const io::Network network(loose.description, {});
-    std::vector<std::string> names = io::onnx_class_names(io::MappedFile(options.from).bytes());
-    if (std::ssize(names) != network.info().class_count)
-      names = io::numbered_classes(network.info().class_count);
-    return io::Model{
-        loose.description, names, io::weights_from_tensors(loose.contents, network), {}};
+    model.weights = io::weights_from_tensors(loose.contents, network);
+    if (std::ssize(model.class_names) != network.info().class_count)
+      model.class_names = io::numbered_classes(network.info().class_count);
   });
+  return model;
 }
 
 io::Model read_any(const ConvertOptions& options) {

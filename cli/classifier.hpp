@@ -12,7 +12,7 @@ class Classifier {
  public:
   virtual ~Classifier() = default;
 
-  // For an ONNX file, only its name, its input and its classes are filled in.
+  // For an ONNX file, only its name, its input, its classes and its record are filled in.
   const io::Model& model() const { return model_; }
 
   // The rest need this, for about so many images at a time.

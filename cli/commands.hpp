@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "io/models/network.hpp"
+#include "io/training_record.hpp"
 
 namespace specconv::cli {
 
@@ -59,13 +60,12 @@ struct RecipeOptions {
   std::optional<std::int64_t> epochs, batch, shift, head_steps;
   std::optional<double> learning_rate, weight_decay, momentum, crop, head_learning_rate;
   std::optional<std::string> optimizer, schedule, dtype;
-  std::optional<bool> flip;
+  std::optional<bool> flip, balance;
 };
 
 struct DataOptions {
-  std::string path, test_path, label_column;
-  bool no_split = false;
-  bool skip_bad_images = false;
+  std::string path;
+  io::DataChoices choices;
 };
 
 struct TrainOptions {
@@ -99,6 +99,7 @@ struct PredictOptions {
 struct ConvertOptions {
   std::string from, to, format, model, class_list;
   std::optional<std::string> name;
+  bool forget_data = false;
   InputOptions input;
   LevelOptions levels;
 };

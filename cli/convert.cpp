@@ -38,7 +38,8 @@ int convert(const ConvertOptions& options, const CommonOptions& common) {
   if (!io::is_c_name(name)) {
     throw UsageError("--name must be a letter, then letters, digits or underscores");
   }
-  const io::Model model = read_model(options);
+  io::Model model = read_model(options);
+  if (options.forget_data) model.record = {};
   const std::string contents = io::within(options.from, [&] {
     if (format == "c")
       return io::c_source(model, name, common.algorithm.value_or(SC_ALGORITHM_DIRECT));

@@ -10,6 +10,13 @@ namespace specconv::cli {
 // For the images as a trained model takes them.
 io::DataRequest data_request(const DataOptions& options, const io::Model& model);
 
+// The options as a model keeps them, and those that were given with the kept ones for the rest.
+io::DataChoices choices_to_keep(const DataOptions& options);
+DataOptions with_kept(DataOptions given, const io::DataChoices& kept);
+
+// The first release read EMNIST sideways, and its models do not say whether they learnt from it.
+void refuse_emnist_for_first_release(const std::string& file, const io::Model& model);
+
 void note_remarks(const io::DataSet& data);
 
 // The format, the parts and the classes, so that a misreading shows before any time is spent.

@@ -3,57 +3,16 @@
 
 #include "classifier.hpp"
 #include "console.hpp"
-#include "data.hpp"
 #include "host/threads.hpp"
 #include "io/json.hpp"
 #include "report.hpp"
+#include "test_images.hpp"
 
 namespace specconv::cli {
 namespace {
 
 using Names = std::vector<std::string>;
 using Matrix = std::vector<ConfusionRow>;
-
-// A model that the first release trained on this very data knows it only as that release read it.
-std::optional<io::DataSet> load_as_trained(io::DataRequest request, const io::Model& model) {
-  request.as_first_release = true;
-  try {
-    io::DataSet data = io::load_data_set(request);
-    io::match_classes(data, model.class_names);
-    if (io::fingerprint(data) != model.run->data_fingerprint) return std::nullopt;
-    data.notes.emplace_back("reading the data as the release that trained this model did");
-    return data;
-  } catch (const io::DataError&) {
-    return std::nullopt;  // then it was other data
-  }
-}
-
-io::DataSet load_matched(const DataOptions& options, const io::Model& model) {
-  const io::DataRequest both = data_request(options, model);
-  io::DataRequest request = both;
-  request.parts = io::Parts::kTest;
-  io::DataSet data = io::load_data_set(request);
-  if (data.differs_from_first_release && model.run && model.run->as_first_release) {
-    if (std::optional<io::DataSet> trained = load_as_trained(both, model))
-      return std::move(*trained);
-  }
-  io::match_classes(data, model.class_names);
-  return data;
-}
-
-io::DataSet load_test_images(const DataOptions& options, const io::Model& model) {
-  io::DataSet data = load_matched(options, model);
-  note_remarks(data);
-  if (data.is_divided()) return data;
-  if (model.run && model.run->data_fingerprint == io::fingerprint(data)) {
-    note("this is the data that the model was trained on; scoring the fifth that was set aside");
-    io::hold_out(data, model.run->seed);
-  } else {
-    note("the data has no test part; scoring all of it");
-    std::swap(data.train, data.test);
-  }
-  return data;
-}
 
 void print_table(const Matrix& matrix, const Names& names) {
   constexpr std::size_t kWidestMatrix = 16;
@@ -94,28 +53,36 @@ void print_class_lines(const Matrix& matrix, const Names& names) {
 int eval(const EvalOptions& options, const CommonOptions& common) {
   const auto report = open_report(
       options.report, options.model,
-      {options.data.path, options.data.test_path, options.onnx.class_list}, common.force);
+      {options.data.path, options.data.choices.test_path, options.onnx.class_list}, common.force);
   const auto classifier = open_classifier(options.model, options.onnx, common);
   const io::Model& model = classifier->model();
-  const io::DataSet data = load_test_images(options.data, model);
+  const TestImages test = load_test_images(options.data, model);
+  const io::DataSet& data = test.data;
   const std::int64_t images = data.test.count();
   classifier->plan(images);
   Scores scores;
   host::with_standby_threads([&] { scores = classifier->score(data.test, report != nullptr); });
-  if (report) report->write(report_page({model, data, scores, classifier->timings(scores), false}));
+  if (report)
+    report->write(
+        report_page({model, data, scores, classifier->timings(scores), false, test.are_unseen}));
   const Matrix matrix = confusion_matrix(scores, data.test, data.class_names.size());
   const double speed = static_cast<double>(images) / scores.seconds;
   if (common.json) {
     print_class_lines(matrix, data.class_names);
-    print_json({{"test_accuracy", scores.accuracy()},
-                {"test_loss", scores.loss},
-                {"correct", scores.correct},
-                {"images", images},
-                {"images_per_second", speed}});
+    io::Json line = {{"accuracy", scores.accuracy()},
+                     {"balanced_accuracy", balanced_accuracy(matrix)},
+                     {"loss", scores.loss},
+                     {"correct", scores.correct},
+                     {"images", images},
+                     {"images_per_second", speed}};
+    if (test.are_unseen)
+      line.update({{"test_accuracy", scores.accuracy()}, {"test_loss", scores.loss}});
+    print_json(line);
   } else {
     print_table(matrix, data.class_names);
-    fmt::print("test accuracy {:.2f}% ({} of {}), loss {:.4f}, {:.0f} img/s\n",
-               100 * scores.accuracy(), scores.correct, images, scores.loss, speed);
+    fmt::print("{}accuracy {:.2f}% ({} of {}), balanced {:.2f}%, loss {:.4f}, {:.0f} img/s\n",
+               test.are_unseen ? "test " : "", 100 * scores.accuracy(), scores.correct, images,
+               100 * balanced_accuracy(matrix), scores.loss, speed);
   }
   return 0;
 }

@@ -57,8 +57,8 @@ std::optional<io::LooseModel> state_dict_backbone(const TrainOptions& options) {
   return io::LooseModel{*description, std::move(state), file};
 }
 
-FirstModel under_new_head(io::LooseModel backbone) {
-  FirstModel first{{backbone.description, {}, {}, {}}, std::move(backbone)};
+FirstModel under_new_head(io::LooseModel backbone, io::Model parent = {}) {
+  FirstModel first{{backbone.description, {}, {}, {}}, std::move(backbone), std::move(parent)};
   io::open_head(first.model.description);
   first.model.description.recipe = io::fine_tuning_recipe(first.model.description);
   return first;
@@ -74,16 +74,22 @@ FirstModel trained_model(const TrainOptions& options) {
     throw UsageError(
         "--init excludes --model, unless it is a state dict: this file has its own network");
   }
-  if (is_onnx) return under_new_head(onnx_backbone(options));
+  if (is_onnx) {
+    io::LooseModel backbone = onnx_backbone(options);
+    io::Model parent = onnx_notes(options.init);
+    backbone.description.levels = parent.description.levels;
+    return under_new_head(std::move(backbone), std::move(parent));
+  }
   if (options.levels != LevelOptions()) {
     throw UsageError("--mean and --deviation cannot change a checkpoint, which holds its own");
   }
   io::Model model = io::load_model(options.init);
-  if (options.new_head) return under_new_head(io::loosen(model));
+  const io::Model parent = model;
+  if (options.new_head) return under_new_head(io::loosen(model), parent);
   if (model.run) model.description.recipe = model.run->recipe;
   model.description.recipe.head_steps = 0;  // its head is trained already
   if (options.classic) model = io::parse_classic(io::classic_bytes(model));
-  return {std::move(model), std::nullopt};
+  return {std::move(model), std::nullopt, parent};
 }
 
 }  // namespace
@@ -126,6 +132,16 @@ io::LooseModel open_onnx(const std::string& path, const InputOptions& input,
   } catch (const io::DataError& error) {
     throw io::DataError("{}", printable(error.what()));
   }
+}
+
+io::Model onnx_notes(const std::string& path) {
+  return io::within(path, [&] {
+    const io::MappedFile file(path);
+    io::Model notes;
+    notes.class_names = io::onnx_class_names(file.bytes());
+    io::read_onnx_notes(file.bytes(), notes);
+    return notes;
+  });
 }
 
 std::string model_name(const TrainOptions& options) {

@@ -9,6 +9,7 @@ namespace specconv::cli {
 struct FirstModel {
   io::Model model;  // with weights and classes only if it keeps its head
   std::optional<io::LooseModel> backbone;
+  io::Model parent = {};  // the classes, record and run of --init, where its file has them
 
   // A checksum of its weights, and of the pixels that it takes.
   std::uint32_t fingerprint() const;
@@ -23,6 +24,9 @@ io::Description find_description(const std::string& name);
 
 // Makes the description take --mean and --deviation in place of its own preparation of images.
 void replace_levels(const LevelOptions& options, io::Description& description);
+
+// The classes, levels and record in an ONNX file that has parsed. Only `convert` writes them.
+io::Model onnx_notes(const std::string& path);
 
 // --mean and --deviation come before whatever the graph does to its input.
 io::LooseModel open_onnx(const std::string& path, const InputOptions& input,

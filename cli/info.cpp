@@ -85,7 +85,7 @@ void print_model(const io::Model& model, const io::Network& network) {
   const io::Run& run = *model.run;
   fmt::print("trained for {} of {} epochs ({} steps)", run.history.size(), run.recipe.epochs,
              run.step);
-  if (!run.history.empty())
+  if (!run.history.empty() && run.history.back().has_test())
     fmt::print(", test accuracy {:.2f}%", 100 * run.history.back().test_accuracy);
   fmt::print("\n");
 }

@@ -166,6 +166,8 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     add_algorithm(command, "Whose code the C source links (default: direct)");
     command.add_option("--model", convert_.model, "The network that a state dict belongs to");
     command.add_option("--classes", convert_.class_list, "A file with one class name a line");
+    command.add_flag("--forget-data", convert_.forget_data,
+                     "Leave out the record of the training images");
     add_force(command);
     add_input_options(command, convert_.input);
     add_level_options(command, convert_.levels);

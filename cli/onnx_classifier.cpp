@@ -6,6 +6,7 @@
 
 #include "classifier.hpp"
 #include "console.hpp"
+#include "first_model.hpp"
 #include "graphs.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/error.hpp"
@@ -37,6 +38,7 @@ class OnnxClassifier : public Classifier {
  public:
   OnnxClassifier(const std::string& path, const OnnxOptions& options, const CommonOptions& common)
       : path_(path), graph_(open_graph(path, common)) {
+    model_ = onnx_notes(path);
     model_.description.name = io::Path(path).stem();
     read_input(options.input);
     mean_ = by_channel(options.levels.mean, 0, "--mean", model_.description.input.channels);
@@ -44,8 +46,11 @@ class OnnxClassifier : public Classifier {
         by_channel(options.levels.deviation, 1, "--deviation", model_.description.input.channels);
     plan_batch(input_.shape[0]);
     gives_probabilities_ = ends_in_softmax(graph_->graph());
-    model_.class_names =
-        options.class_list.empty() ? own_class_names() : io::read_class_names(options.class_list);
+    if (!options.class_list.empty()) {
+      model_.class_names = io::read_class_names(options.class_list);
+    } else if (std::ssize(model_.class_names) != classes_) {
+      model_.class_names = io::numbered_classes(classes_);
+    }
     if (std::ssize(model_.class_names) != classes_) {
       throw io::DataError(
           "{} has {} names but the network has {} classes; list one a line, with no title",
@@ -93,12 +98,6 @@ class OnnxClassifier : public Classifier {
   }
 
  private:
-  std::vector<std::string> own_class_names() const {
-    const std::vector<std::string> names =
-        io::within(path_, [&] { return io::onnx_class_names(io::MappedFile(path_).bytes()); });
-    return std::ssize(names) == classes_ ? names : io::numbered_classes(classes_);
-  }
-
   void read_input(const InputOptions& options) {
     const sc_graph& graph = graph_->graph();
     if (graph.input_count != 1 || graph.inputs[0].rank != 4 ||

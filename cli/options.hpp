@@ -54,10 +54,12 @@ inline void add_label_column(CLI::App& command, std::string& column) {
 
 inline void add_data_options(CLI::App& command, DataOptions& data) {
   command.add_option("--data", data.path, "Image folders, IDX, CIFAR or CSV")->required();
-  command.add_option("--test-data", data.test_path, "The test part, if it is elsewhere");
-  add_label_column(command, data.label_column);
-  command.add_flag("--no-split", data.no_split, "Each folder in --data is a class, not a part");
-  command.add_flag("--skip-bad-images", data.skip_bad_images, "Go on without unreadable images");
+  command.add_option("--test-data", data.choices.test_path, "The test part, if it is elsewhere");
+  add_label_column(command, data.choices.label_column);
+  command.add_flag("--no-split", data.choices.no_split,
+                   "Each folder in --data is a class, not a part");
+  command.add_flag("--skip-bad-images", data.choices.skip_bad_images,
+                   "Go on without unreadable images");
 }
 
 // Their ranges are checked where a description's are.
@@ -72,9 +74,13 @@ inline void add_recipe_options(CLI::App& command, RecipeOptions& recipe) {
   command.add_option("--schedule", recipe.schedule, "one_cycle or constant");
   command.add_option("--shift", recipe.shift, "Move training images by up to this many pixels");
   command.add_flag_callback(
-      "--flip", [&recipe] { recipe.flip = true; }, "Mirror half of the training images");
+      "--flip", [&recipe] { recipe.flip = true; },
+      "Mirror half of the training images, as photographs allow");
   command.add_flag_callback(
-      "--no-flip", [&recipe] { recipe.flip = false; }, "Mirror none, as digits and text need");
+      "--no-flip", [&recipe] { recipe.flip = false; }, "Mirror none");
+  command.add_flag_callback(
+      "--no-balance", [&recipe] { recipe.balance = false; },
+      "Draw rare classes as rarely as they come");
   command.add_option("--crop", recipe.crop,
                      "Cut training images to this share of their area, or more");
   command.add_option("--head-steps", recipe.head_steps,

@@ -2,6 +2,7 @@
 // tables.
 #include "classifier.hpp"
 #include "console.hpp"
+#include "data.hpp"
 #include "host/threads.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/datasets/folder_parts.hpp"
@@ -70,26 +71,30 @@ class Predictor {
  private:
   void answer_folder(const std::string& folder) {
     const io::Listing files = io::FolderTree().gather(folder);
-    if (files.images.empty()) {
+    if (files.images.empty() && files.foreign_pictures.empty()) {
       throw io::DataError("{}: it holds no {} images; name a CSV or IDX file itself", folder,
                           io::kImageFormats);
     }
-    if (!files.foreign_pictures.empty()) {
-      note(fmt::format("warning: ignoring {}: only {} can be read",
-                       io::some_of(files.foreign_pictures, "picture"), io::kImageFormats));
-    }
     for (const io::Path& image : files.images) answer(image);
+    for (const io::Path& picture : files.foreign_pictures) answer(picture);  // which refuses it
+  }
+
+  // The column that the model trained with settles a table that cannot be read without one.
+  std::optional<io::Images> load_table(const std::string& file) const {
+    const auto load = [&](const std::string& column) {
+      return io::load_table_of_images({.path = file, .shape = {}, .choices = {"", column}});
+    };
+    try {
+      return load(options_.label_column);
+    } catch (const io::DataError&) {
+      if (!options_.label_column.empty() || model_.record.choices.label_column.empty()) throw;
+      return load(model_.record.choices.label_column);
+    }
   }
 
   bool answer_table(const std::string& file) {
-    const std::optional<io::Images> images = io::load_table_of_images(
-        {.path = file, .shape = {}, .label_column = options_.label_column});
-    if (images && io::is_emnist(file) && model_.run && model_.run->as_first_release) {
-      note(fmt::format(
-          "warning: {} is turned upright, but release 0.1.0 trained this model and read EMNIST "
-          "sideways; if it learnt from EMNIST, train it again",
-          file));
-    }
+    const std::optional<io::Images> images = load_table(file);
+    if (images) refuse_emnist_for_first_release(file, model_);
     for (std::int64_t i = 0; images && i < images->count(); ++i) {
       classify({file, i + 1}, io::ImageView::planar(images->image(i), images->shape));
     }

@@ -72,7 +72,11 @@ struct Curve {
 };
 
 std::string chart(const char* title, const std::vector<io::EpochScores>& history, double scale,
-                  std::initializer_list<Curve> curves) {
+                  std::vector<Curve> curves) {
+  std::erase_if(curves, [&](const Curve& curve) {
+    return std::ranges::any_of(history,
+                               [&](const auto& epoch) { return std::isnan(epoch.*curve.field); });
+  });
   std::vector<double> values;
   for (const Curve& curve : curves) {
     for (const io::EpochScores& epoch : history) values.push_back(scale * epoch.*curve.field);
@@ -187,7 +191,7 @@ std::string mistakes(const Report& report) {
   for (const std::int64_t i : wrong) {
     const std::string truth = escaped(report.data.class_names[images.labels[i]]);
     const std::string file =
-        images.files.empty() ? fmt::format("test image {}", i + 1)
+        images.files.empty() ? fmt::format("image {}", i + 1)
                              : io::Path(images.files[i]).lexically_relative(images.source).string();
     html += fmt::format(
         "<figure><img alt=\"{0}\" src=\"data:image/png;base64,{1}\"><figcaption><b>{0}</b> taken "
@@ -209,8 +213,7 @@ std::string layer_table(const Report& report) {
       "<h2>Time per layer</h2><p>{} A fused layer's time is in its neighbour's.</p>"
       "<div class=scroll><table><thead><tr><th class=name>layer<th class=name>type<th>output"
       "<th class=name>algorithm<th>ms<th>share<th><tbody>\n",
-      report.timed_training ? "Forward and backward, over this training."
-                            : "Over the test images.");
+      report.timed_training ? "Forward and backward, over this training." : "Over these images.");
   for (const auto& [name, type, output, method, seconds] : report.timings.layers) {
     html += fmt::format("<tr><td class=name>{}<td class=name>{}<td>{}<td class=name>{}",
                         escaped(name), type, output, method);
@@ -243,14 +246,25 @@ std::unique_ptr<io::OutputFile> open_report(const std::string& path, const std::
 
 std::string report_page(const Report& report) {
   const Scores& scores = report.scores;
-  std::string html = fmt::format(
-      "<title>{0}: {1:.2f}%</title><style>{2}</style>\n<h1>{0}: {1:.2f}% right</h1>"
-      "<p>{3} of {4} test images from {5}. Loss {6:.4f}, {7} parameters, specconv {8}.</p>\n",
-      escaped(report.model.description.name), 100 * scores.accuracy(), kStyle, scores.correct,
-      scores.guesses.size(), escaped(report.data.test.source), scores.loss,
-      report.timings.parameters, sc_version());
-  html += curves(report.model) + confusion(report) + mistakes(report) + layer_table(report);
-  return std::string(kOpening) + html + "</html>\n";
+  const io::Images& images = report.data.test;
+  std::string title = escaped(report.model.description.name);
+  std::string summary = "There were no test images.", details;
+  if (images.count() > 0) {
+    title += fmt::format(": {:.2f}% right", 100 * scores.accuracy());
+    summary = fmt::format(
+        "{} of {} {} from {}. Balanced accuracy {:.2f}%, loss {:.4f}.", scores.correct,
+        images.count(),
+        report.is_test ? "test images" : "images, which the model may have trained on,",
+        escaped(images.source),
+        100 * balanced_accuracy(confusion_matrix(scores, images, report.data.class_names.size())),
+        scores.loss);
+    details = confusion(report) + mistakes(report);
+  }
+  return fmt::format(
+      "{0}<title>{1}</title><style>{2}</style>\n<h1>{1}</h1><p>{3} {4} parameters, specconv "
+      "{5}.</p>\n{6}{7}{8}</html>\n",
+      kOpening, title, kStyle, summary, report.timings.parameters, sc_version(),
+      curves(report.model), details, layer_table(report));
 }
 
 }  // namespace specconv::cli

@@ -12,6 +12,7 @@ struct Report {
   const Scores& scores;  // of the data's test part
   const Timings& timings;
   bool timed_training;
+  bool is_test = true;  // or else the model did, or may have, trained on the images
 };
 
 // Claims and checks `path`, or returns null if it is empty. Even `force` does not let a report take

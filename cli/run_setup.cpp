@@ -7,6 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "console.hpp"
 #include "data.hpp"
+#include "io/datasets/split.hpp"
 #include "io/json.hpp"
 #include "size_advice.hpp"
 
@@ -28,6 +29,7 @@ io::Json given_keys(const RecipeOptions& options) {
   add("schedule", options.schedule);
   add("dtype", options.dtype);
   add("flip", options.flip);
+  add("balance", options.balance);
   add("crop", options.crop);
   add("head_steps", options.head_steps);
   add("head_learning_rate", options.head_learning_rate);
@@ -47,11 +49,12 @@ io::Levels default_levels(const io::Description& description) {
   return {description.standardize ? io::Levels::kEachImage : io::Levels::kWindow};
 }
 
-io::DataSet load_data(const TrainOptions& options, const io::Model& model, const io::Run* resumed) {
+io::DataSet load_data(const TrainOptions& options, const DataOptions& reading,
+                      const io::Model& model, const io::Run* resumed) {
   const io::Description& description = model.description;
-  io::DataRequest request = data_request(options.data, model);
+  io::DataRequest request = data_request(reading, model);
   request.shape = input_shape(options.input, description, {});
-  request.as_first_release = resumed != nullptr && resumed->as_first_release;
+  if (resumed != nullptr) request.rules = resumed->data_rules;
   if (resumed == nullptr && !description.levels) request.levels = default_levels(description);
   const bool is_trained = !model.class_names.empty();
   if (is_trained && request.shape != description.input) {
@@ -67,8 +70,44 @@ io::DataSet load_data(const TrainOptions& options, const io::Model& model, const
   return data;
 }
 
-void divide(io::DataSet& data, const io::Run& run) {
-  if (!data.is_divided()) io::hold_out(data, run.seed);
+// Which images the starting weights have trained on, as far as that bears on this data.
+io::TrainingRecord inherited_record(const io::Model& parent, const io::DataSet& data,
+                                    std::int64_t fingerprint) {
+  io::TrainingRecord record = parent.record;
+  if (record.is_complete) return record;
+  if (parent.run && parent.run->data_rules != io::DataRules::kCurrent &&
+      parent.run->data_fingerprint == fingerprint) {
+    io::DataSet as_then = data;
+    if (!as_then.is_divided()) io::hold_out_by_seed(as_then, parent.run->seed);
+    record.add(as_then.train.ids);
+    record.is_complete = true;
+    return record;
+  }
+  // Fresh weights have seen no image, and a network for other classes has seen other images.
+  const std::vector<std::string>& known = parent.class_names;
+  const bool shares_classes =
+      known == io::numbered_classes(std::ssize(known))
+          ? known.size() == data.class_names.size()
+          : std::ranges::find_first_of(known, data.class_names) != known.end();
+  record.is_complete = !shares_classes;
+  return record;
+}
+
+// Leaves in the test part only images that neither this run nor its start trains on. With the
+// record that the run ends up with, it gives the same parts again.
+void divide(io::DataSet& data, const io::TrainingRecord& record) {
+  io::TrainingRecord with_this_run = record;
+  with_this_run.add(data.train.ids);
+  if (const std::int64_t copies = io::count_trained(data.test, with_this_run); copies > 0) {
+    note(fmt::format("leaving out {} test images that are also training images", copies));
+    io::remove_trained(data.test, with_this_run);
+  }
+  if (!data.is_divided() && record.is_complete) io::hold_out(data, record);
+  if (data.is_divided()) return;
+  note(fmt::format("there will be no test score, as {}; give new images as --test-data for one",
+                   record.is_complete
+                       ? "each image is needed for training, or has been trained on"
+                       : "the starting weights may have trained on any of these images"));
 }
 
 // Small data gets more epochs, within reason.
@@ -127,10 +166,13 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   run.seed = options.seed.value_or(0);
   if (!options.init.empty()) run.start_fingerprint = first.fingerprint();
 
-  io::DataSet data = load_data(options, model, nullptr);
+  io::DataSet data = load_data(options, options.data, model, nullptr);
   if (data.levels) model.description.levels = data.levels;
   run.data_fingerprint = io::fingerprint(data);
-  if (options.holds_out) divide(data, run);
+  model.record = inherited_record(first.parent, data, run.data_fingerprint);
+  if (options.holds_out) divide(data, model.record);
+  model.record.add(data.train.ids);
+  model.record.choices = choices_to_keep(options.data);
   if (!options.recipe.epochs) run.recipe.epochs = epochs_for(run.recipe, data.train.count());
   if (first.backbone && !options.recipe.head_steps) {
     const std::int64_t steps = run.recipe.epochs * ceil_div(data.train.count(), run.recipe.batch);
@@ -204,14 +246,22 @@ RunSetup resume_run(const TrainOptions& options, const CommonOptions& common) {
   run.threads = common.threads.value_or(run.threads);
   run.engine = common.engine(run.engine);
 
-  io::DataSet data = load_data(options, model, &run);
+  const DataOptions reading = with_kept(options.data, model.record.choices);
+  io::DataSet data = load_data(options, reading, model, &run);
   if (io::fingerprint(data) != run.data_fingerprint) {
     throw io::DataError(
         "{} is not the data that the saved run used. Give the options about data as they were "
         "then, or train its weights on other data with --init",
         options.data.path);
   }
-  divide(data, run);
+  if (run.data_rules == io::DataRules::kCurrent) {
+    divide(data, model.record);
+  } else {
+    if (!data.is_divided()) io::hold_out_by_seed(data, run.seed);
+    model.record.add(data.train.ids);
+    model.record.is_complete = true;
+  }
+  model.record.choices = choices_to_keep(reading);
   const std::int64_t steps_per_epoch = ceil_div(data.train.count(), run.recipe.batch);
   if (run.step / steps_per_epoch != std::ssize(run.history)) {
     throw io::DataError("{}: its step does not fit its history; train from its weights with --init",

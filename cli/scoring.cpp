@@ -19,7 +19,8 @@ io::Plan inference_plan(const io::Model& model, std::int64_t images, io::Engine 
   // Enough for a shard on each thread, and few enough for a layer's tensors to stay in cache.
   sc_machine machine = SC_MACHINE_INIT;
   sc_host_machine(&machine, nullptr);
-  const std::int64_t batch = std::min<std::int64_t>(images, std::int64_t{16} * machine.threads);
+  const std::int64_t batch =
+      std::clamp<std::int64_t>(images, 1, std::int64_t{16} * machine.threads);
   return {model.weights.dtype(), false, batch, engine, 0};
 }
 
@@ -87,6 +88,16 @@ std::vector<ConfusionRow> confusion_matrix(const Scores& scores, const io::Image
     if (scores.guesses[i].label == images.labels[i]) ++row.correct;
   }
   return matrix;
+}
+
+double balanced_accuracy(const std::vector<ConfusionRow>& matrix) {
+  double sum = 0, classes = 0;
+  for (const ConfusionRow& row : matrix) {
+    if (row.images == 0) continue;
+    sum += row.accuracy();
+    ++classes;
+  }
+  return sum / classes;
 }
 
 std::vector<Confusion> commonest_confusions(const std::vector<ConfusionRow>& matrix,

@@ -63,6 +63,8 @@ Scores score(const io::Network& network, const io::Values& weights, const io::Im
 
 std::vector<ConfusionRow> confusion_matrix(const Scores& scores, const io::Images& images,
                                            std::size_t classes);
+// The mean over the classes that have images, so that a rare one counts as much as any.
+double balanced_accuracy(const std::vector<ConfusionRow>& matrix);
 std::vector<Confusion> commonest_confusions(const std::vector<ConfusionRow>& matrix,
                                             std::size_t most);
 

@@ -19,8 +19,7 @@ struct Trial {
                                static_cast<std::int32_t>(run.threads)};
     try {
       for (const io::Plan& plan :
-           {training,
-            inference_plan(model, std::max<std::int64_t>(data.test.count(), 1), run.engine)}) {
+           {training, inference_plan(model, data.test.count(), run.engine)}) {
         io::Network(model.description, plan).check_memory();
       }
       return "";

@@ -29,6 +29,14 @@ void catch_stop_signals() {
   }
 }
 
+std::string test_result(const io::EpochScores& epoch) {
+  if (!epoch.has_test()) return "not tested";
+  const std::string text = fmt::format("test accuracy {:.2f}%", 100 * epoch.test_accuracy);
+  return std::isnan(epoch.balanced_accuracy)
+             ? text
+             : fmt::format("{}, balanced {:.2f}%", text, 100 * epoch.balanced_accuracy);
+}
+
 struct Outputs {
   io::OutputFile checkpoint;
   std::unique_ptr<io::OutputFile> report;  // null if none was asked for
@@ -72,6 +80,7 @@ class Training {
                      model_.description.name, tester_.info().parameter_count, run_.recipe.epochs,
                      trainer_.steps_per_epoch(), run_.threads,
                      run_.step > 0 ? fmt::format(", from step {}", run_.step) : ""));
+    if (trainer_.balances()) note("the classes are uneven, so each is drawn equally often");
     if (run_.step < run_.recipe.head_steps) {
       note(fmt::format("the first {} steps train only the last layer", run_.recipe.head_steps));
     }
@@ -89,18 +98,24 @@ class Training {
   }
 
   void end_epoch() {
-    scores_ = score(tester_, model_.weights, data_.test, false);
     const auto images = static_cast<double>(data_.train.count());
-    const io::EpochScores epoch{std::exchange(run_.epoch_loss, 0) / images,
-                                static_cast<double>(std::exchange(run_.epoch_correct, 0)) / images,
-                                scores_.loss, scores_.accuracy()};
+    io::EpochScores epoch{std::exchange(run_.epoch_loss, 0) / images,
+                          static_cast<double>(std::exchange(run_.epoch_correct, 0)) / images};
+    if (data_.is_divided()) {
+      scores_ = score(tester_, model_.weights, data_.test, false);
+      epoch.test_loss = scores_.loss;
+      epoch.test_accuracy = scores_.accuracy();
+      epoch.balanced_accuracy =
+          balanced_accuracy(confusion_matrix(scores_, data_.test, data_.class_names.size()));
+    }
     run_.history.push_back(epoch);
     save();
     progress_.clear();
-    note(fmt::format("epoch {}/{}  loss {:.4f}  train {:.2f}%  test {:.2f}%  {:.0f} img/s  {} left",
-                     run_.history.size(), run_.recipe.epochs, epoch.train_loss,
-                     100 * epoch.train_accuracy, 100 * epoch.test_accuracy,
-                     trainer_.images_per_second(), progress_.time_left(run_.step)));
+    note(fmt::format(
+        "epoch {}/{}  loss {:.4f}  train {:.2f}%{}  {:.0f} img/s  {} left", run_.history.size(),
+        run_.recipe.epochs, epoch.train_loss, 100 * epoch.train_accuracy,
+        epoch.has_test() ? fmt::format("  test {:.2f}%", 100 * epoch.test_accuracy) : "",
+        trainer_.images_per_second(), progress_.time_left(run_.step)));
     if (json_) print_json(summary());
   }
 
@@ -126,7 +141,7 @@ class Training {
   int finish() {
     if (outputs_.report) {
       // A run that was already finished has no training to time.
-      const bool trained = !scores_.guesses.empty();
+      const bool trained = trainer_.images_per_second() > 0;
       if (!trained) scores_ = score(tester_, model_.weights, data_.test, true);
       const Timings timings = trained ? timings_of(trainer_.network(), trainer_.layer_times())
                                       : timings_of(tester_, scores_.layer_times);
@@ -137,8 +152,7 @@ class Training {
       line["checkpoint"] = options_.out;
       print_json(line);
     } else {
-      fmt::print("test accuracy {:.2f}%, saved in {}\n", 100 * run_.history.back().test_accuracy,
-                 printable(options_.out));
+      fmt::print("{}, saved in {}\n", test_result(run_.history.back()), printable(options_.out));
     }
     return 0;
   }
@@ -164,7 +178,7 @@ int train(const TrainOptions& options, const CommonOptions& common) {
   Outputs outputs{io::OutputFile(options.out), nullptr};
   const bool resumes = options.resume && std::filesystem::exists(options.out) &&
                        !std::filesystem::is_empty(options.out);
-  const std::vector<std::string> inputs = {options.data.path, options.data.test_path,
+  const std::vector<std::string> inputs = {options.data.path, options.data.choices.test_path,
                                            description_file(options.model), options.init};
   if (!resumes) {
     check_output({options.out, ".safetensors", nullptr, "continue its run with --resume, "}, inputs,

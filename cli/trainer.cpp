@@ -30,6 +30,7 @@ Trainer::Trainer(io::Model& model, const io::Images& images, bool profile)
       course_(run_.recipe.course(images.count())),
       network_(model.description, training_plan(run_, images)),
       steps_per_epoch_(ceil_div(images.count(), run_.recipe.batch)),
+      draws_(io::balanced_draws(run_, images.labels)),
       order_(images.count()),
       pixels_(std::min(run_.recipe.batch, images.count()) * images.shape.bytes()),
       spare_(pixels_.size()),
@@ -53,7 +54,8 @@ std::int64_t Trainer::gather_batch() {
   const std::int64_t count = std::min(recipe.batch, images_.count() - first);
   const std::int64_t bytes = images_.shape.bytes();
   for (std::int64_t i = 0; i < count; ++i) {
-    const std::uint32_t index = order_[first + i];
+    const std::uint32_t place = order_[first + i];
+    const std::uint32_t index = draws_ ? draws_->image(epoch * images_.count() + place) : place;
     labels_[i] = images_.labels[index];
     std::copy_n(images_.image(index), bytes, &pixels_[i * bytes]);
   }

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "io/datasets/balance.hpp"
 #include "io/datasets/data_set.hpp"
 #include "io/models/model.hpp"
 
@@ -15,6 +16,7 @@ class Trainer {
 
   std::int64_t steps_per_epoch() const { return steps_per_epoch_; }
   std::int64_t steps() const { return course_.steps; }
+  bool balances() const { return draws_.has_value(); }
   const io::Network& network() const { return network_; }
   const std::vector<double>& layer_times() const { return layer_times_; }
   double images_per_second() const;
@@ -33,6 +35,7 @@ class Trainer {
   std::optional<io::Network> head_network_;  // with all else frozen
   std::int64_t steps_per_epoch_;
   std::int64_t ordered_epoch_ = -1;
+  std::optional<io::BalancedDraws> draws_;
   std::vector<std::uint32_t> order_;
   std::vector<std::uint8_t> pixels_, spare_;
   std::vector<std::int32_t> labels_;

@@ -24,6 +24,8 @@ from bench.common import machine, models, output
 from bench.common.layer_contenders import LAYOUTS
 from specconv.torch._checkpoint import Classifier, standardize
 
+SHIFT = 4  # both sides also mirror, as is usual for CIFAR
+
 
 class Images(NamedTuple):
     pixels: Tensor
@@ -116,6 +118,7 @@ def run_specconv(options: argparse.Namespace, epochs: int, seed: int) -> Run:
         line = last_line(
             options,
             *("train", "--model", "resnet20", "--data", options.data, "--epochs", epochs),
+            *("--flip", "--shift", SHIFT),
             *("--seed", seed, "--out", f"{folder}/resnet20.safetensors"),
         )
     return Run(line["train_images_per_second"], line["test_accuracy"])
@@ -135,6 +138,7 @@ def main() -> None:
     train, test = load(options.data, "data_batch_?.bin"), load(options.data, "test_batch.bin")
     description = last_line(options, "info", "resnet20", "--description", "--channels", 3)
     epochs = description["training"]["epochs"] = options.epochs or description["training"]["epochs"]
+    description["training"] |= {"flip": True, "shift": SHIFT}
     layout = fastest_layout(description, train)
 
     ours, theirs = [], []

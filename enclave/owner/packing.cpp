@@ -8,6 +8,8 @@
 namespace specconv::enclave {
 namespace {
 
+constexpr std::size_t kMostRecordedImages = 1 << 19;
+
 template <class T>
 std::string_view bytes_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
@@ -20,7 +22,13 @@ std::string notes_of(const io::Model& model) {
     described =
         io::description_json(description, model.run ? model.run->recipe : description.recipe);
   }
-  std::string notes = io::json_text({{"description", described}, {"classes", model.class_names}});
+  io::Json all = {{"description", described}, {"classes", model.class_names}};
+  // A longer record would not fit. Without one, no score on undivided data is called a test's.
+  if (const std::size_t images = model.record.images.size();
+      images > 0 && images <= kMostRecordedImages) {
+    all["data"] = io::record_json(model.record, true);
+  }
+  std::string notes = io::json_text(all);
   if (notes.size() > kMaxNotesBytes) {
     throw io::DataError("the model's names pass the limit of {} bytes", kMaxNotesBytes);
   }
@@ -60,6 +68,7 @@ io::Model read_notes(std::string_view notes) {
   const io::Json all = io::parse_json(notes);
   model.description = io::parse_description(io::json_text(all.at("description")));
   model.class_names = all.at("classes").get<std::vector<std::string>>();
+  if (all.contains("data")) model.record = io::read_record(all["data"]);
   return model;
 }
 

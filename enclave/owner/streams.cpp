@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "formats/header.hpp"
+#include "io/datasets/balance.hpp"
 #include "owner/cipher.hpp"
 #include "owner/packing.hpp"
 
@@ -68,8 +69,14 @@ std::uint64_t draw_seed() { return draw_random<std::uint64_t>(); }
 
 EncryptedFile encrypt_training(const Channel& channel, const io::Model& model,
                                const io::Images& images) {
-  const io::Recipe& recipe = model.run->recipe;
-  StreamHeader header = new_header(Kind::kTraining, channel, images.labels.size(), images.shape);
+  io::Recipe recipe = model.run->recipe;
+  // The enclave reads the whole stream in each epoch, so the stream repeats the images of small
+  // classes, and there are fewer epochs to make up for that.
+  const std::optional<io::BalancedDraws> draws = io::balanced_draws(*model.run, images.labels);
+  const std::int64_t all_draws = recipe.epochs * images.count();
+  const std::int64_t length = draws ? lesser(draws->round(), all_draws) : images.count();
+  recipe.epochs = ceil_div(all_draws, length);
+  StreamHeader header = new_header(Kind::kTraining, channel, length, images.shape);
   header.epochs = recipe.epochs;
   header.record_images = training_record_images(recipe.batch, images);
   // Data often lies class by class, and the host sees which record is read when.
@@ -78,11 +85,12 @@ EncryptedFile encrypt_training(const Channel& channel, const io::Model& model,
   if (recipe.shuffle) sc_shuffle(order.data(), header.images, draw_seed(), 0);
   const std::size_t bytes = header.image_bytes;
   std::vector<std::uint8_t> text(header.image_record(0).bytes);
-  const std::string body = pack(model, recipe.course(images.count()), draw_seed(), draw_seed());
+  const std::string body = pack(model, recipe.course(length), draw_seed(), draw_seed());
   return encrypt(channel, header, body, [&](std::size_t number) {
     const std::size_t count = header.images_in(number);
     for (std::size_t i = 0; i < count; ++i) {
-      const std::uint32_t index = order[number * header.record_images + i];
+      const std::uint32_t place = order[number * header.record_images + i];
+      const std::uint32_t index = draws ? draws->image(place) : place;
       std::memcpy(&text[i * bytes], images.image(index), bytes);
       std::memcpy(&text[count * bytes + i * header.label_bytes()], &images.labels[index],
                   header.label_bytes());

@@ -3,8 +3,10 @@
 #include <cmath>
 
 #include "any_model.hpp"
+#include "console.hpp"
 #include "data.hpp"
 #include "formats/header.hpp"
+#include "io/datasets/split.hpp"
 #include "io/json.hpp"
 #include "options.hpp"
 #include "outputs.hpp"
@@ -12,6 +14,7 @@
 #include "owner/streams.hpp"
 #include "programs/program.hpp"
 #include "run_setup.hpp"
+#include "scoring.hpp"
 
 namespace specconv::enclave {
 namespace {
@@ -52,7 +55,10 @@ void write_model(const Options& options) {
 }
 
 io::DataSet load_data(const Options& options, const io::Model& model) {
-  io::DataSet data = io::load_data_set(cli::data_request(options.data, model));
+  io::DataChoices kept = model.record.choices;
+  kept.test_path.clear();  // --data names the test images themselves
+  io::DataSet data =
+      io::load_data_set(cli::data_request(cli::with_kept(options.data, kept), model));
   cli::note_remarks(data);
   return data;
 }
@@ -92,37 +98,56 @@ double softmax_of(const std::vector<float>& logits, std::size_t label) {
   return 1 / sum;
 }
 
-std::vector<std::int32_t> true_labels(const Options& options, const Answers& answers,
-                                      bool names_its_model) {
+io::DataSet data_of_query(const Options& options, const Answers& answers, bool names_its_model) {
   io::DataSet data = load_data(options, names_its_model ? answers.model : plain_model());
   if (names_its_model) io::match_classes(data, answers.model.class_names);
-  const std::vector<std::int32_t>& labels = test_images(data).labels;
-  if (labels.size() != answers.logits.size()) {
+  if (test_images(data).count() != std::ssize(answers.logits)) {
     throw io::DataError("{} has {} test images but the query had {}; give the query's own --data",
-                        options.data.path, labels.size(), answers.logits.size());
+                        options.data.path, test_images(data).count(), answers.logits.size());
   }
-  return labels;
+  return data;
+}
+
+// As `specconv eval` does, it leaves out the images that the model trained on, unless that is all.
+io::Json accuracy_line(io::DataSet data, const io::TrainingRecord& record,
+                       const std::vector<cli::Guess>& guesses) {
+  const bool has_test_part = data.is_divided();
+  io::Images& images = test_images(data);
+  const bool has_unseen = io::count_trained(images, record) < images.count();
+  cli::Scores scores;
+  for (std::int64_t i = 0; i < images.count(); ++i) {
+    if (has_unseen && record.has(images.ids[i])) continue;
+    scores.guesses.push_back(guesses[i]);
+    if (guesses[i].label == images.labels[i]) ++scores.correct;
+  }
+  if (has_unseen) io::remove_trained(images, record);
+  const auto matrix = cli::confusion_matrix(scores, images, data.class_names.size());
+  io::Json line = {{"accuracy", scores.accuracy()},
+                   {"balanced_accuracy", cli::balanced_accuracy(matrix)}};
+  if (has_unseen && (has_test_part || record.is_complete))
+    line["test_accuracy"] = scores.accuracy();
+  return line;
 }
 
 void print_answers(const Options& options) {
   const auto query = map_file(options.query);
   const Answers answers =
       decrypt_answers(options.channel(), map_file(options.received)->bytes(), query->bytes());
-  std::vector<std::int32_t> labels;
+  std::optional<io::DataSet> data;
   if (!options.data.path.empty()) {
     const StreamId training = read_header(query->bytes(), Kind::kQuery).refers_to;
-    labels = true_labels(options, answers, training != StreamId{});
+    data = data_of_query(options, answers, training != StreamId{});
   }
-  double correct = 0;
-  for (std::size_t i = 0; i < answers.logits.size(); ++i) {
-    const std::vector<float>& logits = answers.logits[i];
-    const auto label = std::ranges::max_element(logits) - logits.begin();
-    fmt::print("{{\"image\":{},\"label\":{},\"probability\":{:.6g},\"class\":{}{}}}\n", i, label,
-               softmax_of(logits, label), io::json_text(answers.model.class_names[label]),
+  std::vector<cli::Guess> guesses;
+  for (const std::vector<float>& logits : answers.logits) {
+    const auto label = static_cast<std::int32_t>(std::ranges::max_element(logits) - logits.begin());
+    const double probability = softmax_of(logits, label);
+    fmt::print("{{\"image\":{},\"label\":{},\"probability\":{:.6g},\"class\":{}{}}}\n",
+               guesses.size(), label, probability, io::json_text(answers.model.class_names[label]),
                options.logits ? ",\"logits\":" + io::json_text(logits) : "");
-    if (!labels.empty() && labels[i] == label) ++correct;
+    guesses.push_back({label, probability});
   }
-  if (!labels.empty()) fmt::print("{{\"test_accuracy\":{}}}\n", correct / labels.size());
+  if (data) cli::print_json(accuracy_line(std::move(*data), answers.model.record, guesses));
 }
 
 void write_checkpoint(const Options& options) {
@@ -193,7 +218,7 @@ class CommandLine {
     CLI::App* const source = command.add_option_group("Images")->require_option(1);
     source->add_option("images", options_.images, "Image files");
     source->add_option("--data", options_.data.path, "A data set's test part");
-    cli::add_label_column(command, options_.data.label_column);
+    cli::add_label_column(command, options_.data.choices.label_column);
     command.add_option("--training", options_.training,
                        "Your copy of the model's stream (default: any model of grey 28x28)");
     command.add_option("--out", options_.out, "The query to write")->required();
@@ -205,7 +230,7 @@ class CommandLine {
     command.add_option("answers", options_.received, "From `specconv-enclave predict`")->required();
     command.add_option("--query", options_.query, "Your own copy of the query")->required();
     command.add_option("--data", options_.data.path, "The query's data set, to print the accuracy");
-    cli::add_label_column(command, options_.data.label_column);
+    cli::add_label_column(command, options_.data.choices.label_column);
     command.add_flag("--logits", options_.logits, "Print each image's logits too");
   }
 

@@ -50,10 +50,15 @@ def refusal(*arguments, status=1, **options):
 
 
 def train(data, out, *options):
-    """One epoch unless the options say otherwise, over any earlier file. Returns the checkpoint's bytes."""
+    """Returns the bytes of a new checkpoint, of one epoch unless the options say otherwise."""
     epochs = [] if "--epochs" in options else ["--epochs", 1]
     run("train", "--data", data, "--out", out, "--force", *epochs, *options)
     return Path(out).read_bytes()
+
+
+def tensors(checkpoint):
+    """The bytes after the header, which alone has the options about data."""
+    return checkpoint[8 + struct.unpack_from("<Q", checkpoint)[0] :]
 
 
 def metadata(checkpoint, key):

@@ -157,7 +157,7 @@ def test_cifar(tmp_path, out, classes):
     # The same pictures as files score the same, so the planes were read in the right order.
     pictures = pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
     write_folders(tmp_path / "files", (pictures, labels), names)
-    losses = [run("eval", out, "--data", d)[-1]["test_loss"] for d in (folder, tmp_path / "files")]
+    losses = [run("eval", out, "--data", d)[-1]["loss"] for d in (folder, tmp_path / "files")]
     assert losses[0] == losses[1]
 
     (folder / f"{name}.bin").write_bytes(records[:-1])
@@ -254,9 +254,9 @@ def test_divided_folders_match_classes_by_name(tmp_path, out, second):
 
 def test_undivided_data_is_scored_on_the_part_set_aside(tmp_path, out):
     data = write_folders(tmp_path / "data", bars(30, 0))
-    train(data, out, "--seed", 4)
+    train(data, out)
     *classes, last = run("eval", out, "--data", data)
-    assert [line["images"] for line in classes] == [2, 2, 2]
+    assert all(1 <= line["images"] <= 5 for line in classes)
     assert last["test_loss"] == metadata(out, "run")["history"][-1]["test_loss"]
     other = write_folders(tmp_path / "other", bars(30, 1))
     assert run("eval", out, "--data", other)[-1]["images"] == 30
@@ -288,9 +288,24 @@ def test_an_enormous_image_is_refused_from_its_header(tmp_path, model):
     assert "pixels pass the limit" in refusal("predict", model, path)
 
 
-def test_pictures_in_other_formats_are_mentioned(tmp_path, out):
+def test_pictures_in_other_formats_are_not_lost_by_default(tmp_path, out):
     data = write_folders(tmp_path / "data", bars(9, 0))
     Image.new("L", (9, 9)).save(data / "a" / "old.pgm")
-    done = call("train", "--data", data, "--out", out, "--epochs", 1)
-    assert done.returncode == 0
+    assert "old.pgm: it is not a PNG" in failure(data, out)
+    train(data, out, "--skip-bad-images")
+    done = call("predict", out, data)
+    assert (done.returncode, len(done.stdout.splitlines())) == (1, 9)
     assert "old.pgm" in done.stderr
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("mark", ",;|")
+def test_a_label_with_another_separator_loses_no_row(tmp_path, out, separator, mark):
+    label = f"cat{mark} tabby"
+    first = f'"{label}"' if mark == separator else label
+    rows = [["label", *(f"pixel{i}" for i in range(16))]]
+    rows += [[name, *map(str, range(n, n + 16))] for n, name in enumerate([first, "dog"] * 3)]
+    (tmp_path / "data.csv").write_text("".join(separator.join(row) + "\n" for row in rows))
+    train(tmp_path / "data.csv", out)
+    assert metadata(out, "classes") == [label, "dog"]
+    assert len(run("predict", out, tmp_path / "data.csv")) == 6

@@ -207,9 +207,9 @@ def test_a_stored_run_sees_its_data_as_it_did(tmp_path, out, name, write):
         train(tmp_path, out, "--resume", "--epochs", epochs)
 
 
-def test_predict_warns_that_a_stored_model_may_know_emnist_sideways(tmp_path, model):
+def test_a_stored_model_that_may_know_emnist_sideways_gives_no_answer(tmp_path, model):
     write_emnist(tmp_path)
     images = tmp_path / "emnist-digits-test-images-idx3-ubyte"
     stored = Path(__file__).parent / "format-1.safetensors"
-    assert "sideways" in call("predict", stored, images).stderr
+    assert "sideways" in refusal("predict", stored, images)
     assert call("predict", model, images).stderr == ""

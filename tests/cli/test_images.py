@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
-from command import bars, call, describe, metadata, refusal, run, train, write_folders
+from command import bars, call, describe, metadata, refusal, run, tensors, train, write_folders
 
 FORMS = [
     *(("bmp", mode, {}) for mode in ("1", "L", "P", "RGB")),
-    *(("tif", mode, {}) for mode in ("1", "L", "P", "RGB", "LA")),
+    *(("tif", mode, {}) for mode in ("1", "L", "P", "RGB", "LA", "PA")),
     ("tif", "RGB", {"compression": "tiff_lzw"}),
     ("tif", "L", {"tiffinfo": {274: 3}}),
     ("webp", "RGB", {}),
@@ -22,7 +22,10 @@ FORMS = [
 def test_formats_whole_and_cut_short(tmp_path, model, suffix, mode, options):
     path = tmp_path / f"picture.{suffix}"
     channels = np.dstack(bars(4, 0, side=30)[0])[:, :27]
-    Image.fromarray(channels).convert(mode).save(path, **options)
+    image = Image.fromarray(channels).convert(mode)
+    if mode == "PA":
+        image.putalpha(Image.fromarray(channels[..., 3]))
+    image.save(path, **options)
     ImageOps.exif_transpose(Image.open(path)).convert("RGBA").save(tmp_path / "seen.png")
     ours, theirs = run("predict", model, path, tmp_path / "seen.png", "--top", 3)
     assert ours["top"] == theirs["top"]
@@ -37,6 +40,26 @@ def test_folders_in_each_format_train_like_png(tmp_path, out, suffix):
 
     expected = train(write_folders(tmp_path / "png", bars(12, 0)), out)
     assert train(write_folders(tmp_path / "other", bars(12, 0), save=save), out) == expected
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".gif", ".webp"])
+def test_a_file_of_many_pages_is_refused(tmp_path, out, model, suffix):
+    data = write_folders(tmp_path / "data", bars(9, 0))
+    first, *others = map(Image.fromarray, bars(3, 1)[0])
+    first.save(stack := data / f"a/stack{suffix}", save_all=True, append_images=others)
+    for words in (["train", "--out", out, "--data", data], ["predict", model, stack]):
+        assert f"{stack}: it has several pages" in refusal(*words)
+
+
+def test_a_tiffs_thumbnail_is_no_page(tmp_path, model):
+    image = Image.fromarray(bars(1, 0)[0][0])
+    image.save(tmp_path / "plain.png")
+    with TiffImagePlugin.AppendingTiffWriter(tmp_path / "both.tif", new=True) as file:
+        for page, is_reduced in ((image, 0), (image.reduce(4), 1)):
+            page.save(file, "TIFF", tiffinfo={254: is_reduced})
+            file.newFrame()
+    both, plain = run("predict", model, tmp_path / "both.tif", tmp_path / "plain.png")
+    assert both["probability"] == plain["probability"]
 
 
 def test_a_bad_arithmetic_code_is_damage(tmp_path, model):
@@ -79,7 +102,7 @@ def test_one_run_names_the_bad_images_of_both_parts_and_can_skip_them(tmp_path, 
     for parts in ([data], [data / "train", "--test-data", data / "test"]):
         message = refusal("train", "--out", out, "--force", "--data", *parts)
         assert all(str(words) in message for words in (*bad, "--skip-bad-images"))
-    assert train(data, out, "--skip-bad-images") == expected
+    assert tensors(train(data, out, "--skip-bad-images")) == tensors(expected)
     for number in range(21):
         (data / f"train/b/bad{number}.png").touch()
     lines = call("train", "--data", data, "--out", out, "--force").stderr.splitlines()

@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from command import bars, call, idx, metadata, refusal, run, train, write_folders, write_idx
+from command import (
+    bars,
+    call,
+    idx,
+    metadata,
+    refusal,
+    run,
+    tensors,
+    train,
+    write_folders,
+    write_idx,
+)
 
 
 @pytest.fixture(scope="module")
@@ -81,27 +92,74 @@ def test_kaggles_cats_and_dogs(tmp_path, out):
 
 def test_a_label_may_hold_another_separator_or_a_no_break_space(tmp_path, out):
     data = write_parts(tmp_path / "data", "{n}")
-    names = ["red fox", "red\u00a0fox", "cat; tame"]
+    names = ["cat; tame", "red fox", "red\u00a0fox"]
     rows = "".join(f"{n:02}.png,{names[n % 3]}\n" for n in range(12))
+    (data / "labels.csv").write_text(rows, encoding="utf-8")
+    counts = re.search(r"cat; tame \((.)\+(.)\), red fox \((.)\+(.)\)", said(data, out))
+    assert np.int64(counts.groups()).reshape(2, 2).sum(1).tolist() == [4, 8]
+
+
+def write_list(tmp_path, labels):
+    data = write_parts(tmp_path / "data", "{n}")
+    rows = "".join(f"{n:02}.png,{labels[n % len(labels)]}\n" for n in range(12))
     (data / "labels.csv").write_text(f"file,label\n{rows}", encoding="utf-8")
-    assert "cat; tame (3+1), red fox (6+2)" in said(data, out)
+    return data
 
 
 @pytest.mark.parametrize(
-    ("labels", "warnings"),
+    ("labels", "words"),
     [
-        (["cat", "Cat.", "dog"] * 4, ['"Cat." and "cat" are two classes']),
-        (["caf\u00e9"] * 6 + ["cafe\u0301"] + ["bar"] * 5, ['"cafe\u0301" has only one image']),
-        (["A", "a", "b"] * 4, []),
+        (["cat", "Cat.", "dog"], '"Cat." and "cat" would be two classes'),
+        (["0", "1", "1.0"], '"1" and "1.0" would be two classes'),
+        (["2.37", "2", "3.1"], "real-valued measurements, such as 2.37"),
+        (['"2,5"', "3", "4"], "real-valued"),
+        (range(20, 32), "real-valued"),
+        (["cat", "dog", "cat dog"], 'several tags, as in "cat dog"'),
+        (["cat;dog", "dog;bird", "cat;bird"], "several tags"),
+        (["haze primary", "clear primary", "clear primary water", "haze water"], "several tags"),
+        (["['cat']", "['dog']", "\"['cat', 'dog']\""], "several tags"),
+        (["0", "1", "0|1"], "several tags"),
+        (["cat", "dog", "cat,dog"], "row of 02.png has several tags"),
     ],
 )
-def test_a_label_that_may_be_misspelt_gets_a_warning(tmp_path, out, labels, warnings):
-    data = write_parts(tmp_path / "data", "{n}")
-    rows = "".join(f"{n:02}.png,{label}\n" for n, label in enumerate(labels))
-    (data / "labels.csv").write_text(rows, encoding="utf-8")
-    message = said(data, out)
-    assert message.count("warning") == len(warnings)
-    assert all(words in message for words in warnings)
+def test_labels_that_are_no_classes_are_refused(tmp_path, out, labels, words):
+    message = refusal("train", "--data", write_list(tmp_path, labels), "--out", out)
+    assert words in message
+    assert "labels.csv" in message
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["A", "a", "b"],
+        ["1", "10", "2"],
+        ["apple", "apple red", "apple golden"],
+        ["tomato blight", "tomato healthy", "potato blight", "potato healthy"],
+    ],
+)
+def test_labels_that_only_look_doubtful_are_classes(tmp_path, out, labels):
+    assert "warning" not in said(write_list(tmp_path, labels), out)
+    assert metadata(out, "classes") == sorted(labels)
+
+
+@pytest.mark.parametrize(
+    "patterns",
+    [
+        ("images/{n}", "masks/{n}"),
+        ("scans/{n}", "GT/{n}_1"),
+        ("{label}/{n}", "{label}/{n}_mask"),
+        ("{label}/photos/{n}", "{label}/masks/mask_{n}"),
+        ("train/images/{n}", "train/labels/{n}"),
+    ],
+)
+def test_images_beside_masks_are_refused(tmp_path, out, patterns):
+    data = write_parts(tmp_path / "data", *patterns)
+    assert "no segmentation" in refusal("train", "--data", data, "--out", out)
+
+
+def test_a_mask_may_be_a_class(tmp_path, out):
+    train(write_parts(tmp_path / "data", "with_mask/{n}", "without_mask/{n}"), out)
+    assert metadata(out, "classes") == ["with_mask", "without_mask"]
 
 
 def test_a_list_labels_loose_images(tmp_path, out):
@@ -111,7 +169,7 @@ def test_a_list_labels_loose_images(tmp_path, out):
     (data / "train.csv").write_text(f"My pets\n\nid;owner;breed\n{rows}")
     assert "--label-column" in refusal("train", "--data", data, "--out", out)
     expected = train(write_parts(tmp_path / "sorted", "{label}/{n}"), out)
-    assert train(data, out, "--label-column", "Breed") == expected
+    assert tensors(train(data, out, "--label-column", "Breed")) == tensors(expected)
 
 
 @pytest.mark.parametrize("names", [("car", "train/web"), ("bullet_train/x", "car", "test tube")])
@@ -125,7 +183,7 @@ def test_a_class_may_be_named_like_a_part(tmp_path, out, names):
 def test_two_readings_are_refused_with_the_options_for_both(tmp_path, out, clean, parts):
     data = write_parts(tmp_path / "data", *(part + "/{label}/{n}" for part in parts))
     first, *options = suggestion(data, out)
-    assert train(first, out, *options) == clean
+    assert tensors(train(first, out, *options)) == tensors(clean)
     train(data, out, "--no-split")
     assert metadata(out, "classes") == sorted(parts)
 
@@ -135,7 +193,9 @@ def test_an_unlabelled_part_is_no_class_without_a_word(tmp_path, out):
     train(*suggestion(data, out), out)
     assert metadata(out, "classes") == list("abc")
     (data / "test").rename(data / "photos/test")
-    assert "photos/test is taken as a class" in said(data, out)
+    assert "photos/test may be a class or a part" in refusal(
+        "train", "--data", data, "--out", out, "--force"
+    )
     assert "warning" not in said(data / "photos", out, "--no-split")
 
 
@@ -153,11 +213,15 @@ def test_a_third_part_within_the_classes_is_named(tmp_path, out):
 
 
 @pytest.mark.parametrize(
-    ("names", "words"), [("a\nb\na\n", 'two classes are called "a"'), ("", "classes.txt is empty")]
+    ("names", "words"),
+    [
+        ("a\nb\na\n", '"a" and "a" would be two'),
+        ("Kinds\na\nb\nc\n", 'remove "Kinds" if it is a title'),
+    ],
 )
-def test_a_faulty_list_of_classes_gets_a_warning(data, out, names, words):
+def test_a_faulty_list_of_classes_is_refused(data, out, names, words):
     (data / "classes.txt").write_text(names)
-    assert words in said(data, out)
+    assert words in refusal("train", "--data", data, "--out", out)
 
 
 def write_emnist(folder, name, first_label=0):
@@ -224,7 +288,7 @@ def test_the_label_column_is_found_or_asked_for(tmp_path, out):
     assert train(write_table(path, [*sorted(PIXELS), "label", "notes"], *columns), out) == expected
     write_table(path, [], images, labels)
     assert "--label-column last" in refusal("train", "--data", path, "--out", out, "--force")
-    assert train(path, out, "--label-column", "last") == expected
-    assert train(path, out, "--label-column", 785) == expected
+    for column in ("last", 785):
+        assert tensors(train(path, out, "--label-column", column)) == tensors(expected)
     train(write_table(path, ["label", *PIXELS], np.array(["x", "z", "y"])[labels], images), out)
     assert metadata(out, "classes") == ["x", "y", "z"]

@@ -91,7 +91,7 @@ def test_a_network_must_have_the_datas_classes(tmp_path, data, out):
     assert "net.json: the network has 2 outputs but the data has 3 classes" in message
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_each_format_version_opens_and_resumes(tmp_path, out, version):
     """The file is one epoch on this data."""
     out.write_bytes((Path(__file__).parent / f"format-{version}.safetensors").read_bytes())
@@ -194,8 +194,8 @@ class Page(HTMLParser):
 
 def test_the_report_is_whole_and_names_stay_text(tmp_path, out):
     names = ('<script>"x" onload="y', "a&amp;b {0}", "caf\udce9")
-    images, labels = bars(30, 0)
-    write_folders(tmp_path / "data" / "train", (images, labels), names)
+    write_folders(tmp_path / "data" / "train", bars(30, 0), names)
+    images, labels = bars(30, 1)
     labels[0] = 1
     write_folders(
         tmp_path / "data" / "test",

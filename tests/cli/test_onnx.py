@@ -79,7 +79,7 @@ def test_eval_scores_each_image(tmp_path):
     chances = np.array([probabilities(colour / 255) for colour in colours])
     labels = np.arange(21) % CLASSES
     assert (total["images"], total["correct"]) == (21, (chances.argmax(1) == labels).sum())
-    assert total["test_loss"] == pytest.approx(-np.log(chances[range(21), labels]).mean(), rel=1e-4)
+    assert total["loss"] == pytest.approx(-np.log(chances[range(21), labels]).mean(), rel=1e-4)
     assert "<colours>" in html.unescape(page.read_text())
     assert "<colours>" not in page.read_text()
 

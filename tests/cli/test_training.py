@@ -72,7 +72,7 @@ def test_the_classic_recipe_repeats_the_original_batch(tmp_path, out, algorithm)
 @pytest.mark.parametrize("name", ["lenet5", "lenet5-1998", "resnet20"])
 def test_built_in_models_follow_the_data(tmp_path, out, name):
     data = write_idx(tmp_path / "small", bars(48, 0, side=12), bars(12, 1, side=12))
-    train(data, out, "--model", name, "--epochs", 8, "--batch", 12, "--shift", 0)
+    train(data, out, "--model", name, "--epochs", 8, "--batch", 12)
     [found] = run("info", out)
     assert found["input"] == ([1, 12, 12] if name == "resnet20" else [1, 28, 28])
     assert found["classes"] == ["0", "1", "2"]

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from command import bars, write_folders, write_idx
+from command import bars, describe, write_folders, write_idx
 
 KEYS = "--key", "owner.pem", "--enclave", "enclave.pem"
 
@@ -42,7 +42,7 @@ def folder(tmp_path_factory):
 def test_a_sealed_model_has_learnt_and_answers_after_a_restart():
     *answers, last = call("owner", "read", "answers", *KEYS, "--query", "query", "--data", "data")
     assert [answer["label"] for answer in answers] == bars(130, 1)[1].tolist()
-    assert last == {"test_accuracy": 1}
+    assert last == {"accuracy": 1, "balanced_accuracy": 1, "test_accuracy": 1}
 
 
 def test_image_files_keep_their_order(folder):
@@ -134,7 +134,9 @@ def test_a_model_goes_in_is_fine_tuned_and_comes_home(folder):
         "tune",
     )
     call("enclave", "train", "tune", "--identity", "identity", "--out", "tuned")
-    assert answers_of("tuned", "tune", "--data", "shapes")[-1]["test_accuracy"] > 0.9
+    last = answers_of("tuned", "tune", "--data", "shapes")[-1]
+    assert last["accuracy"] > 0.9
+    assert "test_accuracy" not in last, "it trained on all of them"
 
     call("owner", "send", *KEYS, take_home("tuned", "tune"), "--out", "sent")
     call("enclave", "train", "sent", "--identity", "identity", "--out", "kept")
@@ -149,6 +151,23 @@ def test_a_model_goes_in_is_fine_tuned_and_comes_home(folder):
     assert "not from sent" in call("owner", "weights", *words, status=1)
     words = "tuned", "kept.query", "--out", "no"
     assert "for another model" in call("enclave", "predict", *words, status=1)
+
+
+def test_classes_are_balanced_and_only_new_images_are_a_test(folder):
+    """A standardised image's mean is 0, so the network learns only how common each class is."""
+    noise = np.random.default_rng(0).integers(0, 256, (200, 4, 4), np.uint8)
+    labels = (np.arange(200) % 10 == 0).astype(np.uint8)
+    write_folders(folder / "uneven", (noise[:100], labels[:100]))
+    network = describe(folder / "mean.json", {"type": "global_avg_pool"})
+    recipe = "--model", network, "--epochs", 100, "--lr", 0.05
+    call("owner", "train", *KEYS, "--data", "uneven", *recipe, "--out", "drawn")
+    call("enclave", "train", "drawn", "--identity", "identity", "--out", "even")
+    write_folders(folder / "uneven", (noise, labels))
+    *answers, last = answers_of("even", "drawn", "--data", "uneven")
+    assert max(answer["probability"] for answer in answers) < 0.65
+    outside = call("cli", "eval", take_home("even", "drawn"), "--data", "uneven", "--json")[-1]
+    assert outside["images"] == 100
+    assert last["test_accuracy"] == pytest.approx(outside["test_accuracy"], abs=0.01)
 
 
 def test_a_stopped_run_resumes_to_the_same_bits(folder):

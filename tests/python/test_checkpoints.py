@@ -75,11 +75,11 @@ def network(request, tmp_path):
 
 @pytest.fixture
 def pixels(tmp_path):
-    """Twelve images in three classes, in `train` and again in `test`. The first is blank."""
+    """Twelve training images in three classes. The first is blank."""
     images = np.random.default_rng(0).integers(0, 256, (12, 32, 32, 3), np.uint8)
     images[0] = 77
-    for part in ("train", "test"):
-        for number, image in enumerate(images):
+    for part, pictures in (("train", images), ("test", 255 - images)):
+        for number, image in enumerate(pictures):
             folder = tmp_path / "data" / part / "abc"[number // 4]
             folder.mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(folder / f"{number:02}.png")
@@ -88,7 +88,7 @@ def pixels(tmp_path):
 
 def centred_logits(checkpoint, folder):
     """Probabilities give the logits but for a constant."""
-    lines = run("predict", checkpoint, *sorted(folder.glob("data/test/*/*")), "--top", 3)
+    lines = run("predict", checkpoint, *sorted(folder.glob("data/train/*/*")), "--top", 3)
     ranked = [sorted(line["top"], key=lambda guess: guess["label"]) for line in lines]
     logs = torch.tensor([[guess["probability"] for guess in row] for row in ranked]).log()
     return logs - logs.mean(1, keepdim=True)
@@ -149,7 +149,7 @@ def test_a_resnets_state_dict_gets_a_new_head(tmp_path, pixels, name):
 
 def test_training_takes_pytorchs_steps(tmp_path, pixels, network):
     first, last = tmp_path / "first.safetensors", tmp_path / "last.safetensors"
-    words = ["train", "--data", tmp_path / "data", "--dtype", "float64", "--shift", 0, "--no-flip"]
+    words = ["train", "--data", tmp_path / "data", "--dtype", "float64"]
     run(*words, "--out", first, "--model", network, "--epochs", 2)
     run(*words, "--out", last, "--init", first, "--epochs", 10, "--lr", 1e-3)
     model = specconv.torch.load(first).train()

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "io/datasets/data_formats.hpp"
+#include "io/datasets/other_tasks.hpp"
 #include "io/datasets/part_names.hpp"
 #include "io/datasets/table.hpp"
 #include "io/limits.hpp"
@@ -69,8 +70,8 @@ void check_first_column_is_label(const Images& images) {
 class PixelTable {
  public:
   PixelTable(const DataRequest& request, Images& images)
-      : choice_(request.as_first_release ? "1" : request.label_column),
-        as_first_release_(request.as_first_release),
+      : choice_(request.rules == DataRules::kFirst ? "1" : request.choices.label_column),
+        as_first_release_(request.rules == DataRules::kFirst),
         images_(images) {}
 
   void add_line(const Cells& cells) {
@@ -282,11 +283,14 @@ std::vector<std::string> read_csv(Stream& file, const DataRequest& request, Imag
   for (std::string line; file.read_line(line);) {
     // NumPy writes a header as a comment. "#N/A" is no comment, but a lost label.
     const bool is_comment = line.starts_with("# ");
-    split_row(std::string_view(line).substr(is_comment ? 2 : 0), cells);
+    split_row(std::string_view(line).substr(is_comment ? 2 : 0), cells,
+              request.rules == DataRules::kCurrent ? commonest_separator(line) : ';');
     if (cells.empty() || (is_comment && (images.count() > 0 || number_in(cells.back())))) continue;
     within(fmt::format("line {}", file.line_number()), [&] { table.add_line(cells); });
   }
-  return table.finish();
+  std::vector<std::string> names = table.finish();
+  if (request.known_classes.empty()) refuse_measurements_and_tags(names, images.count());
+  return names;
 }
 
 std::optional<DataSet> find_csv(const Path& folder_or_file, const DataRequest& request) {

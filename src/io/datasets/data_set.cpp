@@ -5,6 +5,7 @@
 
 #include "io/datasets/data_formats.hpp"
 #include "io/datasets/folder_parts.hpp"
+#include "io/datasets/split.hpp"
 #include "io/limits.hpp"
 #include "io/text.hpp"
 
@@ -67,7 +68,11 @@ DataSet find_any(const DataRequest& request) {
   refuse_as_no_data(path);
 }
 
-void reshape(Images& images, ImageShape shape) {
+// Image files got their ids, and this shape, as they were decoded.
+void identify_and_reshape(Images& images, ImageShape shape) {
+  for (std::int64_t i = std::ssize(images.ids); i < images.count(); ++i) {
+    images.ids.push_back(image_id(ImageView::planar(images.image(i), images.shape)));
+  }
   if (images.shape != shape && images.count() > 0) {
     check_data_size(images.count(), shape);
     Pixels pixels(images.count() * shape.bytes());
@@ -92,14 +97,14 @@ DataSet load_one(const DataRequest& request) {
   name_classes(data, fs::is_directory(request.path) ? request.path : request.path.parent_path(),
                request);
   const ImageShape shape = choose_shape(request, data.shape());
-  reshape(data.train, shape);
-  reshape(data.test, shape);
+  identify_and_reshape(data.train, shape);
+  identify_and_reshape(data.test, shape);
   return data;
 }
 
 // All of undivided data, or else its test part.
 DataSet load_test_data(DataRequest request) {
-  request.path = request.test_path;
+  request.path = request.choices.test_path;
   request.parts = Parts::kTest;
   DataSet data = load_one(request);
   if (!data.is_divided()) std::swap(data.train, data.test);
@@ -125,6 +130,31 @@ DataSet load_two(DataRequest request) {
 }
 
 }  // namespace
+
+Images Images::take(const std::vector<bool>& marks) {
+  Images taken{source, labelled_by, shape, {}, {}, {}};
+  const std::int64_t bytes = shape.bytes();
+  taken.pixels.resize(std::count(marks.begin(), marks.end(), true) * bytes);
+  std::int64_t kept = 0;
+  for (std::int64_t i = 0; i < count(); ++i) {
+    if (marks[i]) {
+      std::copy_n(image(i), bytes, &taken.pixels[taken.count() * bytes]);
+      taken.labels.push_back(labels[i]);
+      taken.ids.push_back(ids[i]);
+      if (!files.empty()) taken.files.push_back(files[i]);
+    } else if (kept++ < i) {
+      std::copy_n(image(i), bytes, &pixels[(kept - 1) * bytes]);
+      labels[kept - 1] = labels[i];
+      ids[kept - 1] = ids[i];
+      if (!files.empty()) files[kept - 1] = files[i];
+    }
+  }
+  pixels.resize(kept * bytes);
+  labels.resize(kept);
+  ids.resize(kept);
+  if (!files.empty()) files.resize(kept);
+  return taken;
+}
 
 void check_data_size(std::int64_t count, ImageShape shape) {
   if (std::max(shape.height, shape.width) > kMaxInputSide) {
@@ -153,11 +183,11 @@ std::string unlabelled_note(const Path& part) {
 }
 
 DataSet load_data_set(const DataRequest& request) {
-  DataSet data = request.test_path.empty()       ? load_one(request)
-                 : request.parts == Parts::kTest ? load_test_data(request)
-                                                 : load_two(request);
+  DataSet data = request.choices.test_path.empty() ? load_one(request)
+                 : request.parts == Parts::kTest   ? load_test_data(request)
+                                                   : load_two(request);
   if (data.unreadable.empty()) return data;
-  if (!request.skip_bad_images) {
+  if (!request.choices.skip_bad_images) {
     refuse_unreadable(data.unreadable, "Remove or replace them, or give --skip-bad-images");
   }
   for (const std::string& fault : first_faults(data.unreadable)) {

@@ -7,6 +7,7 @@
 
 #include "io/datasets/pixels.hpp"
 #include "io/images/image.hpp"
+#include "io/training_record.hpp"
 
 namespace specconv::io {
 
@@ -17,9 +18,13 @@ struct Images {
   Pixels pixels;  // [image][channel][row][column]
   std::vector<std::int32_t> labels;
   std::vector<std::string> files;  // empty unless each image is a file
+  std::vector<ImageId> ids = {};
 
   std::int64_t count() const { return static_cast<std::int64_t>(labels.size()); }
   const std::uint8_t* image(std::int64_t index) const { return &pixels[index * shape.bytes()]; }
+
+  // Removes the images that are marked, and returns them.
+  Images take(const std::vector<bool>& marks);
 };
 
 struct DataSet {
@@ -32,7 +37,6 @@ struct DataSet {
   std::vector<std::string> notes;       // on how it was read
   std::vector<std::string> warnings;    // on what may be a loss
   std::vector<std::string> unreadable;  // a message for each image file that was left out
-  bool differs_from_first_release = false;
 
   bool is_divided() const { return test.count() > 0; }
   ImageShape shape() const { return is_divided() ? test.shape : train.shape; }
@@ -46,15 +50,11 @@ struct DataRequest {
   ImageShape shape;
   std::int64_t min_side = 0;  // of a size that follows the data
   Parts parts = Parts::kBoth;
-  Path test_path = {};  // takes the place of the test part
-  Levels levels = {};   // an empty window follows the training images
-  std::string label_column = {};
-  std::vector<std::string> known_classes = {};  // a model's, which settle what is a class folder
-  bool no_split = false;                        // each folder in `path` is a class
-  bool skip_bad_images = false;
-  // A run that release 0.1.0 began must see the data as that did: only PNG and JPEG, parts only by
-  // a few names, a table's first column as its labels, and EMNIST as it is stored.
-  bool as_first_release = false;
+  DataChoices choices = {};
+  Levels levels = {};  // an empty window follows the training images
+  // A model's. They settle what is a class folder, and the labels are then not doubted.
+  std::vector<std::string> known_classes = {};
+  DataRules rules = DataRules::kCurrent;
 };
 
 DataSet load_data_set(const DataRequest& request);
@@ -70,9 +70,6 @@ void match_classes(DataSet& data, const std::vector<std::string>& class_names,
                    std::string_view owner = "the model");
 
 std::vector<std::int64_t> count_by_class(const Images& images, std::size_t classes);
-
-// Moves a fifth of each class of undivided data to its test part.
-void hold_out(DataSet& data, std::uint64_t seed);
 
 // A checksum of pixels and labels.
 std::uint32_t fingerprint(const DataSet& data);

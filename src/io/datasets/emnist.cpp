@@ -65,11 +65,10 @@ void transpose(Images& images) {
 }
 
 void adjust_for_emnist(const Path& file, const DataRequest& request, DataSet& data) {
-  if (!is_emnist(file) || request.as_first_release) return;
+  if (!is_emnist(file) || request.rules == DataRules::kFirst) return;
   transpose(data.train);
   transpose(data.test);
   data.notes.emplace_back("EMNIST is stored transposed, so its images are turned upright");
-  data.differs_from_first_release = true;
   const std::string name = file.filename();
   const std::size_t end_of_set = name.find('-', name.find('-') + 1);  // as in emnist-letters-train
   const Path mapping = file.parent_path() / (name.substr(0, end_of_set) + "-mapping.txt");

@@ -3,6 +3,7 @@
 
 #include "io/datasets/data_formats.hpp"
 #include "io/datasets/folder_parts.hpp"
+#include "io/datasets/other_tasks.hpp"
 #include "io/text.hpp"
 
 namespace specconv::io {
@@ -26,8 +27,9 @@ class LayoutReader {
         known_(request.known_classes.begin(), request.known_classes.end()) {}
 
   void read(const Path& folder) {
-    if (request_.as_first_release) return read_as_first_release(folder);
-    if (request_.no_split) return parts_.add_training(parts_.read_class_folders(folder), data_);
+    if (request_.rules == DataRules::kFirst) return read_as_first_release(folder);
+    if (request_.choices.no_split)
+      return parts_.add_training(parts_.read_class_folders(folder), data_);
     root_ = parts_.unwrap(folder, known_);
     folders_ = tree_.image_folders(root_);
     if (folders_.size() > 1) {
@@ -77,7 +79,6 @@ class LayoutReader {
       return name_of(part).role == Role::kTrain || name_of(part).role == test_role;
     });
     if (!parts.empty()) data_.notes.push_back("ignoring " + some_of(parts, "folder"));
-    data_.differs_from_first_release = true;
     add(by_role[Role::kTrain], request_.parts == Parts::kTrain ? nullptr : &by_role[test_role]);
     return true;
   }
@@ -187,6 +188,7 @@ class LayoutReader {
   void refuse_what_may_not_be_classes() {
     const auto is_known = [&](const Path& folder) { return known_.contains(folder.filename()); };
     if (std::ranges::all_of(folders_, is_known)) return;
+    if (request_.rules == DataRules::kCurrent) refuse_masks(tree_.gather(root_).images, root_);
     const auto has_role = [](const Path& folder) { return name_of(folder).role != Role::kNone; };
     const auto is_test = [](const Path& folder) { return name_of(folder).role != Role::kTrain; };
     if (std::ranges::all_of(folders_, has_role) && std::ranges::any_of(folders_, is_test)) {

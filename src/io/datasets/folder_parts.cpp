@@ -1,6 +1,7 @@
 #include "io/datasets/folder_parts.hpp"
 
 #include "io/datasets/data_formats.hpp"
+#include "io/datasets/other_tasks.hpp"
 #include "io/limits.hpp"
 #include "io/text.hpp"
 
@@ -38,6 +39,12 @@ std::string some_of(const std::vector<Path>& paths, std::string_view noun) {
 Names Part::names() const {
   Names all;
   for (const auto& [name, images] : classes) all.insert(name);
+  return all;
+}
+
+std::vector<Path> Part::images() const {
+  std::vector<Path> all;
+  for (const auto& [name, files] : classes) all.insert(all.end(), files.begin(), files.end());
   return all;
 }
 
@@ -91,7 +98,7 @@ Part PartReader::read_listed(const Path& folder, const Path& inner, Role role) {
     read_stream(list, [&](Stream& file) {
       // Tiny ImageNet's has no header, and a box after the label.
       const bool label_follows_name = list.filename() == "val_annotations.txt";
-      classes = labels_from_list(file, images, request_.label_column, label_follows_name);
+      classes = labels_from_list(file, images, request_.choices.label_column, label_follows_name);
     });
     if (classes.empty() || classes == part.classes) continue;
     if (part.labels == Part::kList) {
@@ -107,7 +114,7 @@ Part PartReader::read(const Path& folder, Role role, const Names& known) {
   const Path inner = unwrap(folder, known);
   Part sorted = read_class_folders(inner);
   const bool is_sorted = sorted.classes.size() > 1 || sorted.classes_among(known) > 0;
-  if (!is_sorted || !request_.label_column.empty() ||
+  if (!is_sorted || !request_.choices.label_column.empty() ||
       std::ranges::all_of(sorted.names(), is_piece)) {
     if (Part listed = read_listed(folder, inner, role); listed.labels == Part::kList) return listed;
   }
@@ -121,11 +128,19 @@ Part PartReader::read(const Path& folder, Role role, const Names& known) {
 
 void PartReader::add_training(const Part& part, DataSet& data) {
   for (const auto& [name, files] : part.classes) data.class_names.push_back(name);
+  if (request_.known_classes.empty()) refuse_doubtful_classes(part, data.class_names);
   add(part, data.train, data);
-  const auto doubtful = std::ranges::find_if(data.class_names, is_test_name);
-  if (part.labels == Part::kFolders && !request_.no_split && doubtful != data.class_names.end()) {
-    data.warnings.push_back(fmt::format("{} is taken as a class; if it is a part, move it out",
-                                        (part.folder / *doubtful).string()));
+}
+
+void PartReader::refuse_doubtful_classes(const Part& part,
+                                         const std::vector<std::string>& names) const {
+  if (part.labels == Part::kList) {
+    within(part.list.string(), [&] { refuse_measurements_and_tags(names, part.images().size()); });
+  }
+  const auto doubtful = std::ranges::find_if(names, is_test_name);
+  if (part.labels == Part::kFolders && !request_.choices.no_split && doubtful != names.end()) {
+    throw DataError("{} may be a class or a part without labels; move it out, or give --no-split",
+                    (part.folder / *doubtful).string());
   }
 }
 
@@ -146,6 +161,9 @@ void PartReader::add_test(const Part& part, DataSet& data) {
 
 void PartReader::add(const Part& part, Images& images, DataSet& data) {
   images.source = part.folder;
+  if (request_.rules == DataRules::kCurrent && !request_.choices.no_split) {
+    refuse_masks(part.images(), part.folder);
+  }
   if (std::ssize(part.classes) > kMaxClasses) {
     throw DataError("{}: {} classes pass the limit of {}; merge or remove some", images.source,
                     part.classes.size(), kMaxClasses);
@@ -167,9 +185,10 @@ void PartReader::note_what_is_left_out(const Part& part, const Images& images, D
   std::ranges::set_difference(tree_.list(part.folder).folders, full, std::back_inserter(empty));
   if (!empty.empty()) data.warnings.push_back("no images in " + some_of(empty, "folder"));
   Listing all = tree_.gather(part.folder);
-  if (!all.foreign_pictures.empty()) {
-    data.warnings.push_back(fmt::format("ignoring {}: only {} can be read",
-                                        some_of(all.foreign_pictures, "picture"), kImageFormats));
+  for (const Path& picture : all.foreign_pictures) {
+    if (request_.rules != DataRules::kCurrent) break;
+    data.unreadable.push_back(
+        fmt::format("{}: it is not a {} image", picture.string(), kImageFormats));
   }
   std::erase(all.other_files, part.list);
   if (!all.other_files.empty()) {

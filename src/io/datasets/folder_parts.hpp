@@ -19,6 +19,7 @@ struct Part {
   Path list = {};
 
   Names names() const;
+  std::vector<Path> images() const;
   std::size_t classes_among(const Names& known) const;
 };
 
@@ -42,6 +43,7 @@ class PartReader {
  private:
   std::vector<Path> label_lists(const Path& folder, const Path& inner, Role role);
   Part read_listed(const Path& folder, const Path& inner, Role role);
+  void refuse_doubtful_classes(const Part& part, const std::vector<std::string>& names) const;
   void add(const Part& part, Images& images, DataSet& data);
   void note_what_is_left_out(const Part& part, const Images& images, DataSet& data);
 

@@ -6,6 +6,7 @@
 #include "base/team.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/datasets/folder_parts.hpp"
+#include "io/datasets/split.hpp"
 
 namespace specconv::io {
 namespace {
@@ -22,7 +23,8 @@ ImageShape natural_shape(const Images& images) {
     const std::int64_t end = (i + 1) * images.count() / samples;
     for (std::int64_t file = i * images.count() / samples; file < end; ++file) {
       try {
-        const ImageShape shape = read_picture(images.files[file]).upright().shape;
+        const ImageShape shape =
+            read_picture(images.files[file], {}, Pages::kFirst).upright().shape;
         heights.push_back(shape.height);
         widths.push_back(shape.width);
         break;
@@ -45,13 +47,15 @@ ImageShape natural_shape(const Images& images) {
 struct Finding {
   std::string fault;
   std::optional<Window> deep_range;
-  bool lost_contrast = false, has_more_frames = false;
+  bool lost_contrast = false;
 };
 
-std::vector<Finding> decode_all(Images& images, ImageShape shape, const Levels& levels) {
+std::vector<Finding> decode_all(Images& images, ImageShape shape, const Levels& levels,
+                                Pages pages) {
   within(images.source, [&] { check_data_size(images.count(), shape); });
   images.shape = shape;
   images.pixels.resize(images.count() * shape.bytes());
+  images.ids.resize(images.count());
   sc_machine machine = SC_MACHINE_INIT;
   sc_context context = SC_CONTEXT_INIT;
   sc_host_machine(&machine, nullptr);  // on failure, these leave one thread
@@ -60,9 +64,10 @@ std::vector<Finding> decode_all(Images& images, ImageShape shape, const Levels& 
   Team(context, machine.threads).split(images.count(), [&](int, Range mine) {
     for (Index i = mine.begin; i < mine.end; ++i) {
       try {
-        const Picture picture = read_picture(images.files[i], levels);
+        const Picture picture = read_picture(images.files[i], levels, pages);
         fit_image(picture.upright(), shape, &images.pixels[i * shape.bytes()]);
-        findings[i] = {"", picture.deep_range, picture.lost_contrast, picture.has_more_frames};
+        findings[i] = {"", picture.deep_range, picture.lost_contrast};
+        images.ids[i] = image_id(picture.upright());
       } catch (const DataError& error) {
         findings[i].fault = error.what();
       } catch (const std::bad_alloc&) {
@@ -85,56 +90,45 @@ Levels levels_around(const std::vector<Finding>& findings) {
 }
 
 void drop_unreadable(const std::vector<Finding>& findings, Images& images, DataSet& data) {
-  const std::int64_t bytes = images.shape.bytes();
-  std::int64_t kept = 0;
-  for (std::int64_t i = 0; i < images.count(); ++i) {
-    if (!findings[i].fault.empty()) {
-      data.unreadable.push_back(findings[i].fault);
-    } else if (kept++ < i) {
-      std::copy_n(images.image(i), bytes, &images.pixels[(kept - 1) * bytes]);
-      images.labels[kept - 1] = images.labels[i];
-      images.files[kept - 1] = images.files[i];
-    }
+  std::vector<bool> is_unreadable;
+  for (const Finding& finding : findings) {
+    is_unreadable.push_back(!finding.fault.empty());
+    if (is_unreadable.back()) data.unreadable.push_back(finding.fault);
   }
-  if (kept == 0 && images.count() > 0) {
+  if (images.take(is_unreadable).count() > 0 && images.count() == 0) {
     refuse_unreadable(data.unreadable, fmt::format("No image in {} can be read; save them as {}",
                                                    images.source, kImageFormats));
   }
-  images.pixels.resize(kept * bytes);
-  images.labels.resize(kept);
-  images.files.resize(kept);
 }
 
-void warn_of_losses(const std::vector<Finding>& findings, const Images& images, DataSet& data) {
-  const auto warn = [&](bool Finding::*loss, const char* what) {
-    std::vector<Path> files;
-    for (std::int64_t i = 0; i < images.count(); ++i) {
-      if (findings[i].*loss) files.emplace_back(images.files[i]);
-    }
-    if (!files.empty())
-      data.warnings.push_back(fmt::format("{} {}", what, some_of(files, "image")));
-  };
-  warn(&Finding::has_more_frames, "using only the first page or frame of");
-  warn(&Finding::lost_contrast, "the network's \"levels\" leave few shades in");
+void warn_of_lost_contrast(const std::vector<Finding>& findings, const Images& images,
+                           DataSet& data) {
+  std::vector<Path> files;
+  for (std::int64_t i = 0; i < images.count(); ++i) {
+    if (findings[i].lost_contrast) files.emplace_back(images.files[i]);
+  }
+  if (files.empty()) return;
+  data.warnings.push_back("the network's \"levels\" leave few shades in " +
+                          some_of(files, "image"));
 }
 
-void decode_parts(ImageShape shape, Levels levels, DataSet& data) {
-  std::vector<Finding> of_train = decode_all(data.train, shape, levels);
+void decode_parts(ImageShape shape, const DataRequest& request, DataSet& data) {
+  Levels levels = request.levels;
+  const Pages pages = request.rules == DataRules::kCurrent ? Pages::kOne : Pages::kFirst;
+  const auto decode = [&](Images& images) { return decode_all(images, shape, levels, pages); };
+  std::vector<Finding> of_train = decode(data.train);
   const auto is_deep = [](const Finding& finding) { return finding.deep_range.has_value(); };
   if (levels == Levels{Levels::kWindow}) {
     levels = levels_around(of_train);
-    if (std::ranges::any_of(of_train, is_deep)) of_train = decode_all(data.train, shape, levels);
+    if (std::ranges::any_of(of_train, is_deep)) of_train = decode(data.train);
   }
   const auto take = [&](const std::vector<Finding>& findings, Images& images) {
     if (std::ranges::any_of(findings, is_deep)) data.levels = levels;
-    if (!std::ranges::all_of(images.files, has_png_or_jpeg_suffix)) {
-      data.differs_from_first_release = true;
-    }
-    warn_of_losses(findings, images, data);
+    warn_of_lost_contrast(findings, images, data);
     drop_unreadable(findings, images, data);
   };
   take(of_train, data.train);
-  take(decode_all(data.test, shape, levels), data.test);
+  take(decode(data.test), data.test);
 }
 
 bool is_grey(const Images& images) {
@@ -179,7 +173,7 @@ std::optional<DataSet> find_image_files(const Path& folder, const DataRequest& r
   const bool sized = request.shape.height > 0 && request.shape.width > 0;
   const ImageShape shape =
       choose_shape(request, sized ? ImageShape{3, 0, 0} : natural_shape(first));
-  decode_parts(shape, request.levels, data);
+  decode_parts(shape, request, data);
   if (request.shape.channels == 0 && is_grey(data.train) && is_grey(data.test)) {
     keep_first_channel(data.train);
     keep_first_channel(data.test);

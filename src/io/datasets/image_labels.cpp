@@ -34,6 +34,9 @@ class ListReader {
     }
     if (columns_ == 0) choose_column(cells.size(), name_column);
     ++rows_;
+    if (label_column_ == columns_ - 1 && cells.size() > columns_ && overfull_.empty()) {
+      overfull_ = images_[image].filename();
+    }
     if (!label_column_ || *label_column_ >= cells.size()) return;
     if (cells[*label_column_].starts_with('"') &&
         std::ranges::count(cells[*label_column_], '"') % 2 == 1) {
@@ -47,11 +50,18 @@ class ListReader {
     labels_[image] = label;
   }
 
+  bool names_an_image(const Cells& cells) const { return find_image(cells).first < cells.size(); }
+
   ImagesByClass finish() const {
     if (2 * rows_ <= images_.size() || columns_ < 2) return {};
     if (!label_column_) {
       throw DataError("it lists the images in {} columns; name the labels' with --label-column",
                       columns_);
+    }
+    if (!overfull_.empty()) {
+      throw DataError(
+          "the row of {} has several tags, or a label that needs quotes; give each image one label",
+          overfull_);
     }
     if (!conflict_.empty()) {
       throw DataError("it gives {} two labels; leave one row for each image", conflict_);
@@ -118,7 +128,7 @@ class ListReader {
   std::vector<std::string> header_, labels_;
   std::optional<std::size_t> label_column_;
   std::size_t columns_ = 0, rows_ = 0;
-  std::string conflict_;
+  std::string conflict_, overfull_;
 };
 
 // Its label could pass for the name of an image, such as 7.png.
@@ -142,8 +152,13 @@ ImagesByClass labels_from_list(Stream& file, const std::vector<Path>& images,
   Cells cells;
   char separator = ';';
   for (std::string line; file.read_line(line);) {
-    // A label may hold one of the other separators.
-    if (const char found = split_row(line, cells, separator); found != ' ') separator = found;
+    // A label may hold one of the other separators. The right one sets an image's name apart.
+    for (const char likeliest : {separator, ',', '\t', '|', separator}) {
+      const char found = split_row(line, cells, likeliest);
+      if (!reader.names_an_image(cells)) continue;
+      if (found != ' ') separator = found;
+      break;
+    }
     if (is_row_of_pixels(cells)) return {};
     if (!cells.empty()) reader.add_row(cells);
   }

@@ -1,10 +1,9 @@
-// Classes: their names, their numbers, and the share of each that is set aside for testing.
+// Classes: their names and their numbers.
 #include <algorithm>
 #include <map>
-#include <numeric>
 
-#include "base/random.hpp"
 #include "io/datasets/data_formats.hpp"
+#include "io/datasets/table.hpp"
 #include "io/limits.hpp"
 #include "io/text.hpp"
 
@@ -32,33 +31,32 @@ std::string_view column_advice(const DataSet& data) {
 }
 
 // A title or a header would shift every name by one, and nothing else would show it.
-void check_for_title(const std::vector<std::string>& names, std::size_t used, const Path& list,
-                     DataSet& data) {
+void check_for_title(const std::vector<std::string>& names, std::size_t used, const Path& list) {
   if (names.size() <= used) return;
-  data.warnings.push_back(fmt::format(
-      "{} has {} names but the labels end at {}. Label 0 is taken as \"{}\"; if that line is a "
-      "title, remove it",
-      list.string(), names.size(), used - 1, names[0]));
+  throw DataError(
+      "{} has {} names but the labels run from 0 to {}; remove \"{}\" if it is a title, or else "
+      "the names that no image has",
+      list.string(), names.size(), used - 1, names[0]);
 }
 
-// "Cat" beside "cat." may be a slip, but "A" and "a" are two letters.
-void check_for_lookalikes(DataSet& data) {
-  std::map<std::string, std::string_view> by_letters;
-  for (const std::string& name : data.class_names) {
-    std::string letters = lower_case(name);
+// "Cat" beside "cat." is likely a slip. But "A" and "a" are two letters, and "1.5" is not "15".
+std::string plainest_spelling(const std::string& name) {
+  if (const std::optional<double> number = number_in(name)) return fmt::format("{}", *number);
+  std::string letters = lower_case(name);
+  if (name.find_first_of("0123456789") == std::string::npos) {
     std::erase_if(letters, [](char c) { return c == ' ' || c == '_' || c == '.'; });
-    const auto [first, is_new] = by_letters.emplace(letters, name);
-    if (!is_new && first->second == name) {
-      data.warnings.push_back(fmt::format(
-          R"({}: two classes are called "{}"; give each its own name in the list of classes)",
-          labels_file(data.train), name));
-      return;
-    }
-    if (is_new || letters.size() < 2) continue;
-    data.warnings.push_back(
-        fmt::format(R"({}: "{}" and "{}" are two classes; if they are one, spell them alike)",
-                    labels_file(data.train), first->second, name));
-    return;
+  }
+  return letters.size() < 2 ? name : letters;
+}
+
+void check_for_lookalikes(const DataSet& data) {
+  std::map<std::string, std::string_view> by_spelling;
+  for (const std::string& name : data.class_names) {
+    const auto [first, is_new] = by_spelling.emplace(plainest_spelling(name), name);
+    if (is_new) continue;
+    throw DataError(
+        R"({}: "{}" and "{}" would be two classes; spell them alike, or make their names differ more)",
+        labels_file(data.train), first->second, name);
   }
 }
 
@@ -104,7 +102,7 @@ void name_classes(DataSet& data, const Path& folder, const DataRequest& request)
     } else {
       data.notes.push_back("the classes' names are from " + list.string());
     }
-    if (request.parts != Parts::kTest) check_for_title(data.class_names, used, list, data);
+    if (request.known_classes.empty()) check_for_title(data.class_names, used, list);
   }
   data.named = !data.class_names.empty();
   for (std::size_t i = 0; !data.named && i < used; ++i) {
@@ -115,7 +113,7 @@ void name_classes(DataSet& data, const Path& folder, const DataRequest& request)
       "Correct it, or name every class in classes.txt beside the data{}", column_advice(data));
   check_labels_below(data.train, data.class_names.size(), "the classes", advice);
   check_labels_below(data.test, data.class_names.size(), "the training data's classes", advice);
-  if (!data.named || request.parts == Parts::kTest) return;
+  if (!data.named || !request.known_classes.empty()) return;
   check_for_lookalikes(data);
   check_for_lone_images(data);
 }
@@ -174,43 +172,6 @@ void match_classes(DataSet& data, const std::vector<std::string>& class_names,
         fmt::format("{}'s classes have no names; matching them in order", owner));
   } else {
     data.class_names = class_names;
-  }
-}
-
-void hold_out(DataSet& data, std::uint64_t seed) {
-  Images& all = data.train;
-  Images& test = data.test;
-  test.source = all.source;
-  std::vector<std::int64_t> left = count_by_class(all, data.class_names.size());
-  std::vector<std::int64_t> wanted;
-  wanted.reserve(left.size());
-  for (const std::int64_t count : left) wanted.push_back((count + 3) / 5);
-  Random random(seed, Purpose::kSplit, 0);
-  const std::int64_t bytes = all.shape.bytes();
-  test.pixels.reserve(std::reduce(wanted.begin(), wanted.end()) * bytes);
-  std::int64_t kept = 0;
-  for (std::int64_t i = 0; i < all.count(); ++i) {
-    const std::int32_t label = all.labels[i];
-    // Selection sampling: every subset of the wanted size is equally likely.
-    if (random.below(static_cast<std::uint32_t>(left[label]--)) < wanted[label]) {
-      --wanted[label];
-      test.pixels.insert(test.pixels.end(), all.image(i), all.image(i) + bytes);
-      test.labels.push_back(label);
-      if (!all.files.empty()) test.files.push_back(all.files[i]);
-    } else if (kept++ < i) {
-      std::copy_n(all.image(i), bytes, &all.pixels[(kept - 1) * bytes]);
-      all.labels[kept - 1] = label;
-      if (!all.files.empty()) all.files[kept - 1] = all.files[i];
-    }
-  }
-  all.pixels.resize(kept * bytes);
-  all.labels.resize(kept);
-  if (!all.files.empty()) all.files.resize(kept);
-  if (!data.is_divided()) {
-    throw DataError(
-        "{}: no class has two images, so none can be set aside for testing. Add images, or give "
-        "--test-data{}",
-        all.source, column_advice(data));
   }
 }
 

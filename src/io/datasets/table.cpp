@@ -55,6 +55,15 @@ char split_row(std::string_view line, Cells& cells, char likeliest) {
   return separator;
 }
 
+char commonest_separator(std::string_view line) {
+  // Where commas mark decimals, there is one in each cell, and so one more than there are
+  // separators.
+  const auto weight = [&](char mark) {
+    return std::ranges::count(line, mark) * (mark == ',' ? 1 : 2);
+  };
+  return std::ranges::max({';', ',', '\t', '|'}, {}, weight);
+}
+
 std::string text_of(std::string_view cell) {
   std::string text;
   while (!cell.empty()) {

@@ -16,6 +16,9 @@ using Cells = std::vector<std::string_view>;
 // separator, which is `likeliest` if the line has that.
 char split_row(std::string_view line, Cells& cells, char likeliest = ';');
 
+// The separator that parts a long row into the most cells. A label may hold any of the others.
+char commonest_separator(std::string_view line);
+
 // With each doubled quote made single, and no-break spaces made plain.
 std::string text_of(std::string_view cell);
 

@@ -121,8 +121,15 @@ Picture decode_picture(std::string_view bytes, const Levels& levels) {
   throw DataError("it is not a {} image", kImageFormats);
 }
 
-Picture read_picture(const Path& path, const Levels& levels) {
-  return within(path.string(), [&] { return decode_picture(MappedFile(path).bytes(), levels); });
+Picture read_picture(const Path& path, const Levels& levels, Pages pages) {
+  return within(path.string(), [&] {
+    Picture picture = decode_picture(MappedFile(path).bytes(), levels);
+    if (picture.has_more_frames && pages == Pages::kOne) {
+      throw DataError(
+          "it has several pages or frames; save each that you want as a file of its own");
+    }
+    return picture;
+  });
 }
 
 int exif_orientation(std::string_view tiff) {

@@ -48,8 +48,11 @@ struct Picture {
   ImageView upright() const;
 };
 
+// A stack or an animation is refused, unless its first page is asked for.
+enum class Pages { kOne, kFirst };
+
 // The contents say which format it is, not the name.
-Picture read_picture(const Path& path, const Levels& levels = {});
+Picture read_picture(const Path& path, const Levels& levels = {}, Pages pages = Pages::kOne);
 Picture decode_picture(std::string_view bytes, const Levels& levels = {});
 
 inline constexpr const char* kImageFormats = "PNG, JPEG, BMP, TIFF, WebP or GIF";

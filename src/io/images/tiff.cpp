@@ -200,6 +200,27 @@ Alpha alpha_of(const TiffFile& file) {
   return kinds[0] == EXTRASAMPLE_ASSOCALPHA ? Alpha::kPremultiplied : Alpha::kStraight;
 }
 
+// libtiff's own conversion gives every colour of a palette as opaque.
+void read_palette_alpha(const TiffFile& file, Blocks& blocks, SampleType type, Picture& picture) {
+  const std::vector<float> samples = read_samples(file, blocks, picture, type);
+  for (std::size_t i = 0; i < samples.size() / 2; ++i) {
+    picture.pixels[4 * i + 3] =
+        static_cast<std::uint8_t>(255 * samples[2 * i + 1] / type.largest());
+  }
+}
+
+// A thumbnail, an overview or a mask is no page. This leaves the first page.
+bool has_another_page(const TiffFile& file) {
+  constexpr int kMostOverviews = 64;
+  for (int count = 0; TIFFLastDirectory(file.get()) == 0; ++count) {
+    file.check(TIFFReadDirectory(file.get()) != 0);
+    const auto kind = file.tag<std::uint32_t>(TIFFTAG_SUBFILETYPE);
+    if ((kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) == 0 || count == kMostOverviews)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Picture decode_tiff(std::string_view bytes, const Levels& levels) {
@@ -208,7 +229,6 @@ Picture decode_tiff(std::string_view bytes, const Levels& levels) {
   picture.allocate(file.tag<std::uint32_t>(TIFFTAG_IMAGELENGTH),
                    file.tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH), 4);
   picture.orientation = std::clamp<int>(file.tag<std::uint16_t>(TIFFTAG_ORIENTATION), 1, 8);
-  picture.has_more_frames = TIFFLastDirectory(file.get()) == 0;
   Blocks blocks(file, picture);
 
   const SampleType type = {file.tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE),
@@ -226,7 +246,11 @@ Picture decode_tiff(std::string_view bytes, const Levels& levels) {
   }
   if (type.bits <= 8 || (!is_grey && model != PHOTOMETRIC_RGB)) {
     read_rgba(file, picture);
-    if (alpha == Alpha::kStraight && !is_grey) alpha = Alpha::kPremultiplied;  // libtiff did that
+    if (model == PHOTOMETRIC_PALETTE && alpha != Alpha::kIgnored && channels == 2) {
+      read_palette_alpha(file, blocks, type, picture);
+    } else if (alpha == Alpha::kStraight && !is_grey) {
+      alpha = Alpha::kPremultiplied;  // libtiff did that
+    }
   } else {
     std::vector<float> samples = read_samples(file, blocks, picture, type);
     for (std::size_t i = 0; model == PHOTOMETRIC_MINISWHITE && i < samples.size(); i += channels) {
@@ -237,6 +261,7 @@ Picture decode_tiff(std::string_view bytes, const Levels& levels) {
                     levels, picture);
   }
   lay_over_white(picture, alpha);
+  picture.has_more_frames = has_another_page(file);
   return picture;
 }
 

@@ -84,8 +84,6 @@ Recipe fine_tuning_recipe(const Description& description) {
   // Exporters fold batch normalisation into the kernels, which then bear far smaller steps.
   recipe.learning_rate = std::ranges::any_of(description.layers, measures_batches) ? 1e-3 : 1e-4;
   recipe.weight_decay = 0.01;
-  recipe.crop = 0.8;  // smaller parts would show objects larger than a test image does
-  recipe.flip = true;
   return recipe;
 }
 

@@ -18,7 +18,8 @@ constexpr const char* kVersionKey = "specconv_format";
 constexpr const char* kVersion = "3";
 constexpr const char* kTensorsChecksumKey = "tensors_crc32";
 constexpr const char* kMetadataChecksumKey = "metadata_crc32";
-constexpr std::int64_t kDataRules = 2;  // a run without the key follows the first release's
+// Programs that want only the weights skip this prefix.
+constexpr const char* kImagesTensor = "optimizer.trained_images";
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 Words algorithms() {
@@ -144,7 +145,7 @@ Json run_json(const Run& run) {
               {"algorithm", sc_algorithm_name(run.engine.algorithm)},
               {"threads", run.threads},
               {"data_crc32", run.data_fingerprint},
-              {"data_rules", run.as_first_release ? 1 : kDataRules},
+              {"data_rules", run.data_rules},
               {"step", run.step},
               {"epoch_loss", run.epoch_loss},
               {"epoch_correct", run.epoch_correct},
@@ -164,9 +165,9 @@ Run read_run(const Json& object) {
   fields.get("threads", run.threads, 1, SC_MAX_THREADS);
   fields.get("data_crc32", run.data_fingerprint, 0, UINT32_MAX);
   fields.get("init_crc32", run.start_fingerprint, 0, UINT32_MAX);
-  std::int64_t rules = 1;
-  fields.get("data_rules", rules, 1, kDataRules);
-  run.as_first_release = rules == 1;
+  std::int64_t rules = 1;  // the first release wrote no such key
+  fields.get("data_rules", rules, 1, static_cast<std::int64_t>(DataRules::kCurrent));
+  run.data_rules = static_cast<DataRules>(rules);
   fields.get("step", run.step, 0, kMaxEpochs * kMaxImages);
   fields.get("epoch_loss", run.epoch_loss, kUnbounded);
   fields.get("epoch_correct", run.epoch_correct, 0, kMaxImages);
@@ -177,8 +178,17 @@ Run read_run(const Json& object) {
     scores.get("train_accuracy", epoch.train_accuracy, kUnbounded);
     scores.get("test_loss", epoch.test_loss, kUnbounded);
     scores.get("test_accuracy", epoch.test_accuracy, kUnbounded);
+    scores.get("balanced_accuracy", epoch.balanced_accuracy, kUnbounded);
   }
   return run;
+}
+
+std::vector<ImageId> trained_images(const Safetensors& file) {
+  const auto found = file.tensors.find(kImagesTensor);
+  if (found == file.tensors.end()) return {};
+  std::vector<ImageId> images(found->second.bytes.size() / sizeof(ImageId));
+  found->second.bytes.copy(reinterpret_cast<char*>(images.data()), images.size() * sizeof(ImageId));
+  return images;
 }
 
 Model read_checkpoint(const Safetensors& file) {
@@ -212,6 +222,12 @@ Model read_checkpoint(const Safetensors& file) {
     run.moments = get_tensors(moment_places(network, run.recipe), run.recipe.dtype, file);
     model.run = std::move(run);
   }
+  if (file.metadata.contains("data")) {
+    model.record =
+        read("data", [](const std::string& text) { return read_record(parse_json(text)); });
+    model.record.add(trained_images(file));
+    model.record.is_complete = model.record.is_complete && !model.record.images.empty();
+  }
   check_checksums(file);
   return model;
 }
@@ -219,10 +235,12 @@ Model read_checkpoint(const Safetensors& file) {
 }  // namespace
 
 Json scores_json(const EpochScores& epoch) {
-  return {{"train_loss", epoch.train_loss},
-          {"train_accuracy", epoch.train_accuracy},
-          {"test_loss", epoch.test_loss},
-          {"test_accuracy", epoch.test_accuracy}};
+  Json all = {{"train_loss", epoch.train_loss}, {"train_accuracy", epoch.train_accuracy}};
+  if (epoch.has_test()) {
+    all.update({{"test_loss", epoch.test_loss}, {"test_accuracy", epoch.test_accuracy}});
+  }
+  if (!std::isnan(epoch.balanced_accuracy)) all["balanced_accuracy"] = epoch.balanced_accuracy;
+  return all;
 }
 
 bool is_checkpoint(const Safetensors& contents) { return contents.metadata.contains(kVersionKey); }
@@ -266,6 +284,14 @@ std::string checkpoint_bytes(const Model& model) {
   if (model.run) {
     file.metadata["run"] = json_text(run_json(*model.run));
     put_tensors(moment_places(network, model.run->recipe), model.run->moments, file);
+  }
+  if (const std::vector<ImageId>& images = model.record.images; !images.empty()) {
+    file.metadata["data"] = json_text(record_json(model.record, false));
+    // As bytes, which need no alignment.
+    file.tensors[kImagesTensor] = {
+        "U8",
+        {std::ssize(images), sizeof(ImageId)},
+        {reinterpret_cast<const char*>(images.data()), images.size() * sizeof(ImageId)}};
   }
   file.metadata[kTensorsChecksumKey] = tensors_checksum(file);
   file.metadata[kMetadataChecksumKey] = metadata_checksum(file);

@@ -166,22 +166,6 @@ Layer read_layer(const Json& object, std::size_t index) {
   return layer;
 }
 
-Levels read_levels(const Json& value) {
-  if (value == "full") return {Levels::kFull};
-  if (value == "each_image") return {Levels::kEachImage};
-  if (value.is_array() && value.size() == 2 && value[0].is_number() && value[1].is_number()) {
-    const Window window = {value[0].get<double>(), value[1].get<double>()};
-    if (window.width() > 0) return {Levels::kWindow, window};
-  }
-  throw DataError(
-      R"("levels" must be "each_image", "full", or [black, white] with black below white)");
-}
-
-Json levels_json(const Levels& levels) {
-  if (levels.kind == Levels::kWindow) return {levels.window.black, levels.window.white};
-  return levels.kind == Levels::kFull ? "full" : "each_image";
-}
-
 // One number for every channel, or three.
 bool get_by_channel(const Fields& fields, std::string_view key, double least,
                     std::array<double, 3>& numbers) {
@@ -276,6 +260,22 @@ void Description::resolve(ImageShape shape, std::int64_t classes) {
   for (Layer& layer : layers) {
     if (layer.has_kernels() && layer.settings.outputs == 0) layer.settings.outputs = classes;
   }
+}
+
+Levels read_levels(const Json& value) {
+  if (value == "full") return {Levels::kFull};
+  if (value == "each_image") return {Levels::kEachImage};
+  if (value.is_array() && value.size() == 2 && value[0].is_number() && value[1].is_number()) {
+    const Window window = {value[0].get<double>(), value[1].get<double>()};
+    if (window.width() > 0) return {Levels::kWindow, window};
+  }
+  throw DataError(
+      R"("levels" must be "each_image", "full", or [black, white] with black below white)");
+}
+
+Json levels_json(const Levels& levels) {
+  if (levels.kind == Levels::kWindow) return {levels.window.black, levels.window.white};
+  return levels.kind == Levels::kFull ? "full" : "each_image";
 }
 
 Description parse_description(std::string_view text) {

@@ -52,6 +52,9 @@ struct Description {
 
 Description parse_description(std::string_view text);
 
+Levels read_levels(const nlohmann::json& value);
+nlohmann::json levels_json(const Levels& levels);
+
 // Leaves out the recipe, and spells out every default.
 nlohmann::json description_json(const Description& description);
 

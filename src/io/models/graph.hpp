@@ -15,6 +15,9 @@ host::OwnedGraph parse_onnx(std::string_view file, const Path& folder);
 // Of a file that parses. Only those of onnx_bytes() have any.
 std::vector<std::string> onnx_class_names(std::string_view file);
 
+// Gives a model the levels and the record that onnx_bytes() noted in a file that parses, if any.
+void read_onnx_notes(std::string_view file, Model& model);
+
 std::string onnx_bytes(const Model& model);
 bool is_own_onnx(std::string_view file);
 

@@ -1,15 +1,20 @@
 // A trained network, and the files that hold one.
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "io/models/network.hpp"
 #include "io/models/safetensors.hpp"
+#include "io/training_record.hpp"
 
 namespace specconv::io {
 
 struct EpochScores {
-  double train_loss = 0, train_accuracy = 0, test_loss = 0, test_accuracy = 0;
+  double train_loss = 0, train_accuracy = 0;
+  double test_loss = NAN, test_accuracy = NAN, balanced_accuracy = NAN;  // NaN if not measured
+
+  bool has_test() const { return !std::isnan(test_accuracy); }
 };
 nlohmann::json scores_json(const EpochScores& epoch);
 
@@ -22,7 +27,7 @@ struct Run {
   std::int64_t threads = 1;
   std::int64_t data_fingerprint = 0;
   std::int64_t start_fingerprint = 0;  // of what --init gave, or 0
-  bool as_first_release = false;       // how it reads its data; see DataRequest
+  DataRules data_rules = DataRules::kCurrent;
   std::int64_t step = 0;
   double epoch_loss = 0;  // summed over the images of the epoch so far
   std::int64_t epoch_correct = 0;
@@ -39,6 +44,7 @@ struct Model {
   std::vector<std::string> class_names;
   Values weights;
   std::optional<Run> run;
+  TrainingRecord record = {};
 };
 
 // A checkpoint, or the pure-C LeNet-5's model.dat.

@@ -1,8 +1,9 @@
-// Writes a trained network as an ONNX file.
+// Writes a trained network as an ONNX file, and reads back the notes that go with it.
 #include <protozero/pbf_writer.hpp>
 
 #include "io/json.hpp"
 #include "io/models/graph.hpp"
+#include "io/models/onnx_fields.hpp"
 #include "io/models/onnx_numbers.hpp"
 #include "io/output_file.hpp"
 
@@ -14,6 +15,9 @@ using protozero::pbf_writer;
 
 // The version of the file's format, then the name of its writer.
 constexpr std::string_view kOpening = "\x08\x06\x12\x08specconv";
+
+constexpr const char* kLevelsKey = "specconv_levels";
+constexpr const char* kRecordKey = "specconv_data";
 
 void write_value(pbf_writer& graph, int field, const char* name,
                  std::span<const std::int64_t> shape) {
@@ -89,8 +93,28 @@ std::string onnx_bytes(const Model& model) {
   }
   pbf_writer(file, kOpset).add_int64(kVersion, view.opset);
   write_note(file, kClassesKey, json_text(model.class_names));
+  if (const std::optional<Levels>& levels = model.description.levels) {
+    write_note(file, kLevelsKey, json_text(levels_json(*levels)));
+  }
+  if (!model.record.images.empty()) {
+    write_note(file, kRecordKey, json_text(record_json(model.record, true)));
+  }
   write_note(file, "specconv_crc32", std::string(kBlankSeal));
   return sealed(std::move(bytes));
+}
+
+void read_onnx_notes(std::string_view file, Model& model) {
+  for (WireFields fields(file); fields.next();) {
+    std::string_view entry, key, value;
+    if (!fields.read(kMetadata, entry)) continue;
+    for (WireFields pair(entry); pair.next();) {
+      if (!pair.read(kKey, key)) pair.read(kValue, value);
+    }
+    within(key, [&] {
+      if (key == kLevelsKey) model.description.levels = read_levels(parse_json(value));
+      if (key == kRecordKey) model.record = read_record(parse_json(value));
+    });
+  }
 }
 
 bool is_own_onnx(std::string_view file) { return file.starts_with(kOpening); }

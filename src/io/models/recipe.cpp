@@ -34,8 +34,8 @@ train::Course Recipe::course(std::int64_t images) const {
 void read_recipe(const Json& object, Recipe& recipe) {
   const Fields fields(object);
   fields.allow_only({"epochs", "min_steps", "batch", "optimizer", "learning_rate", "weight_decay",
-                     "momentum", "schedule", "shuffle", "shift", "flip", "crop", "head_steps",
-                     "head_learning_rate", "dtype"});
+                     "momentum", "schedule", "shuffle", "balance", "shift", "flip", "crop",
+                     "head_steps", "head_learning_rate", "dtype"});
   fields.get("epochs", recipe.epochs, 1, kMaxEpochs);
   fields.get("min_steps", recipe.min_steps, 0, kMostSteps);
   fields.get("batch", recipe.batch, 1, SC_MAX_BATCH);
@@ -45,6 +45,7 @@ void read_recipe(const Json& object, Recipe& recipe) {
   fields.get("momentum", recipe.momentum, 1.0);
   fields.get("schedule", recipe.schedule, schedules());
   fields.get("shuffle", recipe.shuffle);
+  fields.get("balance", recipe.balance);
   fields.get("shift", recipe.shift, 0, kMaxInputSide);
   fields.get("flip", recipe.flip);
   if (const Json* crop = fields.find("crop")) {
@@ -67,6 +68,7 @@ Json recipe_json(const Recipe& recipe) {
               {"momentum", recipe.momentum},
               {"schedule", schedules()[recipe.schedule]},
               {"shuffle", recipe.shuffle},
+              {"balance", recipe.balance},
               {"shift", recipe.shift},
               {"flip", recipe.flip},
               {"dtype", dtypes()[recipe.dtype]}};

@@ -22,6 +22,7 @@ struct Recipe {
   double momentum = 0.9;
   std::int32_t schedule = kOneCycle;
   bool shuffle = true;
+  bool balance = true;     // shuffling draws uneven classes equally often
   std::int64_t shift = 0;  // in pixels, each way
   bool flip = false;
   double crop = 1;              // the least share of its area that a training image is cut to

@@ -1,0 +1,17 @@
+// Data for regression, tagging and segmentation can pass for classes. These refuse it by name.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/file.hpp"
+
+namespace specconv::io {
+
+// For the different labels that a table gives to so many images.
+void refuse_measurements_and_tags(const std::vector<std::string>& labels, std::size_t images);
+
+// For images below `folder`.
+void refuse_masks(const std::vector<Path>& images, const Path& folder);
+
+}  // namespace specconv::io
