@@ -9,13 +9,16 @@ namespace specconv::cli {
 namespace {
 
 // A state dict's shapes tell the channels and the classes, but not the size of the images.
-io::Model from_state_dict(const io::Safetensors& state, const ConvertOptions& options) {
+io::Model from_state_dict(const io::Safetensors& contents, const ConvertOptions& options) {
   if (options.model.empty()) {
     throw UsageError(options.from + " holds only tensors; say which network they fit with --model");
   }
   io::Model model;
   model.description = find_description(options.model);
   replace_levels(options.levels, model.description);
+  io::LooseModel tidied{model.description, contents, nullptr};
+  io::tidy_state_dict(tidied);
+  const io::Safetensors& state = tidied.contents;
   const auto size_of = [&](const io::Layer& layer, std::size_t axis, std::int64_t otherwise) {
     const auto found = state.tensors.find(layer.name + ".weight");
     const bool known = found != state.tensors.end() && axis < found->second.shape.size();
@@ -37,9 +40,40 @@ io::Model from_state_dict(const io::Safetensors& state, const ConvertOptions& op
   return model;
 }
 
+// The result must answer as the file does, and say all that is needed to ask it.
+void check_faithful(const io::ImportedOnnx& imported, const ConvertOptions& options) {
+  const bool is_as_asked =
+      options.levels != LevelOptions() || imported.pixels.range != io::PixelWish::kBytes;
+  if (!imported.difference.empty()) {
+    throw io::DataError(
+        "{}: {}, so it cannot become one of the command's classifiers unchanged; run the file as "
+        "it "
+        "is, or train from it with --init",
+        options.from, imported.difference);
+  }
+  if (options.format == "onnx" && !(imported.has_usual_interface && is_as_asked)) {
+    throw io::DataError(
+        "{}: a copy would take pixels of 0 to 1, channels first, and give a row of logits, and "
+        "this "
+        "file does not; use it as it is",
+        options.from);
+  }
+  if (options.levels == LevelOptions() && !imported.pixels.is_known()) {
+    throw UsageError(
+        options.from +
+        " does not say how it wants its pixels; give the --mean and --deviation that it "
+        "was trained with, which are 0 and 1 for pixels that run from 0 to 1");
+  }
+  if (imported.has_free_sizes && options.input.height == 0) {
+    throw UsageError(options.from + " leaves the size of its images free; give --size");
+  }
+}
+
 io::Model from_onnx(const ConvertOptions& options) {
   if (!options.model.empty()) throw UsageError("--model is only for a state dict");
-  io::LooseModel loose = open_onnx(options.from, options.input, options.levels);
+  io::ImportedOnnx imported = open_onnx(options.from, options.input, options.levels);
+  check_faithful(imported, options);
+  io::LooseModel& loose = imported.model;
   loose.description.input = input_shape(options.input, loose.description, {});
   io::Model model = onnx_notes(options.from);
   loose.description.levels = model.description.levels;

@@ -51,7 +51,8 @@ std::unique_ptr<Classifier> open_classifier(const std::string& path, const OnnxO
   if (io::is_onnx(path)) return open_onnx_classifier(path, options, common);
   if (options != OnnxOptions()) {
     throw UsageError(
-        "--mean, --deviation, --classes, --size and --channels are for ONNX files; a checkpoint "
+        "--imagenet, --mean, --deviation, --classes, --size and --channels are for ONNX files; a "
+        "checkpoint "
         "holds its own");
   }
   return std::make_unique<CheckpointClassifier>(path, common);

@@ -14,6 +14,7 @@ class Classifier {
 
   // For an ONNX file, only its name, its input, its classes and its record are filled in.
   const io::Model& model() const { return model_; }
+  Odds odds() const { return odds_; }
 
   // The rest need this, for about so many images at a time.
   virtual void plan(std::int64_t images) = 0;
@@ -23,6 +24,7 @@ class Classifier {
 
  protected:
   io::Model model_;
+  Odds odds_ = Odds::kShared;
 };
 
 std::unique_ptr<Classifier> open_classifier(const std::string& path, const OnnxOptions& options,

@@ -51,7 +51,9 @@ struct OnnxOptions {
   InputOptions input;
   LevelOptions levels;
   std::string class_list;
+  bool imagenet = false;
 
+  io::Framing framing() const { return imagenet ? io::Framing::kCentre : io::Framing::kWhole; }
   bool operator==(const OnnxOptions&) const = default;
 };
 
@@ -66,6 +68,7 @@ struct RecipeOptions {
 struct DataOptions {
   std::string path;
   io::DataChoices choices;
+  io::Framing framing = io::Framing::kWhole;
 };
 
 struct TrainOptions {

@@ -38,7 +38,9 @@ int convert(const ConvertOptions& options, const CommonOptions& common) {
   if (!io::is_c_name(name)) {
     throw UsageError("--name must be a letter, then letters, digits or underscores");
   }
-  io::Model model = read_model(options);
+  ConvertOptions settled = options;
+  settled.format = format;
+  io::Model model = read_model(settled);
   if (options.forget_data) model.record = {};
   const std::string contents = io::within(options.from, [&] {
     if (format == "c")

@@ -46,7 +46,8 @@ io::DataRequest data_request(const DataOptions& options, const io::Model& model)
           .min_side = model.description.min_side,
           .choices = options.choices,
           .levels = model.description.levels.value_or(io::Levels()),
-          .known_classes = model.class_names};
+          .known_classes = model.class_names,
+          .framing = options.framing};
 }
 
 // A path from the data to its test part survives a move of both, and names nobody's home folder.

@@ -56,7 +56,8 @@ int eval(const EvalOptions& options, const CommonOptions& common) {
       {options.data.path, options.data.choices.test_path, options.onnx.class_list}, common.force);
   const auto classifier = open_classifier(options.model, options.onnx, common);
   const io::Model& model = classifier->model();
-  const TestImages test = load_test_images(options.data, model);
+  const TestImages test =
+      load_test_images({options.data.path, options.data.choices, options.onnx.framing()}, model);
   const io::DataSet& data = test.data;
   const std::int64_t images = data.test.count();
   classifier->plan(images);

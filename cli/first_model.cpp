@@ -5,7 +5,6 @@
 #include "console.hpp"
 #include "io/json.hpp"
 #include "io/models/graph.hpp"
-#include "io/models/import/layers.hpp"
 
 namespace specconv::cli {
 namespace {
@@ -26,35 +25,46 @@ io::ChannelLevels given_levels(const LevelOptions& options) {
 }
 
 io::LooseModel onnx_backbone(const TrainOptions& options) {
-  io::LooseModel backbone = open_onnx(options.init, options.input, options.levels);
-  io::Description& description = backbone.description;
-  const bool is_settled = options.levels != LevelOptions() || description.input.channels == 1 ||
-                          description.channel_levels != io::ChannelLevels() ||
-                          io::is_own_onnx(io::MappedFile(options.init).bytes());
-  if (!is_settled) {
-    description.channel_levels = io::load_description("resnet18").channel_levels;
+  io::ImportedOnnx imported = open_onnx(options.init, options.input, options.levels);
+  io::Description& description = imported.model.description;
+  if (options.levels != LevelOptions() || imported.pixels.is_known())
+    return std::move(imported.model);
+  if (imported.pixels.range == io::PixelWish::kUnclear) {
+    throw UsageError(
+        options.init +
+        " scales its pixels in a way that does not show their range; give --mean and --deviation");
+  }
+  // The whole network then trains on these, and the checkpoint keeps them, so any choice is
+  // consistent.
+  if (description.input.channels == 3) {
+    description.channel_levels = io::kImageNetLevels.followed_by(description.channel_levels);
     note(
         "taking ImageNet's mean and deviation; if the network had others, give --mean and "
         "--deviation");
   }
-  return backbone;
+  return std::move(imported.model);
 }
 
 std::optional<io::LooseModel> state_dict_backbone(const TrainOptions& options) {
   const auto file = std::make_shared<io::MappedFile>(options.init);
   if (!io::looks_like_safetensors(file->bytes())) return std::nullopt;
-  io::Safetensors state =
-      io::advising("use another copy of it", [&] { return io::parse_safetensors(file->bytes()); });
-  if (io::is_checkpoint(state)) return std::nullopt;
-  std::optional<io::Description> description =
-      options.model.empty() ? io::find_built_in_for(state) : find_description(options.model);
+  io::LooseModel state{
+      {},
+      io::advising("use another copy of it", [&] { return io::parse_safetensors(file->bytes()); }),
+      file};
+  if (io::is_checkpoint(state.contents)) return std::nullopt;
+  if (!options.model.empty()) state.description = find_description(options.model);
+  io::tidy_state_dict(state);
+  const std::optional<io::Description> description =
+      options.model.empty() ? io::find_built_in_for(state.contents) : state.description;
   if (!description) {
     throw io::DataError(
         "its tensors are not those of resnet18, resnet50 or another built-in network; describe "
         "its own with --model, or export it to ONNX");
   }
-  replace_levels(options.levels, *description);
-  return io::LooseModel{*description, std::move(state), file};
+  state.description = *description;
+  replace_levels(options.levels, state.description);
+  return state;
 }
 
 FirstModel under_new_head(io::LooseModel backbone, io::Model parent = {}) {
@@ -88,7 +98,7 @@ FirstModel trained_model(const TrainOptions& options) {
   if (options.new_head) return under_new_head(io::loosen(model), parent);
   if (model.run) model.description.recipe = model.run->recipe;
   model.description.recipe.head_steps = 0;  // its head is trained already
-  if (options.classic) model = io::parse_classic(io::classic_bytes(model));
+  if (options.classic) model = io::as_classic(model);
   return {std::move(model), std::nullopt, parent};
 }
 
@@ -119,16 +129,22 @@ void replace_levels(const LevelOptions& options, io::Description& description) {
   description.standardize = false;
 }
 
-io::LooseModel open_onnx(const std::string& path, const InputOptions& input,
-                         const LevelOptions& levels) {
+io::ImportedOnnx open_onnx(const std::string& path, const InputOptions& input,
+                           const LevelOptions& levels) {
   const io::ChannelLevels given = given_levels(levels);
   const io::ImageShape free_sizes = {input.channels > 0 ? input.channels : 3,
                                      input.height > 0 ? input.height : 224,
                                      input.width > 0 ? input.width : 224};
   try {
-    io::LooseModel model = io::import_onnx(path, free_sizes);
-    model.description.channel_levels = given.followed_by(model.description.channel_levels);
-    return model;
+    io::ImportedOnnx imported = io::import_onnx(path, free_sizes);
+    if (imported.pixels.is_blue_first) {
+      throw io::DataError(
+          "{}: it takes blue first, and the command's layers take red first; export it for RGB",
+          path);
+    }
+    io::ChannelLevels& own = imported.model.description.channel_levels;
+    own = (levels == LevelOptions() ? imported.pixels.levels() : given).followed_by(own);
+    return imported;
   } catch (const io::DataError& error) {
     throw io::DataError("{}", printable(error.what()));
   }

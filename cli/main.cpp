@@ -150,7 +150,7 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     add_onnx_options(command, predict_.onnx);
     command.footer(R"(Examples:
   specconv predict mnist.safetensors seven.png --invert --top 3
-  specconv predict resnet50.onnx cat.jpg --mean 0.485,0.456,0.406 --deviation 0.229,0.224,0.225)");
+  specconv predict resnet50.onnx cat.jpg --imagenet)");
   }
 
   void add_convert() {

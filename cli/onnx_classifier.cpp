@@ -8,20 +8,15 @@
 #include "console.hpp"
 #include "first_model.hpp"
 #include "graphs.hpp"
+#include "host/model/error.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/error.hpp"
 #include "io/limits.hpp"
+#include "io/models/conventions.hpp"
 #include "io/models/graph.hpp"
 
 namespace specconv::cli {
 namespace {
-
-bool ends_in_softmax(const sc_graph& graph) {
-  return std::ranges::any_of(std::span(graph.nodes, graph.node_count), [&](const sc_node& node) {
-    return std::strcmp(node.op, "Softmax") == 0 &&
-           std::strcmp(node.outputs[0], graph.outputs[0]) == 0;
-  });
-}
 
 std::vector<float> by_channel(const std::vector<double>& given, double otherwise,
                               const char* option, std::size_t channels) {
@@ -40,12 +35,22 @@ class OnnxClassifier : public Classifier {
       : path_(path), graph_(open_graph(path, common)) {
     model_ = onnx_notes(path);
     model_.description.name = io::Path(path).stem();
-    read_input(options.input);
-    mean_ = by_channel(options.levels.mean, 0, "--mean", model_.description.input.channels);
-    deviation_ =
-        by_channel(options.levels.deviation, 1, "--deviation", model_.description.input.channels);
+    // `convert` writes networks that take pixels of 0 to 1, and that may end in any activation.
+    const bool is_own = io::is_own_onnx(io::MappedFile(path).bytes());
+    read_input(options);
     plan_batch(input_.shape[0]);
-    gives_probabilities_ = ends_in_softmax(graph_->graph());
+    if (!is_own || graph_->graph().outputs[0] != std::string_view("logits"))
+      ending_ = io::ending_of(graph_->graph());
+    if (ending_ == io::Ending::kSigmoids && outputs_ > 1) odds_ = Odds::kSeparate;
+    choose_levels(options, is_own ? io::PixelWish{io::PixelWish::kUnit} : read_wish());
+    classes_ = std::max<std::int64_t>(outputs_, 2);
+    if (outputs_ == 1 && ending_ != io::Ending::kSigmoids && options.class_list.empty()) {
+      throw UsageError(
+          fmt::format("{} gives one number, with no sigmoid; if that is the logit of the second of "
+                      "two classes, "
+                      "name both with --classes",
+                      path));
+    }
     if (!options.class_list.empty()) {
       model_.class_names = io::read_class_names(options.class_list);
     } else if (std::ssize(model_.class_names) != classes_) {
@@ -77,7 +82,7 @@ class OnnxClassifier : public Classifier {
         throw io::DataError("{}: its outputs are not finite; check --mean and --deviation", path_);
       for (std::int64_t i = 0; i < count; ++i) {
         const Guess guess =
-            scores.guesses.emplace_back(rank_classes(all, i * classes_, classes_, 1)[0]);
+            scores.guesses.emplace_back(rank_classes(all, i * classes_, classes_, 1, odds_)[0]);
         const std::int32_t label = images.labels[first + i];
         const double lead = all.get(i * classes_ + guess.label) - all.get(i * classes_ + label);
         scores.correct += guess.label == label ? 1 : 0;
@@ -98,7 +103,38 @@ class OnnxClassifier : public Classifier {
   }
 
  private:
-  void read_input(const InputOptions& options) {
+  io::PixelWish read_wish() const {
+    try {
+      return io::pixel_wish(graph_->graph(), input_, has_channels_last(input_));
+    } catch (const host::ModelError& error) {
+      throw io::DataError("{}: {}", path_, printable(error.what()));
+    }
+  }
+
+  void choose_levels(const OnnxOptions& options, const io::PixelWish& wish) {
+    const std::int64_t channels = model_.description.input.channels;
+    LevelOptions levels = options.levels;
+    if (levels != LevelOptions()) {
+      if (wish.is_known())
+        note("this graph scales its pixels itself, after --mean and --deviation");
+    } else if (wish.is_known()) {
+      levels.deviation = {wish.levels().deviation[0]};
+      is_blue_first_ = wish.is_blue_first;
+    } else if (options.imagenet && channels == 3) {
+      const auto& [mean, deviation] = io::kImageNetLevels;
+      levels = {{mean.begin(), mean.end()}, {deviation.begin(), deviation.end()}};
+    } else {
+      throw UsageError(fmt::format(
+          "{} does not say how it wants its pixels; give {}the --mean and --deviation that it was "
+          "trained with, which are 0 and 1 for pixels that run from 0 to 1",
+          path_,
+          channels == 3 ? "--imagenet, which suits most photographs' classifiers, or " : ""));
+    }
+    mean_ = by_channel(levels.mean, 0, "--mean", channels);
+    deviation_ = by_channel(levels.deviation, 1, "--deviation", channels);
+  }
+
+  void read_input(const OnnxOptions& options) {
     const sc_graph& graph = graph_->graph();
     if (graph.input_count != 1 || graph.inputs[0].rank != 4 ||
         graph.inputs[0].type != SC_ELEMENT_FLOAT32) {
@@ -106,7 +142,8 @@ class OnnxClassifier : public Classifier {
           "{}: it does not take one batch of float32 images; `specconv info` lists its inputs",
           path_);
     }
-    input_ = with_sizes(graph.inputs[0], options);
+    input_ = with_sizes(graph.inputs[0], options.input);
+    if (options.imagenet && has_free_sizes(input_)) input_ = with_sizes(input_, {3, 224, 224});
     if (has_free_sizes(input_)) {
       throw UsageError(
           fmt::format("the input of {} is {}; give the free sizes with --size and --channels",
@@ -130,10 +167,10 @@ class OnnxClassifier : public Classifier {
     pixels_.assign(element_count(input_), 0);
     input_.data = pixels_.data();
     const sc_tensor first = plan_->output(0);
-    classes_ = element_count(first) / batch;
+    outputs_ = element_count(first) / batch;
     const std::int64_t* const end = first.shape + first.rank;
-    if (first.type != SC_ELEMENT_FLOAT32 || first.rank < 2 || first.shape[0] != batch ||
-        classes_ == 0 || std::find(first.shape + 1, end, classes_) == end) {
+    if (first.type != SC_ELEMENT_FLOAT32 || first.rank < 1 || first.shape[0] != batch ||
+        outputs_ == 0 || (outputs_ > 1 && std::find(first.shape + 1, end, outputs_) == end)) {
       throw io::DataError(
           "{}: its output is {}, not a number for each class; run it with specconv.Model in Python",
           path_, shape_text(first));
@@ -149,10 +186,10 @@ class OnnxClassifier : public Classifier {
     const std::int64_t plane = shape.height * shape.width;
     const bool interleaves = has_channels_last(input_);
     for (std::int64_t channel = 0; channel < shape.channels; ++channel) {
+      const std::uint8_t* const from = image + (is_blue_first_ ? 2 - channel : channel) * plane;
       for (std::int64_t i = 0; i < plane; ++i) {
         to[interleaves ? i * shape.channels + channel : channel * plane + i] =
-            (static_cast<float>(image[channel * plane + i]) / 255 - mean_[channel]) /
-            deviation_[channel];
+            (static_cast<float>(from[i]) / 255 - mean_[channel]) / deviation_[channel];
       }
     }
   }
@@ -164,12 +201,29 @@ class OnnxClassifier : public Classifier {
     outputs.reserve(results_.size());
     for (io::Values& result : results_) outputs.push_back(result.data());
     graph_->run(*plan_, &input_, outputs.data());
-    io::Values logits(SC_FLOAT32, count * classes_);
-    std::memcpy(logits.data(), outputs[0], logits.count() * sizeof(float));
-    for (std::int64_t i = 0; gives_probabilities_ && i < logits.count(); ++i) {
-      logits.set(i, std::log(std::max<double>(logits.get(i), std::numeric_limits<float>::min())));
+    io::Values given(SC_FLOAT32, count * outputs_), logits(SC_FLOAT64, count * classes_);
+    std::memcpy(given.data(), outputs[0], given.count() * sizeof(float));
+    for (std::int64_t i = 0; i < given.count(); ++i) {
+      const double value = given.get(i);
+      if (outputs_ > 1) {
+        logits.set(i, logit_of(value));
+      } else {  // it speaks of the second class
+        logits.set(2 * i, ending_ == io::Ending::kLogits ? 0 : logit_of(1 - value));
+        logits.set(2 * i + 1, logit_of(value));
+      }
     }
     return logits;
+  }
+
+  double logit_of(double value) const {
+    if (ending_ == io::Ending::kLogits) return value;
+    if (value < -1e-5 || (ending_ == io::Ending::kSigmoids && value > 1 + 1e-5)) {
+      throw io::DataError(
+          "{}: it gives {}, which is no probability, though it ends in a softmax or a sigmoid; run "
+          "it with specconv.Model in Python",
+          path_, value);
+    }
+    return std::log(std::max<double>(value, std::numeric_limits<float>::min()));
   }
 
   std::string path_;
@@ -178,8 +232,9 @@ class OnnxClassifier : public Classifier {
   sc_tensor input_ = SC_TENSOR_INIT;
   std::vector<float> mean_, deviation_, pixels_;
   std::vector<io::Values> results_;
-  std::int64_t classes_ = 0;
-  bool gives_probabilities_ = false;
+  std::int64_t outputs_ = 0, classes_ = 0;  // one output stands for two classes
+  io::Ending ending_ = io::Ending::kLogits;
+  bool is_blue_first_ = false;
 };
 
 }  // namespace

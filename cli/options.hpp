@@ -42,6 +42,9 @@ inline void add_level_options(CLI::App& command, LevelOptions& levels) {
 inline void add_onnx_options(CLI::App& command, OnnxOptions& onnx) {
   command.option_defaults()->group("For an ONNX file");
   add_level_options(command, onnx.levels);
+  command.add_flag("--imagenet", onnx.imagenet, "ImageNet's usual mean, deviation and centre crop")
+      ->excludes("--mean")
+      ->excludes("--deviation");
   command.add_option("--classes", onnx.class_list, "A file with one class name a line");
   add_input_options(command, onnx.input);
 }

@@ -112,15 +112,16 @@ class Predictor {
   }
 
   void classify(const Source& source, const io::ImageView& image) {
-    io::fit_image(image, model_.description.input, pixels_.data());
+    io::fit_image(image, model_.description.input, pixels_.data(), options_.onnx.framing());
     for (std::uint8_t& pixel : pixels_) pixel = options_.invert ? 255 - pixel : pixel;
     const io::Values logits = classifier_->logits(pixels_.data());
     if (!logits.is_finite()) {
       throw io::DataError("{}: the network's outputs are not finite; use another model",
                           source.text());
     }
-    print_guesses(source, rank_classes(logits, 0, logits.count(), options_.top), model_.class_names,
-                  json_);
+    print_guesses(source,
+                  rank_classes(logits, 0, logits.count(), options_.top, classifier_->odds()),
+                  model_.class_names, json_);
   }
 
   const PredictOptions& options_;

@@ -25,18 +25,18 @@ io::Plan inference_plan(const io::Model& model, std::int64_t images, io::Engine 
 }
 
 std::vector<Guess> rank_classes(const io::Values& logits, std::int64_t first, std::int64_t classes,
-                                std::int64_t top) {
+                                std::int64_t top, Odds odds) {
   std::vector<Guess> guesses(classes);
   for (std::int32_t k = 0; k < classes; ++k) guesses[k] = {k, logits.get(first + k)};
   const auto kept = guesses.begin() + std::min(top, classes);
   std::partial_sort(guesses.begin(), kept, guesses.end(), [](const Guess& a, const Guess& b) {
     return a.probability != b.probability ? a.probability > b.probability : a.label < b.label;
   });
-  const double largest = guesses[0].probability;
+  const double largest = odds == Odds::kShared ? guesses[0].probability : 0;
   double total = 0;
   for (Guess& guess : guesses) total += guess.probability = std::exp(guess.probability - largest);
   guesses.erase(kept, guesses.end());
-  for (Guess& guess : guesses) guess.probability /= total;
+  for (Guess& guess : guesses) guess.probability /= odds == Odds::kShared ? total : 1;
   return guesses;
 }
 

@@ -54,9 +54,14 @@ struct Timings {
 // A plan for inference on about so many images at a time.
 io::Plan inference_plan(const io::Model& model, std::int64_t images, io::Engine engine);
 
+enum class Odds {
+  kShared,   // the classes' probabilities are the softmax of the logits
+  kSeparate  // each "logit" is the logarithm of that class's own probability
+};
+
 // The likeliest classes first, and the earlier of equals.
 std::vector<Guess> rank_classes(const io::Values& logits, std::int64_t first, std::int64_t classes,
-                                std::int64_t top);
+                                std::int64_t top, Odds odds = Odds::kShared);
 
 Scores score(const io::Network& network, const io::Values& weights, const io::Images& images,
              bool profile);

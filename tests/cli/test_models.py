@@ -150,6 +150,14 @@ def test_model_dat_converts_both_ways(tmp_path, out, model):
     assert "only lenet5" in refusal("convert", model, tmp_path / "three-classes.dat")
 
 
+def test_a_model_dat_gains_no_last_relu_by_conversion(tmp_path, out):
+    ten = write_idx(tmp_path / "ten", (bars(60, 0)[0], np.arange(60, dtype=np.uint8) % 10))
+    train(ten, out)
+    assert "--recipe classic" in refusal("convert", out, tmp_path / "model.dat")
+    train(ten, tmp_path / "classic", "--init", out, "--recipe", "classic")
+    run("convert", tmp_path / "classic", tmp_path / "model.dat")
+
+
 def test_a_state_dict_becomes_a_checkpoint(tmp_path, data, out, model):
     state = tmp_path / "state.safetensors"
     save_file({k: v for k, v in load_file(model).items() if "optimizer" not in k}, state)

@@ -13,6 +13,7 @@ from command import CLASSES, call, refusal, run, train
 
 WEIGHTS = np.random.default_rng(0).normal(size=(CLASSES, 3, 1, 1)).astype("f")
 COLOUR = np.array([200, 30, 90])
+UNIT = "--mean", 0, "--deviation", 1
 
 
 def write(path, shape=("n", 3, 6, 6), first="Identity", last="Identity", weights=WEIGHTS, **saving):
@@ -74,7 +75,7 @@ def test_eval_scores_each_image(tmp_path):
         Image.new("RGB", (6, 6), tuple(colour)).save(tmp_path / f"data/{i % CLASSES}/{i}.png")
     page = tmp_path / "report.html"
     *_, total = run(
-        "eval", write(tmp_path / "m.onnx"), "--data", tmp_path / "data", "--report", page
+        "eval", write(tmp_path / "m.onnx"), "--data", tmp_path / "data", "--report", page, *UNIT
     )
     chances = np.array([probabilities(colour / 255) for colour in colours])
     labels = np.arange(21) % CLASSES
@@ -109,14 +110,16 @@ def test_free_sizes_must_be_given(tmp_path, picture):
     assert "--input" in refusal("bench", file, status=2)
     assert run("info", file)[0]["layers"] == []
     assert (
-        run("predict", file, picture, "--size", 9)[0]["index"]
+        run("predict", file, picture, "--size", 9, *UNIT)[0]["index"]
         == probabilities(COLOUR / 255).argmax()
     )
 
 
 def test_options_that_do_not_fit_are_refused(file, model, picture, tmp_path):
     (tmp_path / "names.txt").write_text("ant\nbee\n")
-    assert "2 names" in refusal("predict", file, picture, "--classes", tmp_path / "names.txt")
+    assert "2 names" in refusal(
+        "predict", file, picture, *UNIT, "--classes", tmp_path / "names.txt"
+    )
     assert "3 channels" in refusal("predict", file, picture, "--mean", "1,2", status=2)
     assert "--deviation" in refusal("predict", file, picture, "--deviation", 0, status=2)
     assert "for ONNX files" in refusal("predict", model, picture, "--mean", 1, status=2)

@@ -147,6 +147,28 @@ def test_a_resnets_state_dict_gets_a_new_head(tmp_path, pixels, name):
     torch.testing.assert_close(tuned(pixels / 255), expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("prefix", "dtype"),
+    [
+        ("module.", torch.float16),
+        ("_orig_mod.", torch.bfloat16),
+        ("_orig_mod.module.", torch.float32),
+    ],
+)
+def test_a_state_dict_may_have_prefixes_and_16_bits(tmp_path, pixels, prefix, dtype):
+    state, out, tuned = (tmp_path / f"{name}.safetensors" for name in ("state", "out", "tuned"))
+    tensors = models.build("resnet18").to(dtype).state_dict()
+    tensors["conv1.weight"].view(-1)[:4] = torch.tensor([6e-8, -3e-5, 0, -2.5])
+    save_file({prefix + name: tensor for name, tensor in tensors.items()}, state)
+    run("convert", state, out, "--model", "resnet18", "--size", 32)
+    words = "--epochs", 1, "--head-steps", 1, "--size", 32
+    run("train", "--data", tmp_path / "data", "--out", tuned, "--init", state, *words)
+    for checkpoint in (out, tuned):
+        found = specconv.torch.load(checkpoint).state_dict()
+        for name in ("conv1.weight", "layer4.1.conv2.weight", "bn1.running_var"):
+            assert torch.equal(found[name], tensors[name].float())
+
+
 def test_training_takes_pytorchs_steps(tmp_path, pixels, network):
     first, last = tmp_path / "first.safetensors", tmp_path / "last.safetensors"
     words = ["train", "--data", tmp_path / "data", "--dtype", "float64"]

@@ -17,9 +17,8 @@ from modules import FAMILIES
 
 def expect_layers_for_the_command(path, x, logits, is_possible):
     checkpoint = path.with_suffix(".safetensors")
-    done = subprocess.run(
-        [os.environ["SPECCONV_CLI"], "convert", path, checkpoint], capture_output=True, text=True
-    )
+    words = ["convert", path, checkpoint, "--mean=0", "--deviation=1", f"--size={x.shape[-1]}"]
+    done = subprocess.run([os.environ["SPECCONV_CLI"], *words], capture_output=True, text=True)
     assert done.returncode == (0 if is_possible else 1), done.stderr
     if is_possible:
         assert np.abs(specconv.Model(checkpoint)(x) - logits).max() <= 1e-4 * np.abs(logits).max()

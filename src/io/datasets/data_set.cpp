@@ -2,6 +2,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "io/datasets/data_formats.hpp"
 #include "io/datasets/folder_parts.hpp"
@@ -68,21 +69,21 @@ DataSet find_any(const DataRequest& request) {
   refuse_as_no_data(path);
 }
 
-// Image files got their ids, and this shape, as they were decoded.
-void identify_and_reshape(Images& images, ImageShape shape) {
-  for (std::int64_t i = std::ssize(images.ids); i < images.count(); ++i) {
-    images.ids.push_back(image_id(ImageView::planar(images.image(i), images.shape)));
+// Image files have been through this already, as they were decoded.
+void identify_and_fit(Images& images, ImageShape shape, Framing framing) {
+  const ImageShape own = std::exchange(images.shape, shape);
+  if (std::ssize(images.ids) == images.count()) return;
+  const auto view = [&](std::int64_t i) {
+    return ImageView::planar(&images.pixels[i * own.bytes()], own);
+  };
+  for (std::int64_t i = 0; i < images.count(); ++i) images.ids.push_back(image_id(view(i)));
+  if (own == shape && framing == Framing::kWhole) return;
+  check_data_size(images.count(), shape);
+  Pixels pixels(images.count() * shape.bytes());
+  for (std::int64_t i = 0; i < images.count(); ++i) {
+    fit_image(view(i), shape, &pixels[i * shape.bytes()], framing);
   }
-  if (images.shape != shape && images.count() > 0) {
-    check_data_size(images.count(), shape);
-    Pixels pixels(images.count() * shape.bytes());
-    for (std::int64_t i = 0; i < images.count(); ++i) {
-      fit_image(ImageView::planar(images.image(i), images.shape), shape,
-                &pixels[i * shape.bytes()]);
-    }
-    images.pixels = std::move(pixels);
-  }
-  images.shape = shape;
+  images.pixels = std::move(pixels);
 }
 
 DataSet load_one(const DataRequest& request) {
@@ -97,8 +98,8 @@ DataSet load_one(const DataRequest& request) {
   name_classes(data, fs::is_directory(request.path) ? request.path : request.path.parent_path(),
                request);
   const ImageShape shape = choose_shape(request, data.shape());
-  identify_and_reshape(data.train, shape);
-  identify_and_reshape(data.test, shape);
+  identify_and_fit(data.train, shape, request.framing);
+  identify_and_fit(data.test, shape, request.framing);
   return data;
 }
 

@@ -55,6 +55,7 @@ struct DataRequest {
   // A model's. They settle what is a class folder, and the labels are then not doubted.
   std::vector<std::string> known_classes = {};
   DataRules rules = DataRules::kCurrent;
+  Framing framing = Framing::kWhole;
 };
 
 DataSet load_data_set(const DataRequest& request);

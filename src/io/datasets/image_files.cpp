@@ -51,7 +51,8 @@ struct Finding {
 };
 
 std::vector<Finding> decode_all(Images& images, ImageShape shape, const Levels& levels,
-                                Pages pages) {
+                                const DataRequest& request) {
+  const Pages pages = request.rules == DataRules::kCurrent ? Pages::kOne : Pages::kFirst;
   within(images.source, [&] { check_data_size(images.count(), shape); });
   images.shape = shape;
   images.pixels.resize(images.count() * shape.bytes());
@@ -65,7 +66,7 @@ std::vector<Finding> decode_all(Images& images, ImageShape shape, const Levels& 
     for (Index i = mine.begin; i < mine.end; ++i) {
       try {
         const Picture picture = read_picture(images.files[i], levels, pages);
-        fit_image(picture.upright(), shape, &images.pixels[i * shape.bytes()]);
+        fit_image(picture.upright(), shape, &images.pixels[i * shape.bytes()], request.framing);
         findings[i] = {"", picture.deep_range, picture.lost_contrast};
         images.ids[i] = image_id(picture.upright());
       } catch (const DataError& error) {
@@ -114,8 +115,7 @@ void warn_of_lost_contrast(const std::vector<Finding>& findings, const Images& i
 
 void decode_parts(ImageShape shape, const DataRequest& request, DataSet& data) {
   Levels levels = request.levels;
-  const Pages pages = request.rules == DataRules::kCurrent ? Pages::kOne : Pages::kFirst;
-  const auto decode = [&](Images& images) { return decode_all(images, shape, levels, pages); };
+  const auto decode = [&](Images& images) { return decode_all(images, shape, levels, request); };
   std::vector<Finding> of_train = decode(data.train);
   const auto is_deep = [](const Finding& finding) { return finding.deep_range.has_value(); };
   if (levels == Levels{Levels::kWindow}) {

@@ -60,6 +60,19 @@ void resize(const ImageView& image, ImageShape shape, std::uint8_t* out) {
   }
 }
 
+ImageView centre_of(ImageView image, ImageShape shape) {
+  const auto [channels, height, width] = image.shape;
+  const double scale =
+      0.875 * std::min(static_cast<double>(height) / static_cast<double>(shape.height),
+                       static_cast<double>(width) / static_cast<double>(shape.width));
+  const auto scaled = [&](std::int64_t side) {
+    return std::max<std::int64_t>(std::llround(scale * static_cast<double>(side)), 1);
+  };
+  image.shape = {channels, scaled(shape.height), scaled(shape.width)};
+  image.origin = &image.at(0, (height - image.shape.height) / 2, (width - image.shape.width) / 2);
+  return image;
+}
+
 }  // namespace
 
 void check_picture_size(std::int64_t rows, std::int64_t columns) {
@@ -154,7 +167,8 @@ int exif_orientation(std::string_view tiff) {
   return 1;
 }
 
-void fit_image(const ImageView& image, ImageShape shape, std::uint8_t* out) {
+void fit_image(const ImageView& image, ImageShape shape, std::uint8_t* out, Framing framing) {
+  if (framing == Framing::kCentre) return fit_image(centre_of(image, shape), shape, out);
   if (image.shape.channels <= shape.channels) return resize(image, shape, out);
   // Rec. 601 luma, after resizing and in integers, so that whatever looks grey at the network's
   // size gives the same bytes in one channel as in three.

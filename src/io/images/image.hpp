@@ -60,8 +60,14 @@ inline constexpr const char* kImageFormats = "PNG, JPEG, BMP, TIFF, WebP or GIF"
 // From EXIF data, which starts with a TIFF header. Anything unreadable gives 1, upright.
 int exif_orientation(std::string_view tiff);
 
+enum class Framing {
+  kWhole,
+  kCentre  // as ImageNet's networks are tested: 7/8 of the largest part that has the input's shape
+};
+
 // Stretches with an antialiased bilinear filter, and writes [channel][row][column].
-void fit_image(const ImageView& image, ImageShape shape, std::uint8_t* out);
+void fit_image(const ImageView& image, ImageShape shape, std::uint8_t* out,
+               Framing framing = Framing::kWhole);
 
 std::string encode_png(const ImageView& image);
 

@@ -1,6 +1,12 @@
 #include "io/models/backbone.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
+#include <list>
+#include <utility>
+
+#include "io/error.hpp"
 
 namespace specconv::io {
 namespace {
@@ -22,7 +28,60 @@ bool fits(const Description& description, const Safetensors& state) {
   return unexplained == 0;
 }
 
+float from_half(std::uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const auto fraction = static_cast<float>(bits & 1023);
+  const float size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
+                     : exponent == 0 ? std::ldexp(fraction, -24)
+                                     : std::ldexp(fraction + 1024, exponent - 25);
+  return bits >> 15 != 0 ? -size : size;
+}
+
+std::string widened(const StoredTensor& tensor) {
+  const bool is_half = tensor.dtype == "F16";
+  std::string floats(tensor.bytes.size() * 2, '\0');
+  for (std::size_t i = 0; i + 1 < tensor.bytes.size(); i += 2) {
+    std::uint16_t bits = 0;
+    std::memcpy(&bits, &tensor.bytes[i], sizeof bits);
+    const float value = is_half ? from_half(bits) : std::bit_cast<float>(std::uint32_t{bits} << 16);
+    std::memcpy(&floats[2 * i], &value, sizeof value);
+  }
+  return floats;
+}
+
+// torch.compile may wrap any part of a network, and DataParallel wraps the whole.
+std::string unwrapped(std::string name) {
+  constexpr std::string_view kCompiled = "_orig_mod.", kParallel = "module.";
+  for (std::size_t at = 0; (at = name.find(kCompiled, at)) != std::string::npos;) {
+    name.erase(at, kCompiled.size());
+  }
+  while (name.starts_with(kParallel)) name.erase(0, kParallel.size());
+  return name;
+}
+
 }  // namespace
+
+void tidy_state_dict(LooseModel& state) {
+  const bool keeps_names = std::ranges::any_of(state.description.layers, [](const Layer& layer) {
+    return unwrapped(layer.name) != layer.name;
+  });
+  struct Storage {
+    std::shared_ptr<const void> file;
+    std::list<std::string> widened_tensors;
+  };
+  const auto storage = std::make_shared<Storage>();
+  storage->file = std::exchange(state.storage, storage);
+  for (auto& [name, tensor] : std::exchange(state.contents.tensors, {})) {
+    if (tensor.dtype == "F16" || tensor.dtype == "BF16") {
+      tensor.bytes = storage->widened_tensors.emplace_back(widened(tensor));
+      tensor.dtype = "F32";
+    }
+    if (!state.contents.tensors.emplace(keeps_names ? name : unwrapped(name), tensor).second) {
+      throw DataError("it has \"{}\" twice, under different prefixes; save one network",
+                      unwrapped(name));
+    }
+  }
+}
 
 LooseModel loosen(const Model& model) {
   const auto file = std::make_shared<std::string>(checkpoint_bytes(model));

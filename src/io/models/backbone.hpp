@@ -16,6 +16,10 @@ struct LooseModel {
 
 LooseModel loosen(const Model& model);
 
+// Takes off the prefixes that DataParallel and torch.compile give to names, unless the description
+// has them too, and widens 16-bit tensors to float32.
+void tidy_state_dict(LooseModel& state);
+
 // The built-in network that has a state dict's tensors, whatever its last layer is.
 std::optional<Description> find_built_in_for(const Safetensors& state);
 

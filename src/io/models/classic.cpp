@@ -21,12 +21,14 @@ std::vector<std::int32_t> file_order() {
   return host::classic_order(Network(classic_description(), {}).get());
 }
 
-// What decides the predictions. A last ReLU changes them only if no logit is positive.
+// What decides the outputs.
 Json architecture(const Description& description) {
   Json whole = description_json(description);
   Json& layers = whole["layers"];
-  if (layers.back()["type"] == "relu") layers.erase(layers.size() - 1);
-  for (Json& layer : layers) layer.erase("name");
+  for (Json& layer : layers) {
+    layer.erase("name");
+    layer.erase("straight_through");
+  }
   whole["input"].erase("levels");
   return {whole["input"], layers};
 }
@@ -46,11 +48,18 @@ Model parse_classic(std::string_view file) {
   return model;
 }
 
+Model as_classic(Model model) {
+  std::vector<Layer>& layers = model.description.layers;
+  if (layers.back().settings.kind != SC_LAYER_RELU)
+    layers.push_back(classic_description().layers.back());
+  return parse_classic(classic_bytes(model));
+}
+
 std::string classic_bytes(const Model& model) {
   if (architecture(model.description) != architecture(classic_description())) {
     throw DataError(
-        "a model.dat can hold only lenet5, for grey 28x28 images in 10 classes; write a "
-        ".safetensors or .c file instead");
+        "a model.dat can hold only lenet5 with a last ReLU, for grey 28x28 images in 10 classes; "
+        "train with --recipe classic, or write a .safetensors or .c file instead");
   }
   std::string file;
   for (const std::int64_t index : file_order()) {

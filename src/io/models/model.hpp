@@ -60,6 +60,8 @@ Values weights_from_tensors(const Safetensors& contents, const Network& network)
 inline constexpr std::size_t kClassicFileBytes = 51902 * sizeof(double);
 Model parse_classic(std::string_view file);
 std::string classic_bytes(const Model& model);
+// LeNet-5's weights in the classic network, which ends in a ReLU, to be trained further.
+Model as_classic(Model model);
 
 // Defines NAME_description, NAME_classes, NAME_weights in float32, and NAME_parts for the
 // algorithm. The name must be a C name.

@@ -118,7 +118,7 @@ def test_another_programs_onnx_file(command, pets, pictures, foreign):
     assert chances(command("predict", "m.safetensors", pets)) == pytest.approx(expected, abs=1e-3)
     last = command("eval", foreign, "--data", pets, "--test-data", pets, *options)[-1]
     assert (last["test_accuracy"], last["images"]) == (1, 20)
-    plain = command("predict", foreign, pets, "--size", 8)
+    plain = command("predict", foreign, pets, "--size", 8, "--mean", 0, "--deviation", 1)
     assert chances(plain) == pytest.approx(softmax(colours @ RED_OR_BLUE.T)[:, 1], abs=1e-3)
 
 

@@ -62,6 +62,7 @@ GraphFacts::GraphFacts(host::OwnedGraph graph, ImageShape free_sizes)
   const std::set<std::string_view> endings = {"Identity", "LogSoftmax", "Softmax"};
   result_ = graph_.outputs[0];
   while (producer(result_) != nullptr && endings.contains(producer(result_)->op)) {
+    drops_softmax_ = drops_softmax_ || producer(result_)->op != std::string_view("Identity");
     result_ = producer(result_)->inputs[0];
   }
   valued.push_back(result_.c_str());

@@ -24,10 +24,13 @@ class GraphFacts {
   // The graph must take one batch of images. `free_sizes` has those that it leaves open.
   GraphFacts(host::OwnedGraph graph, ImageShape free_sizes);
 
+  const sc_graph& graph() const { return graph_; }
+  const sc_tensor& input() const { return input_; }
   ImageShape image() const { return image_; }
   bool takes_channels_last() const { return takes_channels_last_; }
   // The first output, or what goes into the softmax that ends it.
   const std::string& result() const { return result_; }
+  bool drops_softmax() const { return drops_softmax_; }
 
   // Null for the image, and for the file's own constants.
   const sc_node* producer(const std::string& name) const;
@@ -59,6 +62,7 @@ class GraphFacts {
   ImageShape image_;
   bool takes_channels_last_ = false;
   std::string result_;
+  bool drops_softmax_ = false;
   std::map<std::string, const sc_node*> producers_;
   std::set<std::string> varying_;
   std::map<std::string, int> readers_;

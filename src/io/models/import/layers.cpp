@@ -108,7 +108,8 @@ class Importer {
     }
     // PyTorch's exporter spells a change of strides so.
     if (op == "Gather" &&
-        product_of(facts_.shape(node.inputs[0])) == product_of(facts_.shape(node.outputs[0])))
+        product_of(facts_.shape(node.inputs[0])) == product_of(facts_.shape(node.outputs[0])) &&
+        std::ranges::is_sorted(facts_.values(node.inputs[1])))
       return operand(node.inputs[0]);
     refuse(node);
   }
@@ -167,7 +168,16 @@ class Importer {
     };
     const Sizes strides = list("strides", 2, 1), dilations = list("dilations", 2, 1);
     Sizes pads = list("pads", 4, 0);
-    const View input = operand(absorb_padding(node.inputs[0], pads));
+    const std::string source = absorb_padding(node.inputs[0], pads);
+    const View input = operand(source);
+    const Sizes& sizes = facts_.shape(source);
+    if (input.has_channels_last && input.pixels() > 1) refuse(node, " with its channels last");
+    if (ImageShape{sizes[1], sizes[2], sizes[3]} != input.shape)
+      refuse(node, " after a change of shape");
+    // The layer pads with values that never win, and a Pad with zeros, which may.
+    if (kind == SC_LAYER_MAX_POOL && source != node.inputs[0] && !is_never_negative(input)) {
+      refuse(node, " after a Pad of values that may be negative");
+    }
     View view = append(kind, {input});
     const Sizes& result = facts_.shape(node.outputs[0]);
     view.shape = {result[1], result[2], result[3]};
@@ -177,16 +187,26 @@ class Importer {
       const std::int64_t needed = (result[2 + axis] - 1) * strides[axis] +
                                   (kernel[axis] - 1) * dilations[axis] + 1 -
                                   (axis == 0 ? input.shape.height : input.shape.width);
-      if (text_of(node, "auto_pad").starts_with("SAME"))
-        pads[axis] = std::max<std::int64_t>(needed, 0) / 2;
+      if (const std::string_view rule = text_of(node, "auto_pad"); rule.starts_with("SAME")) {
+        if (source != node.inputs[0]) refuse(node, " with auto_pad after a Pad");
+        pads[axis] = (std::max<std::int64_t>(needed, 0) + (rule == "SAME_LOWER" ? 1 : 0)) / 2;
+      }
       settings.kernel[axis] = kernel[axis];
       settings.stride[axis] = strides[axis];
       settings.dilation[axis] = dilations[axis];
       settings.padding[axis] = pads[axis];
       settings.extra_padding[axis] =
           std::max({pads[2 + axis], needed - pads[axis], pads[axis]}) - pads[axis];
+      if (2 * pads[axis] + settings.extra_padding[axis] >= needed + strides[axis]) {
+        refuse(node, " with more padding above than below, or on the left than on the right");
+      }
     }
     return view;
+  }
+
+  bool is_never_negative(const View& view) {
+    if (view.layer == kImage) return false;
+    return settings_of(view).kind == SC_LAYER_RELU || settings_of(view).kind == SC_LAYER_RELU6;
   }
 
   // Returns what lies before any Pad.
@@ -197,8 +217,11 @@ class Importer {
     const Floats widths =
         has_input(*pad, 1) ? facts_.values(pad->inputs[1]) : Floats(listed.begin(), listed.end());
     const std::string_view mode = text_of(*pad, "mode");
-    if (widths.size() != 8 || !(mode.empty() || mode == "constant"))
+    const Floats fill = has_input(*pad, 2) ? facts_.values(pad->inputs[2]) : Floats();
+    if (widths.size() != 8 || !(mode.empty() || mode == "constant") || has_input(*pad, 3) ||
+        number_of(*pad, "value", 0) != 0 || std::ranges::any_of(fill, std::identity())) {
       refuse(*pad, " but with zeros");
+    }
     for (int i = 0; i < 4; ++i) pads[i] += static_cast<std::int64_t>(widths[i / 2 * 4 + 2 + i % 2]);
     return pad->inputs[0];
   }
@@ -223,16 +246,21 @@ class Importer {
     if (node.op == std::string_view("MaxPool")) return slide(node, SC_LAYER_MAX_POOL, kernel);
     const Sizes &from = facts_.shape(node.inputs[0]), &to = facts_.shape(node.outputs[0]);
     if (from == to && product_of(kernel) == 1) return operand(node.inputs[0]);
+    const bool has_pads = std::ranges::any_of(integers_of(node, "pads"), std::identity()) ||
+                          text_of(node, "auto_pad").starts_with("SAME");
     if (std::ranges::equal(kernel, std::span(from).subspan(2)) &&
-        product_of(std::span(to).subspan(2)) == 1) {
+        product_of(std::span(to).subspan(2)) == 1 && !has_pads) {
       return add_mean(node, operand(node.inputs[0]));
     }
-    const Sizes pads = integers_of(node, "pads");
-    if (number_of(node, "count_include_pad", 0) == 0 &&
-        std::ranges::any_of(pads, std::identity())) {
+    const View view = slide(node, SC_LAYER_AVERAGE_POOL, kernel);
+    const sc_layer& settings = settings_of(view);
+    if (has_pads && number_of(node, "count_include_pad", 0) == 0 &&
+        settings.padding[0] + settings.padding[1] > 0) {
       refuse(node, " with padding that does not count");
     }
-    return slide(node, SC_LAYER_AVERAGE_POOL, kernel);
+    if (settings.extra_padding[0] + settings.extra_padding[1] > 0)
+      refuse(node, " with uneven padding");
+    return view;
   }
 
   View add_mean(const sc_node& node, const View& input) {
@@ -251,6 +279,8 @@ class Importer {
     Sizes shape = facts_.shape(node.inputs[1]);
     Floats weights = facts_.values(node.inputs[1]);
     if (shape.size() != 2 || weights.empty()) refuse(node, " without a matrix");
+    if (number_of(node, "alpha", 1) != 1 || number_of(node, "beta", 1) != 1)
+      refuse(node, " with factors");
     if (number_of(node, "transB", 0) == 0) {
       weights = transposed(weights, shape[0], shape[1]);
       std::swap(shape[0], shape[1]);
@@ -405,18 +435,35 @@ void check_against_graph(const LooseModel& model, const GraphFacts& facts, const
       "its nodes do something that the command's layers cannot; torch.compile trains any network");
 }
 
+std::string difference_of(const GraphFacts& facts, const View& result) {
+  if (facts.graph().output_count > 1) return "it has several outputs";
+  if (result.pixels() > 1) return "it gives a map, not a number for each class";
+  if (result.shape.channels == 1) return "it gives one number, not one for each class";
+  return "";
+}
+
 }  // namespace
 
-LooseModel import_onnx(const Path& path, ImageShape free_sizes) {
+ImportedOnnx import_onnx(const Path& path, ImageShape free_sizes) {
   host::OwnedGraph graph = load_graph(path);
   return within(path.string(), [&] {
     try {
       const GraphFacts facts(std::move(graph), free_sizes);
-      LooseModel model;
-      const View result = Importer(facts, is_own_onnx(MappedFile(path).bytes())).finish(model);
-      model.description.name = path.stem();
-      check_against_graph(model, facts, result);
-      return model;
+      const bool is_own = is_own_onnx(MappedFile(path).bytes());
+      ImportedOnnx imported;
+      const View result = Importer(facts, is_own).finish(imported.model);
+      imported.model.description.name = path.stem();
+      check_against_graph(imported.model, facts, result);
+      const sc_graph& source = facts.graph();
+      imported.pixels = is_own ? PixelWish{PixelWish::kUnit}
+                               : pixel_wish(source, facts.input(), facts.takes_channels_last());
+      imported.has_free_sizes = source.inputs[0].shape[2] < 0;
+      imported.difference = !is_own && ending_of(source) == Ending::kSigmoids
+                                ? "it ends in a sigmoid"
+                                : difference_of(facts, result);
+      imported.has_usual_interface = !facts.takes_channels_last() && !facts.drops_softmax() &&
+                                     facts.shape(facts.result()).size() == 2;
+      return imported;
     } catch (const host::ModelError& error) {
       throw DataError("{}", error.what());
     }

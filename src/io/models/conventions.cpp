@@ -1,0 +1,163 @@
+#include "io/models/conventions.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "host/model/model.hpp"
+#include "io/text.hpp"
+
+namespace specconv::io {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+// Calls visit(node, inputs) for each node that depends on the pixels, with its inputs that do.
+template <class Visit>
+void follow_pixels(const sc_graph& graph, const Visit& visit) {
+  std::set<std::string_view> varying = {graph.inputs[0].name};
+  for (const sc_node& node : std::span(graph.nodes, graph.node_count)) {
+    Names inputs(node.inputs, node.inputs + node.input_count);
+    std::erase_if(inputs,
+                  [&](std::string_view name) { return name.empty() || !varying.contains(name); });
+    if (inputs.empty() || node.output_count == 0 || is_one_of(node.op, {"Shape", "Size"})) continue;
+    varying.insert(node.outputs, node.outputs + node.output_count);
+    visit(node, inputs);
+  }
+}
+
+bool only_moves_values(std::string_view op) {
+  return is_one_of(op, {"Cast", "Dropout", "Flatten", "Gather", "Identity", "Reshape", "Slice",
+                        "Squeeze", "Transpose", "Unsqueeze"});
+}
+
+// The last step of the arithmetic that the graph begins with, or null.
+const sc_node* end_of_scaling(const sc_graph& graph) {
+  const sc_node* last = nullptr;
+  std::string_view image = graph.inputs[0].name;
+  bool is_over = false;
+  follow_pixels(graph, [&](const sc_node& node, const Names& inputs) {
+    const bool scales = is_one_of(node.op, {"Add", "Div", "Mul", "Sub"});
+    is_over = is_over || inputs != Names{image} ||
+              !(scales || only_moves_values(node.op) || is_one_of(node.op, {"Resize"}));
+    if (is_over) return;
+    image = node.outputs[0];
+    if (scales) last = &node;
+  });
+  return last;
+}
+
+std::int64_t count_of(const sc_tensor& tensor) {
+  return std::reduce(tensor.shape, tensor.shape + tensor.rank, std::int64_t{1}, std::multiplies());
+}
+
+// A graph's first nodes, to be run on images of one colour.
+class Beginning {
+ public:
+  Beginning(sc_graph graph, const sc_node& last, const sc_tensor& input, bool has_channels_last)
+      : model_(&cut_after(last, graph), nullptr),
+        input_(input),
+        has_channels_last_(has_channels_last) {}
+
+  std::vector<float> operator()(std::array<double, 3> colour) {
+    std::vector<float> pixels(count_of(input_));
+    const std::int64_t channels = input_.shape[has_channels_last_ ? 3 : 1];
+    const std::int64_t run = has_channels_last_ ? 1 : input_.shape[2] * input_.shape[3];
+    for (std::int64_t i = 0; i < std::ssize(pixels); ++i) {
+      pixels[i] = static_cast<float>(colour[i / run % channels]);
+    }
+    input_.data = pixels.data();
+    const auto plan = model_.plan_for(&input_);
+    if (plan->output(0).type != SC_ELEMENT_FLOAT32) return {};
+    std::vector<float> result(count_of(plan->output(0)));
+    void* const output = result.data();
+    model_.run(*plan, &input_, &output);
+    return result;
+  }
+
+ private:
+  static const sc_graph& cut_after(const sc_node& last, sc_graph& graph) {
+    graph.node_count = &last - graph.nodes + 1;
+    graph.outputs = last.outputs;
+    graph.output_count = 1;
+    return graph;
+  }
+
+  host::Model model_;
+  sc_tensor input_;
+  bool has_channels_last_;
+};
+
+// For the scaling (pixel - mean) * factor. A mean lies well within the pixels' range, and so does
+// the deviation that a factor undoes.
+PixelWish::Range range_for(double mean, double factor) {
+  if (!(factor > 0)) return PixelWish::kUnclear;
+  if (mean == 0) {
+    return factor < 0.01  ? PixelWish::kBytes
+           : factor > 100 ? PixelWish::kUnit
+                          : PixelWish::kUnclear;
+  }
+  if (mean > 0 && mean < 1 && factor > 0.99) return PixelWish::kUnit;
+  return mean > 8 && mean < 255 && factor < 1.01 ? PixelWish::kBytes : PixelWish::kUnclear;
+}
+
+}  // namespace
+
+ChannelLevels PixelWish::levels() const {
+  ChannelLevels levels;
+  if (range == kBytes) levels.deviation.fill(1.0 / 255);
+  return levels;
+}
+
+PixelWish pixel_wish(const sc_graph& graph, sc_tensor input, bool has_channels_last) {
+  const sc_node* const last = end_of_scaling(graph);
+  if (last == nullptr) return {};
+  Beginning scale(graph, *last, input, has_channels_last);
+  const std::vector<float> black = scale({0, 0, 0}), one = scale({1, 1, 1});
+  std::set<PixelWish::Range> ranges;
+  for (std::size_t i = 0; i < black.size(); ++i) {
+    const double factor = double{one[i]} - black[i];
+    ranges.insert(range_for(-black[i] / factor, factor));
+  }
+  PixelWish wish{ranges.size() == 1 ? *ranges.begin() : PixelWish::kUnclear};
+  if (!wish.is_known()) return wish;
+  // A graph that takes off ImageNet's mean in reverse order has its channels in that order.
+  const double white = wish.range == PixelWish::kBytes ? 255 : 1;
+  const auto [red, green, blue] = kImageNetLevels.mean;
+  const double slack = 0.01 * white * (one[0] - black[0]);
+  wish.is_blue_first = input.shape[has_channels_last ? 3 : 1] == 3 &&
+                       std::ranges::all_of(scale({white * blue, white * green, white * red}),
+                                           [&](float value) { return std::abs(value) < slack; });
+  return wish;
+}
+
+Ending ending_of(const sc_graph& graph) {
+  std::map<std::string_view, Ending> endings;  // those that are absent are logits
+  std::map<std::string_view, std::string_view> makers;
+  follow_pixels(graph, [&](const sc_node& node, const Names& inputs) {
+    const std::string_view op = makers[node.outputs[0]] = node.op;
+    const Ending first = endings[inputs[0]];
+    // Probabilities stay so when they are scaled, clipped, or averaged over crops or networks.
+    const bool keeps = only_moves_values(op) ||
+                       is_one_of(op, {"Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool",
+                                      "Mean", "ReduceMean", "Sum"}) ||
+                       (is_one_of(op, {"Div", "Mul"}) && inputs.size() == 1);
+    const bool spells_softmax =
+        (op == "Exp" && makers[inputs[0]] == "LogSoftmax") ||
+        (op == "Div" && makers[inputs[0]] == "Exp" && makers[inputs.back()] == "ReduceSum");
+    Ending& ending = endings[node.outputs[0]];
+    if (op == "Softmax" || spells_softmax) {
+      ending = Ending::kSoftmax;
+    } else if (op == "Sigmoid" || op == "HardSigmoid") {
+      ending = Ending::kSigmoids;
+    } else if (keeps &&
+               std::ranges::all_of(inputs, [&](auto name) { return endings[name] == first; })) {
+      ending = first;
+    }
+  });
+  return endings[graph.outputs[0]];
+}
+
+}  // namespace specconv::io
