@@ -1,6 +1,7 @@
 #include "host/forks.hpp"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -56,7 +57,7 @@ ForkSafeMutex::~ForkSafeMutex() {
 
 bool came_through_fork() {
 #if defined(__linux__)
-  if (gettid() != getpid()) return false;
+  if (syscall(SYS_gettid) != getpid()) return false;
   // The flags are the seventh field after the name, which is in brackets and may hold anything.
   constexpr unsigned kForkedWithoutExec = 0x40;  // the kernel's PF_FORKNOEXEC
   std::string status, skipped;
