@@ -23,6 +23,8 @@ def calibrate(seconds: float, /) -> tuple[int, float, float, bytes]:
 
 def output_shape(problem: Problem, /) -> tuple[int, ...]: ...
 def release_workspace() -> None: ...
+def draw_noise(state: object, chance: float, kept: float, noise: object, /) -> None:
+    """Fills a vector with `kept`, by that chance, or 0, and advances a state of PyTorch's."""
 
 class Plan:
     """Arrays are NumPy's or DLPack capsules, with the planned type, shape and strides."""

@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 from modules import Pair, RandomNetwork, compiled
+from specconv.torch import reset_stats, stats
 from support import error
 from training import expect_trains_alike, one_step, weighted_sum
 
@@ -124,7 +125,14 @@ def view_without_gradient(layer, x):
     return y + column
 
 
+def rounded_through_data(layer, x):
+    y = layer(x * 1).sigmoid()
+    y.data.mul_(4).round_()
+    return y
+
+
 TWISTS = {
+    "a result that is rounded through data": rounded_through_data,
     "a checkpoint": lambda layer, x: checkpoint(
         lambda t: F.dropout(t.tanh(), 0.3), layer(x * 1), use_reentrant=False
     ),
@@ -208,7 +216,7 @@ def test_a_teacher_in_inference_mode_is_not_trained():
     def body(m, x):
         with torch.inference_mode():
             target = m.second(x)
-        return m.first(x) - target
+        return m.first(x) - target - target.detach()
 
     expect_as_eager(Pair(body), trained)
 
@@ -218,6 +226,51 @@ def test_a_checkpoint_around_layers_draws_the_same_numbers_again():
         return m.second(checkpoint(lambda t: F.dropout(m.first(t), 0.5), x, use_reentrant=False))
 
     expect_as_eager(Pair(body), trained)
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_checkpoint_updates_running_statistics_as_in_eager_pytorch(is_reentrant):
+    def body(m, x):
+        block = lambda t: m.norm(m.second(t)).relu()  # noqa: E731
+        return checkpoint(block, m.first(x), use_reentrant=is_reentrant)
+
+    expect_as_eager(Pair(body, norm=nn.BatchNorm2d(4)), trained)
+
+
+def test_a_failed_backward_pass_leaves_the_hook_off():
+    fast = compiled(Pair(lambda m, x: checkpoint(m.first, x, use_reentrant=False)))
+    y = fast(x := images())
+    x.zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        y.sum().backward()
+    reset_stats()
+    F.conv2d(x, x)
+    assert stats() == {"accelerated": 0, "fallback": 0}
+
+
+@pytest.mark.parametrize("makes_graph", [False, True])
+@pytest.mark.parametrize("was_frozen", [False, True])
+def test_a_layer_may_be_frozen_or_thawed_between_the_passes(was_frozen, makes_graph):
+    def measure(call, model):
+        model.first.requires_grad_(not was_frozen)
+        y = call(x := images().requires_grad_())
+        model.first.requires_grad_(was_frozen)
+        wanted = [x, model.second.weight]
+        return torch.autograd.grad(y.square().sum(), wanted, create_graph=makes_graph)
+
+    expect_as_eager(Pair(lambda m, x: m.second(m.first(x).tanh())), measure)
+
+
+@pytest.mark.parametrize("outputs", [4, 30_000])  # the larger is copied to memory that is reused
+def test_a_weight_that_is_scaled_may_be_stepped_before_the_backward_pass(outputs):
+    def measure(call, model):
+        y = call(images(1)[..., :3, :3].requires_grad_())
+        with torch.no_grad():
+            model.wide.weight.mul_(2)
+        y.square().sum().backward()
+
+    body = lambda m, x: F.conv2d(m.first(x), m.wide.weight * 0.1)  # noqa: E731
+    expect_as_eager(Pair(body, wide=nn.Conv2d(4, outputs, 3)), measure)
 
 
 def test_grad_cam_gets_the_whole_gradient_of_a_hooked_activation():

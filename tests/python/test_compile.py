@@ -83,7 +83,7 @@ def test_float64(freezing):
 
 
 def test_other_types_stay_with_pytorch():
-    model = Between(lambda x: x.half().float())
+    model = Between(lambda x: x.half().exp().float())
     expect_as_eager(compiled(model), model, torch.randn(2, 3, 9, 9))
     assert any("float16 is not supported" in row for row in left_to_pytorch())
 
@@ -158,3 +158,33 @@ def test_frozen_models_of_one_class_keep_their_own_weights():
 def test_an_unknown_option_is_named():
     with pytest.raises(Exception, match="no option 'freeze'"):
         compiled(small(), freeze=True)(torch.randn(1, 3, 9, 9))
+
+
+def test_freezing_leaves_other_tensors_of_a_module_free():
+    class Shifted(nn.Conv2d):
+        def forward(self, x):
+            return super().forward(x) + self.shift
+
+    model, x = Shifted(3, 8, 3), torch.randn(2, 3, 9, 9)
+    model.shift = torch.zeros(8, 1, 1)
+    fast = compiled(model, freezing=True)
+    for _ in range(2):
+        expect_as_eager(fast, model, x)
+        model.shift += 1
+
+
+def test_a_cast_that_only_rounds_is_kept():
+    weight, x = torch.ones(1, 1, 1, 1), torch.full((1, 1, 4, 4), 1 + 2**-12)
+
+    def both(x):
+        return F.conv2d(x.half(), weight.half()), F.conv2d(x, weight).half().float()
+
+    assert torch.equal(compiled(both)(x)[1], torch.ones_like(x))
+
+
+def test_strides_may_reach_outside_an_input():
+    def layer(x):
+        return F.conv1d(x.as_strided(x.shape, x.stride(), 0), torch.ones(1, 1, 1))
+
+    x = torch.arange(8.0).view(2, 1, 4)[1:]
+    assert torch.equal(compiled(layer)(x), layer(x))

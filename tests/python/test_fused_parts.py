@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import math
 import re
 import time
 
@@ -40,9 +41,10 @@ def test_the_convolutions_around_a_twist_are_fused(name):
     expect_fused(2)
 
 
-def test_a_teacher_is_fused():
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_teacher_is_fused(mode):
     def body(m, x):
-        with torch.no_grad():
+        with mode():
             target = m.second(x).relu()
         return m.first(x) - target
 
@@ -109,7 +111,7 @@ def test_batch_normalization_with_dynamic_shapes(parts, fullgraph):
 def test_floats_that_change_at_every_step(dynamic):
     def body(m, x):
         y = m.norm(m.first(x))
-        return m.second(m.drop(y) * m.blend + (1 - m.blend) * m.drop_planes(y))
+        return m.second(m.drop(y) * m.blend + math.cos(m.blend) * m.drop_planes(y))
 
     def measure(call, model):
         results = []
@@ -187,3 +189,9 @@ def test_the_report_has_pytorchs_backward_passes_and_totals_them_by_reason(monke
         (2000, "specconv lacks cos"),
         (2000, f"{__file__}:{line + 2}"),
     ]
+
+
+def test_a_product_of_another_type_costs_only_itself():
+    model = Pair(lambda m, x: m.first((x @ x).float())).float()
+    trained(compiled(model), None)
+    expect_fused(1)

@@ -22,7 +22,7 @@ from modules import (
 )
 from specconv._graph import FLOAT32
 from specconv.torch import report, stats
-from specconv.torch._compile.backward import GradientMemory
+from specconv.torch._compile.backward import ReusedMemory
 from support import ROOT, error, run_python
 from training import expect_trains_alike, one_step, weighted_sum
 
@@ -291,9 +291,9 @@ def test_a_concatenation_with_repeated_constant_and_empty_parts_is_normalised():
 
 
 def test_gradients_of_changing_sizes_do_not_pile_up():
-    memory = GradientMemory()
+    memory = ReusedMemory()
     for extra in range(5):
-        memory.allocate(FLOAT32, (GradientMemory.LEAST_BYTES + extra,))
+        memory.allocate(FLOAT32, (ReusedMemory.LEAST_BYTES + extra,))
     assert sum(map(len, memory._idle.values())) == 1
 
 

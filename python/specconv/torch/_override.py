@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from specconv._arguments import PerAxis, read_geometry
+from specconv._forks import fork_safe_lock
 from specconv._plans import Options
 from specconv.torch import _hook
 
@@ -111,7 +112,7 @@ class _Inside(threading.local):
 
 
 _inside = _Inside()
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 # F.conv2d as it was found, then that of each open block.
 _functions: list[Callable[..., Tensor]] = []
 

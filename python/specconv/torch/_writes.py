@@ -5,21 +5,18 @@ But PyTorch takes the copy-on-write mark off a storage whenever it gives out a p
 With no copy to share the memory, that mark is a free dirty bit.
 """
 
-import os
-import threading
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, UntypedStorage
 
+from specconv._forks import fork_safe_lock
+
 # The view of each marked storage that was stamped, and its stamp.
 _stamps: WeakKeyDictionary[UntypedStorage, tuple[object, object]] = WeakKeyDictionary()
 # Two threads must not set or clear one mark at once. Hold this around any operator that may clear
 # a mark though it only reads, as `_weight_norm` does in PyTorch 2.9.
-marks_lock = threading.RLock()
-os.register_at_fork(
-    before=marks_lock.acquire, after_in_parent=marks_lock.release, after_in_child=marks_lock.release
-)
+marks_lock = fork_safe_lock()
 
 
 def stamp(tensor: Tensor) -> object:

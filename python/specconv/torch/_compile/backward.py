@@ -14,6 +14,7 @@ from specconv._graph import FLOAT32, FLOAT64
 from specconv.torch._compile.facts import is_plain, is_transformed
 
 REAL_TYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
+Flags = Sequence[bool]  # which arguments required a gradient in the forward pass
 _DTYPES = {number: dtype for dtype, number in REAL_TYPES.items()}
 
 
@@ -21,8 +22,8 @@ def allocate(element_type: int, shape: tuple[int, ...]) -> Tensor:
     return torch.empty(shape, dtype=_DTYPES[element_type], device="cpu")
 
 
-class GradientMemory:
-    """Gives a large gradient the memory of one that the user has dropped.
+class ReusedMemory:
+    """Gives a large gradient or copy the memory of one that has been dropped.
 
     The C library would return that to the system, which takes as long to clear it again as a
     linear layer takes to fill it.
@@ -50,6 +51,12 @@ class GradientMemory:
         weakref.finalize(lent, idle.append, memory)
         return torch.from_numpy(lent)
 
+    def copy(self, tensor: Tensor) -> Tensor:
+        is_large = tensor.nbytes >= self.LEAST_BYTES
+        if not (is_large and tensor.is_contiguous() and tensor.dtype in REAL_TYPES):
+            return tensor.clone()
+        return self.allocate(REAL_TYPES[tensor.dtype], tensor.shape).copy_(tensor)
+
 
 def keep(ctx: Any, values: Sequence[Any], saved: Collection[int] | None = None) -> None:
     """Saves the tensors with these numbers, or else all. The other values are only held."""
@@ -73,9 +80,11 @@ class Differentiable(Protocol):
 
     def start(self, arguments: Sequence[Any]) -> tuple[_core.Pending, list[Tensor]]: ...
     def finish(
-        self, pending: _core.Pending, arguments: Sequence[Any], gradient: Tensor
+        self, pending: _core.Pending, arguments: Sequence[Any], wanted: Flags, gradient: Tensor
     ) -> list[Tensor]: ...
-    def replay(self, arguments: Sequence[Any], gradient: Tensor) -> Sequence[Tensor]: ...
+    def replay(
+        self, arguments: Sequence[Any], wanted: Flags, gradient: Tensor
+    ) -> Sequence[Tensor]: ...
 
 
 class Differentiated(torch.autograd.Function):
@@ -93,10 +102,10 @@ class Differentiated(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor | None, *_: None) -> Any:
         if gradient is None:
             return (None,) * len(ctx.needs_input_grad)
-        arguments = kept_by(ctx)
+        arguments, wanted = kept_by(ctx), ctx.needs_input_grad[1:]
         # The core's backward pass has no graph of its own, and takes no batch of gradients.
         if torch.is_grad_enabled() or is_transformed() or not is_plain(gradient):
-            gradients = iter(ctx.part.replay(arguments, gradient))
+            gradients = iter(ctx.part.replay(arguments, wanted, gradient))
         else:
-            gradients = iter(ctx.part.finish(ctx.pending, arguments, gradient))
-        return tuple(next(gradients) if wanted else None for wanted in ctx.needs_input_grad)
+            gradients = iter(ctx.part.finish(ctx.pending, arguments, wanted, gradient))
+        return None, *(next(gradients) if flag else None for flag in wanted)

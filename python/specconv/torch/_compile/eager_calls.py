@@ -37,8 +37,17 @@ def _checkpoint(body: fx.GraphModule, *arguments: Any, **options: Any) -> Any:
     """Dynamo's would draw other random numbers the second time."""
     if "_checkpoint_context_fn" in body.meta:
         options["context_fn"] = body.meta["_checkpoint_context_fn"]
-    options["use_reentrant"] = False
-    return checkpoint(body, *arguments, **options)
+    # Dynamo makes arguments of a module's own tensors too, and then a buffer could not be updated.
+    is_own = [hasattr(each, "_dynamo_static_input_type") for each in arguments]
+    own = [each if flag else None for each, flag in zip(arguments, is_own, strict=True)]
+
+    def with_own(*given: Any) -> Any:
+        return body(
+            *(each if each is not None else other for each, other in zip(own, given, strict=True))
+        )
+
+    others = (None if flag else each for each, flag in zip(arguments, is_own, strict=True))
+    return checkpoint(with_own, *others, **options)
 
 
 def _autograd_function(forward: Any, backward: Any, *arguments: Any, **options: Any) -> Any:

@@ -37,6 +37,7 @@ class Facts:
     memory: Memory | None = None  # of a tensor
     writes: frozenset[Memory] = frozenset()
     convolves: bool = False
+    saves_result: bool = False  # in eager PyTorch
     # Why the user's own call stands here. Any other call is one of ATen's, below autocast.
     why_whole: str | None = None
     is_understood: bool = True  # or else it may keep, hook or change any tensor that it meets

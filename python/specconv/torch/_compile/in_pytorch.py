@@ -1,6 +1,7 @@
 """Calls that PyTorch runs, and their backward passes: timed, and with convolutions hooked."""
 
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -22,7 +23,17 @@ class _Watch:
         self._pinned = ExitStack()
         if self._hooked:
             self._pinned.enter_context(_hook.pinned(self._hooked))
+            if torch._C._current_graph_task_id() >= 0:
+                self._unpin_after_backward()
         self._start = time.perf_counter() - _ledger.seconds()
+
+    def _unpin_after_backward(self) -> None:
+        """If it fails, autograd calls nothing more, but it does drop its callbacks."""
+
+        def callback() -> None: ...
+
+        weakref.finalize(callback, self._pinned.close)
+        torch.autograd.Variable._execution_engine.queue_callback(callback)
 
     def stop(self, *_: object) -> None:
         seconds = time.perf_counter() - _ledger.seconds() - self._start

@@ -32,6 +32,8 @@ def find_obstacles(graph: fx.Graph, is_automatic: bool) -> dict[fx.Node, str]:
             _check_kind(node, obstacles)
             if is_view(node) and facts_of(node).memory in written:
                 raise DeclinedError(NO_WORK)
+            if facts_of(node).saves_result and facts_of(node).memory in written:
+                raise DeclinedError("its backward pass reads its result, which is changed")
             if is_automatic:
                 _check_peer(node)
             if node.target is not operator.getitem:
@@ -78,8 +80,17 @@ def _check_kind(node: fx.Node, obstacles: dict[fx.Node, str]) -> None:
         raise DeclinedError(NO_WORK)
     if node.target is operator.getitem and node.all_input_nodes[0] in obstacles:
         raise DeclinedError(NO_WORK)
+    if _only_rounds(node):
+        raise DeclinedError("it rounds to 16 bits")
     if facts.requires_grad and node.target in layers.ONLY_FORWARD:
         raise DeclinedError("specconv lacks its gradient")
+
+
+def _only_rounds(node: fx.Node) -> bool:
+    """As in `x.half().float()`. Other casts to 16 bits are the core's to make or leave out."""
+    cast = layers.aten._to_copy.default
+    is_narrowing = node.target is cast and node.meta["val"].dtype in _precision.HALF_TYPES
+    return is_narrowing and any(user.target is cast for user in node.users)
 
 
 def _check_peer(node: fx.Node) -> None:

@@ -48,6 +48,7 @@ class _Partition:
         self._overlapping = {facts_of(inputs[index]).memory for index in overlapping}
         self._last_write = {m: node for node in graph.nodes for m in self._writes(node)}
         outside = [*inputs, *graph.output_node().all_input_nodes]
+        outside += (node for node in graph.nodes if facts_of(node).mode.is_inference)  # unsavable
         self._exposed = {facts_of(node).memory for node in outside}
         trains = any(_trains(node) for node in graph.nodes if node.op == "call_function")
         self._weights = {
@@ -185,14 +186,10 @@ class _Partition:
         facts, example = facts_of(node), node.meta["val"]
         if not isinstance(example, Tensor):
             return False
-        is_exposed = facts.memory in self._exposed or facts.mode.is_inference
+        is_exposed = facts.memory in self._exposed
         if writer := self._last_write.get(facts.memory):
             return is_exposed or self._positions[writer] >= self._positions[self._current]
-        # Autocast saves only its own copies of weights, but copies would cost us too much.
-        is_kept = facts.memory in self._saved or (
-            node.meta.get("is_parameter") and example.ndim > 1
-        )
-        return is_exposed and not is_kept
+        return is_exposed and facts.memory not in self._saved
 
     def _extract(
         self, inputs: list[fx.Node], nodes: list[fx.Node], outputs: list[fx.Node]

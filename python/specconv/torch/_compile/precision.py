@@ -17,7 +17,8 @@ def product_type_of(node: fx.Node) -> torch.dtype | None:
 def types_of(graph: fx.Graph) -> list[torch.dtype]:
     """What we compute in, then what we widen to that. The rest stays with PyTorch."""
     products = [dtype for dtype in map(product_type_of, graph.nodes) if dtype is not None]
-    if products[:1] == [torch.float64]:
+    convolutions = graph.find_nodes(op="call_function", target=layers.CONVOLUTION)
+    if [*map(product_type_of, convolutions), *products][:1] == [torch.float64]:
         return [torch.float64]
     return [torch.float32, *(dtype for dtype in HALF_TYPES if dtype in products)]
 

@@ -1,10 +1,10 @@
 """A part of an ATen graph that runs as one graph of the core."""
 
-import threading
 import time
 import weakref
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,13 @@ from specconv._graph import DTYPES, INT64, Declaration, Graph, Precision
 from specconv._plans import Options
 from specconv.torch import _ledger
 from specconv.torch._compile import layers, resizing, views
-from specconv.torch._compile.backward import REAL_TYPES, Differentiated, GradientMemory, allocate
+from specconv.torch._compile.backward import (
+    REAL_TYPES,
+    Differentiated,
+    Flags,
+    ReusedMemory,
+    allocate,
+)
 from specconv.torch._compile.facts import facts_of, is_transformed
 from specconv.torch._compile.in_pytorch import below_autocast, watched
 from specconv.torch._compile.precision import Rounding
@@ -60,8 +66,7 @@ class Segment:
         self._rounding = Rounding(graph)
         # PyTorch runs one compiled graph for every model of a class, so weights tell them apart.
         self._models: Models = {}
-        self._gradients = GradientMemory()
-        self._lock = threading.Lock()
+        self._memory = ReusedMemory()
         weakref.finalize(self, _forget_all, self._models)
 
     def __call__(self, *arguments: Any) -> Any:
@@ -78,7 +83,9 @@ class Segment:
         _core.set_thread_count(torch.get_num_threads())
         if self._part.trains and any(map(_requires_grad, arguments)):
             pairs = zip(arguments, self._part.copied, strict=True)
-            results = Differentiated.apply(self, *(x.clone() if flag else x for x, flag in pairs))
+            results = Differentiated.apply(
+                self, *(self._memory.copy(x) if flag else x for x, flag in pairs)
+            )
         else:
             model = self._model_for(arguments[:fixed], [])
             arrays = list(map(self._exported, arguments[fixed:], self._input_orders))
@@ -93,7 +100,7 @@ class Segment:
         return pending, self._imported(pending.take_results())
 
     def finish(
-        self, pending: _core.Pending, arguments: Sequence[Any], gradient: Tensor
+        self, pending: _core.Pending, arguments: Sequence[Any], wanted: Flags, gradient: Tensor
     ) -> list[Tensor]:
         start = time.perf_counter()
         _core.set_thread_count(torch.get_num_threads())
@@ -105,25 +112,24 @@ class Segment:
             for pair, is_read in zip(given, pending.reads(), strict=False)
         ]
         keeps = torch._C._autograd._get_current_graph_task_keep_graph()
-        found = iter(pending.backward(arrays, keeps, self._gradients.allocate))
+        found = iter(pending.backward(arrays, keeps, self._memory.allocate))
         gradients = [
             _restored(each, order) if (each := next(found)).numel() else torch.zeros_like(argument)
-            for argument, order in zip(arguments, self._input_orders, strict=True)
-            if _requires_grad(argument)
+            for argument, order in compress(zip(arguments, self._input_orders, strict=True), wanted)
         ]
         _ledger.count_part(self._convolutions, time.perf_counter() - start)
         return gradients
 
-    def replay(self, arguments: Sequence[Any], gradient: Tensor) -> Any:
+    def replay(self, arguments: Sequence[Any], wanted: Flags, gradient: Tensor) -> Any:
         """The same gradients, from both passes in PyTorch."""
 
         def both_passes(makes_graph: bool) -> Any:
             with torch.enable_grad():
-                # One argument may come from another, and these keep autograd from following that.
-                own = [x.view_as(x) if _requires_grad(x) else x for x in arguments]
+                own = list(map(_own_alias, arguments, wanted))
                 result = self._in_pytorch(*own)[0]
-            wanted = list(filter(_requires_grad, own))
-            return torch.autograd.grad(result, wanted, gradient, create_graph=makes_graph)
+            return torch.autograd.grad(
+                result, list(compress(own, wanted)), gradient, create_graph=makes_graph
+            )
 
         why = "its gradient is batched or differentiated"
         return self._left_to_pytorch(both_passes, "backward", why)(torch.is_grad_enabled())
@@ -153,21 +159,20 @@ class Segment:
     def _model_for(self, weights: Sequence[Tensor], wants_gradient: list[bool]) -> _core.Model:
         precision = self._rounding.precision()
         key = (precision, *map(id, weights), *wants_gradient)
-        with self._lock:
-            if key not in self._models:
-                model = _core.Model(
-                    self._write(weights, precision),
-                    0,
-                    self._settings.algorithm,
-                    self._settings.prepared_cap_bytes,
-                    list(map(int, wants_gradient)),
-                )
-                watchers = [
-                    weakref.ref(weight, partial(_forget, self._models, key)) for weight in weights
-                ]
-                self._models[key] = model, watchers
-                _ledger.watch(model)
-            return self._models[key][0]
+        if key not in self._models:
+            model = _core.Model(
+                self._write(weights, precision),
+                0,
+                self._settings.algorithm,
+                self._settings.prepared_cap_bytes,
+                list(map(int, wants_gradient)),
+            )
+            watchers = [
+                weakref.ref(weight, partial(_forget, self._models, key)) for weight in weights
+            ]
+            self._models.setdefault(key, (model, watchers))  # another thread may have been first
+            _ledger.watch(model)
+        return self._models[key][0]
 
     def _write(self, weights: Sequence[Tensor], precision: Precision) -> Graph:
         graph = Graph(real=REAL_TYPES[self._part.dtype], precision=precision)
@@ -221,6 +226,14 @@ class _InAnyLayout(fx.Interpreter):
         if target in (layers.aten.view.default, layers.aten._unsafe_view.default):
             return args[0].reshape(args[1])
         return args[0] if target is layers.aten.as_strided.default else target(*args, **kwargs)
+
+
+def _own_alias(value: Any, is_wanted: bool) -> Any:
+    """One argument may come from another, and autograd must not follow that in a replay."""
+    if not isinstance(value, Tensor):
+        return value
+    is_attached = is_wanted and value.requires_grad
+    return value.view_as(value) if is_attached else value.detach().requires_grad_(is_wanted)
 
 
 def _inverse(order: list[int]) -> list[int]:

@@ -104,7 +104,8 @@ class _Tracer(fx.Interpreter):
         is_scalar = isinstance(example, SYMBOLIC | torch.Size | int | float)
         if is_scalar and not free_unbacked_symbols(example) and self._is_understood(node):
             scalars = example if isinstance(example, torch.Size) else [example]
-            if not all(map(self._scalars.knows, scalars)):
+            reads_tensor = tensors_in(self.fetch_args_kwargs_from_env(node))
+            if not reads_tensor or not all(map(self._scalars.knows, scalars)):
                 self._add_whole(node, self._operands((node.args, node.kwargs)), example, "", [])
             return example
         return self._add_call(node)
@@ -114,7 +115,6 @@ class _Tracer(fx.Interpreter):
         self._facts.is_understood = False
         added = self._calls[node] = self.traced.node_copy(node)
         added.type, added.meta = None, {"is_weight": _is_weight(node, real)}
-        added.meta["is_parameter"] = isinstance(real, torch.nn.Parameter)
         self._describe(added, value, snapshot(value))
         for axis, size in enumerate(value.shape if isinstance(value, Tensor) else ()):
             if not self._scalars.knows(size):
@@ -158,6 +158,8 @@ class _Tracer(fx.Interpreter):
         if is_transformed() and not was_transformed:
             self._facts.writes = frozenset([UNKNOWN])  # so nothing waits until then
         why = f"specconv lacks {name}" if given or tensors_in(result) else ""
+        if any(map(free_unbacked_symbols, given)):
+            why = "a size depends on the data"
         return self._add_whole(node, operands, result, why, written)
 
     def _run_call(self, node: fx.Node, recorder: Recorder, can_open: bool) -> tuple[Any, bool]:
@@ -172,7 +174,17 @@ class _Tracer(fx.Interpreter):
         # These also hide the trace from a checkpoint around the compiled code.
         hooks = torch.autograd.graph.saved_tensors_hooks(note_saved, lambda tensor: tensor)
         result = NotImplemented
-        with hooks if is_watched else nullcontext():
+        # Under `inference_mode`, a recorder would see the calls and not what they come to.
+        mode, has_tensors = (
+            self._facts.mode,
+            is_watched or tensors_in(node.meta.get("example_value")),
+        )
+        usual = (
+            mode._replace(is_inference=False).entered()
+            if mode.is_inference and has_tensors
+            else nullcontext()
+        )
+        with usual, hooks if is_watched else nullcontext():
             if can_open and node.target in SUBSTITUTES:
                 result = SUBSTITUTES[node.target](recorder, *arguments, **keywords)
             if result is NotImplemented:
@@ -211,6 +223,7 @@ class _Tracer(fx.Interpreter):
         node = self.traced.call_function(step.target, *self._operands((arguments, step.keywords)))
         self._describe(node, step.result, step.example)
         facts_of(node).writes = frozenset(map(memory_of, step.written))
+        facts_of(node).saves_result = facts_of(node).memory in self.saved
         facts_of(node).convolves = step.target is layers.CONVOLUTION
         if isinstance(step.result, list | tuple):
             for index, pair in enumerate(zip(step.result, step.example, strict=True)):
@@ -331,19 +344,23 @@ def _fake_like(example: Any, real: Any) -> Any:
 
 
 def _is_weight(node: fx.Node, real: Any) -> bool:
-    """A parameter or a buffer."""
+    """A parameter or a buffer. To Dynamo, any other tensor of a module is static too."""
     is_static = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
-    return isinstance(real, Tensor) and bool(is_static)
+    return bool(is_static) and (isinstance(real, torch.nn.Parameter) or "_buffers_" in node.name)
 
 
 def _layer_of(node: fx.Node) -> str:
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()] or [""]
-    _, _, path = paths[-1].replace("._modules['", ".").replace("']", "").partition(".")
-    return path or node.name
+    path = re.sub(
+        r"^\w\['\w+'\]|__closure__\[\d+\]\.cell_contents|__dict__|\b_modules\b", "", paths[-1]
+    )
+    return ".".join(re.findall(r"\w+", path)) or node.name
 
 
 def _place_of(node: fx.Node) -> str:
     """The innermost line that is not PyTorch's own, if there is one."""
-    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    frames = re.findall(
+        r'File "(.*)", line (\d+), in (?!__torch_function__)', node.meta.get("stack_trace") or ""
+    )
     own = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)] or frames
     return ":".join(own[-1]) if own else ""

@@ -30,11 +30,7 @@ def _restride(
     equal = statically_known_true
     axes = zip(old.shape, new.shape, old.stride(), new.stride(), strict=False)
     keeps = (equal(a == b) and (equal(a == 1) or equal(s == t)) for a, b, s, t in axes)
-    if (
-        old.ndim != new.ndim
-        or not all(keeps)
-        or not equal(old.storage_offset() == new.storage_offset())
-    ):
+    if old.ndim != new.ndim or not all(keeps) or offset is not None:
         raise DeclinedError("it reads memory by its strides")
     return x.name
 
