@@ -4,7 +4,6 @@ Every way to convolve ends in `aten::_convolution` or `aten::convolution_backwar
 autograd, autocast and vmap, which therefore work as they always do.
 """
 
-import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,11 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from specconv._forks import fork_safe_lock
 from specconv._plans import DEFAULT_WORKSPACE_CAP_BYTES, Algorithm, Options, checked_options
 from specconv.torch import _gpu, _routes
 from specconv.torch._call import Call
 
 _CUDNN_FLAG = 11  # the place of `cudnn_enabled` among the arguments of `aten::_convolution`
+lock = fork_safe_lock()  # for whatever stands in for PyTorch's convolutions
 
 
 class _Pinned(threading.local):
@@ -30,21 +31,20 @@ class _Switch:
 
     def __init__(self) -> None:
         self.options: Options | None = None
-        self.lock = threading.RLock()
         self._requests: dict[object, Options | None] = {}
         self._library: torch.library.Library | None = None
         self._has_installed = False
 
     def request(self, owner: object, options: Options | None) -> None:
         """With no options, only keeps the kernels in place."""
-        with self.lock:
+        with lock:
             self._library = self._library or self._install()
             self._requests.pop(owner, None)
             self._requests[owner] = options
             self._settle()
 
     def withdraw(self, owner: object) -> None:
-        with self.lock:
+        with lock:
             self._requests.pop(owner, None)
             self._settle()
             # The dispatcher's table has no lock: beside other threads, stay and pass calls on.
@@ -69,7 +69,6 @@ class _Switch:
 
 _switch = _Switch()
 _pinned = _Pinned()
-os.register_at_fork(after_in_child=lambda: setattr(_switch, "lock", threading.RLock()))
 
 
 @contextmanager

@@ -67,6 +67,8 @@ def retire(model: _core.Model) -> None:
 
 def _rows_of(model: _core.Model) -> Iterator[tuple[Tally, Entry]]:
     for step in _report.timings_of(model):
+        if step.is_backward and step.seconds == 0:  # it has not run
+            continue
         passes, how = "backward" if step.is_backward else "forward", f"{step.method} {step.work}"
         yield (
             Tally(step.seconds, step.calls),

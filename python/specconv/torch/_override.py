@@ -10,7 +10,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from specconv._arguments import PerAxis, read_geometry
-from specconv._forks import fork_safe_lock
 from specconv._plans import Options
 from specconv.torch import _hook
 
@@ -112,7 +111,6 @@ class _Inside(threading.local):
 
 
 _inside = _Inside()
-_lock = fork_safe_lock()
 # F.conv2d as it was found, then that of each open block.
 _functions: list[Callable[..., Tensor]] = []
 
@@ -143,7 +141,7 @@ class OverrideConv2d:
             finally:
                 _inside.replacement = False
 
-        with ExitStack() as block, _lock:
+        with ExitStack() as block, _hook.lock:
             if isinstance(self._function, type) and issubclass(self._function, Conv2dRFFTFunction):
                 block.enter_context(_hook.requested(None))  # or each call would install the hook
             _functions[:] = [*(_functions or [F.conv2d]), conv2d]
@@ -157,6 +155,6 @@ class OverrideConv2d:
 
 
 def _restore(conv2d: Callable[..., Tensor]) -> None:
-    with _lock:
+    with _hook.lock:
         _functions.remove(conv2d)
         vars(F)["conv2d"] = _functions[-1] if len(_functions) > 1 else _functions.pop()

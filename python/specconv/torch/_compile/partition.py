@@ -20,6 +20,7 @@ from specconv.torch import _ledger
 from specconv.torch._compile import layers
 from specconv.torch._compile.facts import UNKNOWN, Memory, facts_of
 from specconv.torch._compile.in_pytorch import below_autocast, in_mode, watched
+from specconv.torch._compile.labels import name_of
 from specconv.torch._compile.obstacles import NO_WORK, find_obstacles, is_view
 from specconv.torch._compile.precision import product_type_of, types_of
 from specconv.torch._compile.segment import Part, Segment, Settings, memory_order
@@ -224,7 +225,7 @@ class _Partition:
         if facts.why_whole is None and isinstance(node.meta["val"], Tensor | list | tuple):
             function = below_autocast(function)
         if why and not is_view(node):
-            name = f"{facts.layer}: {getattr(node.target, '__name__', '').split('.')[0]}"
+            name = f"{facts.layer}: {name_of(node.target)}"
             entry = _ledger.Entry(name, "forward", False, why, facts.place)
             function = watched(function, entry, self._settings.hooked if facts.convolves else None)
         elif is_view(node) and facts.requires_grad:

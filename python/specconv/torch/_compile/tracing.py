@@ -7,9 +7,8 @@ comes to. Any other call stays as the user wrote it, and so keeps whatever it me
 import operator
 import re
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -33,6 +32,7 @@ from specconv.torch._compile.facts import (
     memory_of,
     tensors_in,
 )
+from specconv.torch._compile.labels import layer_of, name_of, place_of
 from specconv.torch._compile.memory import make_out_of_place, pure_form
 from specconv.torch._compile.recording import Recorder, Step, snapshot
 from specconv.torch._compile.scalars import SYMBOLIC, Scalars
@@ -49,7 +49,6 @@ _PLAIN_MODULES = {
 }
 # PyTorch runs these steps of a call that is opened, such as the noise of a dropout.
 _SIDE_STEPS = {*MAKERS, aten.bernoulli_.float, update_statistic}
-_TORCH_FOLDER = str(Path(torch.__file__).parent) + "/"
 
 
 class Trace(NamedTuple):
@@ -94,7 +93,7 @@ class _Tracer(fx.Interpreter):
         self._facts = Facts(Mode.current())  # of the call at hand
 
     def run_node(self, node: fx.Node) -> Any:
-        self._facts = Facts(Mode.current(), _layer_of(node), _place_of(node))
+        self._facts = Facts(Mode.current(), layer_of(node), place_of(node))
         if node.op == "output":
             self.traced.output(self._operands(node.args[0])).meta["facts"] = self._facts
             return None
@@ -143,7 +142,7 @@ class _Tracer(fx.Interpreter):
         recorder = Recorder()
         result, can_open = self._run_call(node, recorder, can_open)
         steps = recorder.steps_behind(result)
-        name = _name_of(node.target)
+        name = name_of(node.target)
         self._facts.convolves = any(step.target is layers.CONVOLUTION for step in recorder.steps)
 
         # With no steps, `contiguous` does nothing, but `retain_grad` and `requires_grad_` do.
@@ -174,17 +173,7 @@ class _Tracer(fx.Interpreter):
         # These also hide the trace from a checkpoint around the compiled code.
         hooks = torch.autograd.graph.saved_tensors_hooks(note_saved, lambda tensor: tensor)
         result = NotImplemented
-        # Under `inference_mode`, a recorder would see the calls and not what they come to.
-        mode, has_tensors = (
-            self._facts.mode,
-            is_watched or tensors_in(node.meta.get("example_value")),
-        )
-        usual = (
-            mode._replace(is_inference=False).entered()
-            if mode.is_inference and has_tensors
-            else nullcontext()
-        )
-        with usual, hooks if is_watched else nullcontext():
+        with self._recordable_mode(node), hooks if is_watched else nullcontext():
             if can_open and node.target in SUBSTITUTES:
                 result = SUBSTITUTES[node.target](recorder, *arguments, **keywords)
             if result is NotImplemented:
@@ -196,6 +185,14 @@ class _Tracer(fx.Interpreter):
         rebind_unbacked(torch._guards.TracingContext.get().fake_mode.shape_env, node, result)  # type: ignore[union-attr]
         torch.clear_autocast_cache()  # or the next call would read a cast that this one made
         return result, can_open
+
+    def _recordable_mode(self, node: fx.Node) -> AbstractContextManager[None]:
+        """Under `inference_mode`, a recorder would see the call and not what it comes to."""
+        mode = self._facts.mode
+        examples = [each.meta.get("example_value") for each in (node, *node.all_input_nodes)]
+        if mode.is_inference and tensors_in(examples):
+            return mode._replace(is_inference=False).entered()
+        return nullcontext()
 
     def _can_follow(self, steps: list[Step], result: Any) -> bool:
         """Whether the steps are known, and make the result from values that the graph has."""
@@ -326,10 +323,6 @@ def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _name_of(target: Any) -> str:
-    return str(getattr(target, "__name__", target)).lstrip("_")
-
-
 def _fake_like(example: Any, real: Any) -> Any:
     if not isinstance(example, Tensor):
         return example
@@ -347,20 +340,3 @@ def _is_weight(node: fx.Node, real: Any) -> bool:
     """A parameter or a buffer. To Dynamo, any other tensor of a module is static too."""
     is_static = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
     return bool(is_static) and (isinstance(real, torch.nn.Parameter) or "_buffers_" in node.name)
-
-
-def _layer_of(node: fx.Node) -> str:
-    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()] or [""]
-    path = re.sub(
-        r"^\w\['\w+'\]|__closure__\[\d+\]\.cell_contents|__dict__|\b_modules\b", "", paths[-1]
-    )
-    return ".".join(re.findall(r"\w+", path)) or node.name
-
-
-def _place_of(node: fx.Node) -> str:
-    """The innermost line that is not PyTorch's own, if there is one."""
-    frames = re.findall(
-        r'File "(.*)", line (\d+), in (?!__torch_function__)', node.meta.get("stack_trace") or ""
-    )
-    own = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)] or frames
-    return ":".join(own[-1]) if own else ""
