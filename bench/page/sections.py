@@ -112,7 +112,7 @@ def training(bench: Bench) -> str:
 
 
 def features(bench: Bench) -> str:
-    rows = bench.run("training", "--budget", 10, "--feature", *FEATURES, stem="features")
+    rows = bench.run("training", "--budget", 30, "--feature", *FEATURES, stem="features")
     times = "eager with ms", "specconv with ms"
     return markdown(
         columns(rows, "feature", *times, "speed-up with", "speed-up without", "share kept")
