@@ -1,5 +1,6 @@
 // `specconv eval`: accuracy, by class too, and the confusion matrix.
 #include <algorithm>
+#include <set>
 
 #include "classifier.hpp"
 #include "console.hpp"
@@ -13,6 +14,27 @@ namespace {
 
 using Names = std::vector<std::string>;
 using Matrix = std::vector<ConfusionRow>;
+
+// Training programs number classes in the order of their names, but nothing in a file says so. If
+// this one did not, each class is mostly taken for a different other one.
+void check_order_of_classes(const Matrix& matrix, const Names& names) {
+  std::set<std::int32_t> taken;
+  std::string example;
+  for (std::size_t label = 0; label < matrix.size(); ++label) {
+    const ConfusionRow& row = matrix[label];
+    if (row.images == 0) continue;
+    const auto [guess, images] =
+        *std::ranges::max_element(row.guessed, {}, [](const auto& entry) { return entry.second; });
+    if (!taken.insert(guess).second) return;
+    if (images > row.correct)
+      example = fmt::format("\"{}\" seems to be its class {}", names[label], guess);
+  }
+  if (example.empty()) return;
+  throw io::DataError(
+      "the model's classes have no names, and are not in the data's order: {}; list them in order "
+      "for --classes, which `convert` takes too",
+      example);
+}
 
 void print_table(const Matrix& matrix, const Names& names) {
   constexpr std::size_t kWidestMatrix = 16;
@@ -63,10 +85,11 @@ int eval(const EvalOptions& options, const CommonOptions& common) {
   classifier->plan(images);
   Scores scores;
   host::with_standby_threads([&] { scores = classifier->score(data.test, report != nullptr); });
+  const Matrix matrix = confusion_matrix(scores, data.test, data.class_names.size());
+  if (data.is_matched_in_order) check_order_of_classes(matrix, data.class_names);
   if (report)
     report->write(
         report_page({model, data, scores, classifier->timings(scores), false, test.are_unseen}));
-  const Matrix matrix = confusion_matrix(scores, data.test, data.class_names.size());
   const double speed = static_cast<double>(images) / scores.seconds;
   if (common.json) {
     print_class_lines(matrix, data.class_names);

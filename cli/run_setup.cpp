@@ -7,6 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "console.hpp"
 #include "data.hpp"
+#include "io/datasets/balance.hpp"
 #include "io/datasets/split.hpp"
 #include "io/json.hpp"
 #include "size_advice.hpp"
@@ -110,10 +111,16 @@ void divide(io::DataSet& data, const io::TrainingRecord& record) {
                        : "the starting weights may have trained on any of these images"));
 }
 
-// Small data gets more epochs, within reason.
-std::int64_t epochs_for(const io::Recipe& recipe, std::int64_t images) {
-  const std::int64_t wanted = ceil_div(recipe.min_steps, ceil_div(images, recipe.batch));
-  return std::max(recipe.epochs, std::min<std::int64_t>(wanted, 100));
+// Small data gets more epochs, within reason. Balancing already repeats a rare class's images in
+// each, and a network that learns those by heart finds no new ones.
+std::int64_t epochs_for(const io::Run& run, const io::Images& images) {
+  const io::Recipe& recipe = run.recipe;
+  std::int64_t wanted = ceil_div(recipe.min_steps, ceil_div(images.count(), recipe.batch));
+  wanted = std::min<std::int64_t>(wanted, 100);
+  if (const std::optional<io::BalancedDraws> draws = io::balanced_draws(run, images.labels)) {
+    wanted = std::min(wanted, wanted * draws->median_round() / images.count());
+  }
+  return std::max(recipe.epochs, wanted);
 }
 
 void refuse_change(bool differs, std::string_view what) {
@@ -173,7 +180,7 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   if (options.holds_out) divide(data, model.record);
   model.record.add(data.train.ids);
   model.record.choices = choices_to_keep(options.data);
-  if (!options.recipe.epochs) run.recipe.epochs = epochs_for(run.recipe, data.train.count());
+  if (!options.recipe.epochs) run.recipe.epochs = epochs_for(run, data.train);
   if (first.backbone && !options.recipe.head_steps) {
     const std::int64_t steps = run.recipe.epochs * ceil_div(data.train.count(), run.recipe.batch);
     run.recipe.head_steps = std::min(run.recipe.head_steps, steps / 3);

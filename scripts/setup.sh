@@ -8,7 +8,8 @@ oldest_venv=$venv-oldest
 # shellcheck disable=SC2034  # for the scripts that source this one
 {
   build_packages=(g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
-    pkg-config libpng-dev libjpeg-dev libtiff-dev libwebp-dev libgif-dev libprotozero-dev libstb-dev)
+    pkg-config libpng-dev libjpeg-dev libtiff-dev libwebp-dev libgif-dev libprotozero-dev libstb-dev
+    libutf8proc-dev)
   test_packages=("${build_packages[@]}" dataset-fashion-mnist libgtest-dev libonnx-testdata
     dpkg-dev file libssl-dev openssl python3-dev python3-venv valgrind)
 }

@@ -6,6 +6,7 @@
 #include "console.hpp"
 #include "data.hpp"
 #include "formats/header.hpp"
+#include "io/datasets/balance.hpp"
 #include "io/datasets/split.hpp"
 #include "io/json.hpp"
 #include "options.hpp"
@@ -41,7 +42,8 @@ void write_training(const Options& options) {
   if (is_plain) run.input = {1, first_format::kImageSide, first_format::kImageSide};
   cli::RunSetup setup = cli::start_run(run, {});
   io::Recipe& recipe = setup.model.run->recipe;
-  if (is_plain && !run.recipe.epochs) {
+  if (is_plain && !run.recipe.epochs &&
+      !io::balanced_draws(*setup.model.run, setup.data.train.labels)) {
     const std::int64_t steps_per_epoch = ceil_div(setup.data.train.count(), recipe.batch);
     recipe.epochs = greater(recipe.epochs, ceil_div(recipe.min_steps, steps_per_epoch));
   }

@@ -9,6 +9,7 @@ find_package(TIFF 4.5 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(WEBP REQUIRED IMPORTED_TARGET GLOBAL libwebpdemux)
 pkg_check_modules(STB REQUIRED IMPORTED_TARGET GLOBAL stb)  # for BMP
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 
 # The built-in models are ordinary descriptions, compiled in as text.
 file(GLOB models CONFIGURE_DEPENDS models/built_in/*.json)
@@ -34,7 +35,8 @@ file(GLOB io_sources CONFIGURE_DEPENDS datasets/*.cpp images/*.cpp)
 add_library(specconv_io STATIC ${io_sources})
 target_link_libraries(specconv_io
   PUBLIC specconv_loader
-  PRIVATE PNG::PNG JPEG::JPEG GIF::GIF TIFF::TIFF PkgConfig::WEBP PkgConfig::STB)
+  PRIVATE PNG::PNG JPEG::JPEG GIF::GIF TIFF::TIFF PkgConfig::WEBP PkgConfig::STB
+    PkgConfig::UTF8PROC)
 
 # These are slow to optimise, and never where the time goes.
 set_source_files_properties(

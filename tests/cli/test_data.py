@@ -122,6 +122,7 @@ def test_csv_as_it_is_saved(tmp_path, out, clean, form):
         ("0,1,2,3,4\n1,1,2,3\n", "line 2: it has 4 columns but earlier rows have 5"),
         ("0,1,2,3,4\n\n1,1,256,3,4\n", 'line 3: column 3 is "256"'),
         ("0,0.5,2,3,4\n", 'column 2 is "0.5"'),
+        ('label,a,b,c,d\n"cat\nnap",1,2,3,4\n', "line 3: a quote is not closed"),
         ("x,1,2,3,4\n", 'column 1 is "x"'),
         ("0,1,2,3,4\n#N/A,1,2,3,4\n", 'line 2: column 1 is "#N/A"'),
         ("-1,1,2,3,4\n", "a label must be"),

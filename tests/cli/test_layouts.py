@@ -111,6 +111,10 @@ def write_list(tmp_path, labels):
     [
         (["cat", "Cat.", "dog"], '"Cat." and "cat" would be two classes'),
         (["0", "1", "1.0"], '"1" and "1.0" would be two classes'),
+        (["caf\u00e9", "cafe\u0301", "bar"], "Unicode form"),
+        (["cat", "\uff43\uff41\uff54", "dog"], "Unicode form"),
+        (["0", "1", "NaN"], '"NaN" stands for a missing label'),
+        (["cat", "dog", "#REF!"], "missing label"),
         (["2.37", "2", "3.1"], "real-valued measurements, such as 2.37"),
         (['"2,5"', "3", "4"], "real-valued"),
         (range(20, 32), "real-valued"),
@@ -131,7 +135,7 @@ def test_labels_that_are_no_classes_are_refused(tmp_path, out, labels, words):
 @pytest.mark.parametrize(
     "labels",
     [
-        ["A", "a", "b"],
+        ["A", "a", "\u0416", "\u0436"],
         ["1", "10", "2"],
         ["apple", "apple red", "apple golden"],
         ["tomato blight", "tomato healthy", "potato blight", "potato healthy"],

@@ -219,3 +219,26 @@ def test_left_and_right_stay_two_classes(tmp_path, out):
     data = write_folders(tmp_path / "data", (images, labels), ("left", "right"))
     train(data, out, "--model", "resnet20", "--epochs", 10, "--batch", 16)
     assert metadata(out, "run")["history"][-1]["test_accuracy"] == 1
+
+
+def test_a_rare_class_is_not_learnt_by_heart_for_want_of_steps(tmp_path, out):
+    def epochs(*counts):
+        labels = np.arange(len(counts), dtype=np.uint8).repeat(counts)
+        data = write_idx(
+            tmp_path / "data", (bars(len(labels), 0, 4)[0], labels), (bars(1, 1, 4)[0], labels[:1])
+        )
+        network = describe(tmp_path / "net.json", training={"epochs": 2, "min_steps": 50})
+        return run("train", "--data", data, "--out", out, "--model", network, "--force")[-1][
+            "epoch"
+        ]
+
+    assert (epochs(50, 50), epochs(90, 10), epochs(45, 45, 10)) == (50, 10, 50)
+
+
+def test_classes_without_names_are_not_scored_in_a_wrong_order(tmp_path, model):
+    def folder(*names):
+        return write_folders(tmp_path / "".join(names), bars(9, 5), names)
+
+    for names in (("a", "b", "c"), ("0.0", "1.0", "2.0")):
+        assert evaluate(model, folder(*names))["test_accuracy"] == 1
+    assert "--classes" in refusal("eval", model, "--data", folder("top", "middle", "low"))

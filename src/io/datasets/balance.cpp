@@ -13,11 +13,8 @@ BalancedDraws::BalancedDraws(const std::vector<std::int32_t>& labels, std::uint6
   sc_shuffle(order.data(), static_cast<std::uint32_t>(order.size()), seed, 0);
   std::map<std::int32_t, std::vector<std::uint32_t>> by_label;
   for (const std::uint32_t image : order) by_label[labels[image]].push_back(image);
-  for (auto& [label, members] : by_label) {
-    largest_ = std::max<std::int64_t>(largest_, std::ssize(members));
-    smallest_ = std::min<std::int64_t>(smallest_, std::ssize(members));
-    classes_.push_back(std::move(members));
-  }
+  for (auto& [label, members] : by_label) classes_.push_back(std::move(members));
+  std::ranges::stable_sort(classes_, {}, [](const auto& members) { return members.size(); });
 }
 
 std::optional<BalancedDraws> balanced_draws(const Run& run,

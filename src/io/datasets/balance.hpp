@@ -10,10 +10,15 @@ class BalancedDraws {
   BalancedDraws(const std::vector<std::int32_t>& labels, std::uint64_t seed);
 
   // Whether the largest class has half as many images again as the smallest, or more.
-  bool are_needed() const { return 2 * largest_ >= 3 * smallest_; }
+  bool are_needed() const { return 2 * classes_.back().size() >= 3 * classes_.front().size(); }
 
   // So many draws in a row reach every image.
-  std::int64_t round() const { return largest_ * std::ssize(classes_); }
+  std::int64_t round() const { return std::ssize(classes_.back()) * std::ssize(classes_); }
+
+  // So many reach every image of the median class, or of the smaller of the middle two.
+  std::int64_t median_round() const {
+    return std::ssize(classes_[(classes_.size() - 1) / 2]) * std::ssize(classes_);
+  }
 
   // The classes take turns, and each goes through its own images again and again.
   std::uint32_t image(std::int64_t draw) const {
@@ -22,8 +27,7 @@ class BalancedDraws {
   }
 
  private:
-  std::vector<std::vector<std::uint32_t>> classes_;  // those that have images
-  std::int64_t largest_ = 0, smallest_ = INT32_MAX;
+  std::vector<std::vector<std::uint32_t>> classes_;  // those that have images, the smallest first
 };
 
 // Nothing, if the run takes each image once in an epoch.

@@ -286,10 +286,17 @@ std::vector<std::string> read_csv(Stream& file, const DataRequest& request, Imag
     split_row(std::string_view(line).substr(is_comment ? 2 : 0), cells,
               request.rules == DataRules::kCurrent ? commonest_separator(line) : ';');
     if (cells.empty() || (is_comment && (images.count() > 0 || number_in(cells.back())))) continue;
-    within(fmt::format("line {}", file.line_number()), [&] { table.add_line(cells); });
+    within(fmt::format("line {}", file.line_number()), [&] {
+      // The rest of the row would be one cell, and before the first whole row pass for a title.
+      if (request.rules == DataRules::kCurrent && std::ranges::count(line, '"') % 2 == 1 &&
+          std::ranges::count(line, commonest_separator(line)) >= 4) {
+        throw DataError("a quote is not closed; keep each row on one line");
+      }
+      table.add_line(cells);
+    });
   }
   std::vector<std::string> names = table.finish();
-  if (request.known_classes.empty()) refuse_measurements_and_tags(names, images.count());
+  if (request.known_classes.empty()) refuse_labels_that_are_no_classes(names, images.count());
   return names;
 }
 

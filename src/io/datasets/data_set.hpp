@@ -33,6 +33,7 @@ struct DataSet {
   Images test;
   std::vector<std::string> class_names;  // the labels' numbers, if the data has no names
   bool named = false;
+  bool is_matched_in_order = false;     // to classes that have only numbers
   std::optional<Levels> levels;         // those used, if any image has more than 8 bits
   std::vector<std::string> notes;       // on how it was read
   std::vector<std::string> warnings;    // on what may be a loss

@@ -135,7 +135,8 @@ void PartReader::add_training(const Part& part, DataSet& data) {
 void PartReader::refuse_doubtful_classes(const Part& part,
                                          const std::vector<std::string>& names) const {
   if (part.labels == Part::kList) {
-    within(part.list.string(), [&] { refuse_measurements_and_tags(names, part.images().size()); });
+    within(part.list.string(),
+           [&] { refuse_labels_that_are_no_classes(names, part.images().size()); });
   }
   const auto doubtful = std::ranges::find_if(names, is_test_name);
   if (part.labels == Part::kFolders && !request_.choices.no_split && doubtful != names.end()) {

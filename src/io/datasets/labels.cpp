@@ -1,4 +1,6 @@
 // Classes: their names and their numbers.
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <map>
 
@@ -39,14 +41,23 @@ void check_for_title(const std::vector<std::string>& names, std::size_t used, co
       list.string(), names.size(), used - 1, names[0]);
 }
 
+// One spelling for all cases of a name, and all of Unicode's ways to write it.
+std::string folded(const std::string& name) {
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> text(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(name.c_str())), std::free);
+  if (!text) throw std::bad_alloc();
+  return reinterpret_cast<const char*>(text.get());
+}
+
 // "Cat" beside "cat." is likely a slip. But "A" and "a" are two letters, and "1.5" is not "15".
 std::string plainest_spelling(const std::string& name) {
-  if (const std::optional<double> number = number_in(name)) return fmt::format("{}", *number);
-  std::string letters = lower_case(name);
+  std::string letters = folded(name);
+  if (const std::optional<double> number = number_in(letters)) return fmt::format("{}", *number);
   if (name.find_first_of("0123456789") == std::string::npos) {
     std::erase_if(letters, [](char c) { return c == ' ' || c == '_' || c == '.'; });
   }
-  return letters.size() < 2 ? name : letters;
+  const auto starts_a_letter = [](unsigned char byte) { return byte >> 6 != 2; };
+  return std::ranges::count_if(letters, starts_a_letter) < 2 ? name : letters;
 }
 
 void check_for_lookalikes(const DataSet& data) {
@@ -55,7 +66,9 @@ void check_for_lookalikes(const DataSet& data) {
     const auto [first, is_new] = by_spelling.emplace(plainest_spelling(name), name);
     if (is_new) continue;
     throw DataError(
-        R"({}: "{}" and "{}" would be two classes; spell them alike, or make their names differ more)",
+        "{}: \"{}\" and \"{}\" would be two classes, but differ at most in case, spacing or "
+        "Unicode "
+        "form; spell them alike, or make them differ more",
         labels_file(data.train), first->second, name);
   }
 }
@@ -150,6 +163,12 @@ void match_classes(DataSet& data, const std::vector<std::string>& class_names,
   for (const std::string& name : class_names) {
     numbers.emplace(name, static_cast<std::int32_t>(&name - class_names.data()));
   }
+  // A spreadsheet may write the class 7 as 7.0.
+  for (std::string& name : data.class_names) {
+    if (!numbers.contains(name) && number_in(name) && numbers.contains(plainest_spelling(name))) {
+      name = plainest_spelling(name);
+    }
+  }
   const auto unknown = std::find_if(data.class_names.begin(), data.class_names.end(),
                                     [&](const auto& name) { return !numbers.contains(name); });
   // A model converted from bare weights knows its classes only by number.
@@ -168,8 +187,8 @@ void match_classes(DataSet& data, const std::vector<std::string>& class_names,
     }
   }
   if (unknown != data.class_names.end() && data.named) {
-    data.warnings.emplace_back(
-        fmt::format("{}'s classes have no names; matching them in order", owner));
+    data.notes.push_back(fmt::format("{}'s classes have no names; matching them in order", owner));
+    data.is_matched_in_order = true;
   } else {
     data.class_names = class_names;
   }

@@ -14,6 +14,18 @@ namespace {
 
 using Tags = std::set<std::string>;
 
+// What spreadsheets and pandas write where a value is missing.
+void refuse_missing_values(const std::vector<std::string>& labels) {
+  for (const std::string& label : labels) {
+    if (is_one_of(lower_case(label), {"#n/a", "<na>", "n/a", "null"}) ||
+        is_one_of(label, {"NaN", "inf", "nan"}) ||
+        (label.starts_with('#') && (label.ends_with('!') || label.ends_with('?')))) {
+      throw DataError("\"{}\" stands for a missing label; fill it in, or remove its row",
+                      valid_utf8(label));
+    }
+  }
+}
+
 void refuse_measurements(const std::vector<std::string>& labels, std::size_t images) {
   std::vector<std::string> numbers = labels;
   std::erase_if(numbers, [](const std::string& label) { return !number_in(label); });
@@ -82,7 +94,8 @@ bool names_masks(const std::string& word) {
 
 }  // namespace
 
-void refuse_measurements_and_tags(const std::vector<std::string>& labels, std::size_t images) {
+void refuse_labels_that_are_no_classes(const std::vector<std::string>& labels, std::size_t images) {
+  refuse_missing_values(labels);
   refuse_measurements(labels, images);
   refuse_tags(labels);
 }
