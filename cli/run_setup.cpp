@@ -118,7 +118,8 @@ std::int64_t epochs_for(const io::Run& run, const io::Images& images) {
   std::int64_t wanted = ceil_div(recipe.min_steps, ceil_div(images.count(), recipe.batch));
   wanted = std::min<std::int64_t>(wanted, 100);
   if (const std::optional<io::BalancedDraws> draws = io::balanced_draws(run, images.labels)) {
-    wanted = std::min(wanted, wanted * draws->median_round() / images.count());
+    const std::int64_t repeats = std::max<std::int64_t>(images.count() / draws->median_round(), 1);
+    wanted /= repeats * repeats;  // measured to be better than dividing once
   }
   return std::max(recipe.epochs, wanted);
 }

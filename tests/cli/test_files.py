@@ -66,6 +66,20 @@ def test_an_export_is_made_again_unless_it_was_edited(tmp_path, data, out, model
     survives(export, "convert", out, export)
 
 
+def test_run_sh_takes_a_new_name_and_resumes_the_last(tmp_path, data):
+    """A copy of it, with nothing to install or build."""
+    for folder in ("scripts", "build/release"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "build/release/specconv").symlink_to(shutil.which(EXECUTABLE))
+    idle = "".join(f"{name}() {{ :; }}\n" for name in ("require_packages", "configure", "build"))
+    (tmp_path / "scripts/setup.sh").write_text(f"root={tmp_path}\n{idle}")
+    script = shutil.copy(Path(__file__).parents[2] / "run.sh", tmp_path)
+    for options in (["--epochs=1"], ["--epochs=2"], ["--epochs=3", "--resume"]):
+        subprocess.run([script, "--data", data, *options], check=True)
+    epochs = {path.stem: len(metadata(path, "run")["history"]) for path in tmp_path.glob("lenet*")}
+    assert epochs == {"lenet5": 1, "lenet5-2": 3}
+
+
 def test_a_suffix_never_names_another_format(tmp_path, data, out, model):
     training = "train", "--data", data, "--force", "--out"
     for words in (

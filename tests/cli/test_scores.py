@@ -232,7 +232,7 @@ def test_a_rare_class_is_not_learnt_by_heart_for_want_of_steps(tmp_path, out):
             "epoch"
         ]
 
-    assert (epochs(50, 50), epochs(90, 10), epochs(45, 45, 10)) == (50, 10, 50)
+    assert (epochs(50, 50), epochs(80, 20), epochs(90, 10), epochs(45, 45, 10)) == (50, 12, 2, 50)
 
 
 def test_classes_without_names_are_not_scored_in_a_wrong_order(tmp_path, model):

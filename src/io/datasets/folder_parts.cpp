@@ -98,7 +98,8 @@ Part PartReader::read_listed(const Path& folder, const Path& inner, Role role) {
     read_stream(list, [&](Stream& file) {
       // Tiny ImageNet's has no header, and a box after the label.
       const bool label_follows_name = list.filename() == "val_annotations.txt";
-      classes = labels_from_list(file, images, request_.choices.label_column, label_follows_name);
+      classes = labels_from_list(file, images, request_.choices.label_column, label_follows_name,
+                                 request_.rules);
     });
     if (classes.empty() || classes == part.classes) continue;
     if (part.labels == Part::kList) {

@@ -52,13 +52,13 @@ class ListReader {
 
   bool names_an_image(const Cells& cells) const { return find_image(cells).first < cells.size(); }
 
-  ImagesByClass finish() const {
+  ImagesByClass finish(DataRules rules) const {
     if (2 * rows_ <= images_.size() || columns_ < 2) return {};
     if (!label_column_) {
       throw DataError("it lists the images in {} columns; name the labels' with --label-column",
                       columns_);
     }
-    if (!overfull_.empty()) {
+    if (!overfull_.empty() && rules == DataRules::kCurrent) {
       throw DataError(
           "the row of {} has several tags, or a label that needs quotes; give each image one label",
           overfull_);
@@ -147,7 +147,8 @@ bool is_generic(const std::string& prefix) {
 }  // namespace
 
 ImagesByClass labels_from_list(Stream& file, const std::vector<Path>& images,
-                               const std::string& label_column, bool label_follows_name) {
+                               const std::string& label_column, bool label_follows_name,
+                               DataRules rules) {
   ListReader reader(images, label_column, label_follows_name);
   Cells cells;
   char separator = ';';
@@ -155,14 +156,14 @@ ImagesByClass labels_from_list(Stream& file, const std::vector<Path>& images,
     // A label may hold one of the other separators. The right one sets an image's name apart.
     for (const char likeliest : {separator, ',', '\t', '|', separator}) {
       const char found = split_row(line, cells, likeliest);
-      if (!reader.names_an_image(cells)) continue;
+      if (rules == DataRules::kCurrent && !reader.names_an_image(cells)) continue;
       if (found != ' ') separator = found;
       break;
     }
     if (is_row_of_pixels(cells)) return {};
     if (!cells.empty()) reader.add_row(cells);
   }
-  return reader.finish();
+  return reader.finish(rules);
 }
 
 ImagesByClass labels_from_names(const std::vector<Path>& images) {
