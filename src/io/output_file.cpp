@@ -69,6 +69,7 @@ void OutputFile::lock() {
       throw DataError("another run is writing it; wait for that, or choose another name");
     }
   } while (!is_still_at(*lock_, path));
+  fchmod(lock_->number(), 0666);  // so that another user can take over after a kill
 }
 
 // Only the lock's holder makes them, so those that are there now belong to dead runs.

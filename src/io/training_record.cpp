@@ -10,12 +10,13 @@ namespace {
 
 constexpr std::size_t kDigits = 2 * sizeof(ImageId);
 
-std::vector<ImageId> read_images(std::string_view text) {
+std::vector<ImageId> read_images(const std::string& text) {
   std::vector<ImageId> images;
-  for (; !text.empty(); text.remove_prefix(kDigits)) {
-    if (text.size() < kDigits ||
-        std::from_chars(text.data(), text.data() + kDigits, images.emplace_back(), 16).ptr !=
-            text.data() + kDigits) {
+  for (std::size_t at = 0; at < text.size(); at += kDigits) {
+    const char* const digits = &text[at];
+    if (text.size() - at < kDigits ||
+        std::from_chars(digits, digits + kDigits, images.emplace_back(), 16).ptr !=
+            digits + kDigits) {
       throw DataError("\"images\" must have {} hexadecimal digits for each", kDigits);
     }
   }

@@ -137,7 +137,7 @@ def test_overhead(tmp_path):
 def test_lenet5(tmp_path):
     for split, count in (("train", 4000), ("t10k", 200)):
         labels = np.arange(count, dtype=np.uint32) % 10
-        images = np.zeros((count, 28, 28), np.uint8)
+        images = np.random.default_rng(count).integers(0, 8, (count, 28, 28), np.uint8)
         images[np.arange(count), 4 + 2 * labels] = 255  # a bar at the label's height
         for name, array in (("images-idx3", images), ("labels-idx1", labels.astype(np.uint8))):
             header = struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape)

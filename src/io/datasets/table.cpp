@@ -61,7 +61,7 @@ char commonest_separator(std::string_view line) {
   const auto weight = [&](char mark) {
     return std::ranges::count(line, mark) * (mark == ',' ? 1 : 2);
   };
-  return std::ranges::max({';', ',', '\t', '|'}, {}, weight);
+  return std::max({';', ',', '\t', '|'}, [&](char a, char b) { return weight(a) < weight(b); });
 }
 
 std::string text_of(std::string_view cell) {
