@@ -36,6 +36,21 @@ def test_a_missing_or_unknown_opset_is_refused(tmp_path, opsets, message):
     assert message in refusal("convert", tmp_path / "m.onnx", tmp_path / "m.safetensors")
 
 
+def test_external_data_loads_from_hugging_faces_cache(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    saving = {"save_as_external_data": True, "location": "data", "size_threshold": 0}
+    onnx.save(classifier(), snapshot / "m.onnx", **saving)
+    for name, blob in (("m.onnx", "1f"), ("data", "2e")):
+        (snapshot / name).rename(blobs / blob)
+        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+    assert run("info", snapshot / "m.onnx")
+
+    (blobs / "2e").symlink_to((blobs / "2e").rename(tmp_path / "elsewhere"))
+    assert "outside the model's folder" in refusal("info", snapshot / "m.onnx")
+
+
 def test_a_sparse_initializer_is_named_if_it_is_needed(tmp_path):
     model, path = classifier(), tmp_path / "m.onnx"
     values, places = map(numpy_helper.from_array, (np.float32([1]), np.int64([4])))

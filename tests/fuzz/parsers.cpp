@@ -90,7 +90,7 @@ void onnx(std::string_view bytes) try {
   constexpr std::int64_t kMostElements = 1 << 12;
   sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
   options.prepared_cap_bytes = 1 << 20;
-  host::Model model(parse_onnx(bytes, "/nonexistent"), &options);
+  host::Model model(parse_onnx(bytes, "/nonexistent/model.onnx"), &options);
   const std::vector<double> zeros(kMostElements);
   const auto is_small = [](std::span<const std::int64_t> shape) {
     double elements = 1;

@@ -213,9 +213,7 @@ OwnedGraph graph_of(const Model& model) { return LayerWriter(model).write(model.
 
 OwnedGraph load_graph(const Path& path) {
   if (!is_onnx(path)) return graph_of(load_model(path));
-  return within(path.string(), [&] {
-    return parse_onnx(MappedFile(path).bytes(), std::filesystem::absolute(path).parent_path());
-  });
+  return within(path.string(), [&] { return parse_onnx(MappedFile(path).bytes(), path); });
 }
 
 }  // namespace specconv::io

@@ -9,8 +9,8 @@ namespace specconv::io {
 // By its suffix or its first bytes.
 bool is_onnx(const Path& path);
 
-// External data is read only from within `folder`.
-host::OwnedGraph parse_onnx(std::string_view file, const Path& folder);
+// External data is read only from within the folder of `path`, or of the file that it links to.
+host::OwnedGraph parse_onnx(std::string_view file, const Path& path);
 
 // Of a file that parses. Only those of onnx_bytes() have any.
 std::vector<std::string> onnx_class_names(std::string_view file);

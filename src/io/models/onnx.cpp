@@ -34,7 +34,7 @@ std::vector<double> widened(const std::vector<float>& floats) {
 
 class OnnxReader {
  public:
-  explicit OnnxReader(const Path& folder) : tensors_(graph_, folder) {}
+  explicit OnnxReader(const Path& path) : tensors_(graph_, path) {}
 
   OwnedGraph read(string_view file) && {
     std::int64_t opset = 0;  // which the core refuses
@@ -139,10 +139,10 @@ class OnnxReader {
 
 }  // namespace
 
-OwnedGraph parse_onnx(string_view file, const Path& folder) {
+OwnedGraph parse_onnx(string_view file, const Path& path) {
   if (file.size() > kMaxOnnxBytes) throw DataError("it is over 2 GiB, which no ONNX file can be");
   try {
-    return OnnxReader(folder).read(file);
+    return OnnxReader(path).read(file);
   } catch (const protozero::exception&) {
     throw DataError("it is not an ONNX file, or it is cut short; export or fetch it again");
   } catch (const host::ModelError& error) {

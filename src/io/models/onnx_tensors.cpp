@@ -20,6 +20,11 @@ std::size_t to_size(std::string_view text, std::size_t otherwise) {
   return value;
 }
 
+bool is_within(const Path& path, const Path& folder) {
+  const Path inside = path.lexically_relative(folder);
+  return !inside.empty() && *inside.begin() != "..";
+}
+
 }  // namespace
 
 struct TensorReader::Stored {
@@ -66,6 +71,11 @@ struct TensorReader::Stored {
   }
 };
 
+TensorReader::TensorReader(host::OwnedGraph& graph, const Path& model)
+    : graph_(graph),
+      folder_(weakly_canonical(absolute(model).parent_path())),
+      resolved_folder_(weakly_canonical(absolute(model)).parent_path()) {}
+
 std::string_view TensorReader::name_of(std::string_view message) {
   std::string_view name;
   for (WireFields fields(message); fields.next();) fields.read(kTensorName, name);
@@ -79,9 +89,8 @@ const void* TensorReader::keep_bytes(std::string_view bytes) {
 const void* TensorReader::read_external(const Stored& stored, std::size_t bytes) {
   std::error_code failure;
   const Path path = std::filesystem::weakly_canonical(folder_ / stored.file, failure);
-  const Path inside = path.lexically_relative(folder_);
-  if (stored.file.find('\0') != std::string_view::npos || inside.empty() ||
-      *inside.begin() == "..") {
+  if (stored.file.find('\0') != std::string_view::npos ||
+      !(is_within(path, folder_) || is_within(path, resolved_folder_))) {
     throw DataError("its data, \"{}\", lies outside the model's folder", stored.file);
   }
   if (!std::filesystem::is_regular_file(path, failure)) {

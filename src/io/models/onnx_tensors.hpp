@@ -10,8 +10,7 @@ namespace specconv::io {
 
 class TensorReader {
  public:
-  TensorReader(host::OwnedGraph& graph, const Path& folder)
-      : graph_(graph), folder_(std::filesystem::weakly_canonical(folder)) {}
+  TensorReader(host::OwnedGraph& graph, const Path& model);
 
   static std::string_view name_of(std::string_view message);
 
@@ -26,7 +25,8 @@ class TensorReader {
   const void* keep_bytes(std::string_view bytes);
 
   host::OwnedGraph& graph_;
-  Path folder_;
+  // In Hugging Face's cache, the model and its data are both links into another folder.
+  Path folder_, resolved_folder_;
   std::map<Path, std::size_t> bytes_read_;
 };
 
