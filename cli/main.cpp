@@ -90,7 +90,7 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
         .add_option_function<std::string>("--precision", choose_precision,
                                           "bfloat16 rounds for speed, where the CPU has it")
         ->check(CLI::IsMember({"float32", "bfloat16"}));
-    command.add_option("--threads", common_.threads, "Default: every core")
+    command.add_option("--threads", common_.threads, "Default: every core, within any quota")
         ->check(CLI::Range(1, SC_MAX_THREADS));
   }
 
