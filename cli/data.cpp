@@ -34,7 +34,7 @@ void note_untested_classes(const io::DataSet& data) {
 
 std::string levels_text(const io::Levels& levels) {
   if (levels.kind == io::Levels::kEachImage) return "each is stretched to its own range";
-  if (levels.kind == io::Levels::kFull) return "their full range is kept";
+  if (levels.kind != io::Levels::kWindow) return "their full range is kept";
   return fmt::format("{} is black and {} is white", levels.window.black, levels.window.white);
 }
 

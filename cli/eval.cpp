@@ -16,24 +16,36 @@ using Names = std::vector<std::string>;
 using Matrix = std::vector<ConfusionRow>;
 
 // Training programs number classes in the order of their names, but nothing in a file says so. If
-// this one did not, each class is mostly taken for a different other one.
+// this one did not, pairing each class with a guess of its own scores far better than the order.
 void check_order_of_classes(const Matrix& matrix, const Names& names) {
-  std::set<std::int32_t> taken;
-  std::string example;
-  for (std::size_t label = 0; label < matrix.size(); ++label) {
-    const ConfusionRow& row = matrix[label];
-    if (row.images == 0) continue;
-    const auto [guess, images] =
-        *std::ranges::max_element(row.guessed, {}, [](const auto& entry) { return entry.second; });
-    if (!taken.insert(guess).second) return;
-    if (images > row.correct)
-      example = fmt::format("\"{}\" seems to be its class {}", names[label], guess);
+  std::vector<Confusion> pairs;
+  std::int64_t all = 0;
+  for (std::int32_t label = 0; label < std::ssize(matrix); ++label) {
+    all += matrix[label].images;
+    for (const auto& [guess, images] : matrix[label].guessed)
+      pairs.push_back({label, guess, images});
   }
-  if (example.empty()) return;
+  std::ranges::stable_sort(pairs, std::greater(), [](const Confusion& pair) {
+    return std::pair(pair.images, pair.truth == pair.guess);
+  });
+  std::set<std::int32_t> truths, guesses;
+  std::int64_t won = 0, lost = 0;
+  std::optional<Confusion> example;
+  for (const Confusion& pair : pairs) {
+    const bool is_paired = !truths.contains(pair.truth) && !guesses.contains(pair.guess);
+    if (is_paired) truths.insert(pair.truth), guesses.insert(pair.guess);
+    if (!is_paired && pair.truth == pair.guess) lost += pair.images;
+    if (!is_paired || pair.truth == pair.guess) continue;
+    won += pair.images;
+    example = example.value_or(pair);
+  }
+  // Chance gives a gain of about the root of the images that change sides.
+  const std::int64_t gain = won - lost;
+  if (!example || won <= 2 * lost || gain * gain < 4 * (won + lost) || 50 * gain < all) return;
   throw io::DataError(
-      "the model's classes have no names, and are not in the data's order: {}; list them in order "
-      "for --classes, which `convert` takes too",
-      example);
+      "the model's classes have no names, and are not in the data's order: \"{}\" seems to be its "
+      "class {}; list them in order for --classes, which `convert` takes too",
+      names[example->truth], example->guess);
 }
 
 void print_table(const Matrix& matrix, const Names& names) {
@@ -86,7 +98,12 @@ int eval(const EvalOptions& options, const CommonOptions& common) {
   Scores scores;
   host::with_standby_threads([&] { scores = classifier->score(data.test, report != nullptr); });
   const Matrix matrix = confusion_matrix(scores, data.test, data.class_names.size());
-  if (data.is_matched_in_order) check_order_of_classes(matrix, data.class_names);
+  // Other programs sort the folders 1, 2 and 10 as text, so a number may be no better than a name.
+  const bool is_foreign =
+      !model.run && model.record.images.empty() && options.onnx.class_list.empty();
+  const bool has_numbers = model.class_names == io::numbered_classes(std::ssize(model.class_names));
+  if (data.is_matched_in_order || (is_foreign && has_numbers && data.named))
+    check_order_of_classes(matrix, data.class_names);
   if (report)
     report->write(
         report_page({model, data, scores, classifier->timings(scores), false, test.are_unseen}));
@@ -104,9 +121,14 @@ int eval(const EvalOptions& options, const CommonOptions& common) {
     print_json(line);
   } else {
     print_table(matrix, data.class_names);
-    fmt::print("{}accuracy {:.2f}% ({} of {}), balanced {:.2f}%, loss {:.4f}, {:.0f} img/s\n",
+    const auto tested =
+        std::ranges::count_if(matrix, [](const auto& row) { return row.images > 0; });
+    const std::string scope = tested < std::ssize(matrix)
+                                  ? fmt::format(" over {} of {} classes", tested, matrix.size())
+                                  : "";
+    fmt::print("{}accuracy {:.2f}% ({} of {}), balanced {:.2f}%{}, loss {:.4f}, {:.0f} img/s\n",
                test.are_unseen ? "test " : "", 100 * scores.accuracy(), scores.correct, images,
-               100 * balanced_accuracy(matrix), scores.loss, speed);
+               100 * balanced_accuracy(matrix), scope, scores.loss, speed);
   }
   return 0;
 }

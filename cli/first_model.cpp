@@ -70,6 +70,11 @@ std::optional<io::LooseModel> state_dict_backbone(const TrainOptions& options) {
 FirstModel under_new_head(io::LooseModel backbone, io::Model parent = {}) {
   FirstModel first{{backbone.description, {}, {}, {}}, std::move(backbone), std::move(parent)};
   io::open_head(first.model.description);
+  const io::Description& description = first.model.description;
+  const auto& tensors = first.backbone->contents.tensors;
+  const auto head = tensors.find(description.layers[description.head()].name + ".weight");
+  if (head != tensors.end() && !head->second.shape.empty())
+    first.head_outputs = head->second.shape[0];
   first.model.description.recipe = io::fine_tuning_recipe(first.model.description);
   return first;
 }

@@ -9,7 +9,8 @@ namespace specconv::cli {
 struct FirstModel {
   io::Model model;  // with weights and classes only if it keeps its head
   std::optional<io::LooseModel> backbone;
-  io::Model parent = {};  // the classes, record and run of --init, where its file has them
+  io::Model parent = {};          // the classes, record and run of --init, where its file has them
+  std::int64_t head_outputs = 0;  // of the head that a backbone had, if any
 
   // A checksum of its weights, and of the pixels that it takes.
   std::uint32_t fingerprint() const;

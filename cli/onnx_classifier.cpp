@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 
 #include "classifier.hpp"
 #include "console.hpp"
@@ -29,6 +30,14 @@ std::vector<float> by_channel(const std::vector<double>& given, double otherwise
   return repeated;
 }
 
+// 0 unless the output is one vector for each image.
+std::int64_t classes_in(const sc_tensor& output, std::int64_t batch) {
+  if (output.type != SC_ELEMENT_FLOAT32 || output.rank < 1 || output.shape[0] != batch) return 0;
+  const std::int64_t count = element_count(output) / batch;
+  const std::int64_t* const end = output.shape + output.rank;
+  return count == 1 || std::find(output.shape + 1, end, count) != end ? count : 0;
+}
+
 class OnnxClassifier : public Classifier {
  public:
   OnnxClassifier(const std::string& path, const OnnxOptions& options, const CommonOptions& common)
@@ -38,9 +47,14 @@ class OnnxClassifier : public Classifier {
     // `convert` writes networks that take pixels of 0 to 1, and that may end in any activation.
     const bool is_own = io::is_own_onnx(io::MappedFile(path).bytes());
     read_input(options);
+    if (!is_own && !model_.description.levels) model_.description.levels = {io::Levels::kUnknown};
+    const std::vector<std::string> names = options.class_list.empty()
+                                               ? std::vector<std::string>()
+                                               : io::read_class_names(options.class_list);
+    choose_output(std::ssize(names));
     plan_batch(input_.shape[0]);
     if (!is_own || graph_->graph().outputs[0] != std::string_view("logits"))
-      ending_ = io::ending_of(graph_->graph());
+      ending_ = io::ending_of(graph_->graph(), output_);
     if (ending_ == io::Ending::kSigmoids && outputs_ > 1) odds_ = Odds::kSeparate;
     choose_levels(options, is_own ? io::PixelWish{io::PixelWish::kUnit} : read_wish());
     classes_ = std::max<std::int64_t>(outputs_, 2);
@@ -52,7 +66,7 @@ class OnnxClassifier : public Classifier {
                       path));
     }
     if (!options.class_list.empty()) {
-      model_.class_names = io::read_class_names(options.class_list);
+      model_.class_names = names;
     } else if (std::ssize(model_.class_names) != classes_) {
       model_.class_names = io::numbered_classes(classes_);
     }
@@ -161,19 +175,40 @@ class OnnxClassifier : public Classifier {
     }
   }
 
+  // Outputs of one size are logits and their softmax, or an auxiliary head's. Of different sizes,
+  // one may be an embedding.
+  void choose_output(std::int64_t named_classes) {
+    const sc_graph& graph = graph_->graph();
+    const auto plan = graph_->plan_for(&input_);
+    std::map<std::int64_t, std::int64_t> first_by_size;
+    std::string listed;
+    for (std::int64_t i = 0; i < graph.output_count; ++i) {
+      const std::int64_t size = classes_in(plan->output(i), input_.shape[0]);
+      if (size == 0 || !first_by_size.emplace(std::max<std::int64_t>(size, 2), i).second) continue;
+      listed += fmt::format("{}\"{}\" has {}", listed.empty() ? "" : ", ",
+                            printable(graph.outputs[i]), size);
+    }
+    if (first_by_size.size() > 1 && !first_by_size.contains(named_classes)) {
+      throw UsageError(
+          fmt::format("{} has several outputs that could be for classes ({}); if it is a "
+                      "classifier, list its classes for --classes",
+                      path_, listed));
+    }
+    if (!first_by_size.empty())
+      output_ =
+          first_by_size.size() > 1 ? first_by_size[named_classes] : first_by_size.begin()->second;
+  }
+
   void plan_batch(std::int64_t batch) {
     input_.shape[0] = batch;
     plan_ = graph_->plan_for(&input_);
     pixels_.assign(element_count(input_), 0);
     input_.data = pixels_.data();
-    const sc_tensor first = plan_->output(0);
-    outputs_ = element_count(first) / batch;
-    const std::int64_t* const end = first.shape + first.rank;
-    if (first.type != SC_ELEMENT_FLOAT32 || first.rank < 1 || first.shape[0] != batch ||
-        outputs_ == 0 || (outputs_ > 1 && std::find(first.shape + 1, end, outputs_) == end)) {
+    outputs_ = classes_in(plan_->output(output_), batch);
+    if (outputs_ == 0) {
       throw io::DataError(
           "{}: its output is {}, not a number for each class; run it with specconv.Model in Python",
-          path_, shape_text(first));
+          path_, shape_text(plan_->output(output_)));
     }
     results_.clear();
     for (std::int64_t i = 0; i < graph_->graph().output_count; ++i) {
@@ -202,7 +237,7 @@ class OnnxClassifier : public Classifier {
     for (io::Values& result : results_) outputs.push_back(result.data());
     graph_->run(*plan_, &input_, outputs.data());
     io::Values given(SC_FLOAT32, count * outputs_), logits(SC_FLOAT64, count * classes_);
-    std::memcpy(given.data(), outputs[0], given.count() * sizeof(float));
+    std::memcpy(given.data(), outputs[output_], given.count() * sizeof(float));
     for (std::int64_t i = 0; i < given.count(); ++i) {
       const double value = given.get(i);
       if (outputs_ > 1) {
@@ -232,6 +267,7 @@ class OnnxClassifier : public Classifier {
   sc_tensor input_ = SC_TENSOR_INIT;
   std::vector<float> mean_, deviation_, pixels_;
   std::vector<io::Values> results_;
+  std::int64_t output_ = 0;                 // which of the graph's has the classes
   std::int64_t outputs_ = 0, classes_ = 0;  // one output stands for two classes
   io::Ending ending_ = io::Ending::kLogits;
   bool is_blue_first_ = false;

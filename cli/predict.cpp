@@ -6,6 +6,7 @@
 #include "host/threads.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/datasets/folder_parts.hpp"
+#include "io/datasets/table.hpp"
 #include "io/json.hpp"
 
 namespace specconv::cli {
@@ -105,9 +106,7 @@ class Predictor {
     const io::Picture picture = io::advising("replace it, or leave it out", [&] {
       return io::read_picture(file, model_.description.levels.value_or(io::Levels()));
     });
-    if (picture.lost_contrast) {
-      note(fmt::format("warning: {} uses little of the range that the model was trained on", file));
-    }
+    if (!picture.range_fault.empty()) throw io::DataError("{}: {}", file, picture.range_fault);
     classify({file}, picture.upright());
   }
 
@@ -135,6 +134,11 @@ class Predictor {
 }  // namespace
 
 int predict(const PredictOptions& options, const CommonOptions& common) {
+  for (const std::string& path : options.images) {
+    if (!io::number_in(path) || std::filesystem::exists(path)) continue;
+    throw UsageError(
+        fmt::format("{} is no file; join the numbers of --mean and --deviation with commas", path));
+  }
   Predictor predictor(options, common);
   host::with_standby_threads([&] {
     for (const std::string& path : options.images) predictor.answer(path);

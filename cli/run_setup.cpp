@@ -63,7 +63,11 @@ io::DataSet load_data(const TrainOptions& options, const DataOptions& reading,
   }
   io::DataSet data = io::load_data_set(request);
   if (is_trained) {
-    io::match_classes(data, model.class_names);
+    try {
+      io::match_classes(data, model.class_names);
+    } catch (const io::DataError& error) {
+      throw io::DataError("{}. For other classes, give --new-head", error.what());
+    }
   } else {
     io::check_for_training(data);
   }
@@ -72,8 +76,9 @@ io::DataSet load_data(const TrainOptions& options, const DataOptions& reading,
 }
 
 // Which images the starting weights have trained on, as far as that bears on this data.
-io::TrainingRecord inherited_record(const io::Model& parent, const io::DataSet& data,
+io::TrainingRecord inherited_record(const FirstModel& first, const io::DataSet& data,
                                     std::int64_t fingerprint) {
+  const io::Model& parent = first.parent;
   io::TrainingRecord record = parent.record;
   if (record.is_complete) return record;
   if (parent.run && parent.run->data_rules != io::DataRules::kCurrent &&
@@ -85,11 +90,17 @@ io::TrainingRecord inherited_record(const io::Model& parent, const io::DataSet& 
     return record;
   }
   // Fresh weights have seen no image, and a network for other classes has seen other images.
+  // Another program's file names no classes, and is taken for a backbone.
   const std::vector<std::string>& known = parent.class_names;
+  const bool has_names = known != io::numbered_classes(std::ssize(known));
   const bool shares_classes =
-      known == io::numbered_classes(std::ssize(known))
-          ? known.size() == data.class_names.size()
-          : std::ranges::find_first_of(known, data.class_names) != known.end();
+      known.size() == data.class_names.size() ||
+      (has_names && std::ranges::find_first_of(known, data.class_names) != known.end());
+  if (known.empty() && first.head_outputs == std::ssize(data.class_names) && !data.is_divided()) {
+    note(
+        "the starting network has as many classes as this data; if it trained on these images, "
+        "give new ones as --test-data, or the test score will be too high");
+  }
   record.is_complete = !shares_classes;
   return record;
 }
@@ -177,7 +188,7 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   io::DataSet data = load_data(options, options.data, model, nullptr);
   if (data.levels) model.description.levels = data.levels;
   run.data_fingerprint = io::fingerprint(data);
-  model.record = inherited_record(first.parent, data, run.data_fingerprint);
+  model.record = inherited_record(first, data, run.data_fingerprint);
   if (options.holds_out) divide(data, model.record);
   model.record.add(data.train.ids);
   model.record.choices = choices_to_keep(options.data);

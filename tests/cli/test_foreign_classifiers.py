@@ -136,6 +136,13 @@ ENDINGS = {
     ],
     "exp of log": [step("LogSoftmax"), step("Exp")],
     "spelt out": [step("Exp"), step("ReduceSum", np.int64([1])), step("Div", inputs=["t6", "t7"])],
+    "the greater of two": [step("Softmax"), step("Max", "t6")],
+    "over their sum": [
+        step("Softmax"),
+        step("ReduceSum", np.int64([1])),
+        step("Div", inputs=["t6", "t7"]),
+    ],
+    "one less": [step("Sigmoid"), step("Sub", F(1), inputs=["c3", "t6"])],
     "sigmoids": [step("Sigmoid"), step("Identity")],
 }
 
@@ -225,3 +232,62 @@ def test_an_exported_model_reads_deep_images_as_it_was_trained_to(tmp_path, out)
     for name in ("export.onnx", "back.safetensors"):
         run("convert", out, out := tmp_path / name)
         assert probabilities(out, data / "a/000.png") == expected
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [step("Clip", F(0), F(1)), step("Sub", MEAN), step("Div", DEVIATION)],
+        [step("AveragePool", kernel_shape=[2, 2]), step("Sub", MEAN), step("Div", DEVIATION)],
+        [step("BatchNormalization", F([1] * 3), F([0] * 3), MEAN.ravel(), DEVIATION.ravel() ** 2)],
+    ],
+)
+def test_no_graph_is_normalised_twice(write, picture, steps):
+    file = write(*steps, *body(), step("Softmax"))
+    expected = by_onnx_runtime(file, PLANES / 255)
+    assert probabilities(file, picture) == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_edited_export_is_read_like_any_other(write, picture, out, tmp_path):
+    run("convert", write(step("Sub", MEAN), step("Div", DEVIATION), *body()), out)
+    run("convert", out, own := tmp_path / "own.onnx")
+    expected, model = probabilities(own, picture), onnx.load(own)
+    model.graph.initializer.append(numpy_helper.from_array(F(255), "white"))
+    model.graph.node.insert(
+        0, helper.make_node("Div", ["raw", "white"], [model.graph.input[0].name])
+    )
+    model.graph.input[0].name = "raw"
+    onnx.save(model, own)
+    assert probabilities(own, picture) == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_embedding_is_not_taken_for_the_classes(write, picture, tmp_path):
+    expected = probabilities(write(*body()), picture, *UNIT)
+    file = write(*body(), step("Identity", inputs=["t4"]), outputs=2)
+    assert '"t6" has 4, "t5" has 3' in refusal("predict", file, picture, *UNIT, status=2)
+    (names := tmp_path / "names.txt").write_text("a\nb\nc\n")
+    assert probabilities(file, picture, *UNIT, "--classes", names) == expected
+
+
+def test_numbers_with_spaces_between_them_get_no_answer(write, picture):
+    words = "predict", write(*body()), picture, "--mean", 0.5, 0.4, 0.3
+    assert "commas" in refusal(*words, status=2)
+
+
+def test_twelve_bits_in_sixteen_are_not_read_as_black(write, tmp_path):
+    Image.fromarray(np.uint16(PIXELS[..., 0]) * 16).save(scan := tmp_path / "scan.png")
+    assert "8 bits" in refusal("predict", write(*body()), scan, *UNIT)
+
+
+@pytest.mark.parametrize("is_sorted_as_text", [False, True])
+def test_numbered_folders_are_not_scored_in_a_wrong_order(write, tmp_path, is_sorted_as_text):
+    names = sorted(map(str, range(12)), key=str if is_sorted_as_text else int)
+    labels = np.arange(48) % 12
+    # Each image lights its class's pixel. A third of the classes are taken for one other.
+    images = 255 * np.eye(12, dtype=np.uint8)[np.where(labels % 3, labels, 1)].reshape(-1, 3, 4)
+    folder = write_folders(tmp_path / "numbers", (images, labels), names)
+    words = "eval", write(step("Flatten"), shape=(1, 1, 3, 4)), "--data", folder, *UNIT
+    if is_sorted_as_text:
+        assert "--classes" in refusal(*words)
+    else:
+        assert run(*words)[-1]["correct"] == 32

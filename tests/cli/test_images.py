@@ -107,3 +107,16 @@ def test_one_run_names_the_bad_images_of_both_parts_and_can_skip_them(tmp_path, 
         (data / f"train/b/bad{number}.png").touch()
     lines = call("train", "--data", data, "--out", out, "--force").stderr.splitlines()
     assert lines[-2].startswith("3 more")
+
+
+def test_a_scan_outside_the_levels_gets_no_answer(tmp_path, out):
+    def save(image, path, offset=1000):
+        Image.fromarray(np.uint16(image) + np.uint16(offset)).save(path.with_suffix(".png"))
+
+    scans = write_folders(tmp_path / "scans", bars(12, 0), save=save)
+    train(scans, out, "--model", describe(tmp_path / "linear.json", input={"standardize": False}))
+    brighter = write_folders(
+        tmp_path / "brighter", bars(3, 1), save=lambda *given: save(*given, 9000)
+    )
+    for words in (["predict", out, brighter], ["eval", out, "--data", brighter]):
+        assert "levels" in refusal(*words)

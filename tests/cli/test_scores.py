@@ -242,3 +242,15 @@ def test_classes_without_names_are_not_scored_in_a_wrong_order(tmp_path, model):
     for names in (("a", "b", "c"), ("0.0", "1.0", "2.0")):
         assert evaluate(model, folder(*names))["test_accuracy"] == 1
     assert "--classes" in refusal("eval", model, "--data", folder("top", "middle", "low"))
+
+
+def test_a_balanced_accuracy_says_if_a_class_is_missing(tmp_path, model):
+    folder = write_folders(tmp_path / "two", bars(2, 5), ("0", "1"))
+    assert "over 2 of 3 classes" in call("eval", model, "--data", folder).stdout
+
+
+def test_renamed_classes_do_not_make_old_images_new(tmp_path, folder, out):
+    run("convert", out, published := tmp_path / "published.safetensors", "--forget-data")
+    for name in "abc":
+        (folder / name).rename(folder / f"{name}s")
+    assert "test_accuracy" not in training(folder, out, "--init", published, "--new-head")

@@ -47,7 +47,6 @@ ImageShape natural_shape(const Images& images) {
 struct Finding {
   std::string fault;
   std::optional<Window> deep_range;
-  bool lost_contrast = false;
 };
 
 std::vector<Finding> decode_all(Images& images, ImageShape shape, const Levels& levels,
@@ -66,8 +65,10 @@ std::vector<Finding> decode_all(Images& images, ImageShape shape, const Levels& 
     for (Index i = mine.begin; i < mine.end; ++i) {
       try {
         const Picture picture = read_picture(images.files[i], levels, pages);
+        if (!picture.range_fault.empty() && request.rules == DataRules::kCurrent)
+          throw DataError("{}: {}", images.files[i], picture.range_fault);
         fit_image(picture.upright(), shape, &images.pixels[i * shape.bytes()], request.framing);
-        findings[i] = {"", picture.deep_range, picture.lost_contrast};
+        findings[i] = {"", picture.deep_range};
         images.ids[i] = image_id(picture.upright());
       } catch (const DataError& error) {
         findings[i].fault = error.what();
@@ -102,17 +103,6 @@ void drop_unreadable(const std::vector<Finding>& findings, Images& images, DataS
   }
 }
 
-void warn_of_lost_contrast(const std::vector<Finding>& findings, const Images& images,
-                           DataSet& data) {
-  std::vector<Path> files;
-  for (std::int64_t i = 0; i < images.count(); ++i) {
-    if (findings[i].lost_contrast) files.emplace_back(images.files[i]);
-  }
-  if (files.empty()) return;
-  data.warnings.push_back("the network's \"levels\" leave few shades in " +
-                          some_of(files, "image"));
-}
-
 void decode_parts(ImageShape shape, const DataRequest& request, DataSet& data) {
   Levels levels = request.levels;
   const auto decode = [&](Images& images) { return decode_all(images, shape, levels, request); };
@@ -124,7 +114,6 @@ void decode_parts(ImageShape shape, const DataRequest& request, DataSet& data) {
   }
   const auto take = [&](const std::vector<Finding>& findings, Images& images) {
     if (std::ranges::any_of(findings, is_deep)) data.levels = levels;
-    warn_of_lost_contrast(findings, images, data);
     drop_unreadable(findings, images, data);
   };
   take(of_train, data.train);

@@ -41,7 +41,7 @@ struct Picture {
   int orientation = 1;  // EXIF's, 1 to 8
   bool has_more_frames = false;
   std::optional<Window> deep_range;  // what its samples use, if they have more than 8 bits
-  bool lost_contrast = false;        // the levels left it few shades
+  std::string range_fault;           // why the levels do not suit it, if they do not
 
   // Checks the limit on pixels first.
   void allocate(std::int64_t rows, std::int64_t columns, int channels);

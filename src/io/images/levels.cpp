@@ -1,5 +1,7 @@
 #include "io/images/levels.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -46,6 +48,25 @@ bool is_widened(const DeepSamples& samples) {
          });
 }
 
+std::string range_fault(const Window& used, const Window& window, Levels::Kind kind) {
+  constexpr double kTwelveBits = 4095;
+  const double kept = std::min(window.white, used.white) - std::max(window.black, used.black);
+  if (kind == Levels::kWindow && kept < used.width() / 2 && kept < window.width() / 32) {
+    return fmt::format(
+        "its samples run from {} to {}, and the network's \"levels\" from {} to {}; scale it as "
+        "the training images were",
+        used.black, used.white, window.black, window.white);
+  }
+  if (kind == Levels::kUnknown && window == kSixteenBits && used.width() > 0 &&
+      used.white <= kTwelveBits) {
+    return fmt::format(
+        "its 16-bit samples reach only {}, and the network does not say which is white; save it in "
+        "8 bits",
+        used.white);
+  }
+  return {};
+}
+
 std::uint8_t to_byte(double value, const Window& window) {
   if (!(value > window.black)) return 0;  // NaN too
   if (value >= window.white) return 255;
@@ -59,9 +80,7 @@ void reduce_to_bytes(const DeepSamples& samples, const Levels& levels, Picture& 
   if (!is_widened(samples)) {
     picture.deep_range = used_range(samples);
     if (levels.kind == Levels::kEachImage || window.width() == 0) window = *picture.deep_range;
-    const double kept = std::min(window.white, picture.deep_range->white) -
-                        std::max(window.black, picture.deep_range->black);
-    picture.lost_contrast = picture.deep_range->width() > 0 && kept < window.width() / 32;
+    picture.range_fault = range_fault(*picture.deep_range, window, levels.kind);
   }
   const int colours = colours_of(samples);
   for (std::int64_t i = 0; i < picture.height * picture.width; ++i) {

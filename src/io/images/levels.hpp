@@ -18,7 +18,8 @@ struct Window {
 inline constexpr Window kSixteenBits = {0, 65535};
 
 struct Levels {
-  enum Kind : std::int32_t { kFull, kEachImage, kWindow };
+  // kUnknown is kFull for a network from elsewhere. No file stores it.
+  enum Kind : std::int32_t { kFull, kEachImage, kWindow, kUnknown };
 
   Kind kind = kFull;
   Window window = {};  // for kWindow

@@ -39,9 +39,10 @@ const sc_node* end_of_scaling(const sc_graph& graph) {
   std::string_view image = graph.inputs[0].name;
   bool is_over = false;
   follow_pixels(graph, [&](const sc_node& node, const Names& inputs) {
-    const bool scales = is_one_of(node.op, {"Add", "Div", "Mul", "Sub"});
+    const bool scales = is_one_of(node.op, {"Add", "BatchNormalization", "Div", "Mul", "Sub"});
     is_over = is_over || inputs != Names{image} ||
-              !(scales || only_moves_values(node.op) || is_one_of(node.op, {"Resize"}));
+              !(scales || only_moves_values(node.op) ||
+                is_one_of(node.op, {"AveragePool", "Clip", "MaxPool", "Resize"}));
     if (is_over) return;
     image = node.outputs[0];
     if (scales) last = &node;
@@ -119,7 +120,10 @@ PixelWish pixel_wish(const sc_graph& graph, sc_tensor input, bool has_channels_l
   std::set<PixelWish::Range> ranges;
   for (std::size_t i = 0; i < black.size(); ++i) {
     const double factor = double{one[i]} - black[i];
-    ranges.insert(range_for(-black[i] / factor, factor));
+    // A batch normalisation that hardly scales may have trained on pixels that were standardised.
+    const bool may_be_learnt =
+        last->op == std::string_view("BatchNormalization") && factor > 0.1 && factor < 2.5;
+    ranges.insert(may_be_learnt ? PixelWish::kUnsaid : range_for(-black[i] / factor, factor));
   }
   PixelWish wish{ranges.size() == 1 ? *ranges.begin() : PixelWish::kUnclear};
   if (!wish.is_known()) return wish;
@@ -133,17 +137,19 @@ PixelWish pixel_wish(const sc_graph& graph, sc_tensor input, bool has_channels_l
   return wish;
 }
 
-Ending ending_of(const sc_graph& graph) {
+Ending ending_of(const sc_graph& graph, std::int64_t output) {
   std::map<std::string_view, Ending> endings;  // those that are absent are logits
   std::map<std::string_view, std::string_view> makers;
   follow_pixels(graph, [&](const sc_node& node, const Names& inputs) {
     const std::string_view op = makers[node.outputs[0]] = node.op;
     const Ending first = endings[inputs[0]];
-    // Probabilities stay so when they are scaled, clipped, or averaged over crops or networks.
+    // Probabilities stay so when they are scaled, clipped, taken from 1, or pooled over crops or
+    // networks.
     const bool keeps = only_moves_values(op) ||
-                       is_one_of(op, {"Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool",
-                                      "Mean", "ReduceMean", "Sum"}) ||
-                       (is_one_of(op, {"Div", "Mul"}) && inputs.size() == 1);
+                       is_one_of(op, {"Add", "AveragePool", "Clip", "Concat", "Div", "Expand",
+                                      "GlobalAveragePool", "Max", "Mean", "Min", "Mul", "ReduceMax",
+                                      "ReduceMean", "ReduceSum", "Sum"}) ||
+                       (op == "Sub" && inputs.size() == 1);
     const bool spells_softmax =
         (op == "Exp" && makers[inputs[0]] == "LogSoftmax") ||
         (op == "Div" && makers[inputs[0]] == "Exp" && makers[inputs.back()] == "ReduceSum");
@@ -157,7 +163,7 @@ Ending ending_of(const sc_graph& graph) {
       ending = first;
     }
   });
-  return endings[graph.outputs[0]];
+  return endings[graph.outputs[output]];
 }
 
 }  // namespace specconv::io

@@ -35,7 +35,6 @@ enum class Ending {
   kSigmoids  // each a probability of its own
 };
 
-// Of the first output.
-Ending ending_of(const sc_graph& graph);
+Ending ending_of(const sc_graph& graph, std::int64_t output = 0);
 
 }  // namespace specconv::io

@@ -18,6 +18,7 @@ constexpr std::string_view kOpening = "\x08\x06\x12\x08specconv";
 
 constexpr const char* kLevelsKey = "specconv_levels";
 constexpr const char* kRecordKey = "specconv_data";
+constexpr const char* kSealKey = "specconv_crc32";
 
 void write_value(pbf_writer& graph, int field, const char* name,
                  std::span<const std::int64_t> shape) {
@@ -99,7 +100,7 @@ std::string onnx_bytes(const Model& model) {
   if (!model.record.images.empty()) {
     write_note(file, kRecordKey, json_text(record_json(model.record, true)));
   }
-  write_note(file, "specconv_crc32", std::string(kBlankSeal));
+  write_note(file, kSealKey, std::string(kBlankSeal));
   return sealed(std::move(bytes));
 }
 
@@ -117,6 +118,10 @@ void read_onnx_notes(std::string_view file, Model& model) {
   }
 }
 
-bool is_own_onnx(std::string_view file) { return file.starts_with(kOpening); }
+// Earlier releases wrote no seal.
+bool is_own_onnx(std::string_view file) {
+  return file.starts_with(kOpening) &&
+         (has_intact_seal(file) || file.rfind(kSealKey) == std::string_view::npos);
+}
 
 }  // namespace specconv::io
