@@ -113,7 +113,9 @@ def test_a_run_has_its_output_alone_and_clears_what_a_dead_one_left(tmp_path, da
 
 def test_commands_with_one_process_id_keep_their_outputs_apart(tmp_path, data, out, model):
     """As in containers that share a folder."""
-    alone = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
+    # A container also has its own /dev/shm, where LLVM's OpenMP names a file by the process id.
+    alone = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount"]
+    alone += ["sh", "-c", 'mount -t tmpfs none /dev/shm && exec "$@"', "sh"]
     if subprocess.run([*alone, "true"], capture_output=True).returncode != 0:
         pytest.skip("this system allows no process namespaces")
     train(data, out)
