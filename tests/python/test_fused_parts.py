@@ -195,3 +195,12 @@ def test_a_product_of_another_type_costs_only_itself():
     model = Pair(lambda m, x: m.first((x @ x).float())).float()
     trained(compiled(model), None)
     expect_fused(1)
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_other_back_ends_still_follow_a_changing_rate(backend):
+    compiled(torch.relu)(torch.ones(1))  # which mends Dynamo for the whole process
+    drop = nn.Dropout()
+    fast = torch.compile(lambda x: drop(x * 2), backend=backend)
+    for drop.p in (0.5, 0.0, 0.75, 0.875, 0.5):
+        assert fast(torch.ones(200)).max() == 2 / (1 - drop.p)
