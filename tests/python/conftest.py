@@ -25,3 +25,8 @@ def _fresh_state():
     yield
     specconv.torch.disable()
     torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def forget_compiled_code():
+    torch.compiler.reset()

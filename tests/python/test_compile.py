@@ -16,9 +16,7 @@ from support import error, long_strides
 each_mode = pytest.mark.parametrize("freezing", [False, True])
 
 
-@pytest.fixture(autouse=True)
-def _forget_compiled_code():
-    torch.compiler.reset()
+pytestmark = pytest.mark.usefixtures("forget_compiled_code")
 
 
 @torch.no_grad()

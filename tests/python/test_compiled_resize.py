@@ -14,9 +14,7 @@ from test_resize import any_scale
 LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
 
 
-@pytest.fixture(autouse=True)
-def _forget_compiled_code():
-    torch.compiler.reset()
+pytestmark = pytest.mark.usefixtures("forget_compiled_code")
 
 
 def resizer(every_settings):

@@ -17,13 +17,13 @@ from modules import Pair, compiled, left_to_pytorch, only_counters_are_left
 from specconv import _core
 from specconv.torch import _routes, report, reset_stats, stats
 from support import error
-from test_autograd import TWISTS, expect_as_eager, images, trained
+from training import expect_as_eager, images, trained
+from twists import TWISTS
 
 
 @pytest.fixture(autouse=True)
-def parts(monkeypatch):
+def parts(monkeypatch, forget_compiled_code):
     """Lists the fused parts that train. A convolution that is left to the hook fails the test."""
-    torch.compiler.reset()
     monkeypatch.setattr(_routes, "_follow", lambda *_: pytest.fail("a convolution is not fused"))
     started, start = [], _core.Pending
     monkeypatch.setattr(_core, "Pending", lambda *given: started.append(0) or start(*given))

@@ -26,10 +26,7 @@ from specconv.torch._compile.backward import ReusedMemory
 from support import ROOT, error, run_python
 from training import expect_trains_alike, one_step, weighted_sum
 
-
-@pytest.fixture(autouse=True)
-def _forget_compiled_code():
-    torch.compiler.reset()
+pytestmark = pytest.mark.usefixtures("forget_compiled_code")
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])

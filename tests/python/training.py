@@ -43,3 +43,31 @@ def expect_trains_alike(model, x, step=one_step, exact=torch.float64, bound=2e-5
         assert (got - want).double().norm() <= bound * max(
             want.double().norm(), 1e-6
         )  # a mean may be 0
+
+
+def images(count=2):
+    seeded = torch.Generator().manual_seed(1)
+    return torch.randn(count, 4, 8, 8, generator=seeded, dtype=torch.float64)
+
+
+def expect_as_eager(model, measure, bound=1e-10, **options):
+    """Compares what `measure(call, model)` returns, and the gradients and buffers it leaves."""
+    sides = []
+    for wrap in (lambda plain: plain, lambda plain: compiled(plain, **options)):
+        own = copy.deepcopy(model)
+        torch.manual_seed(2)
+        results = measure(wrap(own), own)
+        results = results if isinstance(results, list | tuple) else [results]
+        sides.append([*results, *(each.grad for each in own.parameters()), *own.buffers()])
+    floor = max(each.norm() for each in sides[0] if each is not None and each.is_floating_point())
+    for want, got in zip(*sides, strict=True):
+        assert (got is None) == (want is None)
+        if want is not None:
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            assert (got - want).double().norm() <= bound * max(want.double().norm(), floor / 1000)
+
+
+def trained(call, _):
+    y = call(images())
+    weighted_sum(y).backward()
+    return y

@@ -196,18 +196,22 @@ class _Tracer(fx.Interpreter):
 
     def _can_follow(self, steps: list[Step], result: Any) -> bool:
         """Whether the steps are known, and make the result from values that the graph has."""
-        known = set(self._tensors)
+        made: set[int] = set()
+
+        def is_known(value: Any) -> bool:
+            return id(value) in made or id(value) in self._tensors
+
         for step in steps:
             leaves = tree_leaves((step.arguments, step.keywords))
             if not (
                 (pure_form(step.target) in RULES or step.target in _SIDE_STEPS)
-                and known.issuperset(map(id, tensors_in(leaves)))
+                and all(map(is_known, tensors_in(leaves)))
                 and all(map(self._scalars.knows, leaves))
             ):
                 return False
-            known.update(map(id, tensors_in(step.result)))
+            made.update(map(id, tensors_in(step.result)))
         results = result if isinstance(result, list | tuple) else [result]
-        return known.issuperset(map(id, results))
+        return all(map(is_known, results))
 
     def _add_step(self, step: Step) -> None:
         arguments = step.arguments
@@ -215,9 +219,10 @@ class _Tracer(fx.Interpreter):
         is_free = step.target in _SIDE_STEPS or pure_form(step.target) in layers.ARITHMETIC
         if not is_free and not torch._dynamo.config.assume_static_by_default:
             arguments = tree_map_only(torch.SymFloat, float, arguments)
+        operands, keywords = self._operands((arguments, step.keywords))
         if step.target in MAKERS:
-            arguments = (self._stand_in(arguments[0]), *arguments[1:])
-        node = self.traced.call_function(step.target, *self._operands((arguments, step.keywords)))
+            operands = (self._stand_in(arguments[0]) or operands[0], *operands[1:])
+        node = self.traced.call_function(step.target, operands, keywords)
         self._describe(node, step.result, step.example)
         facts_of(node).writes = frozenset(map(memory_of, step.written))
         facts_of(node).saves_result = facts_of(node).memory in self.saved
@@ -226,16 +231,17 @@ class _Tracer(fx.Interpreter):
             for index, pair in enumerate(zip(step.result, step.example, strict=True)):
                 self._describe(self.traced.call_function(operator.getitem, (node, index)), *pair)
 
-    def _stand_in(self, tensor: Tensor) -> Any:
+    def _stand_in(self, tensor: Tensor) -> fx.Node | None:
+        """A tensor of that layout and type, if its sizes are known without it."""
         layout = list(tensor.shape), list(tensor.stride())
         if not all(map(self._scalars.knows, tree_leaves(layout))):
-            return tensor
+            return None
         dtype, device = tensor.dtype, tensor.device
 
         def untouched(*shape_and_strides: Any) -> Tensor:
             return torch.empty_strided(*shape_and_strides, dtype=dtype, device=device)
 
-        return _Traced(self._add_helper(untouched, self._operands(layout), None))
+        return self._add_helper(untouched, self._operands(layout), None)
 
     def _add_whole(
         self, node: fx.Node, operands: Any, result: Any, why: str, written: list[Tensor]
@@ -287,8 +293,6 @@ class _Tracer(fx.Interpreter):
         """Our nodes, for Dynamo's or for their values."""
 
         def operand(value: Any) -> Any:
-            if isinstance(value, _Traced):
-                return value.node
             if isinstance(value, fx.Node):
                 is_tensor = isinstance(self.env[value], Tensor)
                 kept = None if is_tensor else self._calls.get(value)
@@ -302,13 +306,6 @@ class _Tracer(fx.Interpreter):
         if isinstance(values, torch.Size):
             return tuple(map(operand, values))
         return fx.node.map_aggregate(values, operand)
-
-
-class _Traced:
-    """A node of ours, among values that have yet to become such."""
-
-    def __init__(self, node: fx.Node) -> None:
-        self.node = node
 
 
 def _unchanged(tensor: Tensor) -> Tensor:
