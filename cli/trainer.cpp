@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "console.hpp"
-#include "train/augmentation.hpp"
+#include "net/augmentation.hpp"
 
 namespace specconv::cli {
 namespace {
@@ -60,9 +60,9 @@ std::int64_t Trainer::gather_batch() {
     std::copy_n(images_.image(index), bytes, &pixels_[i * bytes]);
   }
   const io::ImageShape shape = images_.shape;
-  specconv::train::augment(course_, run_.seed, run_.step,
-                           {pixels_.data(), count, shape.channels, shape.height, shape.width},
-                           spare_.data(), Team(network_.context(), static_cast<int>(run_.threads)));
+  specconv::net::augment(course_, run_.seed, run_.step,
+                         {pixels_.data(), count, shape.channels, shape.height, shape.width},
+                         spare_.data(), Team(network_.context(), static_cast<int>(run_.threads)));
   return count;
 }
 

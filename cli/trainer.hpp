@@ -30,7 +30,7 @@ class Trainer {
   io::Values& weights_;
   io::Run& run_;
   const io::Images& images_;
-  specconv::train::Course course_;
+  specconv::net::Course course_;
   io::Network network_;
   std::optional<io::Network> head_network_;  // with all else frozen
   std::int64_t steps_per_epoch_;

@@ -20,7 +20,7 @@ function(specconv_make_freestanding target)
 endfunction()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp conv/*.cpp graph/*.cpp ops/*.cpp
-  infer/*.cpp train/*.cpp)
+  infer/*.cpp net/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "/narrow/")
 add_library(specconv_core STATIC ${core_sources} kernels/narrow.cpp kernels/strided.cpp

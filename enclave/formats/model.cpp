@@ -17,7 +17,7 @@ bool has_possible_sizes(const ModelHead& head) {
 
 // The core checks the optimiser's numbers.
 bool has_possible_course(const ModelHead& head) {
-  const train::Course& course = head.course;
+  const net::Course& course = head.course;
   return head.step >= 0 && head.step <= course.steps && course.head_steps >= 0 &&
          head.head_layer >= 0 && head.head_layer < head.layer_count && course.batch >= 1 &&
          course.batch <= SC_MAX_BATCH && course.shift >= 0 && course.shift <= kMostShift &&

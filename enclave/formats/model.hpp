@@ -5,7 +5,7 @@
 #include <specconv/net.h>
 
 #include "formats/formats.hpp"
-#include "train/course.hpp"
+#include "net/course.hpp"
 
 namespace specconv::enclave {
 
@@ -56,7 +56,7 @@ struct ModelHead {
 
   std::int32_t class_count = 0;
   std::int32_t head_layer = 0;  // the layers before it are frozen in the course's first steps
-  train::Course course;
+  net::Course course;
   std::int64_t step = 0;
   // Two seeds, because the host sees the order of images and their crops, and can work theirs out.
   std::uint64_t dropout_seed = 0, open_seed = 0;

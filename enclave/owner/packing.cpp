@@ -72,7 +72,7 @@ io::Model read_notes(std::string_view notes) {
   return model;
 }
 
-std::string pack(const io::Model& model, const train::Course& course, std::uint64_t dropout_seed,
+std::string pack(const io::Model& model, const net::Course& course, std::uint64_t dropout_seed,
                  std::uint64_t open_seed) {
   const io::Description& description = model.description;
   const io::ImageShape input = description.input;

@@ -10,7 +10,7 @@ namespace specconv::enclave {
 io::Model read_notes(std::string_view notes);
 
 // With a course of no steps, the enclave only seals it.
-std::string pack(const io::Model& model, const train::Course& course, std::uint64_t dropout_seed,
+std::string pack(const io::Model& model, const net::Course& course, std::uint64_t dropout_seed,
                  std::uint64_t open_seed);
 io::Model unpack(std::string_view body);
 

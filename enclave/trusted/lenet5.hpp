@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/model.hpp"
-#include "train/layer_of.hpp"
+#include "net/layer_of.hpp"
 
 namespace specconv::enclave::first_format {
 

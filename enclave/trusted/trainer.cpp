@@ -1,12 +1,12 @@
 #include "trusted/trainer.hpp"
 
-#include "train/augmentation.hpp"
+#include "net/augmentation.hpp"
 
 namespace specconv::enclave {
 
 sc_status Trainer::check_course(sc_error* error) const {
   const StreamHeader& header = stream_.header();
-  const train::Course& course = model_.head().course;
+  const net::Course& course = model_.head().course;
   if (course.batch % header.record_images != 0 ||
       course.steps != ceil_div<std::int64_t>(header.images, course.batch) * header.epochs) {
     return Failure(error, SC_INVALID_SHAPE)
@@ -96,13 +96,13 @@ sc_status Trainer::gather(std::int64_t& count, sc_error* error) {
 
 sc_status Trainer::step(sc_error* error) {
   ModelHead& head = model_.head();
-  const train::Course& course = head.course;
+  const net::Course& course = head.course;
   sc_batch batch = SC_BATCH_INIT;
   SPECCONV_TRY(gather(batch.count, error));
   const auto& shape = head.input_shape;
-  train::augment(course, head.open_seed, head.step,
-                 {pixels_.get(), batch.count, shape[0], shape[1], shape[2]}, spare_.get(),
-                 Team(context_, workers_.count));
+  net::augment(course, head.open_seed, head.step,
+               {pixels_.get(), batch.count, shape[0], shape[1], shape[2]}, spare_.get(),
+               Team(context_, workers_.count));
   batch.images = pixels_.get();
   batch.labels = labels_.get();
   batch.seed = head.dropout_seed;

@@ -94,6 +94,13 @@ enum {
   SC_PRECISION_BFLOAT16 = 2           /* and all activations between two of those */
 };
 
+enum {
+  /* No branch and no address of a run depends on the values of the inputs. Planning reads the
+   * constants, so make secret weights inputs too. An operator that would need an input's values for
+   * its addresses, as Gather does its indices, is refused by name. */
+  SC_GRAPH_OBLIVIOUS = 1
+};
+
 typedef struct sc_graph_options {
   size_t size;
   const sc_machine* machine; /* NULL: SC_MACHINE_INIT in the core, this machine in a model */
@@ -102,9 +109,13 @@ typedef struct sc_graph_options {
   int64_t algorithm; /* an sc_algorithm, for each Conv and ConvTranspose */
   int64_t dtype;     /* an sc_dtype: that of the activations and the weights */
   int64_t precision; /* SC_PRECISION_... */
+  uint64_t flags;    /* SC_GRAPH_OBLIVIOUS, or 0 */
 } sc_graph_options;
-#define SC_GRAPH_OPTIONS_INIT \
-  { sizeof(sc_graph_options), NULL, (size_t)-1, SC_ALGORITHM_AUTO, SC_FLOAT32, SC_PRECISION_FULL }
+#define SC_GRAPH_OPTIONS_INIT                                                                     \
+  {                                                                                               \
+    sizeof(sc_graph_options), NULL, (size_t)-1, SC_ALGORITHM_AUTO, SC_FLOAT32, SC_PRECISION_FULL, \
+        0                                                                                         \
+  }
 
 /* Immutable once it is prepared, so any number of threads may run one plan at once. */
 typedef struct sc_graph_plan sc_graph_plan;

@@ -5,7 +5,7 @@
 #ifndef SPECCONV_NET_H
 #define SPECCONV_NET_H
 
-#include <specconv/base.h>
+#include <specconv/graph.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -38,7 +38,8 @@ enum {
   SC_LAYER_HARD_SIGMOID = 17,
   SC_LAYER_SILU = 18,
   SC_LAYER_HARD_SWISH = 19,
-  SC_LAYER_GELU = 20
+  SC_LAYER_GELU = 20,
+  SC_LAYER_GRAPH = 21 /* graph: any of ONNX's operators */
 };
 
 enum {
@@ -68,11 +69,17 @@ typedef struct sc_layer {
   int64_t extra_padding[2]; /* below and to the right, in a convolution or max pooling */
   double epsilon;           /* 0: 1e-5 */
   double slope;
+  /* Its first input takes the layer's input, with samples first, and its first output is the
+   * layer's. Its other inputs, which have fixed shapes, are the layer's weights. A
+   * BatchNormalization whose statistics are among those trains as SC_LAYER_BATCH_NORM does. If the
+   * first input fixes the number of samples, the network takes so many at a time, and all
+   * statistics stay as they are. The graph must outlive the plan. */
+  const sc_graph* graph;
 } sc_layer;
 /* clang-format off */
 #define SC_LAYER_INIT \
   { sizeof(sc_layer), 0, 0, NULL, {NULL, NULL}, 0, {0, 0}, {0, 0}, {0, 0}, {1, 1}, 1, 0, NULL, 0, \
-    {0, 0}, 0, 0 }
+    {0, 0}, 0, 0, NULL }
 /* clang-format on */
 
 /* Both apply softmax to the last layer's output, the logits. */
@@ -135,11 +142,15 @@ typedef struct sc_net_options {
   /* Training leaves this many of the first layers as they are, running statistics and moments
    * included. Their gradient is zero, and costs no time. */
   int64_t frozen_layers;
+  /* NULL, or where the plan takes its memory, in place of the block that sc_net_init() is given. It
+   * then takes only what it needs, and any graph fits. */
+  sc_allocate allocate;
+  void* heap; /* handed to allocate */
 } sc_net_options;
 #define SC_NET_OPTIONS_INIT                                                                       \
   {                                                                                               \
     sizeof(sc_net_options), SC_NET_INFERENCE, SC_ALGORITHM_AUTO, 1, NULL, SC_SCHEDULE_AUTO, 0, 0, \
-        0                                                                                         \
+        0, NULL, NULL                                                                             \
   }
 
 /* Immutable, so any number of threads may run one plan at once. */
@@ -181,11 +192,11 @@ sc_status sc_net_describe_layer(const sc_net* net, int32_t layer, sc_layer_info*
 /* A part of the weights, in PyTorch's shape and order. */
 typedef struct sc_tensor_info {
   size_t size;
-  const char* role; /* "weight", "bias", "running_mean" or "running_var" */
+  const char* role; /* "weight", "bias", "running_mean", "running_var" or a graph's input */
   int32_t layer;
   int32_t rank;
-  int64_t shape[4];
-  int64_t offset; /* in elements */
+  int64_t shape[4]; /* any further axes are merged into the last */
+  int64_t offset;   /* in elements */
   int64_t count;
 } sc_tensor_info;
 #define SC_TENSOR_INFO_INIT \
@@ -193,7 +204,8 @@ typedef struct sc_tensor_info {
 sc_status sc_net_describe_tensor(const sc_net* net, int32_t tensor, sc_tensor_info* info,
                                  sc_error* error);
 
-/* Glorot-uniform kernels, zero biases, and batch normalisation that starts as the identity. */
+/* Glorot-uniform kernels, zero biases, and batch normalisation that starts as the identity. The
+ * weights of an SC_LAYER_GRAPH stay as they are. */
 sc_status sc_net_randomize(const sc_net* net, uint64_t seed, void* weights, sc_error* error);
 
 enum {

@@ -13,7 +13,7 @@
 #include <type_traits>
 
 #include "compat/classic_order.hpp"
-#include "train/layer_of.hpp"
+#include "net/layer_of.hpp"
 
 namespace specconv::host {
 namespace {

@@ -168,7 +168,7 @@ TEST(LeNet5, IsTheCommandsModelAndRecipe) {
     };
     EXPECT_EQ(fields(model.layers[i].settings), fields(kLayers[i])) << "layer " << i;
   }
-  const auto fields = [](const train::Course& course) {
+  const auto fields = [](const net::Course& course) {
     return std::tuple(course.batch, course.optimizer, course.one_cycle, course.learning_rate,
                       course.weight_decay, course.momentum);
   };

@@ -15,7 +15,7 @@ Words dtypes() { return {"float32", "float64"}; }
 
 }  // namespace
 
-train::Course Recipe::course(std::int64_t images) const {
+net::Course Recipe::course(std::int64_t images) const {
   return {.steps = epochs * ceil_div(images, batch),
           .head_steps = head_steps,
           .batch = batch,

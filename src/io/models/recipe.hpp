@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
 
-#include "train/course.hpp"
+#include "net/course.hpp"
 
 namespace specconv::io {
 
@@ -30,7 +30,7 @@ struct Recipe {
   double head_learning_rate = 5e-3;
   sc_dtype dtype = SC_FLOAT32;
 
-  train::Course course(std::int64_t images) const;
+  net::Course course(std::int64_t images) const;
   int moment_count() const { return course(0).moment_count(); }
 };
 

@@ -3,9 +3,9 @@
 
 #include <limits>
 
+#include "kernels/elementary.hpp"
 #include "kernels/epilogue.hpp"
 #include "kernels/epilogue/abreast.hpp"
-#include "kernels/layers/elementary.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
 
@@ -23,8 +23,8 @@ SPECCONV_INLINE Vec<T> clip(Vec<T> x, Vec<T> low, Vec<T> high) {
   else
     return _mm256_min_pd(high, _mm256_max_pd(low, x));
 #else
-  x = layers::blend<T>(x < low, low, x);
-  return layers::blend<T>(x > high, high, x);
+  x = blend<T>(x < low, low, x);
+  return blend<T>(x > high, high, x);
 #endif
 }
 
@@ -54,7 +54,7 @@ template <int kCount>
 SPECCONV_INLINE Abreast<float, kCount> sigmoid_divisor(const Abreast<float, kCount>& x) {
   const auto bounded = x.of(
       [&](int i) SPECCONV_INLINE_LAMBDA { return clip<float>(x[i], splat(-40.2F), splat(30.0F)); });
-  return two_to_the(bounded, static_cast<float>(-1 / layers::kLn2), 1);
+  return two_to_the(bounded, static_cast<float>(-1 / kLn2), 1);
 }
 
 template <class T, int kCount>
@@ -64,7 +64,7 @@ SPECCONV_INLINE Abreast<T, kCount> silu(const Abreast<T, kCount>& x) {
     const All divisor = sigmoid_divisor(x);
     return All::of([&](int i) SPECCONV_INLINE_LAMBDA { return x[i] / divisor[i]; });
   } else {
-    return All::of([&](int i) SPECCONV_INLINE_LAMBDA { return x[i] * layers::sigmoid<T>(x[i]); });
+    return All::of([&](int i) SPECCONV_INLINE_LAMBDA { return x[i] * sigmoid<T>(x[i]); });
   }
 }
 
@@ -76,7 +76,7 @@ SPECCONV_INLINE void with_activation(const Epilogue<T>& epilogue, const Body& bo
       return body([](Vec<T> x) SPECCONV_INLINE_LAMBDA { return x; });
     case SC_ACTIVATION_LEAKY_RELU:
       return body([slope = epilogue.slope](Vec<T> x)
-                      SPECCONV_INLINE_LAMBDA { return layers::blend<T>(x < 0, x * slope, x); });
+                      SPECCONV_INLINE_LAMBDA { return blend<T>(x < 0, x * slope, x); });
     case SC_ACTIVATION_HARD_SWISH:
       return body([](Vec<T> x) SPECCONV_INLINE_LAMBDA {
         return x * (clip<T>(x + 3, Vec<T>{}, splat(T(6))) * T(1.0 / 6));

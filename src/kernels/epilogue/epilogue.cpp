@@ -5,8 +5,6 @@
 namespace specconv::kernels::SPECCONV_ISA {
 namespace {
 
-using layers::for_vectors;
-
 // A sum of this many terms keeps nearly all of its bits.
 constexpr Index kMomentRun = 64;
 
@@ -17,7 +15,7 @@ struct Moments {
 
   SPECCONV_INLINE explicit Moments(Vec<T> first) {
     // An infinite origin would make NaN of an infinite sum.
-    origin = layers::blend<T>(first * 0 == 0, first);
+    origin = blend<T>(first * 0 == 0, first);
   }
 
   SPECCONV_INLINE void add(Vec<T> distance) {

@@ -10,7 +10,7 @@ void silu_rows(S* first, const Index* offsets, Index rows, Index columns) {
   for (; rows >= kRows; rows -= kRows, offsets += kRows) {
     S* starts[kRows];
     for (int r = 0; r < kRows; ++r) starts[r] = first + offsets[r];
-    layers::for_vectors<T>({0, columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+    for_vectors<T>({0, columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
       const auto results = silu(Abreast<T, kRows>::of(
           [&](int r) SPECCONV_INLINE_LAMBDA { return access.get(starts[r] + i); }));
       SPECCONV_UNROLL
@@ -31,7 +31,7 @@ void activate_rows(S* first, const Index* offsets, Index rows, Index columns,
   with_activation(epilogue, [&](const auto activate) SPECCONV_INLINE_LAMBDA {
     for (Index row = 0; row < rows; ++row) {
       S* const start = first + offsets[row];
-      layers::for_vectors<T>({0, columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+      for_vectors<T>({0, columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
         access.put(start + i, activate(access.get(start + i)));
       });
     }

@@ -1,7 +1,7 @@
 // Activations whose gradients need their inputs.
 #pragma once
 
-#include "kernels/layers/elementary.hpp"
+#include "kernels/elementary.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::layers {
 

@@ -1,7 +1,7 @@
 // Linear layers and the loss, with samples in the lanes.
 #pragma once
 
-#include "kernels/layers/elementary.hpp"
+#include "kernels/elementary.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::layers {
 

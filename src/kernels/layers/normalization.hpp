@@ -2,7 +2,7 @@
 // Memory bandwidth is the limit, so each direction makes only two passes.
 #pragma once
 
-#include "kernels/layers/blocks.hpp"
+#include "kernels/vectors.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::layers {
 

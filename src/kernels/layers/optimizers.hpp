@@ -1,7 +1,7 @@
 // The steps of SGD and AdamW.
 #pragma once
 
-#include "kernels/layers/blocks.hpp"
+#include "kernels/vectors.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::layers {
 

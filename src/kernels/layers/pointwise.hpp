@@ -1,7 +1,7 @@
 // Simple activations, gates, dropout, and the preparation of images.
 #pragma once
 
-#include "kernels/layers/elementary.hpp"
+#include "kernels/elementary.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::layers {
 

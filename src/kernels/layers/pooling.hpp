@@ -1,7 +1,7 @@
 // Max and average pooling, with samples or channels in the lanes.
 #pragma once
 
-#include "kernels/layers/blocks.hpp"
+#include "kernels/vectors.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::layers {
 

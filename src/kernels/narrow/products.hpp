@@ -51,7 +51,7 @@ void copy_as_pairs(const StripCopy<float>& given) {
     const Words kept = Words{} + (r + 1 < count ? 0xFFFFFFFF : 0xFFFF);
     float* to = strips + r / 2 * width;
     for (Index c = 0; c < columns; c += width, to += strip_stride) {
-      layers::for_vectors<float>(
+      for_vectors<float>(
           {0, lesser(width, columns - c)}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
             for (const S* ahead : upcoming) __builtin_prefetch(ahead + c + i);
             const Vec<float> a = access.get(even + c + i), b = access.get(odd + c + i);

@@ -55,7 +55,7 @@ class PlacedBlocks {
   // To vector v of a row, of which the first kWhole are whole.
   template <int kWhole>
   struct RowAccess {
-    layers::PartVector<T> part;
+    PartVector<T> part;
 
     template <class S>
     SPECCONV_INLINE Vec<T> get(const S* from, int v) const {
@@ -240,11 +240,11 @@ class PlacedBlocks {
       const T* const upcoming = first + rows[lesser(r + kRowsAhead, count - 1)];
       T* to = strips + r * width;
       for (Index c = 0; c < columns; c += width, to += strip_stride) {
-        layers::for_vectors<T>({0, lesser(width, columns - c)},
-                               [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
-                                 __builtin_prefetch(upcoming + c + i);
-                                 access.put(to + i, access.get(from + c + i));
-                               });
+        for_vectors<T>({0, lesser(width, columns - c)},
+                       [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+                         __builtin_prefetch(upcoming + c + i);
+                         access.put(to + i, access.get(from + c + i));
+                       });
       }
     }
   }

@@ -54,7 +54,7 @@ void copy(Extent extent, Matrix<const From> from, Matrix<To> to) {
     for (Index row = 0; row < extent.rows; ++row) {
       const From* const source = from.at(row);
       To* const target = to.at(row);
-      layers::for_vectors<T>({0, extent.columns}, [&](Index i, auto access) {
+      for_vectors<T>({0, extent.columns}, [&](Index i, auto access) {
         access.put(target + i, from.column_stride == 0 ? splat(Stored<From>::get_one(source))
                                                        : access.get(source + i));
       });

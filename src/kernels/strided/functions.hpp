@@ -19,7 +19,7 @@ using Real = std::remove_cvref_t<decltype(V{}[0])>;
 
 template <class V>
 SPECCONV_INLINE V choose(Bits<Real<V>> mask, V chosen, V other) {
-  return layers::blend<Real<V>>(mask, chosen, other);
+  return blend<Real<V>>(mask, chosen, other);
 }
 template <class V>
 SPECCONV_INLINE Bits<Real<V>> is_nan(V x) {
@@ -44,7 +44,7 @@ SPECCONV_INLINE V with_sign_of(V magnitude, V x) {
 
 template <class V, class T = Real<V>>
 SPECCONV_INLINE V floor(V x) {
-  constexpr T kWhole = T(1LL << layers::kFractionBits<T>);  // from here on, there are no fractions
+  constexpr T kWhole = T(1LL << kFractionBits<T>);  // from here on, there are no fractions
   const V size = absolute<T>(x);
   const V nearest = with_sign_of(size + kWhole - kWhole, x);
   return choose(size < kWhole, choose(nearest > x, nearest - 1, nearest), x);
@@ -54,12 +54,12 @@ SPECCONV_INLINE V floor(V x) {
 template <class V, class T = Real<V>>
 SPECCONV_INLINE V exp(V x) {
   x = sizeof(T) == 4 ? clip_to(x, -110, 90) : clip_to(x, -750, 712);
-  const V twos = floor(x * T(1 / layers::kLn2 / 4));
+  const V twos = floor(x * T(1 / kLn2 / 4));
   const V rest = x - twos * T(4 * 0.693359375) + twos * T(4 * 2.1219444005469058277e-4);
-  const auto [power, fraction] = layers::exp_parts<T>(rest);
+  const auto [power, fraction] = exp_parts<T>(rest);
   const Bits<T> exponent = __builtin_convertvector(choose(is_nan(x), V{}, twos), Bits<T>) +
                            (std::numeric_limits<T>::max_exponent - 1);
-  const V part = from_bits<T>(exponent << layers::kFractionBits<T>);
+  const V part = from_bits<T>(exponent << kFractionBits<T>);
   return (power * fraction + power) * part * part * part * part;
 }
 
@@ -68,8 +68,7 @@ SPECCONV_INLINE V log(V x) {
   constexpr int kDigits = std::numeric_limits<T>::digits;
   const Bits<T> is_subnormal = x < std::numeric_limits<T>::min();
   const V scaled = absolute<T>(choose(is_subnormal, x * T(1LL << kDigits), x));
-  const V result =
-      layers::logarithm<T>(scaled) - choose(is_subnormal, splat(T(kDigits * layers::kLn2)), V{});
+  const V result = logarithm<T>(scaled) - choose(is_subnormal, splat(T(kDigits * kLn2)), V{});
   return choose(x > 0, choose(x < kInfinity<T>, result, x),
                 choose(x == 0, splat(-kInfinity<T>), splat(kNan<T>)));
 }
@@ -93,13 +92,12 @@ inline constexpr float kErfcSeries[] = {-2.53495764e-05F, 0.000276859384F, -0.00
 inline constexpr float kErfcVanishes = 4;  // from here on, 1 - erfc(x) rounds to 1
 
 SPECCONV_INLINE Vec<double> erf(Vec<double> x) {
-  return with_sign_of(absolute<double>(1 - layers::complementary_erf<double>(absolute<double>(x))),
-                      x);
+  return with_sign_of(absolute<double>(1 - complementary_erf<double>(absolute<double>(x))), x);
 }
 
 SPECCONV_INLINE Vec<float> erf(Vec<float> x) {
   const Abreast<float, 1> size{clip_to(absolute<float>(x), 0, kErfcVanishes)};
-  const auto [power, rest] = layers::exp_parts<float>(size.polynomial(kErfcSeries)[0] * size[0]);
+  const auto [power, rest] = exp_parts<float>(size.polynomial(kErfcSeries)[0] * size[0]);
   return with_sign_of(absolute<float>(power * rest + (power - 1)), x);
 }
 
@@ -111,7 +109,7 @@ SPECCONV_INLINE Abreast<float, kCount> gelu(const Abreast<float, kCount>& x) {
   });
   const All series = size.polynomial(kErfcSeries);
   const All logarithm = All::of([&](int i) SPECCONV_INLINE_LAMBDA { return series[i] * size[i]; });
-  const All erfc = two_to_the(logarithm, static_cast<float>(1 / layers::kLn2), 0);
+  const All erfc = two_to_the(logarithm, static_cast<float>(1 / kLn2), 0);
   return All::of([&](int i) SPECCONV_INLINE_LAMBDA {
     const Vec<float> erf = 1 - choose(size[i] < kErfcVanishes, erfc[i], Vec<float>{});
     return x[i] * (with_sign_of(erf, x[i]) * 0.5F + 0.5F);
@@ -123,7 +121,7 @@ template <class V, class T = Real<V>>
 SPECCONV_INLINE V softplus(V x) {
   const V small = exp(-absolute<T>(x));
   const V sum = 1 + small;
-  return clip_to(x, 0, kInfinity<T>) + (layers::logarithm<T>(sum) + (small - (sum - 1)) / sum);
+  return clip_to(x, 0, kInfinity<T>) + (logarithm<T>(sum) + (small - (sum - 1)) / sum);
 }
 
 template <Binary kKind, class V>
@@ -145,7 +143,7 @@ SPECCONV_INLINE V evaluate(V x, [[maybe_unused]] Function f) {
   if constexpr (kKind == Unary::kClip) return clip_to(x, T(f.alpha), T(f.beta));
   if constexpr (kKind == Unary::kLeakyRelu) return choose(x < 0, x * T(f.alpha), x);
   if constexpr (kKind == Unary::kElu) {
-    const auto [power, rest] = layers::exp_parts<T>(-absolute<T>(x));
+    const auto [power, rest] = exp_parts<T>(-absolute<T>(x));
     return choose(x < 0, (power * rest + (power - 1)) * T(f.alpha), x);
   }
   if constexpr (kKind == Unary::kSigmoid) {  // down to the least float, as its logarithm may follow
@@ -158,12 +156,12 @@ SPECCONV_INLINE V evaluate(V x, [[maybe_unused]] Function f) {
     return choose(x <= -3, V{}, choose(x >= 3, splat(T(1)), x * (T(1) / 3) + T(0.5)));
   }
   if constexpr (kKind == Unary::kSwishSlope) {
-    const V gate = layers::sigmoid<T>(x);
+    const V gate = sigmoid<T>(x);
     return gate * (x * (1 - gate) + 1);
   }
-  if constexpr (kKind == Unary::kGelu) return x * layers::normal_distribution<T>(x);
+  if constexpr (kKind == Unary::kGelu) return x * normal_distribution<T>(x);
   if constexpr (kKind == Unary::kErf) return erf(x);
-  if constexpr (kKind == Unary::kTanh) return layers::hyperbolic_tangent<T>(x);
+  if constexpr (kKind == Unary::kTanh) return hyperbolic_tangent<T>(x);
   if constexpr (kKind == Unary::kSoftplus) return softplus(x);
   if constexpr (kKind == Unary::kExp) return exp(x);
   if constexpr (kKind == Unary::kLog) return log(x);

@@ -62,11 +62,11 @@ class Idiom {
 
   static void run(const Bound bound, Extent extent, const Streams& streams) {
     for (Index row = 0; row < extent.rows; row += kRowsAtOnce) {
-      layers::for_vectors<float>({0, extent.columns},
-                                 [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
-                                   streams.prefetch<float>(row, column);
-                                   execute(bound, row, column, access);
-                                 });
+      for_vectors<float>({0, extent.columns},
+                         [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
+                           streams.prefetch<float>(row, column);
+                           execute(bound, row, column, access);
+                         });
     }
   }
 

@@ -48,7 +48,7 @@ class Interpreter {
 
   template <int kCount>
   void run_rows(Index row, const Streams& streams) const {
-    layers::for_vectors<T>({0, columns_}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
+    for_vectors<T>({0, columns_}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
       if (kCount > 1) streams.prefetch<T>(row, column);
       Vec<T> x[kCount] = {};
       for (const Instruction& next : code_) execute(next, row, column, access, x);

@@ -25,7 +25,7 @@ void combine_rows(Extent extent, const MapOperands<T>& operands, T low, T high) 
   const Matrix<T> out = operands.out;
   for (Index row = 0; row < extent.rows; ++row) {
     T* const to = out.at(row);
-    layers::for_vectors<T>({0, extent.columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+    for_vectors<T>({0, extent.columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
       const Vec<T> sum = combine<kKind>(a.get(i, access), b.get(i, access)) + c.get(i, access);
       access.put(to + i, clip_to(sum, low, high));
     });
@@ -56,10 +56,9 @@ void evaluate_block(Extent extent, const MapOperands<T>& operands, Function func
         for (int i = 0; i < kMostAbreast; ++i) store(out + done + i * kWidth<T>, y[i]);
       }
     }
-    layers::for_vectors<T>(
-        {done, extent.columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
-          access.put(out + i, evaluate_all<kKind, T, 1>({access.get(source + i)}, function)[0]);
-        });
+    for_vectors<T>({done, extent.columns}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+      access.put(out + i, evaluate_all<kKind, T, 1>({access.get(source + i)}, function)[0]);
+    });
   }
 }
 

@@ -1,10 +1,10 @@
-#include "train/schedule.hpp"
+#include "net/schedule.hpp"
 
 #include "graph/plan.hpp"
-#include "train/images.hpp"
-#include "train/loss.hpp"
+#include "net/images.hpp"
+#include "net/loss.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 namespace {
 
 using graph::Sharding;
@@ -96,4 +96,4 @@ sc_status plan_workspace(std::size_t cap_bytes, sc_net& net, sc_error* error) {
   }
 }
 
-}  // namespace specconv::train
+}  // namespace specconv::net

@@ -1,9 +1,9 @@
-#include "train/augmentation.hpp"
+#include "net/augmentation.hpp"
 
 #include "base/random.hpp"
 #include "base/scalar.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 namespace {
 
 // A random part of one axis, stretched to the whole of it.
@@ -117,4 +117,4 @@ void augment(const Course& course, std::uint64_t seed, std::int64_t step, const 
   }
 }
 
-}  // namespace specconv::train
+}  // namespace specconv::net

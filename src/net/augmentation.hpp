@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/team.hpp"
-#include "train/course.hpp"
+#include "net/course.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 struct ImageBatch {
   std::uint8_t* pixels;  // [count][channels][height][width]
@@ -18,4 +18,4 @@ struct ImageBatch {
 void augment(const Course& course, std::uint64_t seed, std::int64_t step, const ImageBatch& images,
              std::uint8_t* spare, const Team& team);
 
-}  // namespace specconv::train
+}  // namespace specconv::net

@@ -2,9 +2,9 @@
 // need.
 #pragma once
 
-#include "kernels/layers/blocks.hpp"
+#include "kernels/vectors.hpp"
 
-namespace specconv::kernels::SPECCONV_ISA::layers {
+namespace specconv::kernels::SPECCONV_ISA {
 
 template <class T>
 inline constexpr int kFractionBits = sizeof(T) == 4 ? 23 : 52;
@@ -115,4 +115,4 @@ SPECCONV_INLINE Vec<T> logarithm(Vec<T> x) {
   return __builtin_convertvector(twos, Vec<T>) * T(kLn2) + series * s + x * 0;
 }
 
-}  // namespace specconv::kernels::SPECCONV_ISA::layers
+}  // namespace specconv::kernels::SPECCONV_ISA

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "graph/frame.hpp"
-#include "train/net.hpp"
+#include "net/net.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 // One vector of labels, and for each class one of logits and one of gradients.
 inline std::int64_t loss_scratch_elements(const sc_net& net) {
@@ -67,4 +67,4 @@ void take_loss(const sc_net& net, const sc_batch& batch, const graph::Frame<P>& 
   }
 }
 
-}  // namespace specconv::train
+}  // namespace specconv::net

@@ -5,7 +5,7 @@
 
 #include "graph/graph.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 struct Request;
 
@@ -51,12 +51,12 @@ struct WorkspaceMap {
   std::int64_t bytes = 0;
 };
 
-}  // namespace specconv::train
+}  // namespace specconv::net
 
 struct sc_net {
   specconv::graph::Graph graph;
   specconv::graph::Target target;  // of one region
-  std::span<specconv::train::Layer> layers;
+  std::span<specconv::net::Layer> layers;
   std::int64_t parameter_count = 0, weight_count = 0;
   std::int64_t frozen_layers = 0, frozen_parameters = 0;  // the first of each
 
@@ -67,8 +67,8 @@ struct sc_net {
   std::int64_t batch = 0;
   std::int64_t lanes = 0;
   int workers = 1;
-  specconv::train::WorkspaceMap map;
-  sc_status (*run)(specconv::train::Request& request, sc_error* error) = nullptr;
+  specconv::net::WorkspaceMap map;
+  sc_status (*run)(specconv::net::Request& request, sc_error* error) = nullptr;
 
   specconv::graph::Value& images() const { return graph.inputs().front(); }
   const specconv::graph::Value& logits() const { return *graph.outputs().front().value; }

@@ -1,12 +1,12 @@
 // The functions of net.h that make a plan.
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
+#include "net/description.hpp"
+#include "net/schedule.hpp"
+#include "net/step.hpp"
 #include "ops/rewrites.hpp"
-#include "train/description.hpp"
-#include "train/schedule.hpp"
-#include "train/step.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 namespace {
 
 using graph::Pool;
@@ -108,9 +108,9 @@ sc_status init_net(const Making& making, const sc_net_description* description,
   return SC_OK;
 }
 
-}  // namespace specconv::train
+}  // namespace specconv::net
 
-using namespace specconv::train;
+using namespace specconv::net;
 
 size_t sc_net_bytes(const sc_net_description* description) {
   return net_bytes(kFromEverything, description);

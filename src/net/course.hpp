@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 // The enclave's files hold this as it lies in memory.
 struct Course {
@@ -41,4 +41,4 @@ struct Course {
   }
 };
 
-}  // namespace specconv::train
+}  // namespace specconv::net

@@ -1,9 +1,9 @@
 // From an sc_net_description to a checked graph, with the shapes of one sample.
 #pragma once
 
-#include "train/parts.hpp"
+#include "net/parts.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 // Checks all but the layers and the input.
 sc_status read_description(const sc_net_description* given, sc_net_description& description,
@@ -16,4 +16,4 @@ std::size_t room_for_graph(Parts parts, const sc_net_description& description);
 sc_status build_graph(Parts parts, const sc_net_description& description, graph::Pool& pool,
                       sc_net& net, sc_error* error);
 
-}  // namespace specconv::train
+}  // namespace specconv::net

@@ -1,9 +1,9 @@
 // What each kind of sc_layer is in a graph.
 #pragma once
 
-#include "train/net.hpp"
+#include "net/net.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 // Small enough that no product of sizes overflows before it is checked.
 inline constexpr std::int64_t kLargestSide = 1 << 20;
@@ -30,4 +30,4 @@ struct LayerKind {
   int activations = 1;
 };
 
-}  // namespace specconv::train
+}  // namespace specconv::net

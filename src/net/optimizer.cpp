@@ -1,8 +1,8 @@
-#include "train/optimizer.hpp"
+#include "net/optimizer.hpp"
 
 #include "base/sized_struct.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 sc_status read_optimizer(const sc_optimizer* given, sc_optimizer& optimizer, sc_error* error) {
   optimizer = SC_OPTIMIZER_INIT;
@@ -24,4 +24,4 @@ sc_status read_optimizer(const sc_optimizer* given, sc_optimizer& optimizer, sc_
   return fault == nullptr ? sc_status{SC_OK} : Failure(error, SC_INVALID_ARGUMENT) << fault;
 }
 
-}  // namespace specconv::train
+}  // namespace specconv::net

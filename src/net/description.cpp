@@ -1,9 +1,9 @@
-#include "train/description.hpp"
+#include "net/description.hpp"
 
 #include "base/sized_struct.hpp"
 #include "base/text.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 namespace {
 
 using graph::Graph;
@@ -182,4 +182,4 @@ sc_status build_graph(Parts parts, const sc_net_description& description, Pool& 
   return lay_out_weights(false, net, error);
 }
 
-}  // namespace specconv::train
+}  // namespace specconv::net

@@ -1,2 +1,2 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-specconv_add_test(train_tests ${sources})
+specconv_add_test(net_tests ${sources})

@@ -4,20 +4,20 @@
 #include <specconv/parts.h>
 
 #include "conv/toolkit.hpp"
-#include "train/layer_kinds.hpp"
+#include "net/layer_kinds.hpp"
 
 namespace specconv::kernels {
 struct Chosen;
 }
 
 struct sc_part {
-  std::span<const specconv::train::LayerKind> kinds = {};
+  std::span<const specconv::net::LayerKind> kinds = {};
   std::span<const specconv::conv::Solver* const> solvers = {};
   void (*choose_kernels)(sc_isa isa, specconv::kernels::Chosen& chosen) = nullptr;
   decltype(specconv::conv::Toolkit::run_guarded) run_guarded = nullptr;
 };
 
-namespace specconv::train {
+namespace specconv::net {
 
 // Ends with null.
 using Parts = const sc_part* const*;
@@ -44,4 +44,4 @@ sc_status init_net(const Making& making, const sc_net_description* description,
                    const sc_net_options* options, std::span<std::byte> memory, sc_net** net,
                    sc_error* error);
 
-}  // namespace specconv::train
+}  // namespace specconv::net

@@ -1,9 +1,9 @@
 // The functions of net.h that tell about a plan.
 #include "base/sized_struct.hpp"
-#include "train/net.hpp"
+#include "net/net.hpp"
 
 using namespace specconv;
-using namespace specconv::train;
+using namespace specconv::net;
 
 namespace {
 

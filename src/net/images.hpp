@@ -2,9 +2,9 @@
 #pragma once
 
 #include "graph/frame.hpp"
-#include "train/net.hpp"
+#include "net/net.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 // Images on their way to being transposed: a whole shard, or one for each worker.
 inline std::int64_t image_scratch_elements(const sc_net& net) {
@@ -58,4 +58,4 @@ void load_images(const sc_net& net, const sc_batch& batch, const graph::Frame<P>
   });
 }
 
-}  // namespace specconv::train
+}  // namespace specconv::net

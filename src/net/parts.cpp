@@ -1,5 +1,5 @@
 // The solvers of parts.h, and its two functions. Its layers are in layer_kinds.cpp.
-#include "train/parts.hpp"
+#include "net/parts.hpp"
 
 #include <algorithm>
 
@@ -8,10 +8,10 @@
 #include "conv/solvers/in_place/in_place.hpp"
 #include "conv/solvers/spectral/method.hpp"
 #include "kernels/chosen.hpp"
+#include "net/step.hpp"
 #include "ops/rewrites.hpp"
-#include "train/step.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 namespace {
 
 using conv::Solver;
@@ -101,10 +101,10 @@ void choose_phasor(sc_isa isa, Chosen& chosen) {
 }
 
 }  // namespace
-}  // namespace specconv::train
+}  // namespace specconv::net
 
 using namespace specconv;
-using namespace specconv::train;
+using namespace specconv::net;
 
 constinit const sc_part sc_part_in_place = {{}, kInPlace, choose_in_place};
 constinit const sc_part sc_part_direct = {

@@ -1,5 +1,5 @@
 // Crops of a ramp are ramps, whose slopes say how much of the image was kept.
-#include "train/augmentation.hpp"
+#include "net/augmentation.hpp"
 
 #include <algorithm>
 
@@ -11,15 +11,14 @@ namespace {
 constexpr Index kSide = 64;
 
 // Channel 0 rises by 4 a column, channel 1 by 4 a row, and channel 2 is white.
-std::vector<std::uint8_t> augmented_ramps(const train::Course& course, std::int64_t step) {
+std::vector<std::uint8_t> augmented_ramps(const net::Course& course, std::int64_t step) {
   std::vector<std::uint8_t> pixels(3 * kSide * kSide, 255);
   std::vector<std::uint8_t> spare(pixels.size());
   for (Index i = 0; i < kSide * kSide; ++i) {
     pixels[i] = 4 * (i % kSide);
     pixels[kSide * kSide + i] = 4 * (i / kSide);
   }
-  train::augment(course, 1, step, {pixels.data(), 1, 3, kSide, kSide}, spare.data(),
-                 Team::alone(0));
+  net::augment(course, 1, step, {pixels.data(), 1, 3, kSide, kSide}, spare.data(), Team::alone(0));
   return pixels;
 }
 

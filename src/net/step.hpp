@@ -1,9 +1,9 @@
 // One batch's way through a network, and what training then does with its gradient.
 #pragma once
 
-#include "train/net.hpp"
+#include "net/net.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 // A call's arguments, checked and in this release's form.
 struct Request {
@@ -27,4 +27,4 @@ sc_status run_step(Request& request, sc_error* error);
 template <class P>
 sc_status run_step_in(Request& request, sc_error* error);
 
-}  // namespace specconv::train
+}  // namespace specconv::net

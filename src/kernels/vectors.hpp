@@ -1,10 +1,9 @@
 // Loops over arrays whose length need not be a multiple of the vector's.
 #pragma once
 
-#include "kernels/layers.hpp"
 #include "kernels/stored.hpp"
 
-namespace specconv::kernels::SPECCONV_ISA::layers {
+namespace specconv::kernels::SPECCONV_ISA {
 
 template <class T>
 struct WholeVector {
@@ -64,4 +63,4 @@ SPECCONV_INLINE Vec<T> rectify(Vec<T> x) {
   return blend<T>(x <= 0, Vec<T>{}, x);
 }
 
-}  // namespace specconv::kernels::SPECCONV_ISA::layers
+}  // namespace specconv::kernels::SPECCONV_ISA

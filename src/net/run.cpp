@@ -1,10 +1,10 @@
 // The functions of net.h that run a network: their argument checks.
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
-#include "train/optimizer.hpp"
-#include "train/step.hpp"
+#include "net/optimizer.hpp"
+#include "net/step.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 namespace {
 
 sc_status check_labels(const sc_batch& batch, std::int64_t classes, sc_error* error) {
@@ -66,10 +66,10 @@ sc_status run(Request& request, sc_net_result* result, sc_error* error) {
 }
 
 }  // namespace
-}  // namespace specconv::train
+}  // namespace specconv::net
 
 using namespace specconv;
-using namespace specconv::train;
+using namespace specconv::net;
 
 sc_status sc_net_predict(const sc_net* net, const void* weights, const sc_batch* batch,
                          sc_net_result* result, const sc_context* context, sc_error* error) {

@@ -1,10 +1,10 @@
-#include "train/layer_kinds.hpp"
+#include "net/layer_kinds.hpp"
 
 #include "base/scalar.hpp"
+#include "net/parts.hpp"
 #include "ops/operators.hpp"
-#include "train/parts.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 namespace {
 
 using graph::Shape;
@@ -204,10 +204,10 @@ const LayerKind* find_layer_kind(Parts parts, sc_layer_kind kind) {
   return nullptr;
 }
 
-}  // namespace specconv::train
+}  // namespace specconv::net
 
 using namespace specconv::ops::forward_only;
-using specconv::train::kForward;
+using specconv::net::kForward;
 
 constinit const sc_part sc_part_conv = {kForward<kConv, SC_LAYER_CONV, SC_LAYER_LINEAR>};
 constinit const sc_part sc_part_max_pool = {kForward<kMaxPool, SC_LAYER_MAX_POOL>};

@@ -6,7 +6,7 @@
 #include "base/scalar.hpp"
 #include "kernels/layers.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 
 sc_status read_optimizer(const sc_optimizer* given, sc_optimizer& optimizer, sc_error* error);
 
@@ -38,4 +38,4 @@ struct OptimizerStep {
   void (*kernel)(const kernels::Update<T>&, Range);
 };
 
-}  // namespace specconv::train
+}  // namespace specconv::net

@@ -1,14 +1,14 @@
-#include "train/step.hpp"
+#include "net/step.hpp"
 
 #include <new>
 
 #include "conv/toolkit.hpp"
 #include "graph/executor.hpp"
-#include "train/images.hpp"
-#include "train/loss.hpp"
-#include "train/optimizer.hpp"
+#include "net/images.hpp"
+#include "net/loss.hpp"
+#include "net/optimizer.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 namespace {
 
 template <class P>
@@ -178,4 +178,4 @@ sc_status run_step(Request& request, sc_error* error) {
   return SC_OK;
 }
 
-}  // namespace specconv::train
+}  // namespace specconv::net

@@ -2,9 +2,9 @@
 #include "base/failure.hpp"
 #include "base/random.hpp"
 #include "base/scalar.hpp"
-#include "train/net.hpp"
+#include "net/net.hpp"
 
-namespace specconv::train {
+namespace specconv::net {
 namespace {
 
 template <class T>
@@ -30,7 +30,7 @@ double anneal(double from, double to, double progress) {
 }
 
 }  // namespace
-}  // namespace specconv::train
+}  // namespace specconv::net
 
 using namespace specconv;
 
@@ -40,9 +40,9 @@ sc_status sc_net_randomize(const sc_net* net, uint64_t seed, void* weights, sc_e
            << (net == nullptr ? "net" : "weights") << " is null";
   }
   if (net->target.dtype == SC_FLOAT32) {
-    train::randomize(*net, seed, static_cast<float*>(weights));
+    net::randomize(*net, seed, static_cast<float*>(weights));
   } else {
-    train::randomize(*net, seed, static_cast<double*>(weights));
+    net::randomize(*net, seed, static_cast<double*>(weights));
   }
   return SC_OK;
 }
@@ -53,8 +53,8 @@ double sc_one_cycle(int64_t step, int64_t steps) {
   const auto now = static_cast<double>(step);
   const double peak = 0.3 * static_cast<double>(steps) - 1;
   if (steps <= 1) return 1;
-  if (now < peak && peak > 0) return train::anneal(kFirst, 1, now / peak);
-  return train::anneal(1, kLast, (now - peak) / (static_cast<double>(steps - 1) - peak));
+  if (now < peak && peak > 0) return net::anneal(kFirst, 1, now / peak);
+  return net::anneal(1, kLast, (now - peak) / (static_cast<double>(steps - 1) - peak));
 }
 
 void sc_shuffle(uint32_t* order, uint32_t count, uint64_t seed, uint64_t epoch) {
