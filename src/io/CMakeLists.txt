@@ -42,5 +42,6 @@ target_link_libraries(specconv_io
 set_source_files_properties(
   json.cpp training_record.cpp models/checkpoint.cpp models/classic.cpp models/description.cpp
   models/backbone.cpp models/conventions.cpp models/import/curves.cpp models/import/facts.cpp models/import/layers.cpp
+  models/graph_draft.cpp models/graph_weights.cpp
   models/recipe.cpp models/graph.cpp models/onnx.cpp models/onnx_writer.cpp models/safetensors.cpp datasets/folder_layout.cpp datasets/folder_parts.cpp
   PROPERTIES COMPILE_OPTIONS "${SPECCONV_QUICK_TO_COMPILE}")

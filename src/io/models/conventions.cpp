@@ -3,23 +3,23 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "host/model/model.hpp"
+#include "io/models/graph_draft.hpp"
 #include "io/text.hpp"
 
 namespace specconv::io {
 namespace {
 
-using Names = std::vector<std::string_view>;
+using NameViews = std::vector<std::string_view>;
 
 // Calls visit(node, inputs) for each node that depends on the pixels, with its inputs that do.
 template <class Visit>
 void follow_pixels(const sc_graph& graph, const Visit& visit) {
   std::set<std::string_view> varying = {graph.inputs[0].name};
   for (const sc_node& node : std::span(graph.nodes, graph.node_count)) {
-    Names inputs(node.inputs, node.inputs + node.input_count);
+    NameViews inputs(node.inputs, node.inputs + node.input_count);
     std::erase_if(inputs,
                   [&](std::string_view name) { return name.empty() || !varying.contains(name); });
     if (inputs.empty() || node.output_count == 0 || is_one_of(node.op, {"Shape", "Size"})) continue;
@@ -38,9 +38,9 @@ const sc_node* end_of_scaling(const sc_graph& graph) {
   const sc_node* last = nullptr;
   std::string_view image = graph.inputs[0].name;
   bool is_over = false;
-  follow_pixels(graph, [&](const sc_node& node, const Names& inputs) {
+  follow_pixels(graph, [&](const sc_node& node, const NameViews& inputs) {
     const bool scales = is_one_of(node.op, {"Add", "BatchNormalization", "Div", "Mul", "Sub"});
-    is_over = is_over || inputs != Names{image} ||
+    is_over = is_over || inputs != NameViews{image} ||
               !(scales || only_moves_values(node.op) ||
                 is_one_of(node.op, {"AveragePool", "Clip", "MaxPool", "Resize"}));
     if (is_over) return;
@@ -48,10 +48,6 @@ const sc_node* end_of_scaling(const sc_graph& graph) {
     if (scales) last = &node;
   });
   return last;
-}
-
-std::int64_t count_of(const sc_tensor& tensor) {
-  return std::reduce(tensor.shape, tensor.shape + tensor.rank, std::int64_t{1}, std::multiplies());
 }
 
 // A graph's first nodes, to be run on images of one colour.
@@ -63,7 +59,7 @@ class Beginning {
         has_channels_last_(has_channels_last) {}
 
   std::vector<float> operator()(std::array<double, 3> colour) {
-    std::vector<float> pixels(count_of(input_));
+    std::vector<float> pixels(element_count(input_));
     const std::int64_t channels = input_.shape[has_channels_last_ ? 3 : 1];
     const std::int64_t run = has_channels_last_ ? 1 : input_.shape[2] * input_.shape[3];
     for (std::int64_t i = 0; i < std::ssize(pixels); ++i) {
@@ -72,7 +68,7 @@ class Beginning {
     input_.data = pixels.data();
     const auto plan = model_.plan_for(&input_);
     if (plan->output(0).type != SC_ELEMENT_FLOAT32) return {};
-    std::vector<float> result(count_of(plan->output(0)));
+    std::vector<float> result(element_count(plan->output(0)));
     void* const output = result.data();
     model_.run(*plan, &input_, &output);
     return result;
@@ -140,7 +136,7 @@ PixelWish pixel_wish(const sc_graph& graph, sc_tensor input, bool has_channels_l
 Ending ending_of(const sc_graph& graph, std::int64_t output) {
   std::map<std::string_view, Ending> endings;  // those that are absent are logits
   std::map<std::string_view, std::string_view> makers;
-  follow_pixels(graph, [&](const sc_node& node, const Names& inputs) {
+  follow_pixels(graph, [&](const sc_node& node, const NameViews& inputs) {
     const std::string_view op = makers[node.outputs[0]] = node.op;
     const Ending first = endings[inputs[0]];
     // Probabilities stay so when they are scaled, clipped, taken from 1, or pooled over crops or

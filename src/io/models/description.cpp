@@ -55,6 +55,7 @@ const std::vector<LayerType>& layer_types() {
       {SC_LAYER_SILU, "silu"},
       {SC_LAYER_HARD_SWISH, "hard_swish"},
       {SC_LAYER_GELU, "gelu"},
+      {SC_LAYER_GRAPH, "graph"},
   };
   return types;
 }

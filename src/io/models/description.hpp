@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "host/model/owned_graph.hpp"
 #include "io/images/image.hpp"
 #include "io/models/recipe.hpp"
 
@@ -18,6 +19,7 @@ struct Layer {
   std::vector<std::string> inputs;  // none: the layer before
   std::vector<std::uint8_t> connections;
   sc_layer settings = SC_LAYER_INIT;  // without its pointers; 0 outputs stands for the classes
+  std::shared_ptr<const host::OwnedGraph> graph = {};  // of an SC_LAYER_GRAPH
 
   std::string_view type() const;
   bool has_kernels() const;

@@ -50,6 +50,7 @@ Network::Network(Description description, const Plan& plan) : description_(std::
       linked.inputs[i] = layer.inputs[i].c_str();
     linked.connections = layer.connections.empty() ? nullptr : layer.connections.data();
     linked.connections_bytes = layer.connections.size();
+    if (layer.graph) linked.graph = &graphs_.emplace_back(layer.graph->view());
   }
   sc_net_description graph = SC_NET_DESCRIPTION_INIT;
   graph.dtype = plan.dtype;

@@ -4,6 +4,7 @@
 #include <specconv/parts.h>
 
 #include <cstddef>
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -85,6 +86,7 @@ class Network {
 
  private:
   Description description_;
+  std::deque<sc_graph> graphs_;
   std::vector<std::byte> memory_;
   sc_net* net_ = nullptr;
   sc_net_info info_ = SC_NET_INFO_INIT;

@@ -1,0 +1,167 @@
+#include "io/models/graph_draft.hpp"
+
+#include <specconv/net.h>
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include "host/model/model.hpp"
+#include "io/error.hpp"
+#include "io/text.hpp"
+
+namespace specconv::io {
+namespace {
+
+using host::OwnedGraph;
+
+OwnedGraph::Attribute copy_of(const sc_attribute& given) {
+  if (given.tensor != nullptr) return {given.name, *given.tensor};
+  if (given.text != nullptr) return {given.name, std::string(given.text)};
+  if (given.reals != nullptr)
+    return {given.name, std::vector(given.reals, given.reals + given.count)};
+  return {given.name, Sizes(given.ints, given.ints + given.count)};
+}
+
+}  // namespace
+
+std::int64_t element_count(const sc_tensor& tensor) {
+  const Sizes sizes = shape_of(tensor);
+  // Unsigned, since a file may say anything of a constant that no plan has read yet.
+  return static_cast<std::int64_t>(
+      std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{1}, std::multiplies()));
+}
+
+double GraphDraft::Node::number(std::string_view attribute, double otherwise) const {
+  for (const auto& [key, value] : attributes) {
+    if (key != attribute) continue;
+    const auto* const ints = std::get_if<Sizes>(&value);
+    const auto* const reals = std::get_if<std::vector<double>>(&value);
+    if (ints != nullptr && !ints->empty()) return static_cast<double>(ints->front());
+    if (reals != nullptr && !reals->empty()) return reals->front();
+  }
+  return otherwise;
+}
+
+GraphDraft::GraphDraft(OwnedGraph graph) : storage(std::move(graph)), opset(storage.view().opset) {
+  const sc_graph view = storage.view();
+  const auto declare = [&](const std::string& name) {
+    if (!names_.emplace(name, 1).second && !name.empty())
+      throw DataError("it defines \"{}\" twice; export it again", name);
+  };
+  inputs.assign(view.inputs, view.inputs + view.input_count);
+  outputs.assign(view.outputs, view.outputs + view.output_count);
+  for (const sc_tensor& input : inputs) declare(input.name);
+  for (const sc_tensor& constant : std::span(view.constants, view.constant_count)) {
+    declare(constant.name);
+    if (*constant.name != '\0') constants[constant.name] = constant;
+  }
+  for (const sc_node& given : std::span(view.nodes, view.node_count)) {
+    Node& node = nodes.emplace_back(Node{given.op, given.name,
+                                         Names(given.inputs, given.inputs + given.input_count),
+                                         Names(given.outputs, given.outputs + given.output_count)});
+    for (const sc_attribute& attribute : std::span(given.attributes, given.attribute_count))
+      node.attributes.push_back(copy_of(attribute));
+    for (const std::string& input : node.inputs) {
+      if (!input.empty() && !names_.contains(input))
+        throw DataError("it reads \"{}\" before anything writes it; export it again", input);
+    }
+    std::ranges::for_each(node.outputs, declare);
+  }
+  drop_unused();
+}
+
+void GraphDraft::drop_unused() {
+  NameSet needed(outputs.begin(), outputs.end());
+  const auto is_needed = [&](const Node& node) {
+    return std::ranges::any_of(
+        node.outputs, [&](const auto& name) { return !name.empty() && needed.contains(name); });
+  };
+  for (const Node& node : std::views::reverse(nodes)) {
+    if (is_needed(node)) needed.insert(node.inputs.begin(), node.inputs.end());
+  }
+  std::erase_if(nodes, std::not_fn(is_needed));
+  std::erase_if(constants, [&](const auto& entry) { return !needed.contains(entry.first); });
+}
+
+OwnedGraph GraphDraft::finish() const {
+  OwnedGraph graph;
+  GraphDraft& lean = graph.keep(*this);
+  lean.drop_unused();
+  graph.set_opset(opset);
+  for (const sc_tensor& input : inputs) graph.add_input(input);
+  for (auto& [name, constant] : lean.constants) {
+    constant.name = name.c_str();
+    graph.add_constant(constant);
+  }
+  for (Node& node : std::exchange(lean.nodes, {}))
+    graph.add_node(node.op, node.name, node.inputs, node.outputs, std::move(node.attributes));
+  for (const std::string& output : outputs) graph.add_output(output);
+  return graph;
+}
+
+std::string GraphDraft::new_name(const std::string& wanted) {
+  std::string name = wanted;
+  while (!names_.emplace(name, 1).second) name = fmt::format("{}_{}", wanted, ++names_[wanted]);
+  return name;
+}
+
+std::string GraphDraft::add_integers(const Sizes& values) {
+  std::string name = new_name("integers");
+  constants[name] = storage.make_tensor(name, SC_ELEMENT_INT64, Sizes{std::ssize(values)},
+                                        storage.keep(values).data());
+  return name;
+}
+
+NameSet GraphDraft::varying() const {
+  NameSet found;
+  for (const sc_tensor& input : inputs) found.insert(input.name);
+  for (const Node& node : nodes) {
+    if (is_one_of(node.op, {"Shape", "Size"})) continue;
+    const std::size_t read = node.op == "CastLike" ? 1 : node.inputs.size();
+    for (const std::string& input : node.inputs | std::views::take(read)) {
+      if (input.empty() || !found.contains(input)) continue;
+      found.insert(node.outputs.begin(), node.outputs.end());
+    }
+  }
+  return found;
+}
+
+void GraphDraft::fold_constants() {
+  GraphDraft folded = *this;
+  folded.inputs.clear();
+  folded.nodes.clear();
+  NameSet computed, read(outputs.begin(), outputs.end());
+  for (Node& node : std::exchange(nodes, {})) {
+    const bool folds = std::ranges::all_of(node.inputs, [&](const std::string& name) {
+      return name.empty() || constants.contains(name) || computed.contains(name);
+    });
+    if (folds) computed.insert(node.outputs.begin(), node.outputs.end());
+    if (!folds) read.insert(node.inputs.begin(), node.inputs.end());
+    (folds ? folded.nodes : nodes).push_back(std::move(node));
+  }
+  computed.erase("");
+  folded.outputs.clear();
+  std::ranges::set_intersection(computed, read, std::back_inserter(folded.outputs));
+  if (folded.outputs.empty()) return;
+
+  sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
+  options.prepared_cap_bytes = 0;
+  if (!inputs.empty() && inputs[0].type == SC_ELEMENT_FLOAT64) options.dtype = SC_FLOAT64;
+  host::Model model(folded.finish(), &options);
+  const auto plan = model.plan_for(nullptr);
+  std::vector<void*> results;
+  std::int64_t total = 0;
+  for (const std::string& name : folded.outputs) {
+    const sc_tensor result = plan->output(std::ssize(results));
+    total += element_count(result);
+    if (total > SC_MAX_WEIGHTS) throw DataError("it computes over {} constants", SC_MAX_WEIGHTS);
+    const std::size_t bytes = element_count(result) * sc_element_bytes(result.type);
+    results.push_back(storage.keep(std::vector<std::byte>(bytes)).data());
+    constants[name] = storage.make_tensor(name, result.type, shape_of(result), results.back());
+  }
+  model.run(*plan, nullptr, results.data());
+  drop_unused();
+}
+
+}  // namespace specconv::io

@@ -1,0 +1,61 @@
+// A graph in a form that is easy to edit.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "host/model/owned_graph.hpp"
+
+namespace specconv::io {
+
+using Sizes = host::OwnedGraph::Sizes;
+using Names = host::OwnedGraph::Names;
+using NameSet = std::set<std::string, std::less<>>;
+
+// Empty if the rank is free.
+inline Sizes shape_of(const sc_tensor& tensor) {
+  return {tensor.shape, tensor.shape + std::max(tensor.rank, 0)};
+}
+std::int64_t element_count(const sc_tensor& tensor);
+
+struct GraphDraft {
+  struct Node {
+    std::string op, name;
+    Names inputs, outputs;
+    std::vector<host::OwnedGraph::Attribute> attributes = {};
+
+    // An attribute's first number.
+    double number(std::string_view attribute, double otherwise) const;
+  };
+
+  explicit GraphDraft(host::OwnedGraph graph);
+
+  // Leaves out the nodes and constants that no output needs.
+  host::OwnedGraph finish() const;
+
+  // `wanted`, with a number after it if the graph has had that name.
+  std::string new_name(const std::string& wanted);
+  // Returns its name.
+  std::string add_integers(const Sizes& values);
+
+  // The tensors that depend on the inputs' values, and not just on their shapes.
+  NameSet varying() const;
+
+  // Replaces the nodes that read only constants by their results. May throw host::ModelError.
+  void fold_constants();
+
+  host::OwnedGraph storage;  // of all that the tensors point to
+  std::int64_t opset;
+  std::vector<sc_tensor> inputs;
+  std::map<std::string, sc_tensor> constants;
+  std::vector<Node> nodes;
+  Names outputs;
+
+ private:
+  void drop_unused();
+
+  std::map<std::string, int> names_;  // with the last number that each was given
+};
+
+}  // namespace specconv::io
