@@ -1,4 +1,3 @@
-add_subdirectory(${PROJECT_SOURCE_DIR}/src/io ${PROJECT_BINARY_DIR}/src/io)
 find_package(CLI11 REQUIRED)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)

@@ -4,10 +4,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(specconv_python NB_SUPPRESS_WARNINGS NOMINSIZE
-                    arguments.cpp model.cpp module.cpp noise.cpp plan.cpp)
+                    arguments.cpp files.cpp graph.cpp model.cpp module.cpp noise.cpp plan.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(specconv_python PRIVATE specconv::specconv)
-target_include_directories(specconv_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(specconv_python PRIVATE specconv::loader)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/specconv)
 set_target_properties(specconv_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -23,7 +23,8 @@ int read_sizes(nb::handle tuple, std::span<int64_t> target) {
 
 nb::str as_text(std::string_view bytes) {
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
 }
 
 void set_python_error(sc_status status, const char* message) {
@@ -87,7 +88,7 @@ sc_conv_options read_options(nb::handle source, sc_passes passes) {
   return options;
 }
 
-nb::tuple as_tuple(const int64_t* values, int count) {
+nb::tuple as_tuple(const int64_t* values, int64_t count) {
   return nb::tuple(nb::cast(std::vector<int64_t>(values, values + count)));
 }
 

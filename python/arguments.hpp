@@ -20,7 +20,7 @@ struct UnsupportedError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A message may quote names from a file, or end within a character.
+// Names from a file need not be UTF-8. Bytes that are not become escapes, so names stay distinct.
 nb::str as_text(std::string_view bytes);
 
 // These turn a failure into the Python exception for its status, and need the GIL.
@@ -60,7 +60,7 @@ void define_run_at(nb::class_<Plan>& type, const auto& run, const auto&... leadi
            "weight_grad"_a = 0, "bias_grad"_a = 0);
 }
 
-nb::tuple as_tuple(const int64_t* values, int count);
+nb::tuple as_tuple(const int64_t* values, int64_t count);
 
 // The algorithm, the tile and the estimated cycles.
 nb::tuple describe_pass(const sc_conv_plan* plan, int rank, sc_passes pass);

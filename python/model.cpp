@@ -1,102 +1,31 @@
-#include "model.hpp"
+// specconv._core.Model and Pending: a graph that runs, and its backward pass.
+#include "host/model/model.hpp"
 
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "arguments.hpp"
-#include "host/model/error.hpp"
-#include "host/model/model.hpp"
+#include "graph.hpp"
 #include "interrupts.hpp"
+#include "module.hpp"
 
 namespace specconv::python {
 namespace {
 
-using host::OwnedGraph;
-using Input = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using Output = nb::ndarray<nb::c_contig, nb::device::cpu>;
-
-template <class Array>
-sc_tensor tensor_of(const Array& array) {
-  const std::pair<nb::dlpack::dtype, sc_element_type> types[] = {
-      {nb::dtype<float>(), SC_ELEMENT_FLOAT32},
-      {nb::dtype<double>(), SC_ELEMENT_FLOAT64},
-      {nb::dtype<std::int32_t>(), SC_ELEMENT_INT32},
-      {nb::dtype<std::int64_t>(), SC_ELEMENT_INT64},
-      {nb::dtype<bool>(), SC_ELEMENT_BOOL}};
-  if (array.ndim() > SC_MAX_TENSOR_RANK) throw nb::value_error("an array has more than 8 axes");
-  sc_tensor tensor = SC_TENSOR_INIT;
-  tensor.type = 0;
-  for (const auto& [dtype, type] : types) tensor.type = array.dtype() == dtype ? type : tensor.type;
-  tensor.rank = static_cast<std::int32_t>(array.ndim());
-  std::copy_n(array.shape_ptr(), tensor.rank, tensor.shape);
-  tensor.data = array.data();
-  return tensor;
-}
-
-template <class T>
-T field(nb::handle source, const char* name) {
-  return nb::cast<T>(source.attr(name));
-}
-
-sc_tensor read_declaration(OwnedGraph& graph, nb::handle source) {
-  return graph.make_tensor(field<std::string>(source, "name"),
-                           field<sc_element_type>(source, "type"),
-                           field<std::optional<OwnedGraph::Sizes>>(source, "shape"));
-}
-
-// A constant of a type that the core refuses is given as a declaration.
-sc_tensor read_constant(OwnedGraph& graph, const std::string& name, nb::handle source) {
-  if (nb::isinstance<nb::tuple>(source)) return read_declaration(graph, source);
-  sc_tensor tensor = tensor_of(graph.keep(nb::cast<Input>(source, false)));
-  tensor.name = graph.keep(name).c_str();
-  return tensor;
-}
-
-OwnedGraph::Attribute read_attribute(OwnedGraph& graph, const std::string& name, nb::handle value) {
-  if (nb::isinstance<nb::str>(value)) return {name, nb::cast<std::string>(value)};
-  if (!nb::isinstance<nb::list>(value)) return {name, read_constant(graph, name, value)};
-  if (OwnedGraph::Sizes ints; nb::try_cast(value, ints, false)) return {name, ints};
-  return {name, nb::cast<std::vector<double>>(value)};
-}
-
-OwnedGraph read_graph(nb::handle source) {
-  OwnedGraph graph;
-  graph.set_opset(field<std::int64_t>(source, "opset"));
-  for (const nb::handle input : source.attr("inputs"))
-    graph.add_input(read_declaration(graph, input));
-  for (const auto& [name, value] : field<nb::dict>(source, "constants")) {
-    graph.add_constant(read_constant(graph, nb::cast<std::string>(name), value));
-  }
-  for (const nb::handle node : source.attr("nodes")) {
-    std::vector<OwnedGraph::Attribute> attributes;
-    for (const auto& [name, value] : field<nb::dict>(node, "attributes")) {
-      attributes.push_back(read_attribute(graph, nb::cast<std::string>(name), value));
-    }
-    graph.add_node(field<std::string>(node, "op"), field<std::string>(node, "name"),
-                   field<OwnedGraph::Names>(node, "inputs"),
-                   field<OwnedGraph::Names>(node, "outputs"), std::move(attributes));
-  }
-  for (const auto& name : field<OwnedGraph::Names>(source, "outputs")) graph.add_output(name);
-  return graph;
-}
 
 void make_model(host::Model* memory, nb::handle graph, int threads, sc_algorithm algorithm,
                 std::size_t prepared_cap_bytes, std::vector<std::uint8_t> wants_gradient) {
   sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
   options.algorithm = algorithm;
   options.prepared_cap_bytes = prepared_cap_bytes;
-  options.dtype =
-      field<sc_element_type>(graph, "real") == SC_ELEMENT_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32;
-  options.precision = field<std::int64_t>(graph, "precision");
+  options.dtype = nb::cast<int>(graph.attr("real")) == SC_ELEMENT_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32;
+  options.precision = nb::cast<int>(graph.attr("precision"));
   sc_machine machine = SC_MACHINE_INIT;
   if (threads != 0) {
     host::call_or_throw(sc_host_machine, &machine);
     machine.threads = threads;
     options.machine = &machine;
   }
-  new (memory) host::Model(read_graph(graph), &options, std::move(wants_gradient));
+  new (memory) host::Model(from_python(graph), &options, std::move(wants_gradient));
 }
 
 // The arrays of one call, and its plan.
@@ -221,13 +150,6 @@ nb::list profiles(const host::Model& model) {
 }  // namespace
 
 void define_model(nb::module_& module) {
-  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
-    try {
-      std::rethrow_exception(thrown);
-    } catch (const host::ModelError& error) {
-      set_python_error(error.status, error.what());
-    }
-  });
   nb::class_<Pending>(module, "Pending")
       .def(nb::init<host::Model&, const nb::list&, const nb::callable&>(), nb::keep_alive<1, 2>())
       .def("take_results", &Pending::take_results)

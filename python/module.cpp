@@ -1,10 +1,12 @@
-// specconv._core: the C API's problem, plan and run. _core.pyi describes it.
+// specconv._core, which _core.pyi describes.
+#include "module.hpp"
+
 #include <nanobind/nanobind.h>
 
 #include "arguments.hpp"
+#include "host/model/error.hpp"
 #include "host/threads.hpp"
-#include "model.hpp"
-#include "noise.hpp"
+#include "io/error.hpp"
 #include "plan.hpp"
 
 namespace specconv::python {
@@ -66,6 +68,15 @@ auto optional_array(const char* name) { return nb::arg(name).noconvert() = nb::n
 
 void define(nb::module_& module) {
   const nb::exception<UnsupportedError> unsupported(module, "UnsupportedError", PyExc_ValueError);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const host::ModelError& error) {
+      set_python_error(error.status, error.what());
+    } catch (const io::DataError& error) {
+      set_python_error(SC_INVALID_ARGUMENT, error.what());
+    }
+  });
   module.attr("version") = sc_version();
   module.attr("max_threads") = SC_MAX_THREADS;
   module.def("machine", &machine);
@@ -73,6 +84,7 @@ void define(nb::module_& module) {
   module.def("set_thread_count", &host::set_thread_count);
   module.def("output_shape", &output_shape);
   module.def("release_workspace", &sc_host_release_workspace);
+  define_files(module);
   define_model(module);
   define_noise(module);
   nb::class_<Plan> plan(module, "Plan");

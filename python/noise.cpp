@@ -1,7 +1,5 @@
 // Dropout's noise from PyTorch's Mersenne Twister, a block of words at a time so that it
 // vectorises.
-#include "noise.hpp"
-
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 #include <cstring>
 
 #include "arguments.hpp"
+#include "module.hpp"
 
 namespace specconv::python {
 namespace {

@@ -1,5 +1,8 @@
 from collections.abc import Callable
+from os import PathLike
 from typing import Any, TypeVar
+
+from numpy.typing import NDArray
 
 from specconv._graph import Graph
 from specconv._plans import Layouts, Options, Problem
@@ -25,6 +28,12 @@ def output_shape(problem: Problem, /) -> tuple[int, ...]: ...
 def release_workspace() -> None: ...
 def draw_noise(state: object, chance: float, kept: float, noise: object, /) -> None:
     """Fills a vector with `kept`, by that chance, or 0, and advances a state of PyTorch's."""
+
+def read_graph(path: str | PathLike[str], /) -> tuple[Graph, list[str]]:
+    """Any model's file, for inference, and a checkpoint's class names."""
+
+def read_checkpoint(path: str | PathLike[str], /) -> tuple[str, list[str], dict[str, NDArray[Any]]]:
+    """Its description as JSON, its class names, and its weights by PyTorch's names."""
 
 class Plan:
     """Arrays are NumPy's or DLPack capsules, with the planned type, shape and strides."""

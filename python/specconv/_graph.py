@@ -1,4 +1,4 @@
-"""A network as specconv/graph.h describes one. Readers fill it, and `_core.Model` runs it."""
+"""A network as specconv/graph.h describes one. `_core.Model` runs it."""
 
 import enum
 from dataclasses import dataclass, field
@@ -46,11 +46,11 @@ class Node(NamedTuple):
 @dataclass
 class Graph:
     opset: int = 21
-    real: int = FLOAT32  # the type of activations and weights
     inputs: list[Declaration] = field(default_factory=list)
     constants: dict[str, Constant] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    real: int = FLOAT32  # the type of activations and weights
     precision: Precision = Precision.FULL
 
     def add(self, op: str, *inputs: str, name: str = "", **attributes: Any) -> str:

@@ -10,18 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from specconv import _core, _report
-from specconv._checkpoint import graph_of, read_checkpoint
-from specconv._forks import fork_safe_lock
-from specconv._graph import DTYPES, FREE, Declaration, Graph, Precision
+from specconv._graph import DTYPES, FREE, Declaration, Precision
 from specconv._plans import ALGORITHMS, Algorithm, check_algorithm
 
 _PRECISIONS = {"float32": Precision.FULL, "bfloat16": Precision.BFLOAT16}
-# A child that was forked in the middle of an import would wait for its end for ever.
-_first_import = fork_safe_lock()
 
 
 class Model:
-    """Runs an ONNX file, or a checkpoint of the `specconv` command, on NumPy arrays.
+    """Runs an ONNX file, a checkpoint of the `specconv` command or a model.dat on NumPy arrays.
 
     Any number of threads may call one model at once.
 
@@ -52,14 +48,12 @@ class Model:
             raise ValueError(f"unknown precision {precision!r}: choose float32 or bfloat16")
         settings = core_settings(threads, algorithm, prepared_cap_bytes)
         self._path = Path(path)
+        graph, self.classes = _core.read_graph(path)
+        graph.precision = _PRECISIONS[precision]
         try:
-            graph, self.classes = _read(self._path)
-            graph.precision = _PRECISIONS[precision]
             self._model = _core.Model(graph, *settings)
-        except (_core.UnsupportedError, ValueError) as error:
-            named = str(error) if str(path) in str(error) else f"{path}: {error}"
-            kind = type(error) if isinstance(error, _core.UnsupportedError) else ValueError
-            raise kind(named) from None
+        except ValueError as error:
+            raise type(error)(f"{path}: {error}") from None
         self._declarations = graph.inputs
         self.inputs = {given.name: _public_shape(given) for given in graph.inputs}
         self.outputs = list(graph.outputs)
@@ -100,21 +94,6 @@ def core_settings(
     if cap < 0:
         raise ValueError(f"prepared_cap_bytes cannot be negative, but is {cap}")
     return operator.index(threads or 0), ALGORITHMS.index(algorithm), min(cap, sys.maxsize)
-
-
-def _read(path: Path) -> tuple[Graph, list[str]]:
-    with path.open("rb") as file:
-        start = file.read(9)
-    if start[4:] == b"\0\0\0\0{":  # the length of a safetensors header, then its JSON
-        checkpoint = read_checkpoint(path)
-        return graph_of(checkpoint), checkpoint.classes
-    try:
-        with _first_import:
-            from specconv._onnx import read_onnx
-    except ModuleNotFoundError as error:
-        error.msg = "ONNX files need the onnx package: pip install onnx, or specconv's [onnx] extra"
-        raise
-    return read_onnx(path), []
 
 
 def _public_shape(given: Declaration) -> tuple[int | None, ...] | None:

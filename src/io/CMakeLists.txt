@@ -2,14 +2,6 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(PROTOZERO_FOLDER protozero/pbf_reader.hpp REQUIRED)
-find_package(PNG REQUIRED)
-find_package(JPEG REQUIRED)
-find_package(GIF 5.1 REQUIRED)
-find_package(TIFF 4.5 REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(WEBP REQUIRED IMPORTED_TARGET GLOBAL libwebpdemux)
-pkg_check_modules(STB REQUIRED IMPORTED_TARGET GLOBAL stb)  # for BMP
-pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 
 # The built-in models are ordinary descriptions, compiled in as text.
 file(GLOB models CONFIGURE_DEPENDS models/built_in/*.json)
@@ -28,15 +20,27 @@ add_library(specconv::loader ALIAS specconv_loader)
 set_target_properties(specconv_loader PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(specconv_loader PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
 target_include_directories(specconv_loader SYSTEM PRIVATE ${PROTOZERO_FOLDER})
+# A wheel, which is built without the command, must not need fmt's shared library.
+set(fmt $<IF:$<BOOL:${SPECCONV_CLI}>,fmt::fmt,fmt::fmt-header-only>)
 target_link_libraries(specconv_loader PUBLIC specconv
-  "$<BUILD_INTERFACE:fmt::fmt;nlohmann_json::nlohmann_json;ZLIB::ZLIB>" "$<INSTALL_INTERFACE:-lfmt;-lz>")
+  "$<BUILD_INTERFACE:${fmt};nlohmann_json::nlohmann_json;ZLIB::ZLIB>" "$<INSTALL_INTERFACE:-lfmt;-lz>")
 
-file(GLOB io_sources CONFIGURE_DEPENDS datasets/*.cpp images/*.cpp)
-add_library(specconv_io STATIC ${io_sources})
-target_link_libraries(specconv_io
-  PUBLIC specconv_loader
-  PRIVATE PNG::PNG JPEG::JPEG GIF::GIF TIFF::TIFF PkgConfig::WEBP PkgConfig::STB
-    PkgConfig::UTF8PROC)
+if(SPECCONV_CLI)
+  find_package(PNG REQUIRED)
+  find_package(JPEG REQUIRED)
+  find_package(GIF 5.1 REQUIRED)
+  find_package(TIFF 4.5 REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(WEBP REQUIRED IMPORTED_TARGET GLOBAL libwebpdemux)
+  pkg_check_modules(STB REQUIRED IMPORTED_TARGET GLOBAL stb)  # for BMP
+  pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
+  file(GLOB io_sources CONFIGURE_DEPENDS datasets/*.cpp images/*.cpp)
+  add_library(specconv_io STATIC ${io_sources})
+  target_link_libraries(specconv_io
+    PUBLIC specconv_loader
+    PRIVATE PNG::PNG JPEG::JPEG GIF::GIF TIFF::TIFF PkgConfig::WEBP PkgConfig::STB
+      PkgConfig::UTF8PROC)
+endif()
 
 # These are slow to optimise, and never where the time goes.
 set_source_files_properties(

@@ -210,11 +210,26 @@ def test_a_damaged_checkpoint_is_named(tmp_path, pixels, load):
         whole.replace(b'"classes"', b'"clashes"').replace(b"metadata_crc32", b"metadata_crc00"),
     ):
         out.write_bytes(damaged)
-        with pytest.raises(ValueError, match=r"model\.safetensors.* damaged"):
+        with pytest.raises(
+            ValueError, match=r"model\.safetensors: .*; (use another copy|copy it again)"
+        ):
             load(out)
+
+
+def test_a_model_dat_answers_as_its_checkpoint(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (10, 784))
+    np.savetxt(tmp_path / "train.csv", np.c_[np.arange(10), images], "%d", ",")
+    out, classic = tmp_path / "model.safetensors", tmp_path / "model.dat"
+    run("train", "--data", tmp_path / "train.csv", "--out", out, "--recipe", "classic")
+    run("convert", out, classic)
+    x = torch.tensor(images / 255).view(10, 1, 28, 28)
+    expected = specconv.torch.load(out)(x).detach()
+    assert expected.max() > 0
+    assert torch.equal(specconv.torch.load(classic)(x), expected)
+    np.testing.assert_allclose(specconv.Model(classic)(x), expected, atol=1e-4)
 
 
 def test_a_bare_state_dict_is_refused(tmp_path):
     save_file({"weight": torch.ones(1)}, tmp_path / "state.safetensors")
-    with pytest.raises(ValueError, match="not a checkpoint"):
+    with pytest.raises(ValueError, match="tensors but no network"):
         specconv.torch.load(tmp_path / "state.safetensors")

@@ -10,7 +10,7 @@ import torch
 
 import specconv
 from graphs import Sketch, by_onnx_runtime, expect_same_results
-from support import ROOT, each_algorithm, error, run_python
+from support import ROOT, each_algorithm, error
 
 
 @pytest.fixture
@@ -144,7 +144,7 @@ def test_a_graph_that_cannot_run_is_refused_at_load(tmp_path, write, message):
 def test_a_damaged_file_is_refused(path):
     for contents in (b"", b"not a model", path.read_bytes()[:5000]):
         path.write_bytes(contents)
-        with pytest.raises(ValueError, match=r"model\.onnx: it is neither"):
+        with pytest.raises(ValueError, match=r"model\.onnx: (it is not an ONNX|the file is empty)"):
             specconv.Model(path)
 
 
@@ -159,7 +159,7 @@ def test_no_part_of_a_file_loads(tmp_path):
     sketch = Sketch(opset=11, x=(1, 2, 3))
     path = sketch.save(tmp_path, sketch.add("Softmax", "x", axis=1))
     whole = path.read_bytes()
-    for length in range(len(whole)):  # the opset comes last, and the rest parses without it
+    for length in range(1, len(whole)):  # the opset comes last, and the rest parses without it
         path.write_bytes(whole[:length])
         with pytest.raises(ValueError, match="cut short"):
             specconv.Model(path)
@@ -252,6 +252,27 @@ def test_external_data_comes_only_from_the_models_folder(path, tmp_path):
             specconv.Model(inner)
 
 
-def test_reading_onnx_does_not_wait_for_the_whole_package():
-    check = "import sys, specconv._onnx; assert 'onnx' not in sys.modules"
-    run_python("-c", f"{check}; import onnx; onnx.ModelProto()")
+def test_an_empty_tensor_may_lie_in_an_empty_file(tmp_path):
+    sketch, path = Sketch(x=(2,)), tmp_path / "model.onnx"
+    model = sketch.model(sketch.add("Concat", "x", [], axis=0))
+    onnx.save(model, path, save_as_external_data=True, size_threshold=0, location="data")
+    assert (tmp_path / "data").stat().st_size == 0
+    assert specconv.Model(path)([1, 2]).tolist() == [1, 2]
+
+
+def test_names_that_are_not_utf_8_stay_distinct(tmp_path):
+    sketch = Sketch(name_a=(1,), name_b=(1,))
+    path = sketch.save(tmp_path, sketch.add("Sub", "name_a", "name_b"))
+    whole = path.read_bytes().replace(b"name_a", b"name_\xe4").replace(b"name_b", b"name_\xf6")
+    path.write_bytes(whole)
+    model = specconv.Model(path)
+    assert len(model.inputs) == 2
+    assert model([5], [2]) == 3
+
+
+@pytest.mark.parametrize("load", [specconv.Model, specconv.torch.load])
+def test_a_file_that_does_not_open_raises_pythons_own_error(tmp_path, load):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        load(tmp_path / "absent")
+    with pytest.raises(IsADirectoryError):
+        load(tmp_path)

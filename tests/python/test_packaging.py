@@ -14,6 +14,16 @@ from support import ROOT
 
 pytestmark = pytest.mark.packaging
 
+RUN_STORED_FILES = """
+import os, sys
+import numpy as np, specconv
+os.chdir(sys.argv[1])
+images = np.fromfile("pets.bytes", np.uint8).reshape(20, 3, 8, 8) / 255
+for name in ("whole.onnx", "whole.safetensors"):
+    np.testing.assert_allclose(specconv.Model(name)(images), np.loadtxt("logits.txt"), atol=1e-3)
+"""
+SYSTEM_LIBRARIES = r"(ld-linux.*|lib(c|m|gcc_s|stdc\+\+|g?omp|z))\.so\.\d+"
+
 
 @pytest.fixture(scope="module")
 def build_folder(tmp_path_factory):
@@ -61,6 +71,14 @@ def test_a_new_environment_runs_the_examples(tmp_path, build_folder, environment
     assert package.is_relative_to(tmp_path)
     assert (package / "py.typed").exists()
     assert "after 0.0" in python(shutil.copy(ROOT / "examples/numpy_filter.py", tmp_path))
+
+    installed = set(re.findall(r"(?m)^[\w-]+", python("-m", "pip", "list", "--format=freeze")))
+    assert installed - {"pip", "setuptools"} == {"numpy", "specconv"}
+    python("-c", RUN_STORED_FILES, ROOT / "tests/releases/7c533f0/stored")
+    linking = subprocess.check_output(["readelf", "-d", *package.glob("_core*.so")], text=True)
+    needed = re.findall(r"NEEDED.*\[(.*)\]", linking)
+    assert "libz.so.1" in needed
+    assert [name for name in needed if not re.fullmatch(SYSTEM_LIBRARIES, name)] == []
 
     # Borrows this environment's PyTorch, which is gigabytes to install.
     (package.parent / "pytorch.pth").write_text(sysconfig.get_path("purelib"))

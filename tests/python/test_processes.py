@@ -95,17 +95,9 @@ def work():
     model.report()
 beside(lambda: (model(x), model(x[..., : sizes.integers(1, 64), : sizes.integers(1, 64)])), work)
 """,
-    "another thread is loading its first model": """
+    "another thread is loading": """
 import specconv
-is_importing = threading.Event()
-def linger(event, arguments):
-    if event == "import" and arguments[0] == "specconv._onnx_schema":
-        is_importing.set()
-        time.sleep(0.3)
-sys.addaudithook(linger)
-threading.Thread(target=load).start()
-assert is_importing.wait(60)
-in_child(lambda: load()(x))
+beside(load, lambda: load()(x))
 """,
 }
 

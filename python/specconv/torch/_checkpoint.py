@@ -1,5 +1,6 @@
 """The `specconv` command's checkpoints as PyTorch modules."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from specconv._checkpoint import read_checkpoint, sources_of
+from specconv import _core
 from specconv.torch._layers import make_layer
 
 
@@ -34,7 +35,7 @@ class Classifier(nn.Module):
         previous = "input"
         examples = {previous: torch.empty(2, *self.input_shape, device="meta")}
         for layer in description["layers"]:
-            name, sources = layer["name"], sources_of(layer, previous)
+            name, sources = layer["name"], layer.get("inputs", [layer.get("input", previous)])
             with torch.device("meta"):
                 modules[name] = make_layer(layer, examples[sources[0]].shape[1:])
             examples[name] = modules[name](*(examples[source] for source in sources))
@@ -79,8 +80,8 @@ def standardize(images: Tensor) -> Tensor:
 
 def load(path: str | os.PathLike[str]) -> Classifier:
     """Returns a checkpoint's network in evaluation mode, with its `classes` and `input_shape`."""
-    description, classes, tensors = read_checkpoint(path)
-    model = Classifier(description, classes)
+    description, classes, tensors = _core.read_checkpoint(path)
+    model = Classifier(json.loads(description), classes)
     state = {name: torch.from_numpy(tensor) for name, tensor in tensors.items()}
     model.load_state_dict(state, assign=True)
     return model.eval()

@@ -1,14 +1,15 @@
 """The layers of a description as PyTorch modules."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from specconv._checkpoint import Layer
+Layer = Mapping[str, Any]
 
 
 class _FlatteningLinear(nn.Linear):
@@ -112,6 +113,4 @@ def make_layer(layer: Layer, shape: torch.Size) -> nn.Module:
             return _ChannelNorm(shape[0], layer.get("epsilon", 1e-5))
         case "dropout":
             return nn.Dropout(layer["rate"])
-    if layer["type"] in _PLAIN:
-        return _PLAIN[layer["type"]]()
-    raise ValueError(f"unknown layer type {layer['type']!r}; upgrade specconv")
+    return _PLAIN[layer["type"]]()

@@ -1,8 +1,11 @@
 #include "io/models/onnx_tensors.hpp"
 
+#include <algorithm>
 #include <charconv>
-#include <cstring>
+#include <fstream>
 
+#include "host/pages.hpp"
+#include "io/descriptor.hpp"
 #include "io/error.hpp"
 #include "io/models/onnx_fields.hpp"
 #include "io/models/onnx_numbers.hpp"
@@ -82,8 +85,10 @@ std::string_view TensorReader::name_of(std::string_view message) {
   return name;
 }
 
-const void* TensorReader::keep_bytes(std::string_view bytes) {
-  return graph_.keep(std::vector<char>(bytes.begin(), bytes.end())).data();
+char* TensorReader::allocate(std::size_t bytes) {
+  char* const memory = graph_.keep(std::make_unique_for_overwrite<char[]>(bytes)).get();
+  host::advise_huge_pages(memory, bytes);
+  return memory;
 }
 
 const void* TensorReader::read_external(const Stored& stored, std::size_t bytes) {
@@ -96,15 +101,19 @@ const void* TensorReader::read_external(const Stored& stored, std::size_t bytes)
   if (!std::filesystem::is_regular_file(path, failure)) {
     throw DataError("its data, \"{}\", is missing; keep that beside the model", stored.file);
   }
-  const MappedFile file(path);
-  const std::size_t offset = to_size(stored.offset, 0), size = file.bytes().size();
+  const std::size_t offset = to_size(stored.offset, 0), size = file_size(path);
   if (to_size(stored.length, bytes) != bytes || bytes > size || offset > size - bytes) {
     throw DataError("\"{}\" does not hold its {} bytes at {}", stored.file, bytes, offset);
   }
   // Or a small file could be read into memory any number of times.
   bytes_read_[path] += bytes;
   if (bytes_read_[path] > 2 * size) throw DataError("the tensors in \"{}\" overlap", stored.file);
-  return keep_bytes(file.bytes().substr(offset, bytes));
+  // A mapping would hold a large tensor in memory twice.
+  std::ifstream file(path, std::ios::binary);
+  char* const data = allocate(bytes);
+  file.seekg(static_cast<std::streamoff>(offset)).read(data, static_cast<std::streamsize>(bytes));
+  check_opened(file.good());
+  return data;
 }
 
 const void* TensorReader::read_data(const Stored& stored, std::int64_t count) {
@@ -115,7 +124,11 @@ const void* TensorReader::read_data(const Stored& stored, std::int64_t count) {
     if (std::ssize(values) != count) throw DataError("it does not hold its {} elements", count);
     return graph_.keep(std::vector<T>(values.begin(), values.end())).data();
   };
-  if (stored.raw.size() == bytes) return keep_bytes(stored.raw);
+  if (stored.raw.size() == bytes) {
+    char* const data = allocate(bytes);
+    std::ranges::copy(stored.raw, data);
+    return data;
+  }
   switch (type) {
     case SC_ELEMENT_FLOAT32:
       return keep_as(float{}, stored.floats);

@@ -22,7 +22,7 @@ class TensorReader {
 
   const void* read_data(const Stored& stored, std::int64_t count);
   const void* read_external(const Stored& stored, std::size_t bytes);
-  const void* keep_bytes(std::string_view bytes);
+  char* allocate(std::size_t bytes);
 
   host::OwnedGraph& graph_;
   // In Hugging Face's cache, the model and its data are both links into another folder.

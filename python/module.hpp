@@ -1,10 +1,12 @@
-// specconv._core.draw_noise.
+// The parts of specconv._core that have files of their own.
 #pragma once
 
 #include <nanobind/nanobind.h>
 
 namespace specconv::python {
 
+void define_files(nanobind::module_& module);
+void define_model(nanobind::module_& module);
 void define_noise(nanobind::module_& module);
 
 }  // namespace specconv::python
