@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(specconv VERSION 0.1.0 LANGUAGES C CXX
+project(specconv VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "CNN convolutions with fewer operations: tiled FFT, phasor and Winograd")
 
 option(SPECCONV_HOST "Build the host library: CPU detection, memory and threads" ON)
