@@ -30,7 +30,7 @@ endif()
 if(SPECCONV_CUDA AND SPECCONV_TESTS)
   specconv_add_cuda_extension(specconv_python_simulated specconv_cuda_simulated
                               ${CMAKE_CURRENT_BINARY_DIR}/simulated_gpu)
-  # Or the CUDA libraries that PyTorch has loaded would take its calls.
+  # Hides the simulated CUDA functions, or the real ones that PyTorch has loaded would replace them.
   target_link_options(specconv_python_simulated PRIVATE LINKER:--exclude-libs,ALL)
 endif()
 

@@ -19,27 +19,27 @@ namespace nb = nanobind;
 class InterruptWatch {
  public:
   host::Stop stop() {
-    return {[](void* watch) { return static_cast<InterruptWatch*>(watch)->look(); }, this};
+    return {[](void* watch) { return static_cast<InterruptWatch*>(watch)->check(); }, this};
   }
   bool is_interrupted() const { return is_interrupted_; }
 
  private:
   using Clock = std::chrono::steady_clock;
-  // Each look waits for the GIL, which a busy thread keeps for 5 ms.
+  // Each check waits up to 5 ms for the GIL, if another thread is busy, so checks must be rare.
   static constexpr std::chrono::milliseconds kPeriod{100};
 
-  int look() {
-    if (!is_interrupted_ && std::this_thread::get_id() == caller_ && Clock::now() >= next_look_) {
-      const host::WorkspaceSetAside in_use;  // a handler may call specconv too
+  int check() {
+    if (!is_interrupted_ && std::this_thread::get_id() == caller_ && Clock::now() >= next_check_) {
+      const host::WorkspaceSetAside in_use;  // a handler that calls specconv needs its own
       const nb::gil_scoped_acquire locked;
       is_interrupted_ = PyErr_CheckSignals() != 0;
-      next_look_ = Clock::now() + kPeriod;
+      next_check_ = Clock::now() + kPeriod;
     }
     return is_interrupted_ ? 1 : 0;
   }
 
   std::thread::id caller_ = std::this_thread::get_id();
-  Clock::time_point next_look_ = Clock::now() + kPeriod;
+  Clock::time_point next_check_ = Clock::now() + kPeriod;
   std::atomic<bool> is_interrupted_ = false;
 };
 

@@ -71,7 +71,7 @@ nb::list run(host::Model& model, const nb::list& given, const nb::callable& allo
   return results.arrays;
 }
 
-// A forward pass that awaits its backward one.
+// Runs a forward pass, and holds its activations for the backward pass.
 class Pending {
  public:
   Pending(host::Model& model, const nb::list& given, const nb::callable& allocate) : model_(model) {
@@ -96,8 +96,8 @@ class Pending {
     return all;
   }
 
-  nb::list backward(const nb::list& given, bool keeps, const nb::callable& allocate) {
-    const host::Model::Saved saved = keeps ? saved_ : std::move(saved_);
+  nb::list backward(const nb::list& given, bool retains, const nb::callable& allocate) {
+    const host::Model::Saved saved = retains ? saved_ : std::move(saved_);
     if (!saved)
       throw std::runtime_error(
           "the backward pass has already run; give it retain_graph=True the first time");
@@ -120,7 +120,7 @@ class Pending {
     }
     const Results gradients(*plan_, model_.graph().output_count, plan_->output_count(), allocate);
     call_interruptibly([&](host::Stop stop) {
-      model_.backward(*plan_, saved, keeps, data.data(), gradients.data.data(), stop);
+      model_.backward(*plan_, saved, retains, data.data(), gradients.data.data(), stop);
     });
     return gradients.arrays;
   }

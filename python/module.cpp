@@ -83,13 +83,13 @@ void define(nb::module_& module) {
   module.def("calibrate", &calibrate);
   module.def("set_thread_count", &host::set_thread_count);
   module.def("output_shape", &output_shape);
-  module.def("release_workspace", &sc_host_release_workspace);
+  module.def("release_workspace", &sc_host_release_workspace,
+             "Frees the scratch memory that the calling thread keeps between calls.");
   define_files(module);
   define_model(module);
   define_noise(module);
   nb::class_<Plan> plan(module, "Plan");
   plan.def("__init__", &make_plan)
-      .def_prop_ro("workspace_bytes", &Plan::workspace_bytes)
       .def_prop_ro("prepared_bytes", &Plan::prepared_bytes)
       .def("describe", &Plan::describe)
       .def("prepare", &Plan::prepare, "weight"_a.noconvert(), "prepared"_a.noconvert())

@@ -1,5 +1,4 @@
-// Dropout's noise from PyTorch's Mersenne Twister, a block of words at a time so that it
-// vectorises.
+// Dropout's noise from PyTorch's Mersenne Twister, drawn in blocks so that it vectorises.
 #include <nanobind/ndarray.h>
 
 #include <algorithm>

@@ -19,7 +19,7 @@ auto checked_data(const Tensor& array, sc_dtype dtype, std::size_t axes, const i
       static_cast<std::uint8_t>(8 * bytes_of(dtype)), 1};
   bool as_planned = array.ndim() == axes && array.dtype() == planned;
   for (std::size_t axis = 0; as_planned && axis < axes; ++axis) {
-    // Exporters rewrite the strides that address nothing.
+    // NumPy and PyTorch may give any stride for an axis of length 1, or an empty array.
     const bool stride_matters = shape[axis] > 1 && array.size() > 0;
     as_planned = array.shape_ptr()[axis] == shape[axis] &&
                  (!stride_matters || array.stride(axis) == strides[axis]);
@@ -34,7 +34,7 @@ Plan::Plan(const sc_conv_problem& problem, const sc_conv_options& options)
     : problem_(problem), passes_(options.passes), plan_(nullptr, &sc_conv_plan_destroy) {
   sc_error error;
   check(sc_conv_output_shape(&problem, output_shape_, &error), error);
-  // A core does so many in a tenth of a second or more.
+  // This many products take one core a tenth of a second or more.
   constexpr double kManyProducts = 1e10;
   const auto elements = [&](const int64_t* shape, int first) {
     return std::accumulate(shape + first, shape + 2 + problem.rank, 1.0, std::multiplies());
@@ -75,7 +75,7 @@ void Plan::compute(Call call) const {
     context.should_stop = stop.should_stop;
     context.stop_argument = stop.argument;
     const auto run = [&] { status = call(&context, &error); };
-    // At OpenMP's barrier, this thread could not see Ctrl-C until the slowest had finished.
+    // While it waits at OpenMP's barrier, this thread cannot see Ctrl-C. Our own threads let it.
     may_take_long_ ? host::with_standby_threads(run, host::thread_count(), stop) : run();
   });
   check(status, error);

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from specconv import _core, signal
-from specconv._core import UnsupportedError
+from specconv._core import UnsupportedError, release_workspace
 from specconv._model import Model
 from specconv._numpy import PreparedConv, conv, conv_input_grad, conv_weight_grad
 from specconv._plans import ALGORITHMS, Algorithm
@@ -28,11 +28,6 @@ __all__ = [
     "signal",
     "tune",
 ]
-
-
-def release_workspace() -> None:
-    """Frees the scratch memory that the calling thread keeps between convolutions."""
-    _core.release_workspace()
 
 
 def __getattr__(name: str) -> ModuleType:

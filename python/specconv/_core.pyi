@@ -27,7 +27,7 @@ def calibrate(seconds: float, /) -> tuple[int, float, float, bytes]:
 def output_shape(problem: Problem, /) -> tuple[int, ...]: ...
 def release_workspace() -> None: ...
 def draw_noise(state: object, chance: float, kept: float, noise: object, /) -> None:
-    """Fills a vector with `kept`, by that chance, or 0, and advances a state of PyTorch's."""
+    """Sets each element to `kept`, by that chance, or else 0. Advances PyTorch's RNG `state`."""
 
 def read_graph(path: str | PathLike[str], /) -> tuple[Graph, list[str]]:
     """Any model's file, for inference, and a checkpoint's class names."""
@@ -41,8 +41,6 @@ class Plan:
     def __init__(
         self, problem: Problem, layouts: Layouts, passes: int, options: Options, /
     ) -> None: ...
-    @property
-    def workspace_bytes(self) -> int: ...
     @property
     def prepared_bytes(self) -> int: ...
     def describe(self, one_pass: int, /) -> tuple[str, tuple[int, ...], float]:
@@ -65,7 +63,7 @@ class Plan:
         """Runs all of the plan's passes."""
 
     def run_at(self, prepared: object = None, **addresses: int) -> None:
-        """The same, on memory that the caller has checked against the plan. 0 stands for None."""
+        """`run` on addresses, whose tensors the caller has checked. 0 stands for None."""
 
 class Model:
     def __init__(
@@ -77,7 +75,7 @@ class Model:
         /,
         wants_gradient: list[int] = ...,
     ) -> None:
-        """With 0 threads, each call takes the default. With a flag for each input, it trains."""
+        """0 threads means the default. To train, give `wants_gradient` a flag for each input."""
 
     def run(
         self, inputs: list[Any], allocate: Callable[[int, tuple[int, ...]], _Array], /
@@ -102,6 +100,6 @@ class Pending:
         """Whether the backward pass needs each input, then each output's gradient."""
 
     def backward(
-        self, arrays: list[Any], keeps: bool, allocate: Callable[..., Any], /
+        self, arrays: list[Any], retains: bool, allocate: Callable[..., Any], /
     ) -> list[Any]:
-        """The wanted gradients. `arrays` follows `reads`. Unless it keeps, it runs only once."""
+        """The wanted gradients. `arrays` is in the order of `reads`. `retains` allows a rerun."""

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 
 
 def fork_safe_lock() -> AbstractContextManager[bool]:
-    """A reentrant lock that every fork waits for. It lives for ever, so it suits a module's top.
+    """A reentrant lock that every fork waits for. It is never freed, so make it a global.
 
     Take no other such lock while you hold it, or a fork may take the two in the other order.
     """

@@ -15,7 +15,7 @@ DTYPES: dict[int, type[np.generic]] = {
     9: np.bool_,
     FLOAT64: np.float64,
 }
-FREE = -1
+FREE = -1  # a size that each call may choose
 
 
 class Precision(enum.IntEnum):

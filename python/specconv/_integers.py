@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# Sums below 2 ** SUM_BITS are far enough above a transform's rounding to come out whole.
+# For sums below 2 ** SUM_BITS, a transform's error in float64 is far below 0.5, and rounds away.
 SUM_BITS = 40
 
 
@@ -17,8 +17,7 @@ def are_integers(*arrays: Array) -> bool:
     return all(array.dtype.kind in "biu" for array in arrays)
 
 
-def largest(integers: Array) -> int:
-    """Magnitude."""
+def largest_magnitude(integers: Array) -> int:
     return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
 
 
@@ -28,7 +27,7 @@ def exact_sums(convolve: Callable[[Array, Array], Array], a: Array, b: Array, te
     Returns whole numbers in float64 if the operands are small, or else int64 or, where only that
     holds them, uint64. Raises OverflowError if neither does.
     """
-    a_bits, b_bits = (max(largest(array).bit_length(), 1) for array in (a, b))
+    a_bits, b_bits = (max(largest_magnitude(array).bit_length(), 1) for array in (a, b))
     room = max(SUM_BITS - terms.bit_length(), 2)
     if a_bits + b_bits <= room:
         sums = convolve(a.astype(np.float64), b.astype(np.float64))
@@ -47,7 +46,7 @@ def exact_sums(convolve: Callable[[Array, Array], Array], a: Array, b: Array, te
 
 
 def _digits(integers: Array, bits: int, width: int) -> dict[int, Array]:
-    """By the power of two that each stands for. Only the highest has a sign."""
+    """Digits of `width` bits, keyed by the place of their lowest bit. Only the top is signed."""
     wide = integers.astype(np.uint64 if integers.dtype.kind == "u" else np.int64)
     *low, high = range(0, bits, width)
     digits = {place: (wide >> place) & ((1 << width) - 1) for place in low} | {high: wide >> high}
@@ -55,7 +54,7 @@ def _digits(integers: Array, bits: int, width: int) -> dict[int, Array]:
 
 
 def _joined(by_place: dict[int, Array]) -> Array:
-    """Horner's rule, modulo 2 ** 64 and roughly. Their difference shows what has wrapped."""
+    """Adds the places up twice, in int64 and in float64. The two differ if the first overflows."""
     above = max(by_place)
     wrapped: Any = 0
     rough: Any = 0.0

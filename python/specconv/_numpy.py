@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from specconv import _core
 from specconv._arguments import Geometry, Padding, PerAxis, integers, read_geometry
-from specconv._integers import are_integers, exact_sums, largest
+from specconv._integers import are_integers, exact_sums, largest_magnitude
 from specconv._plans import (
     DEFAULT_WORKSPACE_CAP_BYTES,
     MAX_PREPARED_SHAPES,
@@ -58,16 +59,7 @@ def conv(
     x, w = np.asarray(x), np.asarray(w)
     geometry = read_geometry(w.shape, stride, padding, dilation, groups)
     options = checked_options(algorithm, workspace_cap_bytes)
-
-    def compute(x: Array, w: Array, bias: ArrayLike | None = None) -> Array:
-        plan, batch, y = _plan_forward(x, w, geometry, options)
-        plan.run(input=batch, weight=w, bias=_bias(bias, w), output=y)
-        return y if x.ndim == w.ndim else y[0]
-
-    if are_integers(x, w):
-        return _exactly(compute, x, w, math.prod(w.shape[1:]), bias)
-    x, w = _floats(x, w)
-    return compute(x, w, bias)
+    return _forward(geometry, options, x, w, bias)
 
 
 def conv_input_grad(
@@ -157,12 +149,14 @@ class PreparedConv:
         self._geometry = read_geometry(self._weight.shape, stride, padding, dilation, groups)
         self._options = checked_options(algorithm, workspace_cap_bytes, prepared=True)
         self._prepared: BoundedDict[_core.Plan, object] = BoundedDict(MAX_PREPARED_SHAPES)
-        _bias(self._bias, *_floats(self._weight))  # reports bad ones now, not at the first call
+        _bias(self._bias, *_floats(self._weight))  # refuses a bad weight or bias at once
 
     def __call__(self, x: ArrayLike) -> Array:
         x, w = np.asarray(x), self._weight
-        if are_integers(x, w):  # their digits depend on x, so they cannot be prepared
-            return _exactly(self._unprepared, x, w, math.prod(w.shape[1:]), self._bias)
+        if are_integers(x, w):  # how the weights are split into digits depends on x
+            return _forward(
+                self._geometry, self._options._replace(prepared=False), x, w, self._bias
+            )
         x, w = _floats(x, w)
         plan, batch, y = _plan_forward(x, w, self._geometry, self._options)
         try:
@@ -172,10 +166,16 @@ class PreparedConv:
         plan.run(input=batch, weight=w, bias=_bias(self._bias, w), output=y, prepared=prepared)
         return y if x.ndim == w.ndim else y[0]
 
-    def _unprepared(self, x: Array, w: Array) -> Array:
-        plan, batch, y = _plan_forward(x, w, self._geometry, self._options._replace(prepared=False))
-        plan.run(input=batch, weight=w, output=y)
-        return y if x.ndim == w.ndim else y[0]
+
+def _forward(
+    geometry: Geometry, options: Options, x: Array, w: Array, bias: ArrayLike | None = None
+) -> Array:
+    if are_integers(x, w):
+        return _exactly(partial(_forward, geometry, options), x, w, math.prod(w.shape[1:]), bias)
+    x, w = _floats(x, w)
+    plan, batch, y = _plan_forward(x, w, geometry, options)
+    plan.run(input=batch, weight=w, bias=_bias(bias, w), output=y)
+    return y if x.ndim == w.ndim else y[0]
 
 
 def _exactly(
@@ -192,7 +192,9 @@ def _exactly(
         sums = compute(a.astype(np.float64), b.astype(np.float64))
     if bias is not None:
         values = _checked_bias(bias, b).reshape(-1, *[1] * (b.ndim - 2))
-        is_whole = are_integers(sums, values) and largest(sums) + largest(values) < 2**63
+        is_whole = (
+            are_integers(sums, values) and sum(map(largest_magnitude, (sums, values))) < 2**63
+        )
         dtype = np.int64 if is_whole else np.float64
         sums = sums.astype(dtype, copy=False)
         sums += values.astype(dtype)

@@ -20,7 +20,7 @@ Sizes = tuple[int, ...]
 DEFAULT_WORKSPACE_CAP_BYTES = 256 << 20
 # Room for every layer of a few large networks, forward and backward.
 MAX_PLANS = 1024
-# Prepared kernels belong to one plan, so to one input shape, and can be large.
+# Each input shape needs prepared kernels of its own, and they can be large.
 MAX_PREPARED_SHAPES = 4
 
 
@@ -110,7 +110,7 @@ _output_shape = functools.lru_cache(MAX_PLANS)(_core.output_shape)
 
 @functools.lru_cache(MAX_PLANS)
 def _plan_on(
-    machine: object, problem: Problem, layouts: Layouts, passes: Passes, options: Options
+    machine_key: object, problem: Problem, layouts: Layouts, passes: Passes, options: Options
 ) -> _core.Plan:
     return _core.Plan(problem, layouts, int(passes), options)
 

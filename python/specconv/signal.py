@@ -107,7 +107,7 @@ def _read_options(mode: _Mode, method: _Method, boundary: _Boundary, cap_bytes: 
 
 @functools.lru_cache
 def _types(a: np.dtype[Any], b: np.dtype[Any]) -> tuple[np.dtype[Any], np.dtype[Any]]:
-    """Of the result, and of the real numbers that it is computed in."""
+    """The result's type, and the real type that it is computed in."""
     for dtype in (a, b):
         if not np.can_cast(dtype, np.complex128):
             raise TypeError(f"cannot convolve {dtype}: use numbers of up to 64 bits a part")
@@ -153,7 +153,7 @@ def _without_unit_axes(a: _Array, b: _Array, window: _Window) -> tuple[_Array, _
 
 
 def _as(real_type: np.dtype[Any], array: _Array) -> _Array:
-    """In that type or, if the array is complex, in pairs of it."""
+    """The array in `real_type` or, if it is complex, in the complex type of that precision."""
     dtype = np.result_type(real_type, np.complex64) if array.dtype.kind == "c" else real_type
     is_usable = array.flags.aligned and (dtype.kind != "c" or array.flags.c_contiguous)
     return array.astype(dtype, "K" if is_usable else "C", copy=not is_usable)
@@ -172,7 +172,7 @@ def _reversed(array: _Array) -> _Array:
 
 
 def _convolve(window: _Window, options: Options, signal: _Array, kernel: _Array) -> _Array:
-    """The parts of a complex number are two channels."""
+    """The real and imaginary parts of a complex array become two channels."""
     kernel = _reversed(kernel)
     if signal.dtype.kind == "c":
         x = np.moveaxis(signal[..., np.newaxis].view(signal.real.dtype), -1, 0)[np.newaxis]

@@ -1,6 +1,6 @@
 """One of ATen's convolution calls, in the engine's terms."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,9 +9,10 @@ from torch.autograd import forward_ad
 
 from specconv._arguments import per_axis
 from specconv._plans import Problem, Sizes
+from specconv._report import shape_text
 from specconv.torch._precision import allows_bfloat16
 
-# What PyTorch consults to choose its back end, and so a result's layout. Older releases lack some.
+# These settings choose PyTorch's back end, and so a result's layout. Older versions lack some.
 _BACKEND_SETTINGS = [
     getattr(torch._C, name)
     for name in (
@@ -26,7 +27,7 @@ _PLAIN_TYPES = (Tensor, nn.Parameter)
 
 
 class DeclinedError(Exception):
-    """The call is PyTorch's, for the reason given."""
+    """Leaves a call to PyTorch. The message is the reason that `report` shows."""
 
 
 class Call(NamedTuple):
@@ -43,7 +44,7 @@ class Call(NamedTuple):
     groups: int
 
     def signature(self) -> tuple[object, ...]:
-        """What the call and PyTorch's back ends have to say about how it is run."""
+        """All that decides how the call runs: its arguments, and PyTorch's settings."""
         x, w, bias, stride, padding, dilation, transposed, output_padding, groups = self
         # Written out, since this runs on every call.
         return (
@@ -57,13 +58,13 @@ class Call(NamedTuple):
         )
 
     def __str__(self) -> str:
-        words = [f"{by(self.input.shape)} * {by(self.weight.shape)}"]
+        words = [f"{shape_text(self.input.shape)} * {shape_text(self.weight.shape)}"]
         if self.transposed:
             words.append("transposed")
         for name, usual in (("stride", 1), ("padding", 0), ("dilation", 1), ("output_padding", 0)):
             values = getattr(self, name)
             if any(value != usual for value in values):
-                words.append(f"{name} {by(values if len(set(values)) > 1 else values[:1])}")
+                words.append(f"{name} {shape_text(values if len(set(values)) > 1 else values[:1])}")
         if self.groups != 1:
             words.append(f"groups {self.groups}")
         if self.input.dtype != torch.float32:
@@ -104,7 +105,7 @@ class Call(NamedTuple):
         return layout != torch.contiguous_format
 
     def runs_on_onednn(self) -> bool:
-        """Otherwise PyTorch unfolds the image and calls a matrix product."""
+        """If not, PyTorch unfolds the image and calls a matrix product."""
         return "Mkldnn" in str(torch._C._select_conv_backend(*self))
 
     def problem(self) -> Problem:
@@ -138,7 +139,7 @@ def tensor_signature(tensor: Tensor) -> tuple[torch.Size, Sizes, torch.dtype, to
 
 
 def span_of(tensor: Tensor) -> int:
-    """The elements of memory from its first to its last."""
+    """How many elements of memory lie from the tensor's first to its last, gaps included."""
     return 1 + sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
 
 
@@ -162,7 +163,3 @@ def is_plain_inference(*tensors: Tensor | None) -> bool:
         or torch._C._len_torch_dispatch_stack()
         or forward_ad._current_level >= 0
     )
-
-
-def by(sizes: Iterable[int]) -> str:
-    return "x".join(map(str, sizes))

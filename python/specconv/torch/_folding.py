@@ -56,7 +56,7 @@ class _Memo:
                 result = compute()
                 if not is_plain_inference(result):
                     return result
-                # A view could not be stamped, nor an inference tensor saved for a backward pass.
+                # Copied, since `stamp` cannot track a view, nor autograd save an inference tensor.
                 with torch.inference_mode(False):
                     self._result = result.clone()
                 self._state = _state_of(sources, self._result)

@@ -70,7 +70,7 @@ def _deep_copy(model: Model) -> Model:
 
 
 class _Snapshot(NamedTuple):
-    """Weights as they were, and their prepared kernels for the latest few input shapes."""
+    """A copy of the weights, and their prepared kernels for the latest few input shapes."""
 
     stamp: object
     weight: Tensor
@@ -92,7 +92,7 @@ class _Kernels:
         if not isinstance(route.plan, _core.Plan):
             return _routes.forward(call, route, stock)
         with _RecordFunctionFast("specconv::convolution", [call.input, call.weight]):
-            # The engine reads copies, since exporting the layer's own tensors counts as a write.
+            # The core reads copies, since `stamp` takes any access to an address for a write.
             bias = None if call.bias is None else call.bias.clone()
             _, weight, kernels = self._snapshot_of(call.weight)
             try:
@@ -100,9 +100,8 @@ class _Kernels:
             except KeyError:
                 with _RecordFunctionFast("specconv::prepare", [weight]):
                     prepared = kernels.add(route.plan, prepare(route.plan, to_dlpack(weight)))
-            return _routes.forward(
-                Call(call.input, weight, bias, *call[3:]), route, stock, prepared
-            )
+            on_copies = Call(call.input, weight, bias, *call[3:])
+            return _routes.forward(on_copies, route, stock, prepared)
 
     def _snapshot_of(self, weight: Tensor) -> _Snapshot:
         now, last = stamp(weight), self._snapshot
@@ -148,11 +147,10 @@ class _Frozen(nn.modules.conv._ConvNd):
                 x, padding = F.pad(x, sides, mode), (0,)
         unbatched = x.ndim == weight.ndim - 1
         geometry = self.stride, padding, self.dilation, self.transposed, output_padding, self.groups
-        if not unbatched:
-            return self._kernels.forward(Call(x, weight, bias, *geometry), stock)
-        return self._kernels.forward(Call(x[None], weight, bias, *geometry), lambda: stock()[None])[
-            0
-        ]
+        call = Call(x[None] if unbatched else x, weight, bias, *geometry)
+        if unbatched:
+            return self._kernels.forward(call, lambda: stock()[None])[0]
+        return self._kernels.forward(call, stock)
 
 
 class _FrozenConv(_Frozen):

@@ -45,18 +45,18 @@ class Plan:
         with torch.cuda.device(self._device):
             if torch.cuda.is_current_stream_capturing():
                 _captured.add(self)
-            # The allocator gives it out again only to later work on this stream.
+            # Safe to free before the run ends: it is reused only for later work on this stream.
             memory = torch.empty(self._plan.workspace_bytes, dtype=torch.uint8, device=self._device)
             stream = torch.cuda.current_stream().cuda_stream
             self._plan.run_at(memory.data_ptr(), stream, **addresses)
 
 
-# A graph reads its plans' cuFFT tables for as long as it lives.
+# A captured CUDA graph reads its plans' cuFFT tables for as long as it lives.
 _captured: set[Plan] = set()
 
 
 def plan_for(call: Call, layouts: Layouts, passes: Passes, options: Options) -> Plan:
-    # Every method on a GPU is a transform, and none has the CPU's guards for these promises.
+    # Every method on a GPU is a transform, and none has the guards that the CPU's have.
     if options.algorithm == "auto":
         raise DeclinedError(
             "the GPU's transforms do not keep whole numbers exact, signs, a kernel's zeros or "
@@ -66,7 +66,7 @@ def plan_for(call: Call, layouts: Layouts, passes: Passes, options: Options) -> 
 
 
 def random_like(tensor: Tensor, generator: torch.Generator) -> Tensor:
-    """With the same strides, whatever they are. The call's own values might all be zeros."""
+    """Noise with the same strides, for a check: the call's own values might all be zeros."""
     values = torch.randn(
         span_of(tensor), generator=generator, dtype=tensor.dtype, device=tensor.device
     )

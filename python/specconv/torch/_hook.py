@@ -19,7 +19,7 @@ from specconv.torch import _gpu, _routes
 from specconv.torch._call import Call
 
 _CUDNN_FLAG = 11  # the place of `cudnn_enabled` among the arguments of `aten::_convolution`
-lock = fork_safe_lock()  # for whatever stands in for PyTorch's convolutions
+lock = fork_safe_lock()  # held to replace or restore PyTorch's convolutions
 
 
 class _Pinned(threading.local):
@@ -36,7 +36,7 @@ class _Switch:
         self._has_installed = False
 
     def request(self, owner: object, options: Options | None) -> None:
-        """With no options, only keeps the kernels in place."""
+        """Without options, this installs our kernels but switches nothing on."""
         with lock:
             self._library = self._library or self._install()
             self._requests.pop(owner, None)
@@ -47,7 +47,7 @@ class _Switch:
         with lock:
             self._requests.pop(owner, None)
             self._settle()
-            # The dispatcher's table has no lock: beside other threads, stay and pass calls on.
+            # PyTorch's table of kernels has no lock, so ours stay, idle, while other threads live.
             if self._library and not self._requests and threading.active_count() == 1:
                 self._library._destroy()
                 self._library = None
@@ -139,7 +139,7 @@ def _forward(original: Any) -> Callable[..., Any]:
             def stock(like: Call) -> Any:
                 return original.call_boxed(keys, *like, *arguments[len(like) :])  # cuDNN's flags
 
-            # A traced module brings its own flag, but layouts are known only for the global one.
+            # A traced module has its own cuDNN flag, but our layouts follow the global one.
             if _gpu.holds(call.input) and arguments[_CUDNN_FLAG] != torch.backends.cudnn.enabled:
                 route = _routes.declined(call, "forward", "the call overrides cudnn.enabled")
             else:

@@ -23,8 +23,8 @@ class Tally(NamedTuple):
     calls: int = 0
 
 
-_UNLISTED = Entry("", "", False, "")
-# The whole time of fused parts goes here first, and that of their steps is then taken out.
+_UNLISTED = Entry("", "", False, "")  # sums the rows past MAX_ROWS
+# A fused part is one graph of the core. This row gets its time, less that of its steps.
 AROUND_PARTS = Entry("around fused parts", "both", True, "planning, views and copies")
 _rows: dict[Entry, Tally] = {}
 _totals = {"accelerated": 0, "fallback": 0}
@@ -41,20 +41,19 @@ def note(entry: Entry, seconds: float, times: int = 1) -> None:
     _rows[entry] = Tally(spent + seconds, calls + times)
 
 
-def count(entry: Entry, seconds: float) -> None:
-    """For a convolution."""
+def count_convolution(entry: Entry, seconds: float) -> None:
     _totals["accelerated" if entry.accelerated else "fallback"] += 1
     note(entry, seconds)
 
 
 def count_part(convolutions: int, seconds: float) -> None:
-    """For one pass of a fused part."""
+    """Counts one pass of a fused part."""
     _totals["accelerated"] += convolutions
     note(AROUND_PARTS, seconds)
 
 
 def watch(model: _core.Model) -> None:
-    """Gives rows to its steps. Retire it before it goes."""
+    """Adds the model's steps to the report. Call `retire` before dropping it, to keep them."""
     _models.add(model)
 
 
@@ -81,7 +80,7 @@ def rows() -> dict[Entry, Tally]:
 
 
 def seconds() -> float:
-    """A clock that runs for as long as each row that is noted."""
+    """All the time noted so far. An outer timer subtracts it, so that nothing counts twice."""
     return _noted_seconds
 
 

@@ -44,7 +44,7 @@ class Conv2dRFFTFunction(torch.autograd.Function):
             or not input.is_floating_point()
             or torch.is_autocast_enabled(input.device.type)
         ):
-            with _hook.pinned(cls._options):  # so PyTorch's errors and casts, and a row in `report`
+            with _hook.pinned(cls._options):  # PyTorch checks and casts, and the hook then runs
                 return torch.conv2d(input, weight, bias, *arguments)
         before, after = geometry.padding_before, geometry.padding_after
         x = input if input.ndim == 4 else input.unsqueeze(0)

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from specconv import _core
 from specconv._plans import Layouts, Options, Passes, Sizes, plan_for
+from specconv._report import shape_text
 from specconv.torch import _gpu, _ledger, _precision, peer
-from specconv.torch._call import Call, DeclinedError, by
+from specconv.torch._call import Call, DeclinedError
 
 Plan = _core.Plan | _gpu.Plan
 CPU_DTYPES = (torch.float32, torch.float64, *_precision.HALF_TYPES)
@@ -94,7 +95,9 @@ def _plan(
         else _plan_for_cpu(call, layouts, passes, options, channels_last)
     )
     steps = (plan.describe(one) for one in (passes & ~Passes.BIAS_GRAD).each())
-    methods = (name if name == "direct" else f"{name} {by(tile)}" for name, tile, _ in steps)
+    methods = (
+        name if name == "direct" else f"{name} {shape_text(tile)}" for name, tile, _ in steps
+    )
     return plan, " + ".join(dict.fromkeys(methods))
 
 
@@ -106,13 +109,13 @@ def _plan_for_cpu(
     rounds = _precision.product_type(dtype) != dtype
     options = options._replace(transposed=call.transposed, allows_bfloat16=rounds)
     work = peer.Work(problem, passes, channels_last, call.runs_on_onednn(), *_core.machine())
-    is_free = options.algorithm == "auto"
+    is_automatic = options.algorithm == "auto"
     is_dense = not peer.is_depthwise(problem)
-    if is_free and is_dense and (objection := _precision.objection_to_dense(dtype)):
+    if is_automatic and is_dense and (objection := _precision.objection_to_dense(dtype)):
         raise DeclinedError(objection)
     plan = plan_for(problem, layouts, passes, options._replace(tune=False))
     cycles = sum(plan.describe(one)[2] for one in passes.each())
-    if is_free and (objection := peer.objection_to_plan(work, cycles)):
+    if is_automatic and (objection := peer.objection_to_plan(work, cycles)):
         raise DeclinedError(objection)
     return plan_for(problem, layouts, passes, options) if options.tune else plan
 
@@ -132,7 +135,7 @@ def _dense(shape: Sequence[int], channels_last: bool) -> Result:
 
 
 def _weight_grad(weight: Tensor, channels_last: bool) -> Result:
-    """Where only axes of length 1 differ, autograd keeps our strides and DDP would warn."""
+    """Takes the weight's strides if they differ only on axes of length 1, or DDP would warn."""
     dense = _dense(weight.shape, channels_last)
     axes = zip(weight.shape, weight.stride(), dense.strides, strict=True)
     if all(size == 1 or its == ours for size, its, ours in axes):

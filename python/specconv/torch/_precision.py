@@ -1,4 +1,4 @@
-"""When PyTorch itself is in reduced precision, and what it has for that on this CPU."""
+"""PyTorch's settings for reduced precision, and whether it has AMX for that on this CPU."""
 
 import functools
 

@@ -15,7 +15,7 @@ from specconv.torch._call import Call, DeclinedError, tensor_signature
 from specconv.torch._planning import Route, name_of, plan_backward, plan_forward
 
 Gradients = tuple[Tensor | None, Tensor | None, Tensor | None]
-# PyTorch's own kernel, on a call like the one at hand and, going backward, an output gradient.
+# PyTorch's own kernel. It takes a Call and, for a backward pass, the output's gradient.
 Stock = Callable[..., Any]
 Results = TypeVar("Results")
 
@@ -89,11 +89,11 @@ def _follow(
         if route.plan is not None:
             try:
                 return run(*arguments)
-            except OUT_OF_MEMORY:  # PyTorch may need no workspace
+            except OUT_OF_MEMORY:  # PyTorch may manage with less
                 entry = entry._replace(accelerated=False, how="out of memory")
         return otherwise()
     finally:
-        _ledger.count(entry, time.perf_counter() - start)
+        _ledger.count_convolution(entry, time.perf_counter() - start)
 
 
 # A route's key holds each tensor's type, shape and strides, so addresses are all that a plan needs.
@@ -135,7 +135,7 @@ def _address(tensor: Tensor | None) -> int:
 def _decide(
     key: object, call: Call, name: str, options: Options, plan: Callable[[], Route]
 ) -> Route:
-    """A reason that will pass is not kept, so the next call tries again."""
+    """Plans and caches a route. Temporary refusals are not cached, so the next call tries again."""
     if options.cuda and _gpu.holds(call.input) and torch.cuda.is_current_stream_capturing():
         return declined(call, name, "first seen during graph capture")
     try:
@@ -153,9 +153,8 @@ def _in_float32(call: Call) -> Call:
 
 
 def _random_operands(call: Call, *others: Tensor) -> tuple[Any, ...]:
-    """A call like this one, then tensors like the others."""
+    """The call, and then each of `others`, with random values in place of their own."""
     like = partial(_gpu.random_like, generator=torch.Generator(call.input.device).manual_seed(0))
     bias = None if call.bias is None else like(call.bias)
-    return call._replace(input=like(call.input), weight=like(call.weight), bias=bias), *map(
-        like, others
-    )
+    noisy = call._replace(input=like(call.input), weight=like(call.weight), bias=bias)
+    return noisy, *map(like, others)

@@ -12,7 +12,7 @@ from torch import Tensor, UntypedStorage
 
 from specconv._forks import fork_safe_lock
 
-# The view of each marked storage that was stamped, and its stamp.
+# For each storage that has the mark: the layout of the tensor that was stamped, and its stamp.
 _stamps: WeakKeyDictionary[UntypedStorage, tuple[object, object]] = WeakKeyDictionary()
 # Two threads must not set or clear one mark at once. Hold this around any operator that may clear
 # a mark though it only reads, as `_weight_norm` does in PyTorch 2.9.
@@ -20,7 +20,7 @@ marks_lock = fork_safe_lock()
 
 
 def stamp(tensor: Tensor) -> object:
-    """The same object as last time only if the values are the same. A new one means: maybe not."""
+    """Returns the same object as last time only if nothing has written to the tensor since."""
     storage = tensor.untyped_storage()
     version = 0 if tensor.is_inference() else tensor._version  # others may set the mark too
     view = (tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype, version)

@@ -12,7 +12,7 @@ from specconv._plans import Passes, Problem
 
 # A near tie goes to PyTorch where the prices are rough. Only AVX2's were fitted to every family.
 ROUGH_PRICE_MARGIN = 1.15
-# Prices are fitted to warm calls. In a model, PyTorch's longer way to a kernel has left the caches.
+# Prices are fitted to repeated calls. In a model, PyTorch's dispatch code has left the caches too.
 COLD_CALL_CYCLES = 1.5e5
 VECTOR_BYTES = {"avx512": 64, "avx2": 32}
 LINE_BYTES = 64
@@ -25,9 +25,9 @@ class Prices(NamedTuple):
     """Cycles. `bench/calibration/peer_prices.py` fits them to timings."""
 
     operation: float  # a vector's multiply-add or, for specconv, a cycle of the planner's estimate
-    line: float  # of a tensor
+    line: float  # a cache line of a tensor
     copied_line: float  # reordered from channels first, or unfolded by im2col
-    fresh_line: float  # on top, where tensors are so large that each comes anew from the system
+    fresh_line: float  # extra, for a tensor so large that the system must clear its pages
     call: float
 
 
@@ -104,11 +104,8 @@ def kernel_kind(work: Work) -> str:
     if not work.on_onednn:
         return "matrix" if prod(problem.weight_shape[2:]) == 1 else "im2col"
     if not is_depthwise(problem):
-        return (
-            "dense"
-            if min(problem.weight_shape[1], problem.weight_shape[0] // problem.groups) >= 8
-            else "thin"
-        )
+        group_channels = min(problem.weight_shape[1], problem.weight_shape[0] // problem.groups)
+        return "dense" if group_channels >= 8 else "thin"
     return "depthwise" if problem.weight_shape[-1] > 3 else "narrow depthwise"
 
 
@@ -120,7 +117,7 @@ def count_work(work: Work, one_pass: Passes) -> tuple[float, ...]:
     in_lanes = group_inputs if one_pass == Passes.INPUT_GRAD else out_channels // problem.groups
     if kernel_kind(work).endswith("depthwise"):
         in_lanes = problem.groups
-    products = problem.output_shape[0] * out_channels * group_inputs * _meetings(problem)
+    products = problem.output_shape[0] * out_channels * group_inputs * _taps_within_image(problem)
     vectors = products * ceil(in_lanes / lanes) / in_lanes
     is_bfloat16 = problem.item_bytes == 2 and not problem.is_float16
     if is_bfloat16 and work.has_bfloat16 and kernel_kind(work) == "dense":
@@ -148,14 +145,13 @@ def _lines(work: Work, one_pass: Passes) -> tuple[float, float, float]:
     return lines, 0 if work.channels_last else lines, fresh_lines
 
 
-def _meetings(problem: Problem) -> float:
+def _taps_within_image(problem: Problem) -> float:
     """Pairs of an output position and a tap, less those in the padding, which oneDNN skips."""
     pairs = 1.0
     for axis, taps in enumerate(problem.weight_shape[2:]):
         stride, outputs = problem.stride[axis], problem.output_shape[2 + axis]
-        starts = (
-            np.arange(taps, dtype=float) * problem.dilation[axis] - problem.padding_before[axis]
-        )
+        offsets = np.arange(taps, dtype=float) * problem.dilation[axis]
+        starts = offsets - problem.padding_before[axis]
         first, end = (
             np.ceil((edge - starts) / stride).clip(0, outputs)
             for edge in (0, problem.input_shape[2 + axis])

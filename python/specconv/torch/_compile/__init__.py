@@ -1,4 +1,4 @@
-"""The back end of `torch.compile(model, backend="specconv")`."""
+"""The back end of `torch.compile(model, backend="specconv")`. docs/architecture.md outlines it."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -40,7 +40,7 @@ def backend(
     def divided(shared: frozenset[int]) -> Callable[..., Any]:
         return hand_over(traced, shared, settings).forward
 
-    # Dynamo does not compile anew when inputs come to share memory, so each call looks.
+    # Dynamo does not compile anew when inputs come to share memory, so each call checks for that.
     def run(*inputs: Any) -> Any:
         return divided(overlapping(inputs, plain, written) if written else frozenset())(*inputs)
 

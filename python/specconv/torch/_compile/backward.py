@@ -43,7 +43,7 @@ class ReusedMemory:
         try:
             memory = idle.pop()
         except IndexError:
-            for unused in list(self._idle.values()):  # or each new size of input would add to them
+            for unused in list(self._idle.values()):  # blocks of other sizes must not pile up
                 unused.clear()
             memory = torch.empty(size, dtype=torch.uint8, device="cpu")
         # This array lives for exactly as long as anything uses the result's storage.
@@ -59,7 +59,7 @@ class ReusedMemory:
 
 
 def keep(ctx: Any, values: Sequence[Any], saved: Collection[int] | None = None) -> None:
-    """Saves the tensors with these numbers, or else all. The other values are only held."""
+    """Autograd saves the tensors at the indices `saved`, or else all. `ctx` holds the rest."""
     is_saved = [
         isinstance(value, Tensor) and (saved is None or index in saved)
         for index, value in enumerate(values)
@@ -76,7 +76,7 @@ def kept_by(ctx: Any) -> list[Any]:
 
 
 class Differentiable(Protocol):
-    """Only its first result has a gradient."""
+    """A part that trains, as Segment does. Only its first result has a gradient."""
 
     def start(self, arguments: Sequence[Any]) -> tuple[_core.Pending, list[Tensor]]: ...
     def finish(
@@ -103,7 +103,7 @@ class Differentiated(torch.autograd.Function):
         if gradient is None:
             return (None,) * len(ctx.needs_input_grad)
         arguments, wanted = kept_by(ctx), ctx.needs_input_grad[1:]
-        # The core's backward pass has no graph of its own, and takes no batch of gradients.
+        # The core's backward pass can be neither differentiated again nor batched by vmap.
         if torch.is_grad_enabled() or is_transformed() or not is_plain(gradient):
             gradients = iter(ctx.part.replay(arguments, wanted, gradient))
         else:

@@ -1,6 +1,6 @@
 """Mends three places where Dynamo would keep a network from reaching a back end whole.
 
-They are process-wide, so each has to be right under other back ends too.
+The patches are process-wide, so each has to be right under other back ends too.
 """
 
 import functools
@@ -13,7 +13,7 @@ from torch._dynamo import utils
 from torch._dynamo.variables import TupleVariable, torch_function
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-# Schedules change their floats, on which the shapes of their results do not depend.
+# Training schedules change the rate or momentum of these, which never affects a result's shape.
 _TAKE_RATES = (F.batch_norm, F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, "bernoulli_")
 
 
@@ -45,7 +45,7 @@ def _watch_calls() -> None:
 
 
 def _see_subclasses_in_tuples() -> None:
-    """Dynamo looks only in lists, so `torch.cat((a, b))` would lose their class."""
+    """Dynamo finds tensor subclasses only in lists, so `torch.cat((a, b))` would lose the class."""
     flatten = torch_function._flatten_vts
 
     def flatten_tuples(vts: Any) -> Any:

@@ -34,10 +34,10 @@ def _follow_callers_mode(body: fx.GraphModule) -> None:
 
 
 def _checkpoint(body: fx.GraphModule, *arguments: Any, **options: Any) -> Any:
-    """Dynamo's would draw other random numbers the second time."""
+    """Dynamo's form of `checkpoint` would draw other random numbers when it recomputes."""
     if "_checkpoint_context_fn" in body.meta:
         options["context_fn"] = body.meta["_checkpoint_context_fn"]
-    # Dynamo makes arguments of a module's own tensors too, and then a buffer could not be updated.
+    # Dynamo passes the module's own tensors too. `checkpoint` would forbid updating such a buffer.
     is_own = [hasattr(each, "_dynamo_static_input_type") for each in arguments]
     own = [each if flag else None for each, flag in zip(arguments, is_own, strict=True)]
 
@@ -51,7 +51,7 @@ def _checkpoint(body: fx.GraphModule, *arguments: Any, **options: Any) -> Any:
 
 
 def _autograd_function(forward: Any, backward: Any, *arguments: Any, **options: Any) -> Any:
-    """Dynamo's would hold what it saves until Python next collects garbage."""
+    """Dynamo's form of `Function.apply` would hold saved tensors until a garbage collection."""
     if "args_tensor_mask" in options:  # in PyTorch 2.9, the bodies take a context
         forward, backward = partial(forward, None), partial(backward, None)
     return _TracedFunction.apply((forward, backward, options), *arguments)
@@ -80,7 +80,7 @@ class _TracedFunction(torch.autograd.Function):
 _EAGER_CALLS = {
     "autograd_function_apply": _autograd_function,
     "tag_activation_checkpoint": _checkpoint,
-    # Dynamo's would leave no sign that tensors may have tangents.
+    # Dynamo's forms of these two would hide forward-mode differentiation from `is_transformed`.
     "_enter_dual_level": forward_ad.enter_dual_level,
     "_exit_dual_level": lambda level: forward_ad.exit_dual_level(level=level),
 }

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, fx
 from torch.autograd import forward_ad
 
-# Names a storage, which views share. UNKNOWN may be any.
+# Identifies a tensor's storage, which its views share. UNKNOWN may overlap any storage.
 Memory = int
 UNKNOWN: Memory = 0
 
@@ -37,10 +37,10 @@ class Facts:
     memory: Memory | None = None  # of a tensor
     writes: frozenset[Memory] = frozenset()
     convolves: bool = False
-    saves_result: bool = False  # in eager PyTorch
-    # Why the user's own call stands here. Any other call is one of ATen's, below autocast.
+    saves_result: bool = False  # eager PyTorch keeps the result for its backward pass
+    # Why the user's call was kept whole. None for an ATen operation, which runs below autocast.
     why_whole: str | None = None
-    is_understood: bool = True  # or else it may keep, hook or change any tensor that it meets
+    is_understood: bool = True  # if not, the call may keep, hook or change any tensor it gets
 
 
 def facts_of(node: fx.Node) -> Facts:
@@ -49,7 +49,7 @@ def facts_of(node: fx.Node) -> Facts:
 
 
 def is_transformed() -> bool:
-    """By `torch.func` or forward-mode differentiation, which give operations other meanings."""
+    """Whether `torch.func` or forward-mode differentiation is changing what operations mean."""
     return (
         torch._C._functorch.peek_interpreter_stack() is not None or forward_ad._current_level >= 0
     )

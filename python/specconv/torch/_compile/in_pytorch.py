@@ -14,7 +14,7 @@ from specconv.torch._compile.facts import Mode, is_transformed, tensors_in
 
 
 class _Watch:
-    """Times what the report has no other row for."""
+    """Times a call, less any time within it that the report lists in other rows."""
 
     def __init__(self, entry: _ledger.Entry, hooked: Options | None, calls: int = 1) -> None:
         self._entry, self._hooked, self._calls = entry, hooked, calls
@@ -28,7 +28,7 @@ class _Watch:
         self._start = time.perf_counter() - _ledger.seconds()
 
     def _unpin_after_backward(self) -> None:
-        """If it fails, autograd calls nothing more, but it does drop its callbacks."""
+        """A failed backward pass never calls `stop`, but it frees its callbacks, so unpin then."""
 
         def callback() -> None: ...
 
@@ -57,7 +57,7 @@ def watched(
             watch.stop()
         made = range(first, torch.autograd._get_sequence_nr())
         if made and not is_transformed():
-            # An assignment returns nothing.
+            # `x[i] = y` returns None, and its backward pass hangs on x.
             _watch_backward(arguments[:1] if results is None else results, made, entry, hooked)
         return results
 
@@ -84,14 +84,14 @@ def _watch_backward(
 
 def below_autocast(function: Callable[..., Any]) -> Callable[..., Any]:
     def in_pytorch(*arguments: Any, **keywords: Any) -> Any:
-        with torch._C._DisableAutocast():  # the trace has its casts
+        with torch._C._DisableAutocast():  # autocast's casts are nodes of the trace already
             return function(*arguments, **keywords)
 
     return in_pytorch
 
 
 def in_mode(function: Callable[..., Any], own: Mode, current: Mode) -> Callable[..., Any]:
-    """A node that has waited may come to run inside `no_grad`, or after its end."""
+    """Runs `function` in its own mode, since partitioning may move it into or out of `no_grad`."""
 
     def in_own_mode(*arguments: Any, **keywords: Any) -> Any:
         with own.entered():

@@ -11,9 +11,8 @@ _TORCH_FOLDER = str(Path(torch.__file__).parent) + "/"
 
 
 def name_of(target: Any) -> str:
-    return (
-        str(getattr(target, "__name__", target)).lstrip("_").partition(".")[0]
-    )  # without an overload
+    """Such as "add" for `aten.add.Tensor`."""
+    return str(getattr(target, "__name__", target)).lstrip("_").partition(".")[0]
 
 
 def layer_of(node: fx.Node) -> str:

@@ -1,4 +1,4 @@
-"""ATen's operations that compute, in ONNX's terms. Of several results, they give the first."""
+"""Rules that write ATen's operations as ONNX nodes. Most give only an operation's first result."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -42,9 +42,8 @@ def _convolution(
     }
     if transposed:
         window["output_padding"] = _per_axis(output_padding, x)
-    return writer.add(
-        "ConvTranspose" if transposed else "Conv", x, weight, bias, group=groups, **window
-    )
+    op = "ConvTranspose" if transposed else "Conv"
+    return writer.add(op, x, weight, bias, group=groups, **window)
 
 
 def _add_product(
@@ -74,15 +73,13 @@ def _elu(
 ) -> str:
     if input_scale != 1:
         raise DeclinedError("it scales its input")
-    return (
-        writer.add("Elu", x, alpha=alpha)
-        if scale == 1
-        else writer.add("Selu", x, alpha=alpha, gamma=scale)
-    )
+    if scale == 1:
+        return writer.add("Elu", x, alpha=alpha)
+    return writer.add("Selu", x, alpha=alpha, gamma=scale)
 
 
 def _filled(writer: Writer, vector: Symbol | None, value: float, x: Symbol) -> Operand:
-    """A missing scale or bias."""
+    """`vector` or, if that is None, `value` for each of x's channels."""
     return vector or writer.add("Expand", value, writer.add("Shape", x, start=1, end=2))
 
 
@@ -114,28 +111,14 @@ def _normalize_batch(
 ) -> list[str]:
     zeros = _filled(writer, None, 0, x)
     affine = _filled(writer, scale, 1, x), _filled(writer, bias, 0, x)
-    y = writer.add(
-        "BatchNormalization",
-        x,
-        *affine,
-        zeros,
-        zeros,
-        epsilon=epsilon,
-        momentum=0.0,
-        training_mode=1,
-    )
+    settings = {"epsilon": epsilon, "momentum": 0.0, "training_mode": 1}
+    y = writer.add("BatchNormalization", x, *affine, zeros, zeros, **settings)
     mean, variance = f"{y} mean", f"{y} variance"
     writer.graph.nodes[-1].outputs.extend([mean, variance])
-    count = writer.add(
-        "Cast",
-        writer.add("Div", writer.add("Size", x), writer.add("Size", mean)),
-        to=writer.graph.real,
-    )
-    return [
-        y,
-        mean,
-        writer.add("Mul", variance, writer.add("Div", count, writer.add("Sub", count, 1))),
-    ]
+    per_channel = writer.add("Div", writer.add("Size", x), writer.add("Size", mean))
+    count = writer.add("Cast", per_channel, to=writer.graph.real)
+    unbiasing = writer.add("Div", count, writer.add("Sub", count, 1))
+    return [y, mean, writer.add("Mul", variance, unbiasing)]
 
 
 def _own_statistics(
@@ -147,7 +130,7 @@ def _own_statistics(
     momentum: float,
     epsilon: float,
 ) -> list[str]:
-    """Instance normalisation arrives as this too, on a batch of one."""
+    """Batch normalisation without running statistics. ATen writes instance normalisation so."""
     if not training:
         raise DeclinedError("it has no statistics")
     return _normalize_batch(writer, x, scale, bias, epsilon)[:1]
@@ -176,9 +159,8 @@ def _layer_norm(
     bias: Symbol | None,
     epsilon: float,
 ) -> list[str]:
-    return [
-        writer.add("LayerNormalization", x, scale or 1, bias, axis=-len(shape), epsilon=epsilon)
-    ]
+    axis = -len(shape)
+    return [writer.add("LayerNormalization", x, scale or 1, bias, axis=axis, epsilon=epsilon)]
 
 
 def _reduction(op: str) -> Rule:
@@ -212,12 +194,8 @@ def _max_pool(rank: int) -> Rule:
         dilation: Sizes = (1,),
         ceil_mode: bool = False,
     ) -> list[str]:
-        window = _window(x, rank, kernel, stride, padding)
-        return [
-            writer.add(
-                "MaxPool", x, dilations=_per_axis(dilation, x), ceil_mode=ceil_mode, **window
-            )
-        ]
+        window = _window(x, rank, kernel, stride, padding) | {"ceil_mode": ceil_mode}
+        return [writer.add("MaxPool", x, dilations=_per_axis(dilation, x), **window)]
 
     return rule
 
@@ -235,10 +213,8 @@ def _average_pool(rank: int) -> Rule:
     ) -> str:
         if divisor_override is not None:
             raise DeclinedError("it has a divisor of its own")
-        window = _window(x, rank, kernel, stride, padding)
-        return writer.add(
-            "AveragePool", x, ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window
-        )
+        window = _window(x, rank, kernel, stride, padding) | {"ceil_mode": ceil_mode}
+        return writer.add("AveragePool", x, count_include_pad=count_include_pad, **window)
 
     return rule
 
@@ -258,9 +234,8 @@ def _pad(mode: str) -> Rule:
         if mode != "constant" and any(width < 0 for width in examples):
             raise DeclinedError("it pads before it crops")
         axes = writer.sizes(*range(-1, -1 - len(widths) // 2, -1))
-        return writer.add(
-            "Pad", x, writer.sizes(*widths[::2], *widths[1::2]), value, axes, mode=mode
-        )
+        pads = writer.sizes(*widths[::2], *widths[1::2])
+        return writer.add("Pad", x, pads, value, axes, mode=mode)
 
     return rule
 
@@ -289,24 +264,12 @@ def _repeat(writer: Writer, x: Symbol, counts: Sequence[Size]) -> str:
     return writer.add("Tile", widened, writer.sizes(*counts))
 
 
-_SAME_NAMES = (
-    "Abs",
-    "Erf",
-    "Exp",
-    "Log",
-    "Mish",
-    "Neg",
-    "Reciprocal",
-    "Relu",
-    "Sigmoid",
-    "Sqrt",
-    "Tanh",
-)
+_SAME_NAMES = "Abs Erf Exp Log Mish Neg Reciprocal Relu Sigmoid Sqrt Tanh"
 
-# Unlike hardtanh, these pass a gradient at their bounds.
+# PyTorch passes a gradient at the bounds of these, and the core's Clip, like hardtanh, does not.
 ONLY_FORWARD = (aten.clamp.default, aten.clamp_min.default)
 PRODUCTS: dict[Any, Rule] = {aten.addmm.default: _add_product, aten.mm.default: _plain("MatMul")}
-# These take floats that change from call to call.
+# Only these accept a float operand that changes from call to call.
 ARITHMETIC: dict[Any, Rule] = {
     aten.add.Scalar: _sum_of_two("Add"),
     aten.add.Tensor: _sum_of_two("Add"),
@@ -321,7 +284,7 @@ ARITHMETIC: dict[Any, Rule] = {
 RULES: dict[Any, Rule] = {
     **PRODUCTS,
     **ARITHMETIC,
-    **{getattr(aten, op.lower()).default: _plain(op) for op in _SAME_NAMES},
+    **{getattr(aten, op.lower()).default: _plain(op) for op in _SAME_NAMES.split()},
     **{getattr(aten, f"reflection_pad{n}d").default: _pad("reflect") for n in (1, 2, 3)},
     **{getattr(aten, f"replication_pad{n}d").default: _pad("edge") for n in (1, 2, 3)},
     CONVOLUTION: _convolution,

@@ -1,4 +1,4 @@
-"""Which changes in place nobody could see, and which inputs share memory."""
+"""Finds in-place operations that can safely be made pure, and inputs that share memory."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -8,14 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from specconv.torch._call import span_of
 from specconv.torch._compile.facts import Memory, facts_of, memory_of, tensors_in
 
 aten = torch.ops.aten
-_address_of = vars(torch._C)["_data_address"]  # unlike `data_ptr`, it does not count as a write
+_address_of = vars(torch._C)["_data_address"]  # `stamp` would take `data_ptr` for a write
 
 
 def pure_form(target: Any) -> Any:
-    """Such as `relu` for `relu_`. Any other function is its own."""
+    """Such as `relu` for `relu_`. A function that is not in place is returned as it is."""
     if not isinstance(target, torch._ops.OpOverload) or target.namespace != "aten":
         return target
     family = getattr(aten, target._opname.removesuffix("_"), None)
@@ -23,7 +24,7 @@ def pure_form(target: Any) -> Any:
 
 
 def make_out_of_place(graph: fx.Graph, wanted: Collection[Any]) -> None:
-    """Gives a node its pure form, if that is wanted and all later readers read that node."""
+    """Makes in-place nodes pure, where `wanted` has the pure form and no alias is read later."""
     positions = {node: position for position, node in enumerate(graph.nodes)}
     last_read: defaultdict[Memory | None, int] = defaultdict(int)
     exposed: set[Memory | None] = set()
@@ -56,16 +57,13 @@ def _purify(node: fx.Node) -> None:
 
 
 def overlapping(inputs: Sequence[Any], plain: Sequence[int], written: set[int]) -> frozenset[int]:
-    """Those of the plain tensors that may share memory with another, if either is written."""
+    """The indices among `plain` of inputs that may overlap, where one of them is written to."""
     spans = []
     for index in plain:
         tensor = inputs[index]
         start = _address_of(tensor) + tensor.storage_offset() * tensor.itemsize
-        if tensor.is_contiguous():
-            spans.append((start, start + tensor.nbytes, index))
-        else:
-            steps = ((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
-            spans.append((start, start + (sum(steps) + 1) * tensor.itemsize, index))
+        length = tensor.nbytes if tensor.is_contiguous() else span_of(tensor) * tensor.itemsize
+        spans.append((start, start + length, index))
     found: set[int] = set()
     cluster: list[int] = []
     reach = 0

@@ -25,7 +25,7 @@ def dropout_noise(like: Tensor, rate: float) -> Tensor:
 
 @functools.cache
 def draws_as_pytorch_does() -> bool:
-    """On Intel's CPUs it has a quick generator from MKL. Elsewhere it draws one at a time."""
+    """False on Intel's CPUs, where PyTorch uses MKL's generator, which is quick already."""
     generator = torch.Generator().manual_seed(1)
     like = torch.empty(1000, dtype=torch.float32, device="cpu")
     ours = _drawn(state := generator.get_state(), like, 0.5)
@@ -34,7 +34,7 @@ def draws_as_pytorch_does() -> bool:
 
 
 def _drawn(state: Tensor, like: Tensor, chance: float) -> Tensor:
-    """Advances `state`."""
+    """Noise from the generator whose `state` is given, which this advances."""
     noise = torch.empty_like(like, dtype=torch.promote_types(like.dtype, torch.float32))
     kept = like.new_ones(()).div_(chance).item()
     _core.draw_noise(state.numpy(), chance, kept, noise.as_strided([noise.numel()], [1]).numpy())

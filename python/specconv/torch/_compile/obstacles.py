@@ -47,14 +47,14 @@ def find_obstacles(graph: fx.Graph, is_automatic: bool) -> dict[fx.Node, str]:
 
 
 def is_view(node: fx.Node) -> bool:
-    """One that we could repeat, or a list of such."""
+    """A view that the core can also take, or an item of a list of views."""
     if node.target is operator.getitem:
         return facts_of(node).why_whole is None and is_view(node.all_input_nodes[0])
     return node.target in views.RULES and facts_of(node).why_whole is None
 
 
 def _matters_to_autograd(view: fx.Node, obstacles: dict[fx.Node, str]) -> bool:
-    """Whether a second view would differ: this one cuts gradients off, or its own may be seen."""
+    """Whether the view cuts gradients off, or the user may see its own, so PyTorch must make it."""
     facts = facts_of(view)
     if not facts.mode.has_grad:
         return facts_of(view.all_input_nodes[0]).requires_grad and any(
@@ -94,7 +94,7 @@ def _only_rounds(node: fx.Node) -> bool:
 
 
 def _check_peer(node: fx.Node) -> None:
-    """A depthwise layer among such ones goes to the hook."""
+    """Leaves products to PyTorch where it has AMX. The hook may still take a depthwise layer."""
     if (dtype := product_type_of(node)) and (objection := _precision.objection_to_dense(dtype)):
         raise DeclinedError(objection)
 

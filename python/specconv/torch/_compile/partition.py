@@ -49,7 +49,8 @@ class _Partition:
         self._overlapping = {facts_of(inputs[index]).memory for index in overlapping}
         self._last_write = {m: node for node in graph.nodes for m in self._writes(node)}
         outside = [*inputs, *graph.output_node().all_input_nodes]
-        outside += (node for node in graph.nodes if facts_of(node).mode.is_inference)  # unsavable
+        # Autograd cannot save an inference tensor, so a part must copy those too.
+        outside += (node for node in graph.nodes if facts_of(node).mode.is_inference)
         self._exposed = {facts_of(node).memory for node in outside}
         trains = any(_trains(node) for node in graph.nodes if node.op == "call_function")
         self._weights = {
@@ -65,7 +66,7 @@ class _Partition:
         self._readers_of: defaultdict[Memory | None, list[fx.Node]] = defaultdict(list)
         self._updates: dict[fx.Node, None] = {}  # of running statistics, which wait too
         self._updated: set[Memory | None] = set()
-        self._product_type: torch.dtype | None = None  # waiting nodes have only one
+        self._product_type: torch.dtype | None = None  # shared by all waiting products
         self._current = next(iter(graph.nodes))
 
     def add(self, node: fx.Node) -> None:
@@ -109,7 +110,7 @@ class _Partition:
             yield from self._readers(user) if self._is_repeated(user) else [user]
 
     def _run_in_pytorch(self, nodes: list[fx.Node], also: Iterable[fx.Node] = ()) -> None:
-        """After the nodes that they read, and those that read what they change."""
+        """First finishes the waiting nodes that these read, or that read what these change."""
         needed = list(also)
         for node in nodes:
             needed += self._sources(node)
@@ -131,7 +132,7 @@ class _Partition:
             self._add_part(members)
 
     def _divide(self, nodes: list[fx.Node]) -> list[list[fx.Node]]:
-        """A node joins the part of its readers. If they have no one part, it ends one itself."""
+        """A node joins its readers' part if they all share one, and otherwise ends a new part."""
         keys: dict[fx.Node, Hashable] = {}
         for node in reversed(nodes):
             facts = facts_of(node)
@@ -183,7 +184,7 @@ class _Partition:
         )
 
     def _may_change(self, node: fx.Node) -> bool:
-        """Before the backward pass, and with eager PyTorch none the worse for it."""
+        """Whether eager PyTorch would let this tensor change before the backward pass."""
         facts, example = facts_of(node), node.meta["val"]
         if not isinstance(example, Tensor):
             return False
@@ -250,13 +251,9 @@ def _trains(node: fx.Node) -> bool:
 
 
 def _is_statistic(node: fx.Node) -> bool:
-    """A further result of a layer. It has no gradient, and leaves the part where the layer is."""
-    return (
-        node.target is operator.getitem
-        and bool(node.args[1])
-        and not is_view(node)
-        and (facts_of(node).why_whole is None)
-    )
+    """A layer's extra result, such as a batch's mean. It has no gradient, nor a part of its own."""
+    is_later_item = node.target is operator.getitem and bool(node.args[1])
+    return is_later_item and not is_view(node) and facts_of(node).why_whole is None
 
 
 def _has_channels(node: fx.Node) -> bool:

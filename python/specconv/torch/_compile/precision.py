@@ -1,4 +1,4 @@
-"""The types of an ATen graph, as the core's one real type and how far that may round."""
+"""Chooses the type that the core computes an ATen graph in, and how far it may round."""
 
 import torch
 from torch import Tensor, fx
@@ -15,7 +15,7 @@ def product_type_of(node: fx.Node) -> torch.dtype | None:
 
 
 def types_of(graph: fx.Graph) -> list[torch.dtype]:
-    """What we compute in, then what we widen to that. The rest stays with PyTorch."""
+    """The type to compute in, then the 16-bit types to widen to it. Others stay with PyTorch."""
     products = [dtype for dtype in map(product_type_of, graph.nodes) if dtype is not None]
     convolutions = graph.find_nodes(op="call_function", target=layers.CONVOLUTION)
     if [*map(product_type_of, convolutions), *products][:1] == [torch.float64]:
@@ -43,7 +43,7 @@ class Rounding:
 
 
 def _has_float32_between(graph: fx.Graph, products: list[fx.Node]) -> bool:
-    """As where a stream of residuals is float32. The core would narrow that with the rest."""
+    """Whether a float32 value lies between two products, as a residual may. It must not round."""
     after, before = set(products), set(products)
     for node in graph.nodes:
         if not after.isdisjoint(node.all_input_nodes):

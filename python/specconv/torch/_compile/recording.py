@@ -1,4 +1,4 @@
-"""The operations of ATen that one of the user's calls comes to."""
+"""Records the ATen operations that one of the user's calls runs."""
 
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ class Step(NamedTuple):
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
     result: Any
-    example: Any  # the result as it was then
+    example: Any  # the result's shape and strides, before any later change
     written: list[Tensor]
 
 
@@ -45,13 +45,13 @@ class Recorder(TorchDispatchMode):
         return bool(self.steps) and self.steps[-1].result is tensor and not tensor.requires_grad
 
     def add(self, target: Any, *arguments: Any, result: Any = None, changes: bool = False) -> Any:
-        """Notes a step without running it. If it changes anything, that is its first argument."""
+        """Records a step without running it. With `changes`, it writes to its first argument."""
         written = list(arguments[:1]) if changes else []
         self.steps.append(Step(target, arguments, {}, result, snapshot(result), written))
         return result
 
     def steps_behind(self, result: Any) -> list[Step]:
-        """Without those that only serve autograd, such as a copy of what it saves."""
+        """The steps that `result` needs, or that write. The rest only serve autograd."""
         needed, kept = set(map(id, tensors_in(result))), []
         for step in reversed(self.steps):
             if step.written or not needed.isdisjoint(map(id, tensors_in(step.result))):
@@ -61,7 +61,7 @@ class Recorder(TorchDispatchMode):
 
 
 def snapshot(value: Any) -> Any:
-    """An operation such as `unsqueeze_` would change the shape of an example that was kept."""
+    """An alias whose shape a later `unsqueeze_` or the like cannot change."""
     if is_transformed():
         return value
     return tree_map_only(Tensor, lambda each: each.detach() if is_plain(each) else each, value)

@@ -1,6 +1,6 @@
 """Sizes and floats that change from call to call, as formulas of the graph's inputs.
 
-So a size never waits for the tensor that has it.
+Reading a tensor's size then does not force the part that computes the tensor to end.
 """
 
 from collections.abc import Callable

@@ -31,7 +31,9 @@ from specconv.torch._compile.writer import Symbol, Writer
 from specconv.torch._precision import HALF_TYPES
 
 RULES = layers.RULES | resizing.RULES | views.RULES
-Models = dict[tuple[int, ...], tuple[_core.Model, object]]  # with what watches their weights
+Models = dict[
+    tuple[int, ...], tuple[_core.Model, object]
+]  # each with weak references to its weights
 Order = list[int] | None  # see memory_order
 
 
@@ -45,7 +47,7 @@ class Settings(NamedTuple):
 class Part(NamedTuple):
     module: fx.GraphModule
     dtype: torch.dtype  # what the core computes in
-    fixed: int  # so many of the first inputs are weights
+    fixed: int  # how many of the first inputs are frozen weights
     trains: bool  # then only the first output has a gradient
     copied: list[bool]  # the inputs that may change before the backward pass
     input_orders: list[Order]
@@ -74,7 +76,7 @@ class Segment:
         if not is_transformed():
             try:
                 return self._run(arguments)
-            except (ValueError, MemoryError) as error:  # past a limit, or PyTorch has a better text
+            except (ValueError, MemoryError) as error:  # PyTorch runs it, or says why not
                 why = str(error)
         return self._left_to_pytorch(self._in_pytorch, "forward", why)(*arguments)
 
@@ -111,8 +113,8 @@ class Segment:
             self._exported(*pair) if is_read else None
             for pair, is_read in zip(given, pending.reads(), strict=False)
         ]
-        keeps = torch._C._autograd._get_current_graph_task_keep_graph()
-        found = iter(pending.backward(arrays, keeps, self._memory.allocate))
+        retains = torch._C._autograd._get_current_graph_task_keep_graph()
+        found = iter(pending.backward(arrays, retains, self._memory.allocate))
         gradients = [
             _restored(each, order) if (each := next(found)).numel() else torch.zeros_like(argument)
             for argument, order in compress(zip(arguments, self._input_orders, strict=True), wanted)
@@ -152,9 +154,7 @@ class Segment:
 
     def _imported(self, results: list[Tensor]) -> list[Tensor]:
         triples = zip(results, self._outputs, self._part.output_orders, strict=True)
-        return [
-            _restored(result.to(node.meta["val"].dtype), order) for result, node, order in triples
-        ]
+        return [_restored(y.to(node.meta["val"].dtype), order) for y, node, order in triples]
 
     def _model_for(self, weights: Sequence[Tensor], wants_gradient: list[bool]) -> _core.Model:
         precision = self._rounding.precision()
@@ -211,10 +211,7 @@ def memory_order(example: Any) -> Order:
     """A tensor's axes from the slowest to the fastest, or None if that is their own order."""
     if not isinstance(example, Tensor):
         return None
-    hints = [
-        stride.node.hint if isinstance(stride, torch.SymInt) else stride
-        for stride in example.stride()
-    ]
+    hints = [s.node.hint if isinstance(s, torch.SymInt) else s for s in example.stride()]
     order = sorted(range(example.ndim), key=lambda axis: -hints[axis])
     return order if order != sorted(order) else None
 
@@ -241,7 +238,7 @@ def _inverse(order: list[int]) -> list[int]:
 
 
 def _restored(result: Tensor, order: Order) -> Tensor:
-    return result.permute(_inverse(order)).detach() if order else result  # and not as a view
+    return result.permute(_inverse(order)).detach() if order else result  # autograd limits views
 
 
 def _requires_grad(value: object) -> bool:

@@ -46,7 +46,7 @@ def _batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Any:
-    """Apart from the updates of its statistics, which can wait."""
+    """Updating the running statistics is a separate step, so that it need not end a part."""
     if input.device.type != "cpu" or statically_known_true(input.numel() == 0):
         return NotImplemented
     if not training:
@@ -72,7 +72,7 @@ def _interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Any:
-    """As one step. ATen's are dozens, on indices."""
+    """As one step, where ATen has dozens that compute indices."""
     sizes, scales = (
         each if each is None or isinstance(each, Sequence) else [each] * (input.ndim - 2)
         for each in (size, scale_factor)

@@ -1,7 +1,7 @@
 """Rewrites Dynamo's graph, call by call, in the operations that specconv knows.
 
-Only a function of PyTorch's own is opened, and only if we have a rule for every operation that it
-comes to. Any other call stays as the user wrote it, and so keeps whatever it means to autograd.
+To open a call is to replace it by the ATen operations that it runs. That is done only to PyTorch's
+own functions, and only if every operation has a rule. Any other call stays as the user wrote it.
 """
 
 import operator
@@ -41,7 +41,7 @@ from specconv.torch._compile.substitutes import MAKERS, SUBSTITUTES, update_stat
 
 aten = torch.ops.aten
 
-# Their functions mean no more than the operations that they come to.
+# The functions of these modules do nothing but run ATen operations.
 _PLAIN_MODULES = {
     *("_operator", "builtins", "einops.einops"),
     *("torch", "torch._ops.aten", "torch._tensor", "torch.functional", "torch.nn.functional"),
@@ -87,7 +87,7 @@ class _Tracer(fx.Interpreter):
         super().__init__(module, garbage_collect_values=False)
         self.traced = fx.Graph()
         self.saved: set[Memory] = set()
-        self._tensors: dict[int, tuple[Tensor, fx.Node]] = {}  # by id, which the tensor keeps taken
+        self._tensors: dict[int, tuple[Tensor, fx.Node]] = {}  # by id; held, so no id is reused
         self._calls: dict[fx.Node, fx.Node] = {}  # Dynamo's nodes that stay as they are
         self._scalars = Scalars(self._add_helper)
         self._facts = Facts(Mode.current())  # of the call at hand
@@ -145,7 +145,7 @@ class _Tracer(fx.Interpreter):
         name = name_of(node.target)
         self._facts.convolves = any(step.target is layers.CONVOLUTION for step in recorder.steps)
 
-        # With no steps, `contiguous` does nothing, but `retain_grad` and `requires_grad_` do.
+        # A call may have no steps and do nothing (`contiguous`), or do something (`retain_grad`).
         is_idle = isinstance(result, Tensor) and not name.endswith("_")
         is_understood = is_understood and bool(steps or is_idle)
         if can_open and is_understood and self._can_follow(steps, result):
@@ -155,7 +155,7 @@ class _Tracer(fx.Interpreter):
         written = [each for step in steps for each in step.written] if is_understood else given
         self._facts.is_understood = is_understood
         if is_transformed() and not was_transformed:
-            self._facts.writes = frozenset([UNKNOWN])  # so nothing waits until then
+            self._facts.writes = frozenset([UNKNOWN])  # ends all parts before the transform
         why = f"specconv lacks {name}" if given or tensors_in(result) else ""
         if any(map(free_unbacked_symbols, given)):
             why = "a size depends on the data"
@@ -170,7 +170,7 @@ class _Tracer(fx.Interpreter):
 
         arguments, keywords = self.fetch_args_kwargs_from_env(node)
         is_watched = bool(tensors_in(arguments, keywords)) and not is_transformed()
-        # These also hide the trace from a checkpoint around the compiled code.
+        # The hooks also hide this trace from an activation checkpoint around the compiled code.
         hooks = torch.autograd.graph.saved_tensors_hooks(note_saved, lambda tensor: tensor)
         result = NotImplemented
         with self._recordable_mode(node), hooks if is_watched else nullcontext():
@@ -187,7 +187,7 @@ class _Tracer(fx.Interpreter):
         return result, can_open
 
     def _recordable_mode(self, node: fx.Node) -> AbstractContextManager[None]:
-        """Under `inference_mode`, a recorder would see the call and not what it comes to."""
+        """Under `inference_mode`, a recorder would see the call and not its ATen operations."""
         mode = self._facts.mode
         examples = [each.meta.get("example_value") for each in (node, *node.all_input_nodes)]
         if mode.is_inference and tensors_in(examples):
@@ -281,16 +281,14 @@ class _Tracer(fx.Interpreter):
             self._tensors[id(value)] = value, node
 
     def _describe_again(self, tensor: Tensor) -> None:
-        """After a change to its shape, or to whether it has a gradient."""
+        """Gives a tensor a new node, after its shape or its `requires_grad` has changed."""
         node = self._add_helper(_unchanged, [self._tensors[id(tensor)][1]], snapshot(tensor))
-        facts_of(node).memory, facts_of(node).requires_grad = (
-            memory_of(tensor),
-            tensor.requires_grad,
-        )
+        facts_of(node).memory = memory_of(tensor)
+        facts_of(node).requires_grad = tensor.requires_grad
         self._tensors[id(tensor)] = tensor, node
 
     def _operands(self, values: Any) -> Any:
-        """Our nodes, for Dynamo's or for their values."""
+        """Replaces Dynamo's nodes, and the values that they gave, by nodes of the new graph."""
 
         def operand(value: Any) -> Any:
             if isinstance(value, fx.Node):
@@ -330,7 +328,7 @@ def _fake_like(example: Any, real: Any) -> Any:
     )
     fake.requires_grad = real.requires_grad
     with torch.enable_grad():
-        return fake if real.is_leaf else fake.clone()  # autograd lets only the latter change
+        return fake if real.is_leaf else fake.clone()  # a leaf could not be changed in place
 
 
 def _is_weight(node: fx.Node, real: Any) -> bool:

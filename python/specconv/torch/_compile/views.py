@@ -1,4 +1,4 @@
-"""ATen's operations that move no data. Whichever side reads their results repeats them."""
+"""Rules for ATen's views. PyTorch and the core each take their own view where they read one."""
 
 import operator
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def _view(writer: Writer, x: Symbol, sizes: Sequence[Size]) -> str:
 def _restride(
     writer: Writer, x: Symbol, sizes: object, strides: object, offset: object = None
 ) -> str:
-    """Pooling to one pixel restates the strides of its axes of size 1."""
+    """Accepts only an `as_strided` that moves nothing, such as PyTorch's after a global pooling."""
     old, new = x.example, writer.result
     equal = statically_known_true
     axes = zip(old.shape, new.shape, old.stride(), new.stride(), strict=False)

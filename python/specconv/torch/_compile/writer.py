@@ -15,7 +15,7 @@ _SETTLED_BY_THE_RESULT = {"dtype", "memory_format"}
 
 
 class Symbol(NamedTuple):
-    """A tensor of the graph, a float, or a size, which is a vector of one integer there."""
+    """A tensor, a float or a size in the ONNX graph. A size is a vector of one integer."""
 
     name: str
     example: Any
@@ -69,7 +69,7 @@ class Writer:
 
 
 def fixed(*values: Any) -> None:
-    """For settings that must be known when the graph is written."""
+    """Declines the call unless these settings are known as the graph is written."""
     for value in values:
         if isinstance(value, Symbol | torch.SymInt):
             raise DeclinedError("a setting depends on the input's size")
