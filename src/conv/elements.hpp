@@ -1,9 +1,57 @@
-// Visits a tensor one element at a time, for the rare work that needs no speed.
+// Walks over whole tensors: as the fewest loops, or an element at a time where speed is no matter.
 #pragma once
 
 #include "conv/problem.hpp"
 
 namespace specconv::conv {
+
+// The axes of two tensors, in the second's order in memory, and joined where both allow.
+struct Loops {
+  struct Loop {
+    Index size = 1, from = 0, to = 0;
+  };
+
+  Loops() = default;
+  Loops(const TensorLayout& from, const TensorLayout& to) {
+    Loop sorted[kTensorAxes];
+    int axes = 0;
+    for (int a = 0; a < kTensorAxes; ++a) {
+      if (to.size[a] == 1) continue;
+      const auto distance = [](Index stride) { return greater(stride, -stride); };
+      int place = axes++;
+      for (; place > 0 && distance(sorted[place - 1].to) > distance(to.stride[a]); --place)
+        sorted[place] = sorted[place - 1];
+      sorted[place] = {to.size[a], from.stride[a], to.stride[a]};
+    }
+    for (int a = 0, count = 0; a < axes; ++a) {
+      Loop& last = of[greater(count - 1, 0)];
+      if (count > 0 && sorted[a].from == last.from * last.size &&
+          sorted[a].to == last.to * last.size) {
+        last.size *= sorted[a].size;
+      } else {
+        of[count++] = sorted[a];
+      }
+    }
+  }
+
+  Index count_from(int first) const {
+    Index count = 1;
+    for (int a = first; a < kTensorAxes; ++a) count *= of[a].size;
+    return count;
+  }
+
+  // The offsets at one step of the loops from `first` on.
+  Loop step(int first, Index number) const {
+    Loop offsets;
+    for (int a = first; number > 0; number /= of[a++].size) {
+      offsets.from += number % of[a].size * of[a].from;
+      offsets.to += number % of[a].size * of[a].to;
+    }
+    return offsets;
+  }
+
+  Loop of[kTensorAxes];
+};
 
 using Position = Index[kTensorAxes];
 

@@ -42,7 +42,7 @@ void finish_results(const kernels::Table<P>& table, const TensorLayout& layout,
                     typename P::Storage* results,
                     const kernels::Epilogue<typename P::Sum>& epilogue, const Team& team) {
   for_each_rows(layout, results, team, [&](const auto& rows, Index channel, Index offset) {
-    table.epilogue.finish(rows, epilogue.from(channel, offset));
+    table.epilogue.finish(rows, epilogue.from(channel, offset, layout.type));
   });
 }
 

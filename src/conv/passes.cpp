@@ -11,7 +11,7 @@
 namespace specconv::conv {
 namespace {
 
-// Each sweep's prepared weights in turn.
+// Where each sweep's part of the prepared weights starts, in bytes.
 struct PreparedLayout {
   explicit PreparedLayout(const sc_conv_plan& plan)
       : input_grad(bytes_of(*plan.forward)), end(input_grad + bytes_of(*plan.input_grad)) {}
@@ -52,12 +52,12 @@ class Passes {
     const PreparedLayout layout(plan_);
     const auto prepare_for = [&](const SweepPlan& sweep, Index offset) {
       if constexpr (kMayReduce) {
-        if (plan_.is_reduced) {
+        if (plan_.is_reduced()) {
           return reduced::prepare_sweep(problem_, sweep, table_, tensors_.weight, context_,
                                         prepared + offset);
         }
       }
-      prepare_sweep(sweep, table_, typed(tensors_.weight), context_, prepared + offset);
+      prepare_sweep(sweep, table_, typed<T>(tensors_.weight), context_, prepared + offset);
     };
     if (plan_.has_sweep(SC_PASS_FORWARD)) prepare_for(*plan_.forward, layout.forward);
     if (plan_.has_sweep(SC_PASS_INPUT_GRAD)) prepare_for(*plan_.input_grad, layout.input_grad);
@@ -68,9 +68,6 @@ class Passes {
 
   Team team() const { return Team(context_, plan_.machine.threads); }
   reduced::Converter converter() const { return {plan_.machine, context_}; }
-
-  static const T* typed(const void* tensor) { return static_cast<const T*>(tensor); }
-  static T* typed(void* tensor) { return static_cast<T*>(tensor); }
 
   const std::byte* find_prepared(Index offset) const {
     if (tensors_.prepared == nullptr) return nullptr;
@@ -90,84 +87,81 @@ class Passes {
     const TensorLayout& layout = is_forward ? problem_.output : problem_.input_grad;
     void* const results = is_forward ? tensors_.output : tensors_.input_grad;
     if constexpr (kMayReduce) {
-      const sc_dtype type = is_forward ? problem_.types.output : problem_.types.input_grad;
-      if (type != SC_FLOAT32)
-        return converter().sum_moments(table_, {type, layout, results}, moments);
+      if (layout.is_narrow()) return converter().sum_moments(table_, {layout, results}, moments);
     }
-    sum_moments(table_, layout, typed(results), moments, team());
+    sum_moments(table_, layout, typed<T>(results), moments, team());
   }
 
   void run_whole(const SweepPlan& plan, const SweepTensors<P>& tensors) const {
     if constexpr (kMayReduce) {
-      if (plan_.is_reduced) return reduced::run_sweep(problem_, plan, table_, tensors, context_);
+      if (plan_.is_reduced()) return reduced::run_sweep(problem_, plan, table_, tensors, context_);
     }
     with_unreached(plan, tensors, context_, [&] { run_sweep(plan, table_, tensors, context_); });
   }
 
-  // A sweep whose destination is that of `pass`, if any.
+  // `pass` is the one whose result is the sweep's destination, or 0 if it has none.
   void run_pass(const SweepPlan& plan, sc_passes pass, SweepTensors<P> tensors) const {
     using Sum = typename P::Sum;
     kernels::Epilogue<Sum> epilogue;
     if (const sc_conv_epilogue* given = epilogue_of(pass)) {
-      epilogue = {typed(given->scale),           tensors.bias,
-                  typed(given->residual),        given->activation,
-                  static_cast<Sum>(given->low),  static_cast<Sum>(given->high),
+      epilogue = {typed<T>(given->scale),
+                  tensors.bias,
+                  given->residual,
+                  given->activation,
+                  static_cast<Sum>(given->low),
+                  static_cast<Sum>(given->high),
                   static_cast<Sum>(given->slope)};
       tensors.bias = nullptr;
       tensors.epilogue = &epilogue;
     }
     double* const moments = moments_of(pass);
-    if (plan.solver->sums_moments && !plan_.is_reduced) tensors.moments = moments;
+    if (plan.solver->sums_moments && !plan_.is_reduced()) tensors.moments = moments;
     run_whole(plan, tensors);
     if (moments != tensors.moments) take_moments(moments);
   }
 
   void forward() const {
     run_pass(*plan_.forward, SC_PASS_FORWARD,
-             {.source = typed(tensors_.input),
-              .weight = typed(tensors_.weight),
-              .bias = typed(tensors_.bias),
+             {.source = tensors_.input,
+              .weight = typed<T>(tensors_.weight),
+              .bias = typed<T>(tensors_.bias),
               .prepared = find_prepared(PreparedLayout(plan_).forward),
-              .destination = typed(tensors_.output)});
+              .destination = tensors_.output});
   }
 
   void gradients(const SweepPlan& sweep_plan, bool of_input, bool of_weight) const {
     const bool is_forward = sweep_plan.request.sweep.is_forward();
-    const T* input = typed(tensors_.input);
-    const T* output_grad = typed(tensors_.output_grad);
     SweepTensors<P> tensors{};
-    tensors.source = is_forward ? input : output_grad;
+    tensors.source = is_forward ? tensors_.input : tensors_.output_grad;
     if (of_input) {
-      tensors.weight = typed(tensors_.weight);
-      tensors.bias = typed(tensors_.input_grad_bias);
+      tensors.weight = typed<T>(tensors_.weight);
+      tensors.bias = typed<T>(tensors_.input_grad_bias);
       tensors.prepared = find_prepared(PreparedLayout(plan_).input_grad);
-      tensors.destination = typed(tensors_.input_grad);
+      tensors.destination = tensors_.input_grad;
     }
     if (of_weight) {
-      tensors.cotangent = is_forward ? output_grad : input;
-      tensors.weight_grad = typed(tensors_.weight_grad);
+      tensors.cotangent = is_forward ? tensors_.output_grad : tensors_.input;
+      tensors.weight_grad = typed<T>(tensors_.weight_grad);
     }
     run_pass(sweep_plan, of_input ? SC_PASS_INPUT_GRAD : 0, tensors);
   }
 
   void bias_grad() const {
     if constexpr (kMayReduce) {
-      if (problem_.types.weights != SC_FLOAT32)
+      if (reduced::converts_bias_grad(problem_))
         return reduced::sum_bias_grad(problem_, plan_.machine, table_, tensors_, context_);
     }
-    T* sums = typed(tensors_.bias_grad);
+    T* sums = typed<T>(tensors_.bias_grad);
     if (problem_.batch == 0) {
       __builtin_memset(sums, 0, problem_.output_grad.size[1] * sizeof(T));
       return;
     }
-    sum_channels(table_, problem_.output_grad, typed(tensors_.output_grad), sums, team());
+    sum_channels(table_, problem_.output_grad, typed<T>(tensors_.output_grad), sums, team());
   }
 
   void clear_weight_grad() const {
-    if (plan_.is_reduced)
-      return converter().clear(
-          {problem_.types.weights, problem_.weight_grad, tensors_.weight_grad});
-    fill<T>(problem_.weight_grad, typed(tensors_.weight_grad), nullptr, team());
+    if (plan_.is_reduced()) return converter().clear({problem_.weight_grad, tensors_.weight_grad});
+    fill<T>(problem_.weight_grad, typed<T>(tensors_.weight_grad), nullptr, team());
   }
 
   const sc_conv_plan& plan_;

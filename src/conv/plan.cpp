@@ -34,7 +34,7 @@ sc_status read_options(const sc_conv_options* given, sc_conv_options& options, s
   return SC_OK;
 }
 
-// The commonest way for elements to overlap, and the only one that is cheap to rule out.
+// A stride of 0 is the commonest way for elements to overlap, and the only one cheap to rule out.
 sc_status check_written(const char* name, const TensorLayout& tensor, sc_error* error) {
   for (int a = 0; a < kTensorAxes; ++a) {
     if (tensor.size[a] > 1 && tensor.stride[a] == 0) {
@@ -52,8 +52,7 @@ class PlanMaker {
     constraints_ = {options.algorithm, usable_bytes(options.workspace_cap_bytes), judge};
     const sc_dtype dtype = plan.problem.dtype;
     if (dtype == SC_BFLOAT16 || (dtype == SC_FLOAT32 && (flags_ & SC_CONV_ALLOW_BFLOAT16) != 0))
-      narrow_ = kernels::narrow_kernels_for(plan.machine);
-    plan.is_reduced = narrow_ != nullptr || bytes_of(dtype) == 2;
+      plan.narrow.of[SC_BFLOAT16] = kernels::narrow_kernels_for(plan.machine);
   }
 
   sc_status run() {
@@ -69,7 +68,7 @@ class PlanMaker {
       plan_.workspace_bytes =
           greater<std::size_t>(plan_.workspace_bytes, workspace_bytes_of(plan_, **sweep));
     }
-    if ((plan_.passes & SC_PASS_BIAS_GRAD) != 0 && bytes_of(plan_.problem.types.weights) == 2) {
+    if ((plan_.passes & SC_PASS_BIAS_GRAD) != 0 && reduced::converts_bias_grad(plan_.problem)) {
       const Index bytes = reduced::bias_grad_workspace_bytes(plan_.problem);
       if (bytes > constraints_.cap_bytes) {
         return Failure(error_, SC_UNSUPPORTED)
@@ -81,7 +80,7 @@ class PlanMaker {
   }
 
  private:
-  // It can come from a sweep in either direction, or ride along with the input gradient.
+  // The weight gradient can come from a sweep in either direction, or share the input gradient's.
   sc_status choose_weight_grad() {
     SPECCONV_TRY(choose(Direction::kForward, SC_PASS_WEIGHT_GRAD, plan_.weight_grad));
     AnySweepPlan other;
@@ -104,8 +103,8 @@ class PlanMaker {
         make_request(kWholeToolkit, problem, plan_.machine, direction, passes, flags_);
     Constraints constraints = constraints_;
     constraints.cap_bytes -= most_guard_workspace_bytes(request);
-    request.narrow = narrow_;
-    if (plan_.is_reduced) return reduced::plan_sweep(problem, request, constraints, best, error_);
+    request.narrow = plan_.narrow;
+    if (plan_.is_reduced()) return reduced::plan_sweep(problem, request, constraints, best, error_);
     return plan_sweep(request, constraints, best, error_);
   }
 
@@ -113,7 +112,6 @@ class PlanMaker {
   sc_error* error_;
   std::uint32_t flags_;
   Constraints constraints_{};
-  const kernels::NarrowKernels* narrow_ = nullptr;
 };
 
 }  // namespace
@@ -136,15 +134,16 @@ sc_status begin_plan(const sc_conv_problem* problem, const sc_conv_options* opti
 }
 
 Index workspace_bytes_of(const sc_conv_plan& plan, const SweepPlan& sweep) {
-  return kCacheLineBytes + (plan.is_reduced ? reduced::workspace_bytes(plan.problem, sweep)
-                                            : guard_workspace_bytes(sweep) + sweep.workspace_bytes);
+  return kCacheLineBytes + (plan.is_reduced()
+                                ? reduced::workspace_bytes(plan.problem, sweep)
+                                : guard_workspace_bytes(sweep) + sweep.workspace_bytes);
 }
 
 sc_status make_plan(const sc_conv_problem* problem, const sc_conv_options* options, Judge judge,
                     sc_conv_plan& plan, sc_error* error, const TensorTypes* types) {
   sc_conv_options chosen;
   SPECCONV_TRY(begin_plan(problem, options, chosen, plan, error));
-  if (types != nullptr) plan.problem.types = *types;
+  if (types != nullptr) set_types(*types, plan.problem);
   SPECCONV_TRY(read_machine(chosen.machine, plan.machine, error));
   const sc_status status = PlanMaker(chosen, judge, plan, error).run();
   // A plan keeps no pointer to its arguments.

@@ -25,12 +25,14 @@ struct sc_conv_plan {
   specconv::conv::AnySweepPlan input_grad;
   specconv::conv::AnySweepPlan weight_grad;
   bool shares_gradients;  // then the last two are the same
-  bool is_reduced;        // it has 16-bit tensors, or may round to bfloat16
+  specconv::conv::NarrowTables narrow;
   std::size_t workspace_bytes;
   const specconv::conv::Device* device;  // null for the CPU
 
   // An empty batch has no sweeps.
   bool has_sweep(sc_passes pass) const { return (passes & pass) != 0 && problem.batch > 0; }
+  // Whether it has narrow tensors or kernels, so that its sweeps go through conv/reduced.
+  bool is_reduced() const { return narrow.types() != 0 || problem.has_narrow_tensors(); }
 };
 
 namespace specconv::conv {
@@ -39,11 +41,11 @@ namespace specconv::conv {
 sc_status begin_plan(const sc_conv_problem* problem, const sc_conv_options* options,
                      sc_conv_options& chosen, sc_conv_plan& plan, sc_error* error);
 
-// `types` is null, or replaces the float32 of the problem.
+// `types` is null, or gives each tensor of a float32 problem a type of its own.
 sc_status make_plan(const sc_conv_problem* problem, const sc_conv_options* options, Judge judge,
                     sc_conv_plan& plan, sc_error* error, const TensorTypes* types = nullptr);
 
-// For one of the plan's sweeps, at any alignment.
+// What one of the plan's sweeps needs of a workspace that may have any alignment.
 Index workspace_bytes_of(const sc_conv_plan& plan, const SweepPlan& sweep);
 
 }  // namespace specconv::conv

@@ -93,7 +93,7 @@ class LayoutReader {
  public:
   LayoutReader(const Problem& problem, sc_error* error) : problem_(problem), error_(error) {}
 
-  // `tensor` has its sizes.
+  // Sets the strides of a tensor that already has its sizes.
   sc_status read(const char* name, const sc_layout& layout, TensorLayout& tensor) const {
     double elements = 1;
     for (const Index size : tensor.size) elements *= static_cast<double>(greater<Index>(size, 1));
@@ -178,14 +178,13 @@ sc_status read_layouts(const sc_conv_problem& given, Problem& p, sc_error* error
 sc_status read_problem(const sc_conv_problem* given, Problem& problem, sc_error* error) {
   sc_conv_problem copy = SC_CONV_PROBLEM_INIT;
   SPECCONV_TRY(read_sized(given, "problem", copy, error));
-  if (copy.dtype < SC_FLOAT32 || copy.dtype > SC_BFLOAT16) {
+  if (copy.dtype < SC_FLOAT32 || copy.dtype >= kTypeCount) {
     return Failure(error, SC_INVALID_ARGUMENT) << "unknown dtype " << copy.dtype;
   }
   if (copy.rank < 1 || copy.rank > SC_MAX_RANK) {
     return Failure(error, SC_INVALID_SHAPE) << "rank is " << copy.rank << " but must be 1, 2 or 3";
   }
   problem.dtype = copy.dtype;
-  problem.types = {copy.dtype, copy.dtype, copy.dtype, copy.dtype, copy.dtype};
   problem.rank = copy.rank;
   SPECCONV_TRY(read_channels(copy, problem, error));
   for (int a = 0; a < kAxes; ++a) {
@@ -193,7 +192,17 @@ sc_status read_problem(const sc_conv_problem* given, Problem& problem, sc_error*
     const int given_axis = a - (kAxes - copy.rank);
     if (given_axis >= 0) SPECCONV_TRY(read_axis(copy, given_axis, problem.axis[a], error));
   }
-  return read_layouts(copy, problem, error);
+  SPECCONV_TRY(read_layouts(copy, problem, error));
+  set_types({copy.dtype, copy.dtype, copy.dtype, copy.dtype, copy.dtype}, problem);
+  return SC_OK;
+}
+
+void set_types(const TensorTypes& types, Problem& problem) {
+  problem.input.type = types.input;
+  problem.output.type = types.output;
+  problem.input_grad.type = types.input_grad;
+  problem.output_grad.type = types.output_grad;
+  problem.weight.type = problem.weight_grad.type = types.weights;
 }
 
 }  // namespace specconv::conv

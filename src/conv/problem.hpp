@@ -4,7 +4,7 @@
 
 #include <specconv/conv.h>
 
-#include "base/arithmetic.hpp"
+#include "kernels/precision.hpp"
 #include "kernels/transforms.hpp"
 
 namespace specconv::conv {
@@ -18,7 +18,11 @@ inline constexpr int kTensorAxes = 2 + kAxes;
 struct TensorLayout {
   Index size[kTensorAxes];
   Index stride[kTensorAxes];
+  sc_dtype type = SC_FLOAT32;
 
+  Index elements() const { return size[0] * size[1] * size[2] * size[3] * size[4]; }
+  Index element_bytes() const { return bytes_of(type); }
+  bool is_narrow() const { return element_bytes() < Index{sizeof(float)}; }
   bool operator==(const TensorLayout&) const = default;
 };
 
@@ -35,7 +39,7 @@ struct Axis {
     return position * stride + tap * dilation - padding;
   }
 
-  // The output positions at which a tap meets the image. It may end before it begins.
+  // The output positions at which a tap meets the image. With none, the size may be negative.
   Range outputs_of_tap(Index tap) const {
     const Index start = input_of(0, tap);
     return {greater<Index>(ceil_div(-start, stride), 0),
@@ -48,15 +52,14 @@ struct Axis {
   bool has_idle_taps() const { return stride > input || !meets_image(0) || !meets_image(taps - 1); }
 };
 
-// In conv.h they are all the problem's. A graph mixes float32 and bfloat16.
+// conv.h gives all tensors one type, but a graph may mix them.
 struct TensorTypes {
   sc_dtype input, output, input_grad, output_grad;
   sc_dtype weights;  // with the bias, the scale, and their gradients
 };
 
 struct Problem {
-  sc_dtype dtype;
-  TensorTypes types;
+  sc_dtype dtype;  // as in sc_conv_problem
   int rank;
   Index batch;
   Index groups;
@@ -65,9 +68,15 @@ struct Problem {
   Axis axis[kAxes];
   TensorLayout input, weight, output;
   TensorLayout input_grad, weight_grad, output_grad;
+
+  bool has_narrow_tensors() const {
+    return input.is_narrow() || weight.is_narrow() || output.is_narrow() ||
+           input_grad.is_narrow() || output_grad.is_narrow();
+  }
 };
 
 sc_status read_problem(const sc_conv_problem* given, Problem& problem, sc_error* error);
+void set_types(const TensorTypes& types, Problem& problem);
 
 constexpr Index product_of(const Index (&sizes)[kAxes]) { return sizes[0] * sizes[1] * sizes[2]; }
 

@@ -8,12 +8,12 @@
 #include "conv/planning/work.hpp"
 #include "conv/sweep.hpp"
 #include "conv/toolkit.hpp"
-#include "kernels/narrow.hpp"
+#include "conv/types.hpp"
 
 namespace specconv::conv {
 
 // A sweep to be planned: what it must produce, from which tensors, on which machine.
-struct Request {
+struct Request : Operands {
   const Toolkit* toolkit;
   Sweep sweep;
   bool wants_destination;
@@ -21,31 +21,33 @@ struct Request {
   bool has_prepared_weights;
   bool is_oblivious;
   bool keeps_large_values_local;  // a layer's results do, and its gradients need not
-  sc_dtype dtype;
-  TensorLayout source, destination, cotangent, weight, weight_grad;
   sc_machine machine;
-  Index storage_bytes, spectrum_bytes, sum_bytes;  // of one element
+  sc_dtype sum_type;  // float32 or float64: of transforms, sums and the epilogue
+  Index sum_bytes;
   Index vector_lanes;
   Index longest_transposed_step;
-
-  // The rest is for reduced precision; see reduced/forms.hpp.
-  const kernels::NarrowKernels* narrow;  // null unless operands may be rounded to bfloat16
-  // Which tensors hold bfloat16. The far side is the destination, its residual and the cotangent.
-  bool has_narrow_source, has_narrow_far_side;
+  NarrowTables narrow;
+  // Which tensors are copies of the caller's; see reduced/forms.hpp.
   struct Copies {
     bool source, destination, cotangent, gradient;
   } copies;
 
-  // Whether a zero follows the last of an odd number of channels.
+  // They have the same shape, and one type if the sweep uses both.
+  const TensorLayout& destination_or_cotangent() const {
+    return wants_destination ? destination : cotangent;
+  }
+  // How many numbers of a type fit in one lane of a vector of sums.
+  Index packing(sc_dtype type) const { return sum_bytes >> kLog2Bytes[type]; }
+  // Whether zeros follow the source's last channel, to fill its lane.
   bool has_padded_source() const {
-    return copies.source && has_narrow_source && source.size[1] % 2 != 0;
+    return copies.source && source.size[1] % packing(source.type) != 0;
   }
 };
 
 // Returns body(the table of kernels that will run the request).
 template <class Body>
 auto with_kernels(const Request& request, const Body& body) {
-  return with_precision(request.dtype, [&]<class P>(P) {
+  return with_precision(request.sum_type, [&]<class P>(P) {
     return body(request.toolkit->table<P>(request.machine.isa));
   });
 }
@@ -89,11 +91,16 @@ struct SweepPlan {
   Index prepared_bytes;
   double cycles;          // estimated
   double score;           // what it was chosen by: the cycles, unless a judge gave another
-  bool multiplies_pairs;  // of bfloat16
+  sc_dtype product_type;  // to which the operands of its products are rounded
 
-  // Such a plan has only a first round.
-  bool is_rough() const {
-    return multiplies_pairs || request.has_narrow_source || request.has_narrow_far_side;
+  void start(const Solver& own_solver, const Request& own_request) {
+    *this = {&own_solver, own_request, {}, 0, 0, 0, 0, own_request.sum_type};
+  }
+  bool has_narrow_products() const { return product_type != request.sum_type; }
+  // Such a plan runs only the guards' first round.
+  bool has_narrow_types() const {
+    return has_narrow_products() || request.source.is_narrow() ||
+           request.destination_or_cotangent().is_narrow();
   }
 };
 
@@ -116,17 +123,17 @@ class AnySweepPlan {
   alignas(SweepPlan) std::byte bytes_[sizeof(SweepPlan) + 104 * sizeof(Index)];
 };
 
-// A null destination or weight_grad leaves that part of the sweep out.
+// The request gives each tensor's type. A null destination or weight_grad is not computed.
 template <class P>
 struct SweepTensors {
-  const typename P::Storage* source = nullptr;
+  const void* source = nullptr;
   const typename P::Storage* weight = nullptr;
   const typename P::Storage* bias = nullptr;
   const std::byte* prepared = nullptr;
-  typename P::Storage* destination = nullptr;
-  const typename P::Storage* cotangent = nullptr;
+  void* destination = nullptr;
+  const void* cotangent = nullptr;
   typename P::Storage* weight_grad = nullptr;
-  // For a solver that has them. With an epilogue, the bias is in it and not above.
+  // Only for a solver that has_epilogue, or sums_moments. An epilogue holds the bias itself.
   const kernels::Epilogue<typename P::Sum>* epilogue = nullptr;
   double* moments = nullptr;  // as in sc_conv_epilogue
 };
@@ -150,7 +157,7 @@ struct Run {
   const WeightFacts* facts;  // null unless a destination needs them
 };
 
-// Whether the caller wants a sweep abandoned. One of under a millisecond or so never asks.
+// Whether the caller wants a sweep abandoned. A sweep of under a millisecond or so never asks.
 inline bool should_stop(const SweepPlan& plan, const sc_context& context) {
   constexpr double kLongCycles = 1e6;
   return context.should_stop != nullptr && plan.cycles > kLongCycles &&
@@ -170,28 +177,40 @@ struct Solver {
   const char* name;
   sc_algorithm algorithm;  // that a caller forces it with
   bool is_automatic;       // whether SC_ALGORITHM_AUTO considers it
-  // Whether it can compute the request at all. If not, `error`, which may be null, says why.
+  SolverTypes types;
+  // Whether it can compute a request of those types. If not, `error`, which may be null, says why.
   sc_status (*applies)(const Solver& solver, const Request& request, sc_error* error);
   // Offers each plan that is worth weighing, with its workspace worked out.
   void (*search)(const Solver& solver, const Request& request, Candidates& candidates);
   WorkCounts (*count_work)(const SweepPlan& plan);
   // Values above this could overflow its sums. Null where only the result itself can overflow.
-  double (*largest_operand)(const Request& request);
+  double (*largest_operand)(const Request& request) = nullptr;
   // Bounds a result's error, as a part of the sum of its weights' magnitudes times the largest
   // source value that was transformed with it. Null if its results need no guards: it sums each
   // result's own terms alone, or keeps the promises itself.
-  double (*relative_error)(const SweepPlan& plan);
+  double (*relative_error)(const SweepPlan& plan) = nullptr;
   PerPrecision<Routines> routines;
-  // What it does not do itself is done for it, in a pass over the destination.
+  // Each of the next three that it lacks is done for it, in a pass over the destination.
   bool has_epilogue = false;
   bool sums_moments = false;
   bool writes_unreached_results = false;  // those that a stride skips
-  bool works_in_place = false;            // so no zero stands in, and it needs no guards at all
-  bool takes_narrow = false;              // tensors
+  bool works_in_place = false;            // so it never multiplies padding, and needs no guards
   // Whether two of its plans for one layer prepare the weights alike. Null if it cannot tell.
   bool (*prepare_alike)(const SweepPlan& a, const SweepPlan& b) = nullptr;
 
   bool is_exact() const { return relative_error == nullptr; }
+
+  bool takes_tensors_of(const Request& request) const {
+    return contains(types.reads, request.source.type) &&
+           (!request.wants_gradient || contains(types.reads, request.cotangent.type)) &&
+           (!request.wants_destination || contains(types.writes, request.destination.type));
+  }
+
+  // A narrow type if the request has kernels for one that it multiplies in, or else the sums'.
+  sc_dtype fastest_product_type(const Request& request) const {
+    const TypeSet usable = types.multiplies_in & request.narrow.types();
+    return usable != 0 ? __builtin_ctz(usable) : request.sum_type;
+  }
 };
 
 inline sc_status applies_always(const Solver&, const Request&, sc_error*) { return SC_OK; }

@@ -69,6 +69,17 @@ struct Sweep {
 
 Sweep make_sweep(const Problem& problem, Direction direction);
 
+// A problem's tensors, by the part that they play in a sweep.
+struct Operands {
+  TensorLayout source, destination, cotangent, weight, weight_grad;
+};
+
+inline Operands operands_of(const Problem& p, Direction direction) {
+  return direction == Direction::kForward
+             ? Operands{p.input, p.output, p.output_grad, p.weight, p.weight_grad}
+             : Operands{p.output_grad, p.input_grad, p.input, p.weight, p.weight_grad};
+}
+
 struct Coordinates {
   Index at[kAxes];
 };

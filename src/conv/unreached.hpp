@@ -9,14 +9,13 @@ namespace specconv::conv {
 
 // 0 unless the elements lie one after another from the first, in any order of axes.
 inline Index elements_if_dense(const TensorLayout& layout) {
-  Index covered = 1, elements = 1;
-  for (const Index size : layout.size) {
-    elements *= size;
+  Index covered = 1;
+  for (int pass = 0; pass < kTensorAxes; ++pass) {
     for (int a = 0; a < kTensorAxes; ++a) {
       if (layout.stride[a] == covered) covered *= layout.size[a];
     }
   }
-  return covered == elements ? elements : 0;
+  return covered == layout.elements() ? covered : 0;
 }
 
 // Sets each element to its channel's bias, which may be null.
@@ -35,7 +34,7 @@ void fill(const TensorLayout& layout, T* values, const T* bias, const Team& team
   });
 }
 
-// A sweep leaves out those at the ends, and leaves rounding noise in the others.
+// A tap that only meets padding has a gradient of 0. A sweep skips it, or leaves noise in it.
 template <class T>
 void clear_idle_taps(const Request& request, T* gradient, const Team& team) {
   const Axis* axis = request.sweep.real_axis;
@@ -47,14 +46,14 @@ void clear_idle_taps(const Request& request, T* gradient, const Team& team) {
   });
 }
 
-// Calls sweep(), and does what that leaves.
+// Calls sweep(), and sets the results that have no terms.
 template <class P, class Sweeper>
 void with_unreached(const SweepPlan& plan, const SweepTensors<P>& tensors,
                     const sc_context& context, const Sweeper& sweep) {
   const Request& request = plan.request;
   const Team team(context, request.machine.threads);
   if (tensors.destination != nullptr && leaves_gaps(plan))
-    fill(request.destination, tensors.destination, tensors.bias, team);
+    fill(request.destination, typed<typename P::Storage>(tensors.destination), tensors.bias, team);
   sweep();
   if (tensors.weight_grad != nullptr && request.sweep.has_idle_taps)
     clear_idle_taps(request, tensors.weight_grad, team);

@@ -124,7 +124,7 @@ std::string describe(const AnySweepPlan& sweep) {
                 s.workers);
   const conv::Request::Copies& copies = sweep->request.copies;
   const bool has_copies = copies.source || copies.destination || copies.cotangent;
-  return std::string(text) + (sweep->multiplies_pairs ? " pairs" : "") +
+  return std::string(text) + (sweep->has_narrow_products() ? " pairs" : "") +
          (has_copies ? " copies" : "");
 }
 

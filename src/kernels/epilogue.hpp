@@ -16,9 +16,9 @@ namespace specconv::kernels {
 // Each pointer may be null.
 template <class T>
 struct Epilogue {
-  const T* scale = nullptr;     // for each channel
-  const T* bias = nullptr;      // likewise
-  const T* residual = nullptr;  // of the results' type and layout
+  const T* scale = nullptr;        // for each channel
+  const T* bias = nullptr;         // likewise
+  const void* residual = nullptr;  // of the results' type and layout
   sc_activation activation = SC_ACTIVATION_NONE;
   T low = 0, high = 0, slope = 0;  // as in sc_conv_epilogue
 
@@ -27,12 +27,12 @@ struct Epilogue {
            activation == SC_ACTIVATION_NONE;
   }
 
-  // The same for results that start at this channel and offset.
-  SPECCONV_INLINE Epilogue from(Index channel, Index offset, bool is_narrow = false) const {
+  // The epilogue of the results, of this type, that start at this channel and offset.
+  SPECCONV_INLINE Epilogue from(Index channel, Index offset, sc_dtype type) const {
     Epilogue moved = *this;
     if (scale != nullptr) moved.scale += channel;
     if (bias != nullptr) moved.bias += channel;
-    if (residual != nullptr) moved.residual = advanced(residual, offset, is_narrow);
+    if (residual != nullptr) moved.residual = element_at(residual, offset, type);
     return moved;
   }
 };
@@ -50,7 +50,7 @@ struct EpilogueKernels {
   void (*finish)(const ResultRows<T>& results, const Epilogue<T>& epilogue);
   // As Mover::scatter. Here the scale and the bias are whole vectors, with an entry for each lane.
   void (*scatter)(const Transfer& transfer, const T* buffer, const Epilogue<T>& epilogue,
-                  T* memory);
+                  void* memory);
   // Adds each result to sums[its channel], and its square to squares[its channel]. Only differences
   // between nearby results are summed in T, so a large mean costs the variance no accuracy.
   void (*add_moments)(const ResultRows<const T>& results, double* sums, double* squares);

@@ -29,7 +29,7 @@ inline constexpr int kLeafVectors = 16;
 inline constexpr Index kStepRoots = 2 * kLargestRadix;
 SPECCONV_INLINE constexpr Index leaf_roots(Index lanes) { return 2 * (kLeafVectors + lanes); }
 
-// On the first `count` points of each part. Both numbers are whole vectors.
+// Works on the first `count` points of each part. Both counts are multiples of a vector.
 template <class T>
 using Step = void (*)(Block<T> block, Index part_points, Index count, const T* roots);
 
@@ -73,7 +73,7 @@ struct Selection {
   bool operator==(const Selection&) const = default;
 };
 
-// Of a set of values. The extremes leave out NaN.
+// What a set of values holds. The extremes leave out NaN.
 template <class T>
 struct Survey {
   T lowest = std::numeric_limits<T>::infinity();
@@ -100,7 +100,7 @@ struct View {
   bool operator==(const View&) const = default;
 };
 
-// From a sum to a result, in this order.
+// The steps that turn a sum into a result, in their order.
 template <class T>
 struct Finish {
   T scale = 1;
@@ -111,7 +111,7 @@ struct Finish {
   T bias = 0;
 };
 
-// Of a mask, which starts at the lowest bit.
+// A mask is an array of words, and starts at the lowest bit of the first.
 using Word = std::size_t;
 inline constexpr Index kWordBits = std::numeric_limits<Word>::digits;
 

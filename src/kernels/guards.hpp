@@ -32,7 +32,7 @@ struct Outliers {
   Kinds kinds;  // of kNan, kMinusInf, kPlusInf and kHuge
 };
 
-// One vector's part in finding the points where some vector is large.
+// Vectors are sifted one after another, to find the points at which any of them is large.
 template <class T>
 struct Sift {
   LaneMask* nonzero;    // of this vector. NaN is nonzero, and -0 is not
@@ -119,7 +119,7 @@ struct Magnitudes {
   double total = 0;
 };
 
-// For data that is not ordinary.
+// For data with outliers, whole numbers, one sign, or magnitudes that lie far apart.
 template <class P>
 struct GuardKernels {
   using T = typename P::Sum;
@@ -142,12 +142,12 @@ struct GuardKernels {
   void (*sum_windows)(T* counts, Index count, const CountWindow& window);
   // totals += counts or, in every lane, their sum `across_lanes`.
   void (*add_counts)(const T* counts, Index count, bool across_lanes, T* totals);
-  // From the sums of the signs of so many infinite terms, to the sums of the terms: -0 for none.
+  // Given the summed signs of `counts` infinite terms, writes their sum: Inf, NaN, or -0 for none.
   void (*sum_infinities)(Vectors<T> sign_sums, const T* counts);
 
-  // All but kHuge.
+  // The kinds that occur in the row. It never reports kHuge.
   Kinds (*kinds_in)(Row<typename P::Storage> row);
-  // Adds the row's, which must be finite.
+  // Adds the magnitudes of the row, which must be finite.
   void (*measure)(Row<typename P::Storage> row, Magnitudes& magnitudes);
 };
 

@@ -22,11 +22,11 @@ struct Term {
   std::int32_t member;  // for Spread::kMember
 };
 
-// From what a block of sums reads or writes to what is worth prefetching, in elements.
+// What to prefetch, as distances in elements from what a block of sums reads or writes.
 struct Ahead {
   static constexpr int kMostLeft = 4;
 
-  Index left[kMostLeft];  // from each row, unless with Spread::kScalar
+  Index left[kMostLeft];  // from each row; Spread::kScalar ignores them
   int left_count;
   // 0 for none. It costs a matrix product a tenth of its speed, and the CPU finds long runs itself.
   Index right;
@@ -40,37 +40,38 @@ struct Ahead {
 //
 // where s is 0, or c, or c - c % group_size + t.member, as the spread says. Nothing is read or
 // written past the last column. A sum's bits depend only on its own terms and their order.
+// All three tensors hold T, except for the kernels of narrow.hpp.
 template <class T>
 struct PlacedProduct {
   Index rows, columns, panel_vectors;
   const Term* terms;
   Index term_count;  // may be 0
-  const T* left;
+  const void* left;
   const Index* left_rows;
-  const T* right;
+  const void* right;
   Index right_panel_stride;
-  T* out;
+  void* out;
   const Index* out_rows;
   Index out_panel_stride;
   int group_size;   // a power of two below the lanes, for Spread::kMember
   bool accumulate;  // add the sums to `out`, before any epilogue
   Ahead ahead;
-  // Or null. The panels of `out` must then follow without a gap.
+  // May be null. With one, the panels of `out` must follow each other without a gap.
   const Epilogue<T>* epilogue;
-  bool rows_are_channels;  // for the epilogue, with Spread::kScalar; or else the columns are
-  bool has_narrow_out;     // for the kernels of narrow.hpp alone
+  bool rows_are_channels;  // else the epilogue's channels are columns; needs Spread::kScalar
+  sc_dtype out_type;       // only the kernels of narrow.hpp read it
 };
 
 // to[c / width * strip_stride + r * width + c % width] = from[rows[r] + c]
 template <class T>
 struct StripCopy {
-  const T* from;
+  const void* from;
   const Index* rows;
   Index count, columns;
   Index width;  // whole vectors
   T* to;
   Index strip_stride;
-  bool is_narrow = false;  // `from`, likewise
+  sc_dtype from_type = SC_FLOAT32;  // only the kernels of narrow.hpp read it
 };
 
 inline constexpr int kMostPanelVectors = 4;

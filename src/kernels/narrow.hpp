@@ -31,19 +31,17 @@ struct Pairing {
   Index count;
 };
 
-// Where a member takes floats in place of a tensor's elements, its comment says what is there.
+// The kernels that read, multiply in or write one narrow type, which today is bfloat16.
 struct NarrowKernels {
-  Convert convert;  // and transposes in registers
-  Mover<Bfloat16, float> tensors;
-  // As EpilogueKernels::scatter, with a narrow residual.
-  void (*finish_and_scatter)(const Transfer& transfer, const float* buffer,
-                             const Epilogue<float>& epilogue, Bfloat16* memory);
+  Convert convert;  // this one can also transpose in registers
+  Mover<float> tensors;
+  decltype(EpilogueKernels<float>::scatter) finish_and_scatter;
   void (*pair)(const Pairing& pairing);
-  // Each operand is a pair of real and imaginary part. The sums have two vectors as ever.
+  // Each operand is a pair of real and imaginary part. A sum is still two vectors of floats.
   Contractor<float> complex;
 
-  // These four write either type. In the first, a term is a pair: two adjacent elements of a narrow
-  // left operand, against a vector of pairs. Its `copy` pairs each two rows, and an odd one with 0.
+  // The products in place write float32 or the narrow type. Here a term is two adjacent elements of
+  // a narrow left operand, times a vector of pairs. `copy` pairs each two rows, an odd one with 0.
   PlacedKernel<float> placed_pairs;
   // The left operand is narrow. The right one is float32 at index 0, and narrow at index 1.
   PlacedKernel<float> placed_depthwise[2], placed_members[2];

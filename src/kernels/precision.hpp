@@ -1,15 +1,15 @@
-// The three number types of a convolution. Nothing outside the kernels assumes that they are equal.
+// The types of a tensor's elements, and the precisions that compute with them.
 #pragma once
 
 #include <specconv/base.h>
 
-#include <cstddef>
-#include <cstdint>
 #include <type_traits>
+
+#include "base/arithmetic.hpp"
 
 namespace specconv {
 
-// Numbers that are only stored. A plan converts them to Float32's as it goes.
+// A type is *narrow* if it has fewer bytes than a float. Such numbers are summed in float32.
 struct Bfloat16 {
   std::uint16_t bits;
 };
@@ -20,8 +20,21 @@ struct Float16 {
 template <class S>
 using Computed = std::conditional_t<sizeof(S) == 2, float, std::remove_const_t<S>>;
 
-constexpr int bytes_of(sc_dtype dtype) {
-  return dtype == SC_FLOAT64 ? 8 : dtype == SC_FLOAT32 ? 4 : 2;
+// The size of an element, for each sc_dtype in turn.
+inline constexpr int kLog2Bytes[] = {2, 3, 1, 1};
+inline constexpr sc_dtype kTypeCount = sizeof kLog2Bytes / sizeof(int);
+
+SPECCONV_INLINE constexpr int bytes_of(sc_dtype type) { return 1 << kLog2Bytes[type]; }
+
+// The address of a tensor whose type is chosen at run time, once that type is known to be T.
+template <class T, class Void>
+SPECCONV_INLINE auto* typed(Void* tensor) {
+  return static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(tensor);
+}
+
+template <class Void>
+SPECCONV_INLINE Void* element_at(Void* tensor, Index offset, sc_dtype type) {
+  return typed<std::byte>(tensor) + (offset << kLog2Bytes[type]);
 }
 
 // A narrow tensor holds Bfloat16, though its address is passed as that of a float.
@@ -45,7 +58,7 @@ using Uniform = Precision<T, T, T>;
 using Float32 = Uniform<float>;
 using Float64 = Uniform<double>;
 
-// Returns body(the precision that computes with the type).
+// Returns body(the precision in which numbers of this type are summed).
 template <class Body>
 auto with_precision(sc_dtype dtype, const Body& body) {
   return dtype != SC_FLOAT64 ? body(Float32{}) : body(Float64{});

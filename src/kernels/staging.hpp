@@ -11,7 +11,7 @@ namespace specconv::kernels {
 inline constexpr int kMaxLanes = 16;
 using LaneMask = std::uint16_t;
 
-// A run of channels, then depth, height and width.
+// A box's axes are a run of channels, then depth, height and width.
 inline constexpr int kBoxAxes = 4;
 
 struct Box {
@@ -37,13 +37,13 @@ struct Vectors {
   Index stride;  // in elements
 };
 
-template <class Memory, class Buffer>
+// The type of the elements in `memory` is that of the table which holds the mover.
+template <class Buffer>
 struct Mover {
   // Fills the whole extent of the buffer, with zeros for padding.
-  void (*gather)(const Transfer& transfer, const Memory* memory, Buffer* buffer);
-  // Writes the valid points, each plus bias[lane], and some twice. `bias` is a whole vector.
-  void (*scatter)(const Transfer& transfer, const Buffer* buffer, const Buffer* bias,
-                  Memory* memory);
+  void (*gather)(const Transfer& transfer, const void* memory, Buffer* buffer);
+  // Writes each valid point plus bias[lane]. It may write one twice. `bias` is a whole vector.
+  void (*scatter)(const Transfer& transfer, const Buffer* buffer, const Buffer* bias, void* memory);
 };
 
 template <class P>
@@ -51,10 +51,7 @@ struct TransferKernels {
   int lanes;
   // Rows whose elements lie up to this far apart move through a transpose in registers.
   int longest_transposed_step;
-  Mover<typename P::Storage, typename P::Sum> tensors;
-  // Between vectors and scalars within the workspace.
-  Mover<typename P::Spectrum, typename P::Spectrum> spectra;
-  Mover<typename P::Sum, typename P::Sum> sums;
+  Mover<typename P::Sum> tensors;  // also between vectors and scalars within the workspace
 };
 
 }  // namespace specconv::kernels

@@ -76,7 +76,7 @@ template <class Point, class Frequency>
 using Transform = void (*)(const Basis<Point>& basis, const Tile<Point>& tile,
                            Spectrum<Frequency> spectrum, Point* scratch);
 
-// To the operands of a product, and back from its sums, which it may overwrite.
+// A forward transform makes a product's operands. An inverse one may overwrite the sums it reads.
 template <class P>
 using ForwardTransform = Transform<typename P::Sum, typename P::Spectrum>;
 template <class P>
@@ -96,7 +96,7 @@ struct PlacedTiles {
   Index vectors;  // whole ones, of channels
 };
 
-// Of those tiles, row by row. A tile's vectors are adjacent.
+// The spectra of PlacedTiles, row by row. A tile's vectors are adjacent.
 template <class T>
 struct TileSpectra {
   T* data;
@@ -133,7 +133,7 @@ struct WinogradKernels {
   ForwardTransform<P> of_data;
   ForwardTransform<P> of_factor;
   InverseTransform<P> inverse;
-  // The same to the bit, for a tile of this size each way. Null if the set has none.
+  // Transforms in place with the same bits, for a square tile of this size. Null if there are none.
   const PlacedTransforms<typename P::Sum>* (*placed)(Index size);
 };
 

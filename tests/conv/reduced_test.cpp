@@ -1,9 +1,12 @@
 // bfloat16 and float16 tensors, and float32 ones whose products may round.
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <set>
 #include <specconv/specconv.hpp>
 
 #include "host/cpu.hpp"
+#include "host/schedule_timing.hpp"
 #include "random_schedule.hpp"
 #include "support/activation.hpp"
 #include "support/element.hpp"
@@ -72,13 +75,43 @@ TEST(ReducedLayers, DenseLayersMultiplyPairs) {
     const sc_conv_plan& plan = *runner.plan();
     for (const auto* sweep : {&plan.forward, &plan.input_grad, &plan.weight_grad}) {
       if (sweep == &plan.weight_grad && !in_weight_gradient) continue;
-      EXPECT_TRUE((*sweep)->multiplies_pairs && !(*sweep)->request.copies.source) << runner.line();
+      EXPECT_TRUE((*sweep)->product_type == SC_BFLOAT16 && !(*sweep)->request.copies.source)
+          << runner.line();
     }
   };
   expect_pairs(SC_ALGORITHM_FFT, 3, true);
   expect_pairs(SC_ALGORITHM_DIRECT, 1, true);
   // With NEON's 32 registers, tiles in float32 are estimated to be cheaper for that gradient.
   expect_pairs(SC_ALGORITHM_DIRECT, 3, !sc_host_supports(SC_ISA_NEON));
+}
+
+// A pointwise layer with channels first suits every solver but the one for small groups.
+TEST(ReducedLayers, SolversMeetOnlyTheTypesThatTheyState) {
+  using specconv::conv::contains;
+  sc_conv_problem problem = SC_CONV_PROBLEM_INIT;
+  problem.dtype = SC_BFLOAT16;
+  std::ranges::copy(std::array{2, 8, 6, 6}, problem.input_shape);
+  std::ranges::copy(std::array{8, 8, 1, 1}, problem.weight_shape);
+  sc_machine machine = SC_MACHINE_INIT;
+  machine.features = SC_FEATURE_BFLOAT16;
+  sc_conv_options options = SC_CONV_OPTIONS_INIT;
+  options.passes = SC_PASS_ALL;
+  options.machine = &machine;
+  sc_conv_plan plan;
+  std::set<std::string> solvers_of[specconv::kTypeCount];
+  for (const auto& sweep : specconv::host::list_sweeps(&problem, options, plan)) {
+    const auto [reads, multiplies_in, writes] = sweep->solver->types;
+    const specconv::conv::Request& request = sweep->request;
+    EXPECT_TRUE(contains(reads, request.source.type) &&
+                contains(multiplies_in, sweep->product_type) &&
+                (!request.wants_gradient || contains(reads, request.cotangent.type)) &&
+                (!request.wants_destination || contains(writes, request.destination.type)))
+        << specconv::host::describe(sweep);
+    solvers_of[request.source.type].insert(sweep->solver->name);
+  }
+  using Names = std::set<std::string>;
+  EXPECT_EQ(solvers_of[SC_BFLOAT16], (Names{"direct", "fft", "in-place", "winograd"}));
+  EXPECT_EQ(solvers_of[SC_FLOAT32], (Names{"flat", "in-place-planes"}));
 }
 
 TEST(ReducedLayers, CopiesTakeAFewSamplesAtATimeUnderACap) {

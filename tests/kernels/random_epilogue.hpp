@@ -29,7 +29,7 @@ struct RandomEpilogue {
   void expect(Array<T>& results, Index at, Index channel, double sum, double magnitude) const {
     if (given.scale != nullptr) sum *= given.scale[channel];
     if (given.bias != nullptr) sum += given.bias[channel];
-    if (given.residual != nullptr) sum += given.residual[at];
+    if (given.residual != nullptr) sum += typed<T>(given.residual)[at];
     results.expect(at, conv_test::activated(sum, given), 4 * magnitude + 2);
   }
 

@@ -108,13 +108,6 @@ struct Route {
   Index buffer_size = 0;
 };
 
-// The three movers take turns.
-template <class T>
-const Mover<T, T>& mover_of(const Trial<T>& t) {
-  const auto& part = t.kernels.transfers;
-  return t.number % 3 == 0 ? part.tensors : t.number % 3 == 1 ? part.spectra : part.sums;
-}
-
 TEST(Transfers, Gather) {
   run_trials(240, []<class T>(Trial<T>& t) {
     const Route route(t, t.lanes, t.kernels.transfers.longest_transposed_step);
@@ -124,7 +117,7 @@ TEST(Transfers, Gather) {
       if (element.valid) memory.set(element.in_memory, t.signed_unit());
       buffer.expect(element.in_buffer, element.valid ? memory[element.in_memory] : 0);
     }
-    mover_of(t).gather(route.transfer, memory.data(), buffer.data());
+    t.kernels.transfers.tensors.gather(route.transfer, memory.data(), buffer.data());
   });
 }
 
@@ -134,7 +127,7 @@ TEST(Transfers, Scatter) {
     auto& buffer = t.random("buffer", route.buffer_size);
     auto& bias = t.random("bias", t.lanes);
     auto& memory = t.poisoned("memory", route.memory_size);
-    mover_of(t).scatter(route.transfer, buffer.data(), bias.data(), memory.data());
+    t.kernels.transfers.tensors.scatter(route.transfer, buffer.data(), bias.data(), memory.data());
     for (const auto& [in_memory, in_buffer, lane, valid] : route.elements) {
       if (valid) memory.expect(in_memory, buffer.data()[in_buffer] + bias.data()[lane]);
     }

@@ -17,7 +17,7 @@ enum class Purpose {
   kHugeSource,  // the source, scaled down, replaces the results that its huge values reach
   kDigits,      // a digit of each operand, for the results whose terms are all whole numbers
   kInfinities,  // the signs of the source's infinite terms, to be set against their number
-  kPlain,       // views and a merge alone. No other purpose falls to an exact solver
+  kPlain,       // only views and a merge: the one kind of later round that exact solvers run
 };
 
 template <class T>
@@ -31,7 +31,7 @@ struct Round {
   bool screens_source = true;
 
   bool is_first() const { return purpose == Purpose::kFirst; }
-  // Whether its results are whole sums of the real terms.
+  // Whether it sums the operands' own values, and not digits or counts.
   bool is_of_values() const { return is_first() || purpose == Purpose::kHugeSource; }
 };
 
@@ -45,7 +45,7 @@ class Findings {
     if ((__atomic_load_n(&noted, __ATOMIC_RELAXED) & kinds) == kinds) return;
     __atomic_fetch_or(&noted, kinds, __ATOMIC_RELAXED);
   }
-  // Whole numbers below 2^bits, whose sums were too rough to round.
+  // Some sums of whole numbers below 2^bits had too much error to be rounded to the exact value.
   void note_rough_sums(int bits) { set(needs_bits_[lesser(bits, kMostBits)]); }
   void mark_sample(Index sample) { set(samples_[sample % kSampleMarks]); }
 
@@ -75,6 +75,11 @@ template <class T>
 T outlier_limit(const SweepPlan& plan) {
   const auto largest = plan.solver->largest_operand;
   return largest != nullptr ? static_cast<T>(largest(plan.request)) : std::numeric_limits<T>::max();
+}
+
+template <class T>
+bool is_outlier(T value, T limit) {
+  return !((value < 0 ? -value : value) <= limit);
 }
 
 // The least n for which magnitude < 2^n.

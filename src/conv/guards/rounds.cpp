@@ -19,7 +19,7 @@ constexpr double power_of_two(int exponent) {
   return power;
 }
 
-// Such a phase has a tap of padding, whose zero would make NaN of an infinite source.
+// A phase with fewer taps is padded with a zero, which would make NaN of an infinite source.
 bool has_short_phases(const Sweep& sweep) {
   bool found = false;
   for (int a = 0; a < kAxes; ++a) {
@@ -87,7 +87,7 @@ class LaterRounds {
     return {.form = View::kIndicator, .plus = plus, .minus = minus};
   }
 
-  // Prepared weights are those of the ordinary band.
+  // Prepared weights have lost their outliers, so only rounds that want those gone may use them.
   void run(const Round<T>& round, bool with_prepared = false) const {
     SweepTensors<P> tensors = tensors_;
     if (!with_prepared) tensors.prepared = nullptr;
@@ -133,7 +133,7 @@ class LaterRounds {
 
   View ordinary_band() const { return {View::kBand, 0, outlier_limit<T>(plan_)}; }
 
-  // Scaled down, to the ordinary band.
+  // The values above the outlier limit, scaled down to lie below it.
   View huge_band() const {
     constexpr T kLargest = std::numeric_limits<T>::max();
     const T limit = outlier_limit<T>(plan_);
@@ -207,7 +207,7 @@ class LaterRounds {
     }
   }
 
-  // The same for the source, in one round.
+  // Does the work of add_infinite_terms() for the source in one round, where counts are exact.
   void count_infinite_terms(Kinds kinds) const {
     if ((kinds & kind::kInf) == 0 || is_all_nan()) return;
     run({.purpose = Purpose::kInfinities,
@@ -217,7 +217,7 @@ class LaterRounds {
          .only_marked_samples = true});
   }
 
-  // As in a run that has diverged. No term can change such a result.
+  // Once training has diverged, all results are NaN, and no further round can change them.
   bool is_all_nan() const {
     const Request& request = plan_.request;
     return is_for_gradient()
@@ -233,14 +233,14 @@ class LaterRounds {
   SweepTensors<P> tensors_ = first_.tensors;
 };
 
-// Whether later rounds will change the destination. Windows have already given NaN its due.
+// Whether later rounds will change the destination. An inexact solver sets NaN in the first.
 bool needs_later_rounds(const SweepPlan& plan, const Findings& findings) {
   const Kinds settled = plan.solver->is_exact() ? 0 : kind::kNan;
   return (findings.outliers_of(Operand::kSource) & ~settled) != 0 ||
          findings.outliers_of(Operand::kWeights) != 0 || findings.bits_of_rough_sums() != 0;
 }
 
-// Null if the run needs none. Moves `tensors.prepared` on to the solver's part.
+// Returns null if the run needs no facts. Moves `tensors.prepared` on to the solver's part.
 template <class P>
 const WeightFacts* find_facts(const SweepPlan& plan, const kernels::Table<P>& table,
                               SweepTensors<P>& tensors, std::byte* memory, Findings& findings) {
@@ -254,7 +254,7 @@ const WeightFacts* find_facts(const SweepPlan& plan, const kernels::Table<P>& ta
   return facts;
 }
 
-// An exact solver spreads the source's outliers as it should, unless they meet a stand-in zero.
+// An exact solver needs no screen for the source's outliers, unless it multiplies them by padding.
 template <class P>
 Round<typename P::Sum> first_round(const SweepPlan& plan, const SweepTensors<P>& tensors) {
   return {.screens_source = !plan.solver->is_exact() || tensors.weight_grad != nullptr ||
@@ -290,8 +290,8 @@ void run_rounds(const SweepPlan& plan, const kernels::Table<P>& table, SweepTens
     if (tensors.weight_grad != nullptr) LaterRounds<P>(first, Operand::kCotangent).run();
   }
   if (tensors.epilogue != fused) {
-    finish_results(table, plan.request.destination, tensors.destination, *tensors.epilogue,
-                   Team(context, plan.request.machine.threads));
+    finish_results(table, plan.request.destination, typed<typename P::Storage>(tensors.destination),
+                   *tensors.epilogue, Team(context, plan.request.machine.threads));
   }
 }
 
@@ -356,7 +356,7 @@ void run_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
   }
 }
 
-Unfinished run_rough_sweep(const SweepPlan& plan, const kernels::Table<Float32>& table,
+Unfinished run_first_round(const SweepPlan& plan, const kernels::Table<Float32>& table,
                            SweepTensors<Float32> tensors, const sc_context& context,
                            Findings& findings) {
   std::byte* const memory = align_to_line(context.workspace);

@@ -15,12 +15,12 @@ template <class P>
 void run_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
                const SweepTensors<P>& tensors, const sc_context& context);
 
-// The first round alone. It leaves these results whole, and of the destination also the samples
-// whose source has outliers, which are marked among the findings.
+// For a plan with narrow types. Returns which results need more rounds, and so must be made again
+// in float32. So must the destination of each sample with outliers, which `findings` marks.
 struct Unfinished {
   bool destination = false, gradient = false;
 };
-Unfinished run_rough_sweep(const SweepPlan& plan, const kernels::Table<Float32>& table,
+Unfinished run_first_round(const SweepPlan& plan, const kernels::Table<Float32>& table,
                            SweepTensors<Float32> tensors, const sc_context& context,
                            Findings& findings);
 

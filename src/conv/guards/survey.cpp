@@ -2,27 +2,24 @@
 
 #include <initializer_list>
 
+#include "conv/elements.hpp"
+
 namespace specconv::conv {
 namespace {
 
 using kind::kSigns;
 constexpr Index kNoLimit = std::numeric_limits<Index>::max();
 
-// A box of a tensor as the fewest rows, in the order of memory.
+// Reads a box of a tensor as the fewest rows, in the order of memory, through `widen` if not null.
 class Rows {
  public:
-  explicit Rows(const TensorLayout& box) {
-    for (int a = 0; a < kTensorAxes; ++a) add_axis(box.size[a], box.stride[a]);
-    int kept = 0;
-    for (int a = 1; a < axes_; ++a) {
-      if (axis_[a].stride == axis_[kept].size * axis_[kept].stride) {
-        axis_[kept].size *= axis_[a].size;
-      } else {
-        axis_[++kept] = axis_[a];
-      }
+  Rows(const TensorLayout& box, kernels::Convert widen) : box_(box), widen_(widen) {
+    for (int a = 0; a < kTensorAxes; ++a) {
+      Index &size = box_.size[a], &stride = box_.stride[a];
+      if (stride == 0) repeats_ *= real(size), size = 1;
+      if (stride < 0) first_ += (size - 1) * stride, stride = -stride;
     }
-    axes_ = kept + 1;
-    for (int a = 1; a < axes_; ++a) rows_ *= axis_[a].size;
+    loops_ = {box_, box_};
   }
 
   // How often each element stands in the box.
@@ -30,49 +27,31 @@ class Rows {
 
   // Calls body(row) until it returns false. Rows start short, so that an early end costs little.
   template <class T, class Body>
-  void for_each(const T* origin, const Body& body) const {
-    const auto [length, stride] = axis_[0];
+  void for_each(const void* origin, const Body& body) const {
+    constexpr Index kMostWidened = 256, kMostInPlace = 4096;
+    T wide[kMostWidened];
+    const Index length = loops_.of[0].size, stride = loops_.of[0].from;
     Index most = 16;
-    for (Index row = 0; row < rows_; ++row) {
-      const T* start = origin + offset_of(row);
+    for (Index row = 0, rows = loops_.count_from(1); row < rows; ++row) {
+      const Index start = first_ + loops_.step(1, row).from;
       for (Index i = 0; i < length;) {
         const Index count = lesser(most, length - i);
-        if (!body(kernels::Row<T>{start + i * stride, count, stride})) return;
+        void* const first = element_at(const_cast<void*>(origin), start + i * stride, box_.type);
+        if (widen_ != nullptr)
+          widen_({1, count}, {first, box_.type, 0, stride}, {wide, SC_FLOAT32, 0, 1});
+        using Row = kernels::Row<T>;
+        if (!body(widen_ ? Row{wide, count, 1} : Row{typed<T>(first), count, stride})) return;
         i += count;
-        most = lesser<Index>(4 * most, 4096);
+        most = lesser(4 * most, widen_ ? kMostWidened : kMostInPlace);
       }
     }
   }
 
  private:
-  struct Step {
-    Index size = 1;
-    Index stride = 1;
-  };
-
-  void add_axis(Index size, Index stride) {
-    if (stride == 0) repeats_ *= real(size);
-    if (stride == 0 || size == 1) return;
-    if (stride < 0) {
-      first_ += (size - 1) * stride;
-      stride = -stride;
-    }
-    int place = axes_++;
-    for (; place > 0 && axis_[place - 1].stride > stride; --place) axis_[place] = axis_[place - 1];
-    axis_[place] = {size, stride};
-  }
-
-  Index offset_of(Index row) const {
-    Index offset = first_;
-    for (int a = 1; row > 0; row /= axis_[a++].size)
-      offset += row % axis_[a].size * axis_[a].stride;
-    return offset;
-  }
-
-  Step axis_[kTensorAxes];
-  int axes_ = 0;
+  TensorLayout box_;  // with positive strides, from first_ on
+  kernels::Convert widen_;
+  Loops loops_;
   Index first_ = 0;
-  Index rows_ = 1;
   double repeats_ = 1;
 };
 
@@ -81,33 +60,32 @@ class Surveyor {
   using T = typename P::Storage;
 
  public:
-  Surveyor(const kernels::Table<P>& table, const TensorLayout& box, bool is_narrow = false)
-      : kernels_(table.guards), rows_(box), is_narrow_(is_narrow) {}
+  Surveyor(const kernels::Table<P>& table, const TensorLayout& box, const NarrowTables& narrow = {})
+      : kernels_(table.guards),
+        rows_(box, narrow.of[box.type] ? narrow.of[box.type]->convert : nullptr) {}
 
-  // Those of `wanted` that the box lacks, or that about its first `most` values do.
-  Kinds absent(const T* origin, Kinds wanted, Index most = kNoLimit) const {
-    const auto look = [&](auto row) {
-      const Kinds found = kinds_in(row);
+  // The kinds in `wanted` that no value has. It may stop after about `most` values.
+  Kinds absent(const void* origin, Kinds wanted, Index most = kNoLimit) const {
+    rows_.for_each<T>(origin, [&](kernels::Row<T> row) {
+      const Kinds found = kernels_.kinds_in(row);
       // Nothing can be said of a sum that has NaN in it.
       wanted &= ~((found & kind::kNan) != 0 ? found | kSigns : found);
       return wanted != 0 && (most -= row.count) > 0;
-    };
-    is_narrow_ ? rows_.for_each(reinterpret_cast<const Bfloat16*>(origin), look)
-               : rows_.for_each(origin, look);
+    });
     return wanted;
   }
 
-  bool is_all_nan(const T* origin) const {
+  bool is_all_nan(const void* origin) const {
     bool so_far = true;
-    rows_.for_each(origin, [&](kernels::Row<T> row) {
+    rows_.for_each<T>(origin, [&](kernels::Row<T> row) {
       return so_far = (kernels_.kinds_in(row) & (kSigns | kind::kZero)) == 0;
     });
     return so_far;
   }
 
-  kernels::Magnitudes measure(const T* origin) const {
+  kernels::Magnitudes measure(const void* origin) const {
     kernels::Magnitudes magnitudes;
-    rows_.for_each(origin, [&](kernels::Row<T> row) {
+    rows_.for_each<T>(origin, [&](kernels::Row<T> row) {
       kernels_.measure(row, magnitudes);
       return true;
     });
@@ -116,26 +94,8 @@ class Surveyor {
   }
 
  private:
-  Kinds kinds_in(kernels::Row<T> row) const { return kernels_.kinds_in(row); }
-
-  Kinds kinds_in(kernels::Row<Bfloat16> row) const {
-    constexpr Index kPiece = 256;
-    Kinds found = 0;
-    for (Index first = 0; first < row.count; first += kPiece) {
-      T wide[kPiece];
-      const Index count = lesser(kPiece, row.count - first);
-      for (Index i = 0; i < count; ++i) {
-        wide[i] =
-            __builtin_bit_cast(float, std::uint32_t{row.data[(first + i) * row.stride].bits} << 16);
-      }
-      found |= kernels_.kinds_in({wide, count, 1});
-    }
-    return found;
-  }
-
   const kernels::GuardKernels<P>& kernels_;
   Rows rows_;
-  bool is_narrow_;  // which only absent() can read
 };
 
 bool is_all_zeros(Kinds absent) { return (absent & kSigns) == kSigns; }
@@ -169,7 +129,7 @@ bool has_dead_taps(const kernels::Table<P>& table, const TensorLayout& layout,
   return false;
 }
 
-// What products lack, from what their factors do.
+// The kinds that no product has, given those that each of its two factors never has.
 Kinds absent_from_products(Kinds a, Kinds b) {
   if (is_all_zeros(a) || is_all_zeros(b)) return kTellingKinds;
   const Kinds sign = (a & kSigns) == (b & kSigns) ? kind::kNegative : kind::kPositive;
@@ -222,9 +182,10 @@ WeightFacts* survey_weights(const kernels::Table<P>& table, const Request& reque
 template <class P>
 TermFacts survey_gradient_terms(const kernels::Table<P>& table, const Request& request,
                                 const SweepTensors<P>& tensors) {
-  const Surveyor source(table, request.source, request.has_narrow_source);
-  const Surveyor cotangent(table, request.cotangent, request.has_narrow_far_side);
-  // Either may be the one that has no facts, so both are read a little further each time.
+  const Surveyor source(table, request.source, request.narrow);
+  const Surveyor cotangent(table, request.cotangent, request.narrow);
+  // The terms have no facts if either operand has none. We cannot know which will show that first,
+  // so both are read in turn, further each time.
   Kinds of_source = kTellingKinds;
   Kinds of_cotangent = kTellingKinds;
   for (const Index most : {Index{64}, Index{1} << 12, Index{1} << 17, kNoLimit}) {
@@ -235,8 +196,7 @@ TermFacts survey_gradient_terms(const kernels::Table<P>& table, const Request& r
   }
   if (is_all_zeros(of_source) || is_all_zeros(of_cotangent)) return {};
   TermFacts facts{absent_from_products(of_source, of_cotangent)};
-  const bool is_narrow = request.has_narrow_source || request.has_narrow_far_side;
-  if ((facts.absent & kind::kFractional) != 0 && !is_narrow) {
+  if ((facts.absent & kind::kFractional) != 0) {
     const kernels::Magnitudes a = source.measure(tensors.source);
     const kernels::Magnitudes b = cotangent.measure(tensors.cotangent);
     facts.largest_sum = greater(a.total * b.peak, b.total * a.peak);
@@ -245,9 +205,18 @@ TermFacts survey_gradient_terms(const kernels::Table<P>& table, const Request& r
 }
 
 template <class P>
-bool is_all_nan(const kernels::Table<P>& table, const TensorLayout& layout,
-                const typename P::Storage* tensor) {
+bool is_all_nan(const kernels::Table<P>& table, const TensorLayout& layout, const void* tensor) {
   return Surveyor(table, layout).is_all_nan(tensor);
+}
+
+bool has_outliers(const TensorLayout& layout, const void* tensor, kernels::Convert widen,
+                  float limit) {
+  bool found = false;
+  Rows(layout, widen).for_each<float>(tensor, [&](kernels::Row<float> row) {
+    for (Index i = 0; i < row.count; ++i) found |= is_outlier(row.data[i * row.stride], limit);
+    return !found;
+  });
+  return found;
 }
 
 #define SPECCONV_INSTANTIATE(P)                                                      \
@@ -255,7 +224,7 @@ bool is_all_nan(const kernels::Table<P>& table, const TensorLayout& layout,
                                        const P::Storage*, std::byte*);               \
   template TermFacts survey_gradient_terms(const kernels::Table<P>&, const Request&, \
                                            const SweepTensors<P>&);                  \
-  template bool is_all_nan(const kernels::Table<P>&, const TensorLayout&, const P::Storage*);
+  template bool is_all_nan(const kernels::Table<P>&, const TensorLayout&, const void*);
 SPECCONV_FOR_EACH_PRECISION(SPECCONV_INSTANTIATE)
 
 }  // namespace specconv::conv

@@ -1,5 +1,5 @@
-// What whole operands have in common: a sign, or being whole numbers. Trained weights and real
-// gradients have nothing, which their first few values show.
+// Finds *facts* that hold for all of an operand's values: that they have one sign, or are whole
+// numbers. Trained weights and real gradients have no such facts, as their first few values show.
 #pragma once
 
 #include "conv/guards/round.hpp"
@@ -9,7 +9,7 @@ namespace specconv::conv {
 // The kinds whose absence is a fact worth knowing.
 inline constexpr Kinds kTellingKinds = kind::kNegative | kind::kPositive | kind::kFractional;
 
-// Of the weights of a sweep. A byte for each of the destination's real channels follows it.
+// In memory, a byte for each of the destination's real channels follows this struct.
 struct WeightFacts {
   Kinds outliers;      // met when they were prepared
   Kinds absent;        // from at least one channel's weights
@@ -17,7 +17,7 @@ struct WeightFacts {
   double whole_peak;   // the greatest magnitude in the channels of whole numbers
   double whole_total;  // the greatest sum of magnitudes of such a channel
 
-  // Of kTellingKinds. None for a channel of zeros, whose results are exact as they are.
+  // The kTellingKinds that a channel lacks. None if it is all zeros, whose sums are exact anyway.
   Kinds absent_from(Index channel) const {
     return reinterpret_cast<const std::uint8_t*>(this + 1)[channel];
   }
@@ -26,17 +26,16 @@ struct WeightFacts {
 // In whole cache lines.
 Index weight_facts_bytes(const Request& request);
 
-// Whether the plan's results need them.
 bool needs_weight_facts(const SweepPlan& plan);
 
 template <class P>
 WeightFacts* survey_weights(const kernels::Table<P>& table, const Request& request,
                             const typename P::Storage* weight, std::byte* memory);
 
-// Of all the terms of a weight gradient.
+// What holds for all the terms of a weight gradient.
 struct TermFacts {
   Kinds absent = 0;
-  double largest_sum = 0;  // of their magnitudes, if they are whole numbers and not narrow
+  double largest_sum = 0;  // of their magnitudes, if they are whole numbers
 };
 
 template <class P>
@@ -44,7 +43,10 @@ TermFacts survey_gradient_terms(const kernels::Table<P>& table, const Request& r
                                 const SweepTensors<P>& tensors);
 
 template <class P>
-bool is_all_nan(const kernels::Table<P>& table, const TensorLayout& layout,
-                const typename P::Storage* tensor);
+bool is_all_nan(const kernels::Table<P>& table, const TensorLayout& layout, const void* tensor);
+
+// Whether any value is NaN, or above `limit` in magnitude.
+bool has_outliers(const TensorLayout& layout, const void* tensor, kernels::Convert widen,
+                  float limit);
 
 }  // namespace specconv::conv

@@ -9,11 +9,6 @@ namespace specconv::conv {
 namespace {
 
 template <class T>
-bool is_outlier(T value, T limit) {
-  return !((value < 0 ? -value : value) <= limit);
-}
-
-template <class T>
 struct Tensor {
   const TensorLayout& layout;
   T* values;
@@ -37,7 +32,7 @@ class Finder {
     for (int a = 0; a < kTensorAxes; ++a) inner_ = spacing(a) < spacing(inner_) ? a : inner_;
   }
 
-  // It stops at some number above `most`.
+  // Counting stops once there are more than `most`.
   double count(double most) const {
     double found = 0;
     for_each_row(0, {0, tensor_.layout.size[0]}, [&](const Position&, const T* row, Index length) {
@@ -74,7 +69,7 @@ class Finder {
     return found;
   }
 
-  // Until body(the row's first position, its values, its length) returns false.
+  // Calls body(the row's first position, its values, its length) until that returns false.
   template <class Body>
   void for_each_row(int axis, Range share, const Body& body) const {
     const auto range = [&](int a) { return a == axis ? share : Range{0, tensor_.layout.size[a]}; };
@@ -131,7 +126,7 @@ class GradientTerms {
     return share <= 1;
   }
 
-  // Each channel has its own part of the gradient.
+  // Workers share the channels, since no two channels add to the same part of the gradient.
   void add() const {
     for (const bool is_input : {true, false}) {
       if (!has_outliers(is_input)) continue;
@@ -150,8 +145,9 @@ class GradientTerms {
                                                          : Operand::kCotangent) != 0;
   }
   Tensor<const T> tensor(bool is_input) const {
-    return is_source(is_input) ? Tensor<const T>{request_.source, run_.tensors.source}
-                               : Tensor<const T>{request_.cotangent, run_.tensors.cotangent};
+    return is_source(is_input)
+               ? Tensor<const T>{request_.source, typed<T>(run_.tensors.source)}
+               : Tensor<const T>{request_.cotangent, typed<T>(run_.tensors.cotangent)};
   }
   Finder<T> finder(bool is_input) const { return {tensor(is_input), limit_}; }
 
@@ -212,8 +208,8 @@ void add_weight_outliers(const Run<P>& first) {
   using T = typename P::Storage;
   const Request& request = first.plan.request;
   const Sweep& sweep = request.sweep;
-  const Tensor<const T> source{request.source, first.tensors.source};
-  const Tensor<T> destination{request.destination, first.tensors.destination};
+  const Tensor<const T> source{request.source, typed<T>(first.tensors.source)};
+  const Tensor<T> destination{request.destination, typed<T>(first.tensors.destination)};
   const Index group_outputs = request.weight.size[0] / sweep.groups;
   const auto add_terms = [&](Index sample, const Position& at, T weight) {
     const Index output_channel = at[0];

@@ -5,7 +5,7 @@
 
 namespace specconv::conv {
 
-// Whether the outliers that the first round met in the weights are so few.
+// Whether the outliers that the first round met in the weights are few enough for that.
 template <class P>
 bool has_few_weight_outliers(const Run<P>& first);
 

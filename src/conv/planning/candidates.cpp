@@ -21,8 +21,8 @@ bool order_taps_alike(const Sweep& a, const Sweep& b) {
 
 bool share_prepared(const SweepPlan& a, const SweepPlan& b) {
   return a.solver == b.solver && a.solver->prepare_alike != nullptr &&
-         a.multiplies_pairs == b.multiplies_pairs &&
-         a.request.machine.isa == b.request.machine.isa && a.request.weight == b.request.weight &&
+         a.product_type == b.product_type && a.request.machine.isa == b.request.machine.isa &&
+         a.request.weight == b.request.weight &&
          order_taps_alike(a.request.sweep, b.request.sweep) && a.solver->prepare_alike(a, b);
 }
 
@@ -42,7 +42,7 @@ bool Candidates::wants(const WorkCounts& least_work) {
     case SearchRound::kPromising:
       return is_promising;
     case SearchRound::kOthers:
-      // In practice, any family has at least half of the best one's costs beyond its bound.
+      // A plan costs more than its bound: in practice, by at least half as much as the best does.
       return !is_promising && (!has_best() || 2 * bound_ < best_score_ + best_bound_);
     default:
       return true;

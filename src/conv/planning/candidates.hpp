@@ -7,7 +7,7 @@
 
 namespace specconv::conv {
 
-// Which taps are kept, and their phases, depend on the image's size and the padding.
+// Whether two sweeps keep the same taps in the same phases, which depends on the image's size.
 bool order_taps_alike(const Sweep& a, const Sweep& b);
 
 // Whether weights that were prepared for one plan serve the other too.

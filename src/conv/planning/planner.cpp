@@ -10,6 +10,7 @@ Request make_request(const Toolkit& toolkit, const Problem& problem, const sc_ma
                      Direction direction, sc_passes passes, std::uint32_t flags) {
   const bool forward = direction == Direction::kForward;
   Request request{};
+  static_cast<Operands&>(request) = operands_of(problem, direction);
   request.toolkit = &toolkit;
   request.sweep = make_sweep(problem, direction);
   request.wants_destination = passes != SC_PASS_WEIGHT_GRAD;
@@ -18,17 +19,10 @@ Request make_request(const Toolkit& toolkit, const Problem& problem, const sc_ma
   request.is_oblivious = (flags & SC_CONV_OBLIVIOUS) != 0;
   request.keeps_large_values_local =
       !request.is_oblivious && forward == ((flags & SC_CONV_TRANSPOSED) == 0);
-  request.source = forward ? problem.input : problem.output_grad;
-  request.destination = forward ? problem.output : problem.input_grad;
-  request.cotangent = forward ? problem.output_grad : problem.input;
-  request.weight = problem.weight;
-  request.weight_grad = problem.weight_grad;
   request.machine = machine;
-  request.dtype = problem.dtype;
-  with_kernels(request, [&]<class P>(const kernels::Table<P>& table) {
-    request.storage_bytes = sizeof(typename P::Storage);
-    request.spectrum_bytes = sizeof(typename P::Spectrum);
-    request.sum_bytes = sizeof(typename P::Sum);
+  request.sum_type = problem.dtype == SC_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32;
+  request.sum_bytes = bytes_of(request.sum_type);
+  with_kernels(request, [&](const auto& table) {
     request.vector_lanes = table.lanes;
     request.longest_transposed_step = table.transfers.longest_transposed_step;
   });
@@ -52,7 +46,8 @@ sc_status plan_sweep(const Request& request, const Constraints& constraints, Any
                                 ? solver.is_automatic
                                 : solver.algorithm == constraints.algorithm;
     const SweepPlan* const other = constraints.judge.sharing_with;
-    if (!is_allowed || (other != nullptr && other->solver != &solver)) continue;
+    if (!is_allowed || !solver.takes_tensors_of(request)) continue;
+    if (other != nullptr && other->solver != &solver) continue;
     if (constraints.admits != nullptr && !constraints.admits(solver)) continue;
     refusal = solver.applies(solver, request, eligible == 0 ? error : nullptr);
     if (refusal == SC_OK) eligible |= std::uint64_t{1} << i;

@@ -17,10 +17,10 @@ struct Constraints {
 Request make_request(const Toolkit& toolkit, const Problem& problem, const sc_machine& machine,
                      Direction direction, sc_passes passes, std::uint32_t flags);
 
-// Of a caller's cap, once the workspace is aligned.
+// How much of a caller's cap is left once the workspace is aligned.
 Index usable_bytes(std::size_t cap_bytes);
 
-// Says why, if there is none.
+// Sets `best`, or says why no solver has a plan.
 sc_status plan_sweep(const Request& request, const Constraints& constraints, AnySweepPlan& best,
                      sc_error* error);
 

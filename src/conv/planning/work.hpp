@@ -92,7 +92,7 @@ struct sc_prices {
 
 namespace specconv::conv {
 
-// Those of the measured CPU that is most like one with this instruction set.
+// The prices of the measured CPU that is most like one with this instruction set.
 const sc_prices& built_in_prices(sc_isa isa);
 
 // The machine's own, or else the built-in ones.
@@ -122,6 +122,14 @@ constexpr double log2_of(Index size) {
 // The share of accesses that miss a cache, when `distance_bytes` pass between two uses.
 constexpr double missing(double distance_bytes, std::size_t cache_bytes) {
   return clamped(distance_bytes / static_cast<double>(cache_bytes + 1) - 0.5, 0.0, 1.0);
+}
+
+// Cores differ in speed, so a shared loop waits for the slowest. The model puts that at 8% for up
+// to three tasks a worker. From four on, the last quarter of the tasks go to whoever is free, and
+// the wait stays that of three tasks: 3 * 8%, or about a quarter of one task.
+constexpr double straggler_factor(double tasks_each) {
+  constexpr double kWait = 0.08, kTasksThatCannotMove = 3;
+  return 1 + kWait / greater(tasks_each / kTasksThatCannotMove, 1.0);
 }
 
 }  // namespace specconv::conv

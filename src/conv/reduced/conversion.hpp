@@ -8,17 +8,21 @@
 
 namespace specconv::conv::reduced {
 
-struct Typed {
-  sc_dtype type;
-  TensorLayout layout;
-  void* data = nullptr;
+struct Tensor {
+  Tensor(const TensorLayout& own_layout, const void* address)
+      : layout(own_layout), data(const_cast<void*>(address)) {}
 
-  Typed at(const void* address) const { return {type, layout, const_cast<void*>(address)}; }
+  void* at(Index offset) const { return element_at(data, offset, layout.type); }
   // Only these of its samples.
-  Typed samples(Range range) const;
+  Tensor samples(Range range) const;
+
+  TensorLayout layout;
+  void* data;
 };
 
-constexpr TensorLayout vector_of(Index size) { return {{size, 1, 1, 1, 1}, {1}}; }
+constexpr TensorLayout vector_of(Index size, sc_dtype type = SC_FLOAT32) {
+  return {{size, 1, 1, 1, 1}, {1}, type};
+}
 
 class Converter {
  public:
@@ -26,10 +30,10 @@ class Converter {
       : convert_(kernels::converter_for(machine)), team_(context, machine.threads) {}
 
   // Both have the same sizes.
-  void copy(const Typed& from, const Typed& to) const;
-  void clear(const Typed& tensor) const;
+  void copy(const Tensor& from, const Tensor& to) const;
+  void clear(const Tensor& tensor) const;
   // `moments` is that of sc_conv_epilogue.
-  void sum_moments(const kernels::Table<Float32>& table, const Typed& tensor,
+  void sum_moments(const kernels::Table<Float32>& table, const Tensor& tensor,
                    double* moments) const;
 
  private:

@@ -8,30 +8,24 @@
 namespace specconv::conv::reduced {
 namespace {
 
-// A careful plan has twice the rough solver's workspace, and this much more.
-constexpr Index kCarefulRoom = 256 << 10;
+// A fallback may use twice the workspace of the solver that it stands in for, and this much more.
+constexpr Index kFallbackExtraBytes = 256 << 10;
 
-Index elements_of(const TensorLayout& layout) {
-  Index count = 1;
-  for (const Index size : layout.size) count *= size;
-  return count;
-}
-
-// Of a copy, whose strides are positive.
-Index span_bytes(const Typed& copy) {
+// A copy's strides are positive.
+Index span_bytes(const TensorLayout& copy) {
   Index span = 1;
-  for (int a = 0; a < kTensorAxes; ++a)
-    span = greater(span, copy.layout.size[a] * copy.layout.stride[a]);
-  return round_up(span * bytes_of(copy.type), kCacheLineBytes);
+  for (int a = 0; a < kTensorAxes; ++a) span = greater(span, copy.size[a] * copy.stride[a]);
+  return round_up(span * copy.element_bytes(), kCacheLineBytes);
 }
 
-// The first axis is the slowest, and the others keep their order in memory.
-TensorLayout dense_like(const TensorLayout& given) {
+// A copy with no gaps. The first axis is the slowest, and the others keep their order in memory.
+TensorLayout dense_like(const TensorLayout& given, sc_dtype type) {
   const auto place = [&](int a) {
     const Index stride = given.stride[a];
     return a == 0 || stride == 0 ? PTRDIFF_MAX : greater(stride, -stride);
   };
   TensorLayout dense = given;
+  dense.type = type;
   for (int a = 0; a < kTensorAxes; ++a) {
     dense.stride[a] = given.size[a] > 1 ? 1 : 0;
     for (int b = 0; b < kTensorAxes; ++b) {
@@ -41,7 +35,8 @@ TensorLayout dense_like(const TensorLayout& given) {
   return dense;
 }
 
-TensorLayout channels_last(TensorLayout layout, Index channel_multiple) {
+TensorLayout channels_last(TensorLayout layout, sc_dtype type, Index channel_multiple = 1) {
+  layout.type = type;
   Index stride = round_up(layout.size[1], channel_multiple);
   layout.stride[1] = 1;
   for (const int a : {4, 3, 2, 0}) {
@@ -51,117 +46,98 @@ TensorLayout channels_last(TensorLayout layout, Index channel_multiple) {
   return layout;
 }
 
-// The most samples that divide the batch, and whose copies fit.
-Index samples_within(const Problem& problem, const Memory& of_one, Index bytes) {
+// The form in which a tensor keeps its type if `narrow` has kernels for it, and is otherwise copied
+// to float32. The cotangent takes the type of the destination, if there is one.
+Request in_usable_types(const Problem& problem, Request form, const NarrowTables& narrow) {
+  static_cast<Operands&>(form) = operands_of(problem, form.sweep.direction);
+  form.narrow = narrow;
+  const auto usable = [&](sc_dtype type) { return narrow.of[type] ? type : sc_dtype{SC_FLOAT32}; };
+  const auto copies = [](TensorLayout& tensor, sc_dtype type) {
+    if (tensor.type == type) return false;
+    tensor = dense_like(tensor, type);
+    return true;
+  };
+  const sc_dtype shared = usable(form.destination_or_cotangent().type);
+  copies(form.weight, SC_FLOAT32);
+  form.copies = {copies(form.source, usable(form.source.type)),
+                 form.wants_destination && copies(form.destination, shared),
+                 form.wants_gradient && copies(form.cotangent, shared), false};
+  return form;
+}
+
+Request widened(const Problem& problem, const Request& request) {
+  return in_usable_types(problem, request, {});
+}
+
+// The form that a product in place needs to multiply in `type`: channels last, and a source of that
+// type whose channels fill whole lanes. A product over groups needs a cotangent of that type too.
+Request packed_for(sc_dtype type, Request form) {
+  const Index packing = form.packing(type);
+  if (form.source.type != type || form.source.stride[1] != 1 ||
+      form.source.size[1] % packing != 0) {
+    form.copies.source = true;
+    form.source = channels_last(form.source, type, packing);
+  }
+  if (form.wants_destination && form.destination.stride[1] != 1) {
+    form.copies.destination = true;
+    form.destination = channels_last(form.destination, form.destination.type);
+  }
+  const bool has_other_type = form.cotangent.type != type && form.sweep.groups > 1;
+  if (!form.wants_destination && (form.cotangent.stride[1] != 1 || has_other_type)) {
+    form.copies.cotangent = true;
+    form.cotangent = channels_last(form.cotangent, type);
+  }
+  return form;
+}
+
+// The request that a solver sees, when the batch is taken `samples` at a time.
+Request for_samples(const Problem& problem, Request form, Index samples) {
+  form.sweep.batch = samples;
+  for (TensorLayout* layout : {&form.source, &form.destination, &form.cotangent})
+    layout->size[0] = samples;
+  form.copies.gradient =
+      form.wants_gradient && (form.weight_grad.is_narrow() || samples != problem.batch);
+  if (form.copies.gradient) form.weight_grad = dense_like(form.weight_grad, SC_FLOAT32);
+  return form;
+}
+
+// The most samples that divide the batch, and whose copies fit in `bytes`.
+Index samples_within(const Problem& problem, const Request& form, Index bytes) {
+  const Memory of_one(problem, for_samples(problem, form, 1));
   const Index each = of_one.solver - of_one.source;
   Index samples = each > 0 ? clamped<Index>(bytes / each, 1, problem.batch) : problem.batch;
   while (problem.batch % samples != 0) --samples;
   return samples;
 }
 
-class Forms {
- public:
-  Forms(const Problem& problem, const Request& request)
-      : problem_(problem), given_(problem, request.sweep.direction), plain_(request) {
-    if (given_.weight.type != SC_FLOAT32) plain_.weight = dense_like(plain_.weight);
-    plain_.has_narrow_source = plain_.has_narrow_far_side = false;
-    plain_.source = given_.source.layout;
-    plain_.destination = given_.destination.layout;
-    plain_.cotangent = given_.cotangent.layout;
-    plain_.copies = {};
-  }
-
-  Request wide() const {
-    Request request = plain_;
-    request.narrow = nullptr;
-    request.copies = {given_.source.type != SC_FLOAT32,
-                      request.wants_destination && given_.destination.type != SC_FLOAT32,
-                      request.wants_gradient && given_.cotangent.type != SC_FLOAT32, false};
-    if (request.copies.source) request.source = dense_like(request.source);
-    if (request.copies.destination) request.destination = dense_like(request.destination);
-    if (request.copies.cotangent) request.cotangent = dense_like(request.cotangent);
-    return request;
-  }
-
-  Request as_given() const {
-    Request request = plain_;
-    request.has_narrow_source = given_.source.type == SC_BFLOAT16;
-    request.has_narrow_far_side = far_side().type == SC_BFLOAT16;
-    request.copies.cotangent = request.wants_gradient && given_.cotangent.type != far_side().type;
-    if (request.copies.cotangent) request.cotangent = dense_like(request.cotangent);
-    return request;
-  }
-
-  // As products of pairs want them.
-  Request repacked() const {
-    Request request = as_given();
-    const TensorLayout& source = request.source;
-    if (!request.has_narrow_source || source.stride[1] != 1 || source.size[1] % 2 != 0) {
-      request.copies.source = request.has_narrow_source = true;
-      request.source = channels_last(source, 2);
-    }
-    if (request.wants_destination && request.destination.stride[1] != 1) {
-      request.copies.destination = true;
-      request.destination = channels_last(request.destination, 1);
-    }
-    const bool is_too_wide = !request.has_narrow_far_side && request.sweep.groups > 1;
-    if (!request.wants_destination && (request.cotangent.stride[1] != 1 || is_too_wide)) {
-      request.copies.cotangent = request.has_narrow_far_side = true;
-      request.cotangent = channels_last(request.cotangent, 1);
-    }
-    return request;
-  }
-
-  Request for_samples(Request request, Index samples) const {
-    request.sweep.batch = samples;
-    for (TensorLayout* layout : {&request.source, &request.destination, &request.cotangent})
-      layout->size[0] = samples;
-    request.copies.gradient =
-        request.wants_gradient && (given_.weight.type != SC_FLOAT32 || samples != problem_.batch);
-    request.weight_grad = given_.weight_grad.layout;
-    if (request.copies.gradient) request.weight_grad = dense_like(request.weight_grad);
-    request.storage_bytes = request.has_narrow_source ? 2 : 4;
-    return request;
-  }
-
-  Memory of_one_sample(const Request& request) const { return {problem_, for_samples(request, 1)}; }
-
- private:
-  const Typed& far_side() const {
-    return plain_.wants_destination ? given_.destination : given_.cotangent;
-  }
-
-  const Problem& problem_;
-  Operands given_;
-  Request plain_;
-};
-
-// The copies of a careful plan, for either result.
-Index careful_copy_bytes(const Problem& problem, const Request& request) {
-  const Forms forms(problem, request);
-  return forms.of_one_sample(forms.wide()).solver + most_guard_workspace_bytes(request);
+// What a fallback needs besides its solver's workspace: the copies of one sample, and the guards'.
+Index fallback_copy_bytes(const Problem& problem, const Request& request) {
+  return Memory(problem, for_samples(problem, widened(problem, request), 1)).solver +
+         most_guard_workspace_bytes(request);
 }
 
-bool may_need_care(const SweepPlan& plan) {
-  return plan.is_rough() && !plan.solver->works_in_place && !plan.request.is_oblivious;
+bool may_need_fallback(const SweepPlan& plan) {
+  return plan.has_narrow_types() && !plan.solver->works_in_place && !plan.request.is_oblivious;
 }
 
-class Contest {
+// Keeps the best plan of several forms, each with the cost of its copies.
+class FormSearch {
  public:
-  Contest(const Problem& problem, const Forms& forms, const Constraints& constraints,
-          AnySweepPlan& best, sc_error* error)
-      : problem_(problem), forms_(forms), constraints_(constraints), best_(best), error_(error) {}
+  FormSearch(const Problem& problem, const Constraints& constraints, AnySweepPlan& best,
+             sc_error* error)
+      : problem_(problem), constraints_(constraints), best_(best), error_(error) {}
 
   sc_status status() const { return has_best_ ? sc_status{SC_OK} : refusal_; }
 
   // Returns whether any solver that `admits` has a plan.
-  bool enter(const Request& form, bool (*admits)(const Solver&), Index most_solver_bytes) {
-    // Runs of samples stay in the cache, unless making the weights ready for each costs more.
+  bool try_form(const Request& form, bool (*admits)(const Solver&), Index most_solver_bytes) {
+    // Copies should stay in the cache. But large weights are packed again for each run of samples,
+    // so then the runs are longer.
     const auto cached_bytes = static_cast<Index>(form.machine.l3_bytes / 2);
-    const Index run_bytes = greater(cached_bytes, 16 * elements_of(form.weight));
-    const Index samples = samples_within(problem_, forms_.of_one_sample(form),
-                                         lesser(run_bytes, constraints_.cap_bytes / 2));
-    const Request request = forms_.for_samples(form, samples);
+    const Index run_bytes = greater(cached_bytes, 16 * form.weight.elements());
+    const Index samples =
+        samples_within(problem_, form, lesser(run_bytes, constraints_.cap_bytes / 2));
+    const Request request = for_samples(problem_, form, samples);
     const Memory memory(problem_, request);
     Constraints own = constraints_;
     own.admits = admits;
@@ -189,15 +165,15 @@ class Contest {
 
   bool can_be_redone(const SweepPlan& plan) const {
     const auto fits = [&](Redo what) {
-      AnySweepPlan careful;
-      return plan_careful(problem_, plan, what, SC_ALGORITHM_DIRECT, careful);
+      AnySweepPlan fallback;
+      return plan_fallback(problem_, plan, what, SC_ALGORITHM_DIRECT, fallback);
     };
-    return !may_need_care(plan) || ((!plan.request.wants_destination || fits(Redo::kOneSample)) &&
-                                    (!plan.request.wants_gradient || fits(Redo::kGradient)));
+    return !may_need_fallback(plan) ||
+           ((!plan.request.wants_destination || fits(Redo::kOneSample)) &&
+            (!plan.request.wants_gradient || fits(Redo::kGradient)));
   }
 
   const Problem& problem_;
-  const Forms& forms_;
   const Constraints& constraints_;
   AnySweepPlan& best_;
   sc_error* error_;
@@ -207,103 +183,83 @@ class Contest {
 
 }  // namespace
 
-Operands::Operands(const Problem& problem, Direction direction)
-    : weight{problem.types.weights, problem.weight},
-      weight_grad{problem.types.weights, problem.weight_grad} {
-  const bool is_forward = direction == Direction::kForward;
-  const Typed input{problem.types.input, problem.input};
-  const Typed output_grad{problem.types.output_grad, problem.output_grad};
-  source = is_forward ? input : output_grad;
-  cotangent = is_forward ? output_grad : input;
-  destination = is_forward ? Typed{problem.types.output, problem.output}
-                           : Typed{problem.types.input_grad, problem.input_grad};
-}
-
-Operands::Operands(const Request& request)
-    : weight{SC_FLOAT32, request.weight}, weight_grad{SC_FLOAT32, request.weight_grad} {
-  const auto type = [](bool is_narrow) {
-    return static_cast<sc_dtype>(is_narrow ? SC_BFLOAT16 : SC_FLOAT32);
-  };
-  source = {type(request.has_narrow_source), request.source};
-  destination = {type(request.has_narrow_far_side), request.destination};
-  cotangent = {type(request.has_narrow_far_side), request.cotangent};
-}
-
 Memory::Memory(const Problem& problem, const Request& request) {
-  const Operands seen(request);
   Index end = 0;
-  const auto take = [&](bool is_needed, const Typed& copy) {
+  const auto take = [&](bool is_needed, const TensorLayout& copy) {
     const Index start = end;
     if (is_needed) end += span_bytes(copy);
     return start;
   };
-  const bool widens_weights = request.wants_destination && problem.types.weights != SC_FLOAT32;
-  const Typed channels{SC_FLOAT32, vector_of(request.destination.size[1])};
-  weight = take(widens_weights, seen.weight);
+  const bool widens_weights = request.wants_destination && problem.weight.is_narrow();
+  const TensorLayout channels = vector_of(request.destination.size[1]);
+  weight = take(widens_weights, request.weight);
   bias = take(widens_weights, channels);
   scale = take(widens_weights, channels);
-  gradient = take(request.copies.gradient, seen.weight_grad);
+  gradient = take(request.copies.gradient, request.weight_grad);
   partial_gradient =
-      take(request.wants_gradient && request.sweep.batch != problem.batch, seen.weight_grad);
-  source = take(request.copies.source, seen.source);
-  destination = take(request.copies.destination, seen.destination);
-  residual = take(request.copies.destination, seen.destination);
-  cotangent = take(request.copies.cotangent, seen.cotangent);
+      take(request.wants_gradient && request.sweep.batch != problem.batch, request.weight_grad);
+  source = take(request.copies.source, request.source);
+  destination = take(request.copies.destination, request.destination);
+  residual = take(request.copies.destination, request.destination);
+  cotangent = take(request.copies.cotangent, request.cotangent);
   solver = end;
 }
 
 sc_status plan_sweep(const Problem& problem, const Request& request, const Constraints& constraints,
                      AnySweepPlan& best, sc_error* error) {
-  const Forms forms(problem, request);
-  Contest contest(problem, forms, constraints, best, error);
+  FormSearch search(problem, constraints, best, error);
   const Index cap = constraints.cap_bytes;
-  if (request.narrow == nullptr) {
-    contest.enter(forms.wide(), nullptr, cap);
-    return contest.status();
+  const Request as_given = in_usable_types(problem, request, request.narrow);
+  if (request.narrow.types() == 0) {
+    search.try_form(as_given, nullptr, cap);
+    return search.status();
   }
-  const auto is_in_place = [](const Solver& s) { return s.takes_narrow && s.works_in_place; };
-  contest.enter(forms.as_given(), is_in_place, cap);
-  if (const Request form = forms.repacked();
-      form.copies.source || form.copies.destination || form.copies.cotangent) {
-    contest.enter(form, is_in_place, cap);
+  const auto is_in_place = [](const Solver& solver) { return solver.works_in_place; };
+  search.try_form(as_given, is_in_place, cap);
+  for (sc_dtype type = 0; type < kTypeCount; ++type) {
+    if (request.narrow.of[type] == nullptr) continue;
+    const Request packed = packed_for(type, as_given);
+    if (packed.copies.source || packed.copies.destination || packed.copies.cotangent)
+      search.try_form(packed, is_in_place, cap);
   }
-  // Gaps are filled, and the epilogue then applied, in float32.
+  // Other solvers leave room for a fallback. And the gaps that a stride leaves in their destination
+  // can only be filled in float32.
+  const auto has_narrow_tiles = [](const Solver& solver) {
+    return !solver.works_in_place && solver.types.reads != kReals;
+  };
   const bool has_gaps =
       request.wants_destination && !request.sweep.is_forward() && request.sweep.skips_inputs;
-  const Index room =
-      request.is_oblivious ? cap : (cap - careful_copy_bytes(problem, request) - kCarefulRoom) / 2;
-  const bool has_tiles =
-      !has_gaps && contest.enter(
-                       forms.as_given(),
-                       [](const Solver& s) { return s.takes_narrow && !s.works_in_place; }, room);
-  const auto is_left = [](const Solver& s) { return !s.takes_narrow; };
-  contest.enter(forms.wide(), has_tiles ? +is_left : nullptr, cap);
-  return contest.status();
+  const Index spare = cap - fallback_copy_bytes(problem, request) - kFallbackExtraBytes;
+  const bool has_tiles = !has_gaps && search.try_form(as_given, has_narrow_tiles,
+                                                      request.is_oblivious ? cap : spare / 2);
+  const auto needs_copies = [](const Solver& solver) { return solver.types.reads == kReals; };
+  search.try_form(widened(problem, request), has_tiles ? +needs_copies : nullptr, cap);
+  return search.status();
 }
 
 Index workspace_bytes(const Problem& problem, const SweepPlan& plan) {
   const Index own =
       Memory(problem, plan.request).solver + guard_workspace_bytes(plan) + plan.workspace_bytes;
-  if (!may_need_care(plan)) return own;
-  return greater(
-      own, careful_copy_bytes(problem, plan.request) + kCarefulRoom + 2 * plan.workspace_bytes);
+  if (!may_need_fallback(plan)) return own;
+  return greater(own, fallback_copy_bytes(problem, plan.request) + kFallbackExtraBytes +
+                          2 * plan.workspace_bytes);
 }
 
-bool plan_careful(const Problem& problem, const SweepPlan& rough, Redo what, sc_algorithm algorithm,
-                  AnySweepPlan& careful) {
-  Request request = rough.request;
+bool plan_fallback(const Problem& problem, const SweepPlan& plan, Redo what, sc_algorithm algorithm,
+                   AnySweepPlan& fallback) {
+  Request request = plan.request;
   request.wants_gradient = what == Redo::kGradient;
   request.wants_destination = !request.wants_gradient;
   request.has_prepared_weights = false;
   request.machine.prices = nullptr;
-  const Forms forms(problem, request);
-  const Index bytes = workspace_bytes(problem, rough) - most_guard_workspace_bytes(request);
+  const Request form = widened(problem, request);
+  const Index bytes = workspace_bytes(problem, plan) - most_guard_workspace_bytes(request);
   const auto fits = [&](Index samples) {
-    const Request run = forms.for_samples(forms.wide(), samples);
-    return conv::plan_sweep(run, {algorithm, bytes - Memory(problem, run).solver, {}}, careful,
+    const Request run = for_samples(problem, form, samples);
+    return conv::plan_sweep(run, {algorithm, bytes - Memory(problem, run).solver, {}}, fallback,
                             nullptr) == SC_OK;
   };
-  const Index samples = samples_within(problem, forms.of_one_sample(forms.wide()), bytes / 2);
+  const Index samples = samples_within(problem, form, bytes / 2);
   return (what != Redo::kOneSample && samples > 1 && fits(samples)) || fits(1);
 }
 

@@ -1,6 +1,6 @@
-// Plans a sweep in reduced precision. Solvers compute in float32, and most can read and write
-// bfloat16 where the machine has the narrow kernels. Any other tensor reaches them as a copy, a run
-// of samples at a time. A *form* is a choice of such copies.
+// Plans a sweep that has narrow tensors, or may multiply in a narrow type. A tensor that a solver
+// cannot use as it is reaches it as a copy in another type or layout, a few samples at a time. A
+// *form* is a choice of such copies.
 #pragma once
 
 #include "conv/planning/planner.hpp"
@@ -8,15 +8,7 @@
 
 namespace specconv::conv::reduced {
 
-struct Operands {
-  Typed source, destination, cotangent, weight, weight_grad;
-
-  // The caller's, and those that the solver sees.
-  Operands(const Problem& problem, Direction direction);
-  explicit Operands(const Request& request);
-};
-
-// The workspace, in bytes from its start. The guards and the solver come last.
+// Where each copy lies in the workspace, in bytes. The guards and the solver come last.
 struct Memory {
   Memory(const Problem& problem, const Request& request);
 
@@ -25,16 +17,16 @@ struct Memory {
   Index solver;
 };
 
-// `request` describes the whole batch in float32, and may have the narrow kernels.
+// `request` has the caller's tensors. That of the plan has them as its solver sees them.
 sc_status plan_sweep(const Problem& problem, const Request& request, const Constraints& constraints,
                      AnySweepPlan& best, sc_error* error);
 
 Index workspace_bytes(const Problem& problem, const SweepPlan& plan);
 
-// The guards' later rounds need float32 throughout. So what a rough plan leaves unfinished is done
-// again, in its workspace, by a *careful* plan for one of its two results.
+// The guards' later rounds need float32 throughout. So what a plan with narrow types cannot get
+// right in one round is done again by a *fallback*: a plan in float32, in the same workspace.
 enum class Redo { kDestination, kOneSample, kGradient };
-bool plan_careful(const Problem& problem, const SweepPlan& rough, Redo what, sc_algorithm algorithm,
-                  AnySweepPlan& careful);
+bool plan_fallback(const Problem& problem, const SweepPlan& plan, Redo what, sc_algorithm algorithm,
+                   AnySweepPlan& fallback);
 
 }  // namespace specconv::conv::reduced

@@ -1,7 +1,7 @@
 #include "conv/reduced/runs.hpp"
 
-#include "conv/guards/round.hpp"
 #include "conv/guards/rounds.hpp"
+#include "conv/guards/survey.hpp"
 #include "conv/reduced/forms.hpp"
 #include "conv/unreached.hpp"
 
@@ -18,11 +18,11 @@ class Runner {
 
   void prepare(std::byte* prepared) const {
     conv::prepare_sweep(plan_, table_,
-                        widen(given_.weight, tensors_.weight, seen_.weight, memory_.weight),
+                        widen({given_.weight, tensors_.weight}, memory_.weight, request_.weight),
                         solvers_context(), prepared);
   }
 
-  // Returns what a rough plan left.
+  // Returns which results a plan with narrow types could not finish.
   Unfinished run_all(Findings& findings) {
     widen_weights();
     Unfinished left;
@@ -33,8 +33,8 @@ class Runner {
       left = {left.destination || own.destination, left.gradient || own.gradient};
     }
     if (tensors_.weight_grad != nullptr && request_.copies.gradient && !left.gradient) {
-      converter_.copy(seen_.weight_grad.at(at(memory_.gradient)),
-                      given_.weight_grad.at(tensors_.weight_grad));
+      converter_.copy({request_.weight_grad, at(memory_.gradient)},
+                      {given_.weight_grad, tensors_.weight_grad});
     }
     return left;
   }
@@ -60,21 +60,19 @@ class Runner {
     return context;
   }
 
-  const float* widen(const Typed& given, const float* data, const Typed& copy, Index offset) const {
-    if (data == nullptr || given.type == SC_FLOAT32) return data;
-    converter_.copy(given.at(data), copy.at(at(offset)));
-    return at(offset);
+  const float* widen(const Tensor& given, Index offset, const TensorLayout& copy) const {
+    return typed<float>(show(given, given.layout.is_narrow(), offset, copy));
   }
 
   void widen_weights() {
     if (tensors_.destination == nullptr) return;
-    const TensorLayout channels = vector_of(request_.destination.size[1]);
+    const Index channels = request_.destination.size[1];
     const auto widen_vector = [&](const float* data, Index offset) {
-      return widen({given_.weight.type, channels}, data, {SC_FLOAT32, channels}, offset);
+      return widen({vector_of(channels, given_.weight.type), data}, offset, vector_of(channels));
     };
     // Prepared weights are all that a first round reads.
-    if (tensors_.prepared == nullptr || !plan_.is_rough())
-      tensors_.weight = widen(given_.weight, tensors_.weight, seen_.weight, memory_.weight);
+    if (tensors_.prepared == nullptr || !plan_.has_narrow_types())
+      tensors_.weight = widen({given_.weight, tensors_.weight}, memory_.weight, request_.weight);
     tensors_.bias = widen_vector(tensors_.bias, memory_.bias);
     if (tensors_.epilogue == nullptr) return;
     epilogue_ = *tensors_.epilogue;
@@ -82,12 +80,11 @@ class Runner {
     epilogue_.scale = widen_vector(epilogue_.scale, memory_.scale);
   }
 
-  // Some samples of a tensor that is read, as the solver sees them.
-  const float* show(const Typed& given, Range samples, bool is_copied, const Typed& copy,
-                    Index offset) const {
-    const Typed part = given.samples(samples);
-    if (!is_copied || given.data == nullptr) return static_cast<const float*>(part.data);
-    converter_.copy(part, copy.at(at(offset)));
+  // Returns the address at which the solver reads a tensor: that of its copy, if it is copied.
+  const void* show(const Tensor& given, bool is_copied, Index offset,
+                   const TensorLayout& copy) const {
+    if (!is_copied || given.data == nullptr) return given.data;
+    converter_.copy(given, {copy, at(offset)});
     return at(offset);
   }
 
@@ -95,21 +92,20 @@ class Runner {
     const Request::Copies& copies = request_.copies;
     if (request_.has_padded_source()) {
       const Index bytes = memory_.destination - memory_.source;
-      converter_.clear({SC_FLOAT32, vector_of(bytes / Index{sizeof(float)}), at(memory_.source)});
+      converter_.clear({vector_of(bytes / Index{sizeof(float)}), at(memory_.source)});
     }
     Tensors seen = tensors_;
-    seen.source = show(given_.source.at(tensors_.source), samples, copies.source, seen_.source,
-                       memory_.source);
-    seen.cotangent = show(given_.cotangent.at(tensors_.cotangent), samples, copies.cotangent,
-                          seen_.cotangent, memory_.cotangent);
+    seen.source = show(Tensor(given_.source, tensors_.source).samples(samples), copies.source,
+                       memory_.source, request_.source);
+    seen.cotangent = show(Tensor(given_.cotangent, tensors_.cotangent).samples(samples),
+                          copies.cotangent, memory_.cotangent, request_.cotangent);
     kernels::Epilogue<float> epilogue = epilogue_;
-    epilogue.residual = show(given_.destination.at(epilogue.residual), samples, copies.destination,
-                             seen_.destination, memory_.residual);
+    epilogue.residual = show(Tensor(given_.destination, epilogue.residual).samples(samples),
+                             copies.destination, memory_.residual, request_.destination);
     if (seen.epilogue != nullptr) seen.epilogue = &epilogue;
-    const Typed destination = given_.destination.at(tensors_.destination).samples(samples);
+    const Tensor destination = Tensor(given_.destination, tensors_.destination).samples(samples);
     const bool copies_back = destination.data != nullptr && copies.destination;
-    seen.destination =
-        copies_back ? at(memory_.destination) : static_cast<float*>(destination.data);
+    seen.destination = copies_back ? at(memory_.destination) : destination.data;
     const bool adds = seen.weight_grad != nullptr && samples.begin > 0;
     if (seen.weight_grad != nullptr && copies.gradient)
       seen.weight_grad = at(adds ? memory_.partial_gradient : memory_.gradient);
@@ -117,23 +113,22 @@ class Runner {
     Unfinished left;
     const sc_context context = solvers_context();
     with_unreached(plan_, seen, context, [&] {
-      if (!plan_.is_rough()) return conv::run_sweep(plan_, table_, seen, context);
+      if (!plan_.has_narrow_types()) return conv::run_sweep(plan_, table_, seen, context);
       Findings own;
-      left = run_rough_sweep(plan_, table_, seen, context, own);
+      left = run_first_round(plan_, table_, seen, context, own);
       for (Index i = 0; own.outliers_of(Operand::kSource) != 0 && i < samples.size(); ++i) {
         if (own.is_marked(i)) findings.mark_sample(samples.begin + i);
       }
       findings.note_outliers(Operand::kSource, own.outliers_of(Operand::kSource));
     });
-    if (copies_back) converter_.copy(seen_.destination.at(seen.destination), destination);
+    if (copies_back) converter_.copy({request_.destination, seen.destination}, destination);
     if (adds) add_partial_gradient();
     return left;
   }
 
   void add_partial_gradient() const {
     const Index stride = (memory_.partial_gradient - memory_.gradient) / Index{sizeof(float)};
-    Index count = 1;
-    for (const Index size : request_.weight_grad.size) count *= size;
+    const Index count = request_.weight_grad.elements();
     Team(context_, request_.machine.threads).split(count, [&](int, Range share) {
       table_.layers.sum_arrays(at(memory_.gradient) + share.begin, stride, 2, share.size());
     });
@@ -145,25 +140,11 @@ class Runner {
   Tensors tensors_;
   const sc_context& context_;
   const Request& request_ = plan_.request;
-  const Operands given_{problem_, request_.sweep.direction}, seen_{request_};
+  const Operands given_ = operands_of(problem_, request_.sweep.direction);
   const Memory memory_{problem_, request_};
   const Converter converter_{request_.machine, context_};
   kernels::Epilogue<float> epilogue_;
 };
-
-// Samples share their marks, and a cotangent's outliers set them too.
-bool has_outliers(const Typed& tensor, Index sample, float limit) {
-  const std::uint32_t most = __builtin_bit_cast(std::uint32_t, limit);
-  bool found = false;
-  for_each_element(tensor.layout, {sample, sample + 1}, [&](const Position&, Index offset) {
-    const std::uint32_t bits =
-        tensor.type == SC_BFLOAT16
-            ? std::uint32_t{static_cast<const Bfloat16*>(tensor.data)[offset].bits} << 16
-            : __builtin_bit_cast(std::uint32_t, static_cast<const float*>(tensor.data)[offset]);
-    found |= (bits & 0x7FFFFFFF) > most;
-  });
-  return found;
-}
 
 }  // namespace
 
@@ -172,9 +153,9 @@ void run_sweep(const Problem& problem, const SweepPlan& plan, const kernels::Tab
   Findings findings;
   const Unfinished left = Runner(problem, plan, table, tensors, context).run_all(findings);
   const auto redo = [&](Redo what, const auto& body) {
-    AnySweepPlan careful;
-    // The rough plan was only chosen once one of these was known to fit.
-    if (!plan_careful(problem, plan, what, SC_ALGORITHM_AUTO, careful)) __builtin_trap();
+    AnySweepPlan fallback;
+    // The plan was only chosen once its fallbacks were known to fit.
+    if (!plan_fallback(problem, plan, what, SC_ALGORITHM_AUTO, fallback)) __builtin_trap();
     Tensors part = tensors;
     part.prepared = nullptr;
     if (what == Redo::kGradient) {
@@ -182,17 +163,20 @@ void run_sweep(const Problem& problem, const SweepPlan& plan, const kernels::Tab
     } else {
       part.cotangent = part.weight_grad = nullptr;
     }
-    body(Runner(problem, *careful, table, part, context));
+    body(Runner(problem, *fallback, table, part, context));
   };
   const auto run_all = [&](Runner runner) { runner.run_all(findings); };
   if (left.destination) {
     redo(Redo::kDestination, run_all);
   } else if (tensors.destination != nullptr && findings.outliers_of(Operand::kSource) != 0) {
-    const Typed source = Operands(problem, plan.request.sweep.direction).source.at(tensors.source);
+    // Samples share their marks, and a cotangent's outliers set them too, so each is read again.
+    const Tensor source(operands_of(problem, plan.request.sweep.direction).source, tensors.source);
     redo(Redo::kOneSample, [&](Runner runner) {
       runner.run_some([&](Index sample) {
+        const Tensor own = source.samples({sample, sample + 1});
         return findings.is_marked(sample) &&
-               has_outliers(source, sample, outlier_limit<float>(plan));
+               has_outliers(own.layout, own.data, kernels::converter_for(plan.request.machine),
+                            outlier_limit<float>(plan));
       });
     });
   }
@@ -202,8 +186,7 @@ void run_sweep(const Problem& problem, const SweepPlan& plan, const kernels::Tab
 void prepare_sweep(const Problem& problem, const SweepPlan& plan,
                    const kernels::Table<Float32>& table, const void* weight,
                    const sc_context& context, std::byte* prepared) {
-  Runner(problem, plan, table, {.weight = static_cast<const float*>(weight)}, context)
-      .prepare(prepared);
+  Runner(problem, plan, table, {.weight = typed<float>(weight)}, context).prepare(prepared);
 }
 
 Index bias_grad_workspace_bytes(const Problem& problem) {
@@ -217,12 +200,10 @@ void sum_bias_grad(const Problem& problem, const sc_machine& machine,
   auto* const moments = reinterpret_cast<double*>(align_to_line(context.workspace));
   auto* const sums = reinterpret_cast<float*>(moments + 2 * channels);
   const Converter converter(machine, context);
-  converter.sum_moments(
-      table, Typed{problem.types.output_grad, problem.output_grad}.at(tensors.output_grad),
-      moments);
+  converter.sum_moments(table, {problem.output_grad, tensors.output_grad}, moments);
   for (Index c = 0; c < channels; ++c) sums[c] = static_cast<float>(moments[c]);
-  converter.copy({SC_FLOAT32, vector_of(channels), sums},
-                 {problem.types.weights, vector_of(channels), tensors.bias_grad});
+  converter.copy({vector_of(channels), sums},
+                 {vector_of(channels, problem.weight.type), tensors.bias_grad});
 }
 
 }  // namespace specconv::conv::reduced

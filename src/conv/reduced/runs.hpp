@@ -1,4 +1,5 @@
-// Runs the plans of forms.hpp. Tensors have the problem's types, though they are passed as floats.
+// Runs the plans of forms.hpp. The weights, the bias, the scale and the weight gradient have the
+// type of the problem's weights, though they are passed as floats.
 #pragma once
 
 #include "conv/solver.hpp"
@@ -12,7 +13,10 @@ void prepare_sweep(const Problem& problem, const SweepPlan& plan,
                    const kernels::Table<Float32>& table, const void* weight,
                    const sc_context& context, std::byte* prepared);
 
-// For 16-bit tensors.
+// The bias gradient, where it or the output gradient is narrow.
+inline bool converts_bias_grad(const Problem& problem) {
+  return problem.weight.is_narrow() || problem.output_grad.is_narrow();
+}
 Index bias_grad_workspace_bytes(const Problem& problem);
 void sum_bias_grad(const Problem& problem, const sc_machine& machine,
                    const kernels::Table<Float32>& table, const sc_conv_tensors& tensors,

@@ -12,7 +12,7 @@ template <class T, int kCount>
 struct Abreast {
   Vec<T> vectors[kCount];
 
-  // Of step(0), step(1) and so on, computed in that order.
+  // Holds step(0), step(1) and so on, computed in that order.
   template <class Step>
   SPECCONV_INLINE static Abreast of(const Step& step) {
     Abreast result;

@@ -96,6 +96,6 @@ void activate_rows(S* first, const Index* offsets, Index rows, Index columns,
                    const Epilogue<Computed<S>>& epilogue);
 template <class S>
 void finish_and_scatter(const Transfer& transfer, const Computed<S>* buffer,
-                        const Epilogue<Computed<S>>& epilogue, S* memory);
+                        const Epilogue<Computed<S>>& epilogue, void* memory);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -8,7 +8,7 @@ namespace {
 // A sum of this many terms keeps nearly all of its bits.
 constexpr Index kMomentRun = 64;
 
-// Sums for each lane, of distances from the first value that it met.
+// Each lane sums the distances of its values from its first one, and their squares.
 template <class T>
 struct Moments {
   Vec<T> origin, sum{}, squares{};
@@ -39,7 +39,7 @@ struct Moments {
   }
 };
 
-// Of `count` vectors, `stride` apart, whose lanes are channels if `step` is 1.
+// Adds the moments of `count` vectors, `stride` apart, whose lanes are channels if `step` is 1.
 template <class T>
 SPECCONV_INLINE void add_strip(const T* first, Index count, Index stride, Index lanes, Index step,
                                double* sums, double* squares) {
@@ -94,7 +94,7 @@ void finish_rows(const ResultRows<T>& results, const Epilogue<T>& epilogue) {
           return r.columns_are_channels ? access.get(values + i) : splat(*values);
         };
         Vec<T> x = access.get(r.data + start + i) * of_channel(e.scale, 1) + of_channel(e.bias, 0);
-        if (e.residual != nullptr) x += access.get(e.residual + start + i);
+        if (e.residual != nullptr) x += access.get(typed<T>(e.residual) + start + i);
         access.put(r.data + start + i, activate(x));
       });
     }

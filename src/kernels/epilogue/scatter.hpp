@@ -12,7 +12,7 @@ template <class T>
   return x;
 }
 
-// A point that is moved twice is the same both times, since nothing reads the tensor.
+// A move may visit a point twice. That is harmless, since it never reads the results back.
 template <class S, class T = Computed<S>>
 struct Finish {
   using Element = T;
@@ -21,7 +21,7 @@ struct Finish {
   const S* residual;
   Vec<T> scale, bias;
   Clipping<T> clip;
-  const Epilogue<T>* slow;  // null if clipping is all
+  const Epilogue<T>* slow;  // null if the activation is none, or a clip
 
   SPECCONV_INLINE Vec<T> point(Index in_buffer) const {
     return load(buffer + in_buffer) * scale + bias;
@@ -56,13 +56,13 @@ struct Finish {
 
 template <class S>
 void finish_and_scatter(const Transfer& transfer, const Computed<S>* buffer,
-                        const Epilogue<Computed<S>>& epilogue, S* memory) {
+                        const Epilogue<Computed<S>>& epilogue, void* memory) {
   using T = Computed<S>;
   const bool is_slow =
       epilogue.activation != SC_ACTIVATION_NONE && !Clipping<T>::covers(epilogue.activation);
   moves::move_box(
       transfer,
-      Finish<S>{memory, buffer, reinterpret_cast<const S*>(epilogue.residual), load(epilogue.scale),
+      Finish<S>{typed<S>(memory), buffer, typed<S>(epilogue.residual), load(epilogue.scale),
                 load(epilogue.bias), Clipping<T>(epilogue), is_slow ? &epilogue : nullptr},
       [](const Box&) {});
 }

@@ -46,7 +46,7 @@ SPECCONV_INLINE Vec<T> higher(Vec<T> a, Vec<T> b) {
   return a > b ? a : b;
 }
 
-// Of magnitudes. From the rounder up, every number is whole.
+// Rounds magnitudes. From the rounder up, every number is whole already.
 template <class T>
 SPECCONV_INLINE Vec<T> nearest_whole(Vec<T> magnitudes) {
   constexpr T kRounder = flat::kWholeBound<T> / 2;

@@ -15,7 +15,7 @@ LaneMask find_kinds(Vectors<T> vectors, Kinds kinds, T limit, LaneMask* masks) {
     }
     return lanes;
   };
-  // Every blur asks for these, so they get loops with no other test.
+  // Weights of one sign, as in any blur, ask for these, so they get loops with no other test.
   if (kinds == kind::kNegative) return find(kind::kNegative);
   if (kinds == kind::kPositive) return find(kind::kPositive);
   if (kinds == kind::kFractional) return find(kind::kFractional);
@@ -178,7 +178,7 @@ Kinds kinds_in(Row<T> row) {
 
 template <class T>
 void measure(Row<T> row, Magnitudes& magnitudes) {
-  constexpr Index kRun = 4096;  // as in a long sum of any kind
+  constexpr Index kRun = 4096;  // summed in T, and then added in double
   for (Index first = 0; first < row.count; first += kRun) {
     Vec<T> peak{};
     Vec<T> total{};

@@ -21,7 +21,7 @@ SPECCONV_INLINE Vec<T> higher(Vec<T> a, Vec<T> b) {
   return a > b ? a : b;
 }
 
-// From the result of a comparison.
+// The lanes in which a comparison is true.
 template <class T>
 SPECCONV_INLINE LaneMask mask_of(Bits<T> lanes) {
 #if defined(__AVX512F__)

@@ -23,7 +23,7 @@ SPECCONV_INLINE Vec<float> add_pair_products(Vec<float> sum, Vec<float> a, Vec<f
 #endif
 }
 
-// Of numbers that bfloat16 holds exactly.
+// Pairs numbers that bfloat16 holds exactly, and so need no rounding.
 SPECCONV_INLINE Vec<float> paired_exactly(Vec<float> first, Vec<float> second) {
   return floats_of(words_of(first) >> 16 | words_of(second));
 }

@@ -42,9 +42,10 @@ struct PairOperands : NarrowOperands<float> {
 template <class S>
 void copy_as_pairs(const StripCopy<float>& given) {
   constexpr Index kRowsAhead = 4;
-  const auto [first, rows, count, columns, width, strips, strip_stride, is_narrow] = given;
-  const auto row = [=, first = reinterpret_cast<const S*>(first), rows = rows,
-                    last = count - 1](Index r) { return first + rows[lesser(r, last)]; };
+  const auto [first, rows, count, columns, width, strips, strip_stride, type] = given;
+  const auto row = [=, first = typed<S>(first), rows = rows, last = count - 1](Index r) {
+    return first + rows[lesser(r, last)];
+  };
   for (Index r = 0; r < count; r += 2) {
     const S *const even = row(r), *const odd = row(r + 1);
     const S* const upcoming[] = {row(r + kRowsAhead), row(r + kRowsAhead + 1)};
@@ -67,7 +68,7 @@ constexpr PlacedKernel<float> placed_pairs() {
   auto kernel = PlacedBlocks < float, Spread::kScalar, kPanel, kModelsPairs ? 4 : 24,
        PairOperands > ::kernel();
   kernel.copy = [](const StripCopy<float>& copy) {
-    copy.is_narrow ? copy_as_pairs<Bfloat16>(copy) : copy_as_pairs<float>(copy);
+    copy.from_type == SC_BFLOAT16 ? copy_as_pairs<Bfloat16>(copy) : copy_as_pairs<float>(copy);
   };
   return kernel;
 }

@@ -124,7 +124,7 @@ class BlockedContraction {
     const bool packed = panel.right_depth_stride <= kPanel * kRightWidth;
     Index prefetched = packed ? 0 : panel_elements;
     for (Index left_over = panel.rows; left_over > 0;) {
-      // Two middling blocks beat a full one and a tiny one.
+      // Two blocks of half the rows are faster than a full one and a tiny one.
       const Index rows = left_over >= 2 * most_rows ? most_rows
                          : left_over > most_rows    ? (left_over + 1) / 2
                                                     : left_over;

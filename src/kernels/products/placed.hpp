@@ -52,7 +52,7 @@ class PlacedBlocks {
     unsigned lanes;  // of a ragged vector
   };
 
-  // To vector v of a row, of which the first kWhole are whole.
+  // Reads and writes vector v of a row, whose first kWhole vectors are whole.
   template <int kWhole>
   struct RowAccess {
     PartVector<T> part;
@@ -89,7 +89,7 @@ class PlacedBlocks {
     const Left* rows[kRows];
     SPECCONV_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      rows[r] = reinterpret_cast<const Left*>(p.left) + p.left_rows[block.row + r] +
+      rows[r] = typed<Left>(p.left) + p.left_rows[block.row + r] +
                 (kSpread == Spread::kScalar ? 0 : block.column);
     }
     for (int i = 0; kSpread != Spread::kScalar && i < p.ahead.left_count; ++i) {
@@ -128,7 +128,7 @@ class PlacedBlocks {
   template <class Body>
   SPECCONV_INLINE static void with_out_type(const PlacedProduct<T>& p, const Body& body) {
     if constexpr (Operands::kWritesEitherType) {
-      if (p.has_narrow_out) return body(Bfloat16{});
+      if (p.out_type == SC_BFLOAT16) return body(Bfloat16{});
     }
     body(T{});
   }
@@ -140,10 +140,10 @@ class PlacedBlocks {
                           SPECCONV_INLINE_LAMBDA { for_each_sum<kRows, kVectors>(body); };
     const auto place = [rows = p.out_rows + block.row, out = block.out](int r, int v)
                            SPECCONV_INLINE_LAMBDA { return rows[r] + out + v * kWidth; };
-    const auto prefetch = [&](const T* tensor) SPECCONV_INLINE_LAMBDA {
+    const auto prefetch = [&](const void* tensor) SPECCONV_INLINE_LAMBDA {
       with_out_type(p, [&]<class Out>(Out) SPECCONV_INLINE_LAMBDA {
         for_each_line<Out, kRows, kVectors>([&](int r, int v) SPECCONV_INLINE_LAMBDA {
-          __builtin_prefetch(reinterpret_cast<const Out*>(tensor) + p.ahead.out + place(r, v));
+          __builtin_prefetch(typed<Out>(tensor) + p.ahead.out + place(r, v));
         });
       });
     };
@@ -160,10 +160,10 @@ class PlacedBlocks {
       add_terms<false>(p, block, access, sums);
     }
 
-    const auto add = [&](const T* tensor) SPECCONV_INLINE_LAMBDA {
+    const auto add = [&](const void* tensor) SPECCONV_INLINE_LAMBDA {
       with_out_type(p, [&]<class Out>(Out) SPECCONV_INLINE_LAMBDA {
         each([&](int r, int v) SPECCONV_INLINE_LAMBDA {
-          sums[r][v] += access.get(reinterpret_cast<const Out*>(tensor) + place(r, v), v);
+          sums[r][v] += access.get(typed<Out>(tensor) + place(r, v), v);
         });
       });
     };
@@ -195,9 +195,8 @@ class PlacedBlocks {
     }
     with_out_type(p, [&]<class Out>(Out) SPECCONV_INLINE_LAMBDA {
       Out* outs[kRows];
-      for_each_sum<kRows, 1>([&](int r, int) SPECCONV_INLINE_LAMBDA {
-        outs[r] = reinterpret_cast<Out*>(p.out) + place(r, 0);
-      });
+      for_each_sum<kRows, 1>(
+          [&](int r, int) SPECCONV_INLINE_LAMBDA { outs[r] = typed<Out>(p.out) + place(r, 0); });
       each([&](int r, int v)
                SPECCONV_INLINE_LAMBDA { access.put(outs[r] + v * kWidth, v, sums[r][v]); });
     });
@@ -227,17 +226,16 @@ class PlacedBlocks {
     if (e == nullptr || e->activation == SC_ACTIVATION_NONE || Clipping<T>::covers(e->activation))
       return;
     with_out_type(p, [&]<class Out>(Out) {
-      activate_rows(reinterpret_cast<Out*>(p.out), p.out_rows + rows.begin, rows.size(), p.columns,
-                    *e);
+      activate_rows(typed<Out>(p.out), p.out_rows + rows.begin, rows.size(), p.columns, *e);
     });
   }
 
   static void copy(const StripCopy<T>& given) {
     constexpr Index kRowsAhead = 4;
-    const auto [first, rows, count, columns, width, strips, strip_stride, is_narrow] = given;
+    const auto [first, rows, count, columns, width, strips, strip_stride, type] = given;
     for (Index r = 0; r < count; ++r) {
-      const T* const from = first + rows[r];
-      const T* const upcoming = first + rows[lesser(r + kRowsAhead, count - 1)];
+      const T* const from = typed<T>(first) + rows[r];
+      const T* const upcoming = typed<T>(first) + rows[lesser(r + kRowsAhead, count - 1)];
       T* to = strips + r * width;
       for (Index c = 0; c < columns; c += width, to += strip_stride) {
         for_vectors<T>({0, lesser(width, columns - c)},
@@ -257,7 +255,7 @@ class PlacedBlocks {
     // Each block of rows prefetches one line of each term's upcoming panel.
     Index line = 0;
     for (Index row = 0; row < p.rows;) {
-      // Two middling blocks beat a full one and a tiny one.
+      // Two blocks of half the rows are faster than a full one and a tiny one.
       const Index left_over = p.rows - row;
       const Index rows = left_over >= 2 * most_rows ? most_rows
                          : left_over > most_rows    ? (left_over + 1) / 2
@@ -266,7 +264,7 @@ class PlacedBlocks {
       for (Index panel = 0, column = 0; column < p.columns; ++panel, column += panel_columns) {
         const Index columns = lesser(panel_columns, p.columns - column);
         const Index ragged = columns % kWidth;
-        const Right* right = reinterpret_cast<const Right*>(p.right) + panel * p.right_panel_stride;
+        const Right* right = typed<Right>(p.right) + panel * p.right_panel_stride;
         const Right* upcoming = right + p.ahead.right + line * kLineElements;
         const Index out = panel * p.out_panel_stride;
         kBlocks.of[ragged != 0][ceil_div(columns, kWidth)][rows](

@@ -2,7 +2,7 @@
 
 namespace specconv::kernels::SPECCONV_ISA {
 
-// Without the narrow kernels, copies keep the order of their axes.
+// It needs no transpose: only plans that have the narrow kernels reorder a copy's axes.
 void convert(Extent extent, TypedMatrix from, TypedMatrix to) {
   convert_matrix</*kTransposes=*/false>(extent, from, to);
 }

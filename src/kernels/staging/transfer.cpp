@@ -8,11 +8,8 @@ template <class P>
 const TransferKernels<P>& transfers_kernels() {
   using namespace moves;
   using T = typename P::Sum;
-  static constexpr TransferKernels<P> kKernels = {kLanes<T>,
-                                                  kLanes<T> >= 8 ? 2 : 1,
-                                                  {gather<T>, scatter<T>},
-                                                  {gather<T>, scatter<T>},
-                                                  {gather<T>, scatter<T>}};
+  static constexpr TransferKernels<P> kKernels = {
+      kLanes<T>, kLanes<T> >= 8 ? 2 : 1, {gather<T>, scatter<T>}};
   return kKernels;
 }
 SPECCONV_INSTANTIATE_PART(transfers);

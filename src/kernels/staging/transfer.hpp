@@ -86,8 +86,8 @@ struct Store {
 };
 
 template <class S>
-void gather(const Transfer& transfer, const S* memory, Computed<S>* buffer) {
-  move_box(transfer, Load<S>{memory, buffer}, [&](const Box& kept) {
+void gather(const Transfer& transfer, const void* memory, Computed<S>* buffer) {
+  move_box(transfer, Load<S>{typed<S>(memory), buffer}, [&](const Box& kept) {
     bool whole = true;
     for (int a = 0; a < kBoxAxes; ++a) whole &= kept.axis[a].size() == transfer.extent[a];
     if (!whole) clear_outside(transfer, kept, buffer);
@@ -95,8 +95,8 @@ void gather(const Transfer& transfer, const S* memory, Computed<S>* buffer) {
 }
 
 template <class S, class T = Computed<S>>
-void scatter(const Transfer& transfer, const T* buffer, const T* bias, S* memory) {
-  move_box(transfer, Store<S>{memory, buffer, load(bias)}, [](const Box&) {});
+void scatter(const Transfer& transfer, const T* buffer, const T* bias, void* memory) {
+  move_box(transfer, Store<S>{typed<S>(memory), buffer, load(bias)}, [](const Box&) {});
 }
 
 }  // namespace specconv::kernels::SPECCONV_ISA::moves

@@ -175,7 +175,7 @@ void radix_pass(const ComplexLine<T> in, Index columns, TwiddleTable<T> twiddles
   }
 }
 
-// By half the size.
+// The codelets, at the index of half their size.
 template <class T>
 struct Codelets {
   static constexpr int kEntries = kLargestFftCodelet / 2 + 1;

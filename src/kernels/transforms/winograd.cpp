@@ -72,7 +72,7 @@ struct Method {
   }
 };
 
-// A square has one code, staged or not, so that its bits do not depend on the way it took.
+// A square tile runs the same code whether it was staged or not, so both give the same bits.
 template <class T, Role kRole, int kSize>
 SPECCONV_INLINE bool try_square(const Basis<T>& basis, const Tile<T>& tile, Spectrum<T> spectrum) {
   using Square = winograd::Square<T, kSize>;

@@ -11,7 +11,7 @@
 
 namespace specconv::kernels::SPECCONV_ISA::winograd {
 
-// Of a tile. Point (y, x) is bit 8 * y + x.
+// A set of a tile's points. Point (y, x) is bit 8 * y + x.
 using PointSet = std::uint64_t;
 
 // The rectangle, as far as it lies in a tile of `size`.
@@ -35,7 +35,7 @@ struct Place {
   }
 };
 
-// The epilogue of one vector, as far as clipping.
+// The epilogue of one vector, without any activation that is more than a clip.
 template <class T>
 struct Finishing {
   Vec<T> scale, bias;
@@ -169,7 +169,8 @@ class Squares {
 
   static void inverse(const PlacedTiles& tiles, const TileSpectra<T>& spectra,
                       const Epilogue<T>& epilogue, T* memory) {
-    Finishing<T> finishing{splat(T(1)), Vec<T>{}, Clipping<T>(epilogue), epilogue.residual};
+    Finishing<T> finishing{splat(T(1)), Vec<T>{}, Clipping<T>(epilogue),
+                           typed<T>(epilogue.residual)};
     T* next = spectra.data;
     for (Index y = 0; y < tiles.tiles[0] * kStep; y += kStep) {
       for (Index x = 0; x < tiles.tiles[1] * kStep; x += kStep, next += spectra.tile_stride) {

@@ -24,7 +24,7 @@ class WindowContents {
     return reach_[mark].of(destination_vector);
   }
 
-  // Two planes that are the caller's.
+  // Planes 0 and 1 are scratch for the caller.
   LaneMask* spare_plane(int number) const { return plane(2 * kMarks + number); }
 
   // How many nonzero points each window holds, as packed vectors. It overwrites the spare stage.

@@ -10,7 +10,7 @@ namespace specconv::conv {
 enum Mark {
   kNonzero,
   kLarge,    // within a band of the greatest magnitude that is transformed with it
-  kDropped,  // of a greater band
+  kDropped,  // left out, because an earlier band of larger values held it
   kOutlier,  // NaN in the first round, and huge in the round for those
   kNegative,
   kFractional,
@@ -19,10 +19,10 @@ enum Mark {
   kMarks,
 };
 
-// Of one source vector of a unit.
+// What was noted about one source vector of a unit.
 template <class T>
 struct VectorSummary {
-  kernels::LaneMask lanes[kStoredMarks];  // that may have each mark. With none, its plane is stale
+  kernels::LaneMask lanes[kStoredMarks];  // that may have each mark; if 0, skip its plane
   bool ends_run;                          // of the vectors that one worker loaded
   bool is_only_run;
   T peaks[kernels::kMaxLanes];  // the run's greatest magnitudes, if this ends it

@@ -20,8 +20,8 @@ class Bands {
       : are_kept_apart_(run.tensors.destination != nullptr && run.round.is_of_values() &&
                         run.plan.request.keeps_large_values_local),
         width_(static_cast<T>(
-            run.plan.multiplies_pairs
-                ? kWidthOfPairs
+            run.plan.has_narrow_products()
+                ? kNarrowWidth
                 : lesser(run.plan.solver->relative_error(run.plan) / kPromise, 0.5))) {}
 
   bool are_kept_apart() const { return are_kept_apart_; }
@@ -32,10 +32,10 @@ class Bands {
   bool has_band_under(T peak) const { return peak * width_ > kLowestFloor; }
 
  private:
-  // Of the sum of the weights' magnitudes times the largest value in a result's own window.
+  // The most error allowed, over sum(|weights|) times the largest value in the result's window.
   static constexpr double kPromise = 1e-3;
-  // Their own rounding is past that promise. Ordinary data seldom needs a second band this wide.
-  static constexpr double kWidthOfPairs = 1.0 / 32;
+  // Narrow products round by more than that anyway. At this width, ordinary data needs one band.
+  static constexpr double kNarrowWidth = 1.0 / 32;
   static constexpr T kLowestFloor = std::numeric_limits<T>::min();
 
   bool are_kept_apart_;
@@ -86,7 +86,7 @@ class UnitNotes {
     return peak;
   }
 
-  // Returns whether the unit takes part.
+  // Returns whether the unit has results that need a band of smaller values.
   bool start_further_band() const {
     UnitSummary<T>& unit = of_unit();
     unit.active = 0;
@@ -210,7 +210,7 @@ class SourceLoader {
     run_.kernels.screens.sift(staged, sift);
   }
 
-  // The product mixes these lanes.
+  // With channels in the lanes, each result sums over all of them, so they share one peak.
   void share_peaks() {
     T peak = 0;
     for (const T lane : peaks_) peak = greater(peak, lane);

@@ -64,7 +64,7 @@ const LaneMask* Reach::of(Index destination_vector) {
   if (reached_vector_ == kNotYet) {
     if (added_ == 0) __builtin_memset(masks, 0, count * sizeof(LaneMask));
     if (plan_->schedule.lanes == Lanes::kChannels) {
-      // Any lane sets them all, with no branch.
+      // Each result sums over all channels, so a mark in any lane is copied to every lane.
       for (Index i = 0; i < count; ++i) masks[i] = static_cast<LaneMask>((0U - masks[i]) >> 16);
     }
     if (sweep.input_side().phases == 1) spread(masks, sweep.source, 0);

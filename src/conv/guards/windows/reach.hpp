@@ -8,7 +8,7 @@ namespace specconv::conv {
 
 inline constexpr kernels::LaneMask kEveryLane = 0xFFFF;
 
-// The other lanes belong to a short phase, which lacks its last tap along this axis.
+// Any lane not returned belongs to a short phase, which lacks its last tap along this axis.
 kernels::LaneMask lanes_with_every_tap(const TilePlan& plan, const Side& side, Index vector,
                                        int axis);
 
@@ -21,7 +21,7 @@ class Reach {
   static constexpr Index kAnyVector = -1;
 
   Reach() = default;
-  // `planes` are two of the plan's.
+  // `planes` has room for two masks for each point of a patch.
   Reach(const TilePlan& plan, const PatchBox& source, LaneMask* planes, MergeAhead merge_ahead);
 
   // The masks may be those at scratch().

@@ -121,7 +121,7 @@ class ResultStorer {
     return result;
   }
 
-  // From the source's box to the destination's.
+  // Moves masks from their places in the source's box to those in the destination's.
   const LaneMask* packed(const LaneMask* masks) const {
     LaneMask* const result = windows_.spare_plane(1);
     for (Index i = 0; i < to_.extent[0]; ++i) {
@@ -169,7 +169,7 @@ class ResultStorer {
     __atomic_fetch_or(&notes_.of_unit().drowned, lanes, __ATOMIC_RELAXED);
   }
 
-  // Those whose weights have no value of this kind.
+  // The lanes whose weights have no value of this kind.
   LaneMask lanes_lacking(Kinds kind) const {
     LaneMask lanes = 0;
     for (Index l = 0, count = lanes_in_use(plan_, *data_); l < count; ++l) {
@@ -199,7 +199,7 @@ class ResultStorer {
     correct_without(kPositive, negative, Correction::kRaiseToZero);
   }
 
-  // Sums that are too rough to round are left to a round of digits.
+  // Rounds the sums of whole numbers. If the error could reach 1/2, rounds of digits redo them.
   void keep_whole_numbers() {
     const LaneMask whole = lanes_lacking(kind::kFractional);
     if (whole == 0) return;

@@ -27,7 +27,7 @@ void search(const Solver& solver, const Request& request, Candidates& candidates
                       [&](const Index(&tile)[kAxes]) { search.try_tile(tile, 1); });
 }
 
-// For each destination vector of a tile.
+// The multiply-adds for each destination vector of a tile.
 double terms_of(const TilePlan& plan) {
   return real(plan.sources()) * real(plan.tiling.filter_points) *
          real(product_of(plan.tiling.step));
@@ -127,14 +127,12 @@ constexpr Solver kDirect = {
     .name = "direct",
     .algorithm = SC_ALGORITHM_DIRECT,
     .is_automatic = true,
+    .types = {.reads = kRealsAndBfloat16, .multiplies_in = kReals, .writes = kRealsAndBfloat16},
     .applies = applies_always,
     .search = search,
     .count_work = count_work,
-    .largest_operand = nullptr,
-    .relative_error = nullptr,
     .routines = SPECCONV_ROUTINES(prepare_direct, run_direct),
     .has_epilogue = true,
-    .takes_narrow = true,
     .prepare_alike = slice_alike,
 };
 constinit const Solver kDirectInFloat32 = in_float32(kDirect);

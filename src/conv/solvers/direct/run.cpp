@@ -50,7 +50,7 @@ class Direct {
       T* const packed = plan_.packed_filters.of<T>(run_.workspace, worker);
       for_each_tap(filters, weights, packed, [&](const T* tap, T* to) { copy_vector(tap, to); });
       if (!filters.are_scalars()) return;
-      run_.kernels.transfers.sums.scatter(filters.locate_scalars(), packed, kNoBias<T>, weights);
+      run_.kernels.transfers.tensors.scatter(filters.locate_scalars(), packed, kNoBias<T>, weights);
     });
   }
 
@@ -61,7 +61,7 @@ class Direct {
     for_each_filter_vector(run_, slice, [&](StagedFilters<P>& filters, int worker) {
       T* const packed = plan_.packed_filters.of<T>(run_.workspace, worker);
       if (filters.are_scalars()) {
-        run_.kernels.transfers.sums.gather(filters.locate_scalars(), gradient, packed);
+        run_.kernels.transfers.tensors.gather(filters.locate_scalars(), gradient, packed);
       }
       for_each_tap(filters, gradient, packed,
                    [&](T* tap, const T* from) { copy_vector(from, tap); });
@@ -126,7 +126,8 @@ class Direct {
 
   // Calls body(stager, data, box, staged) for each vector on the destination's side.
   template <class Body>
-  void for_each_far_vector(const Step& block, const TensorLayout& tensor, const Body& body) const {
+  void for_each_destination_vector(const Step& block, const TensorLayout& tensor,
+                                   const Body& body) const {
     const BlockLayout& layout = map_.destination_layout;
     const PatchBox box = destination_box(plan_, *block.patches);
     DataStager<P> stager(run_, block.workers.owner);
@@ -142,18 +143,18 @@ class Direct {
 
   void load_cotangent(const Step& block) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_LOAD, block.workers.owner);
-    for_each_far_vector(block, plan_.request.cotangent,
-                        [&](auto& stager, const auto& data, const auto& box, auto staged) {
-                          stager.load(Operand::kCotangent, data, box, staged);
-                        });
+    for_each_destination_vector(block, plan_.request.cotangent,
+                                [&](auto& stager, const auto& data, const auto& box, auto staged) {
+                                  stager.load(Operand::kCotangent, data, box, staged);
+                                });
   }
 
   void store_destination(const Step& block) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_STORE, block.workers.owner);
-    for_each_far_vector(block, plan_.request.destination,
-                        [&](auto& stager, const auto& data, const auto& box, auto staged) {
-                          stager.store(data, box, staged);
-                        });
+    for_each_destination_vector(block, plan_.request.destination,
+                                [&](auto& stager, const auto& data, const auto& box, auto staged) {
+                                  stager.store(data, box, staged);
+                                });
   }
 
   // A chunk is a run of positions.

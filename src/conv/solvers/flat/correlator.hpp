@@ -35,7 +35,7 @@ class Correlator {
 
   void correlate(const Job<P>& job, const Round<T>& round) {
     if constexpr (sizeof(T) == 4) {
-      if (!round.is_wide && plan_.products() <= kMostNarrowProducts) {
+      if (!round.is_wide && plan_.products() <= kMostFloatProducts) {
         return Pass<T>(*this, job, round, run_.kernels).run();
       }
     }
@@ -44,7 +44,7 @@ class Correlator {
   }
 
  private:
-  // What the held transforms are of.
+  // Identifies the operand whose transforms are held, so that they are not made again.
   struct Held {
     Index name = -1;
     int bytes = 0;

@@ -19,7 +19,7 @@ sc_status applies(const Solver&, const Request& request, sc_error* error) {
          << "a flat FFT reads values, and makes one result at a time";
 }
 
-// The source wraps onto its padding.
+// One tile for the whole axis, in which the source wraps onto its padding.
 Cut uncut(const Geometry& geometry, int a) {
   const Index extent = geometry.extent[a];
   const Index taps = geometry.taps[a];
@@ -32,7 +32,7 @@ Cut uncut(const Geometry& geometry, int a) {
 // Each tile transforms a source for each part, and its sum.
 double effort(const Cut& cut) { return real(cut.size) * real(cut.tiles) * real(cut.parts + 1); }
 
-// The best with tiles of at most this size.
+// The cheapest cut with tiles of at most this size.
 Cut cut_to(const Geometry& geometry, int a, Index size) {
   const Index extent = geometry.extent[a];
   const Index taps = geometry.taps[a];
@@ -50,7 +50,7 @@ Cut cut_to(const Geometry& geometry, int a, Index size) {
   return best;
 }
 
-// Along the axis where that adds the least work for the room that it saves.
+// Makes tiles smaller, along the axis where that adds the least work for the room that it saves.
 bool shrink(const Geometry& geometry, Cut (&cuts)[kAxes]) {
   int best_axis = -1;
   Cut best{};
@@ -69,7 +69,7 @@ bool shrink(const Geometry& geometry, Cut (&cuts)[kAxes]) {
   return best_axis >= 0;
 }
 
-// Returns whether it fits. Sizes are reals until they are known to.
+// Returns whether the workspace fits the cap. Until then sizes are doubles, which cannot overflow.
 bool map_memory(FlatPlan& plan, Index cap_bytes) {
   const Geometry geometry = geometry_of(plan.request);
   const Sharing sharing = plan.schedule.sharing;
@@ -89,8 +89,8 @@ bool map_memory(FlatPlan& plan, Index cap_bytes) {
   const Index line_sets = sharing == Sharing::kBlocks ? plan.schedule.workers : 1;
   memory.lines = take(real(memory.line_bytes) * real(memory.lines_each * line_sets));
   memory.held_factors = take(plan.holds_factors ? real(memory.line_bytes) * products : 0);
-  const Index narrow_roots = Steps(plan.length, plan.request.vector_lanes).roots();
-  memory.roots[0] = take(plan.request.sum_bytes == 4 ? real(narrow_roots) * 4 : 0);
+  const Index float_roots = Steps(plan.length, plan.request.vector_lanes).roots();
+  memory.roots[0] = take(plan.request.sum_bytes == 4 ? real(float_roots) * 4 : 0);
   memory.roots[1] = take(real(Steps(plan.length, plan.wide_lanes()).roots()) * 8);
   memory.result_masks =
       take(kResultMasks * Mask::words_to_reach(geometry.extent, {1, 1, 1}) * sizeof(Word));
@@ -111,7 +111,7 @@ double points_of(const Index (&extent)[kAxes]) {
   return real(extent[0]) * real(extent[1]) * real(extent[2]);
 }
 
-// On ordinary data.
+// Counts the work for ordinary data, which takes one round.
 class WorkCounter {
  public:
   explicit WorkCounter(const FlatPlan& plan) : plan_(plan) {}
@@ -166,7 +166,7 @@ class WorkCounter {
   }
 
  private:
-  // Each is moved and transformed.
+  // Each line is moved and transformed.
   void add_lines(double count, double helpers) {
     const double lines = count / helpers;
     counts_.add(kFftPoint, lines * vectors_);
@@ -193,7 +193,7 @@ class WorkCounter {
   void add_tensor(const Side& side, const TensorLayout& layout, double points, double passes) {
     const Index step = side.axis[2].step * layout.stride[kTensorAxes - 1];
     if (step != 1 && step != -1) counts_.add(kElementMove, passes * points / 4);
-    const double item_bytes = real(request_.storage_bytes);
+    const double item_bytes = real(layout.element_bytes());
     const double spacing = lesser(real(greater(step, -step)) * item_bytes, real(kCacheLineBytes));
     const double lines = points * spacing / kCacheLineBytes;
     const double image = real(layout.size[2]) * real(layout.size[3]) * real(layout.size[4]);
@@ -207,7 +207,7 @@ class WorkCounter {
   const FlatPlan& plan_;
   const Request& request_ = plan_.request;
   const double products_ = real(count_jobs(request_).pairs) * real(plan_.parts());
-  const bool is_wide_ = request_.sum_bytes == 8 || products_ > kMostNarrowProducts;
+  const bool is_wide_ = request_.sum_bytes == 8 || products_ > kMostFloatProducts;
   const double vectors_ =
       real(plan_.length / (is_wide_ ? plan_.wide_lanes() : request_.vector_lanes));
   const double line_bytes_ = real(plan_.length) * (is_wide_ ? 8 : 4);
@@ -252,12 +252,11 @@ void offer_schedules(FlatPlan& plan, Candidates& candidates) {
   }
 }
 
-// From one tile down to the shortest line.
+// Tries ever smaller tiles, from one for the whole image down to the shortest line.
 void search(const Solver& solver, const Request& request, Candidates& candidates) {
   if (!candidates.wants(least_work(request, candidates.workers()))) return;
   FlatPlan plan{};
-  plan.solver = &solver;
-  plan.request = request;
+  plan.start(solver, request);
   plan.schedule.lanes = Lanes::kPatches;
   const Geometry given = geometry_of(request);
   for (const bool exchanges : {false, true}) {
@@ -283,11 +282,10 @@ constinit const Solver kFlatFft = {
     .name = "flat",
     .algorithm = SC_ALGORITHM_FFT,
     .is_automatic = true,
+    .types = {.reads = kReals, .multiplies_in = kReals, .writes = kReals},
     .applies = applies,
     .search = search,
     .count_work = count_work,
-    .largest_operand = nullptr,
-    .relative_error = nullptr,
     .routines = SPECCONV_ROUTINES(prepare_nothing, run_flat),
 };
 

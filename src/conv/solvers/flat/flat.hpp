@@ -10,7 +10,7 @@ namespace specconv::conv::flat {
 
 extern const Solver kFlatFft;
 
-// Of one axis: the results into tiles, and the taps into parts.
+// How one axis is cut: its results into tiles, and its taps into parts.
 struct Cut {
   Index size;  // of a tile of the source
   Index step;  // results in a tile
@@ -20,7 +20,7 @@ struct Cut {
 };
 
 // More products than this are summed in float64, or their error would grow.
-inline constexpr Index kMostNarrowProducts = 64;
+inline constexpr Index kMostFloatProducts = 64;
 
 inline constexpr int kResultMasks = 4;
 

@@ -61,12 +61,14 @@ class Job {
       return {source(source_, number), filter(tensors_.weight, request_.weight, number)};
     }
     // The cotangent of a class has the places of its results.
-    return {source(number, source_), far_side(tensors_.cotangent, request_.cotangent, number)};
+    return {source(number, source_),
+            like_destination(typed<T>(tensors_.cotangent), request_.cotangent, number)};
   }
 
   Image<T> results() const {
-    return request_.wants_gradient ? filter(tensors_.weight_grad, request_.weight_grad, source_)
-                                   : far_side(tensors_.destination, request_.destination, source_);
+    return request_.wants_gradient
+               ? filter(tensors_.weight_grad, request_.weight_grad, source_)
+               : like_destination(typed<T>(tensors_.destination), request_.destination, source_);
   }
 
   T bias() const {
@@ -79,11 +81,12 @@ class Job {
   Image<const T> source(Index image, Index channel) const {
     Box bounds;
     for (int a = 0; a < kAxes; ++a) bounds[a] = sweep_.axis[a].filled;
-    return data(tensors_.source, request_.source, {sweep_.source, image, channel}, bounds);
+    return data(typed<T>(tensors_.source), request_.source, {sweep_.source, image, channel},
+                bounds);
   }
 
   template <class U>
-  Image<U> far_side(U* tensor, const TensorLayout& layout, Index image) const {
+  Image<U> like_destination(U* tensor, const TensorLayout& layout, Index image) const {
     Box bounds;
     for (int a = 0; a < kAxes; ++a) bounds[a] = {0, sweep_.axis[a].extent};
     return data(tensor, layout, {sweep_.destination, image, factor_}, bounds);

@@ -3,7 +3,7 @@
 namespace specconv::conv::flat {
 namespace {
 
-// Of a word. The numbers may lie beyond it.
+// The bits of a word from `begin` on, which may lie outside the word.
 Word bits_from(Index begin) {
   return begin >= kWordBits ? 0 : ~Word{0} << greater<Index>(begin, 0);
 }

@@ -11,10 +11,10 @@ namespace {
 // A sum's error is below 32 units in the last place of the greatest that a sum could be, and for
 // float64, whose sums may have any number of products, below 256. So sums of whole numbers with up
 // to this many bits round to their exact value...
-constexpr int kNarrowWholeBits = 18;
+constexpr int kFloatWholeBits = 18;
 constexpr int kWideWholeBits = 44;
 // ...and a window with a value within this many bits of the peak has an error under 1e-3 of that.
-constexpr int kNarrowBandBits = 8;
+constexpr int kFloatBandBits = 8;
 constexpr int kWideBandBits = 32;
 // Values this far below the peak change nothing, and would make slow subnormal numbers.
 constexpr int kFlushedBits = 60;
@@ -103,11 +103,11 @@ class Settler {
     correlator_.correlate(*job_, {.source = {source, View<T>::kIndicator},
                                   .factor = {factor, View<T>::kIndicator},
                                   .wanted = wanted,
-                                  .is_wide = bits_of(most_terms_) > kNarrowWholeBits,
+                                  .is_wide = bits_of(most_terms_) > kFloatWholeBits,
                                   .nonzero = &mask});
   }
 
-  // Whichever operand each value is from.
+  // As find_terms(), with either set in either operand.
   void find_terms_either_way(const Mask& mask, const Set& one, const Set& other) {
     find_terms(mask, one, other, chosen_);
     find_terms(mask, other, one, chosen_);
@@ -127,7 +127,7 @@ class Settler {
     for_each_result(mask, [value = sum + job_->bias()](T& result) { result = value; });
   }
 
-  // Term by term, if that takes much less than a round. Returns whether it did.
+  // Sums the results term by term, if that takes much less than a round. Returns whether it did.
   bool try_summing(const Mask& mask) const {
     constexpr double kCyclesPerTerm = 8;
     constexpr double kTermsPerVisit = 100;
@@ -230,7 +230,7 @@ class Settler {
     if (try_summing(chosen_)) return;
 
     const int sum_bits = bits_of(most_terms_ * peak * factor_.peak);
-    Round<T> round{{whole}, {whole}, chosen_, sum_bits > kNarrowWholeBits};
+    Round<T> round{{whole}, {whole}, chosen_, sum_bits > kFloatWholeBits};
     round.finish.rounds = true;
     if (sum_bits > kWideWholeBits)
       return correlate_digits(round, bits_of(peak), bits_of(factor_.peak));
@@ -238,8 +238,7 @@ class Settler {
     correlator_.correlate(*job_, round);
   }
 
-  // A digit has its number's sign, so no partial sum is larger than the terms' magnitudes add up
-  // to.
+  // A digit has its number's sign, so no partial sum exceeds the sum of the terms' magnitudes.
   void correlate_digits(Round<T> round, int source_bits, int factor_bits) {
     const int room = greater(kWideWholeBits - bits_of(most_terms_), 2);
     const auto rounds_with = [&](int width) {
@@ -291,7 +290,7 @@ class Settler {
         return floor;
       };
       bool is_wide = sizeof(T) == 8;
-      T floor = choose(is_wide ? kWideBandBits : kNarrowBandBits);
+      T floor = choose(is_wide ? kWideBandBits : kFloatBandBits);
       if (!is_wide && !is_first && spare_[0].has_any()) {
         is_wide = true;
         floor = choose(kWideBandBits);
@@ -325,7 +324,7 @@ class Settler {
     correlator_.correlate(*job_, round);
   }
 
-  // 0 if the values have both.
+  // 1 or -1 if all values have that sign, and otherwise 0.
   static int sign_of(const Survey<T>& survey) {
     return survey.lowest >= 0 ? 1 : survey.highest <= 0 ? -1 : 0;
   }

@@ -7,7 +7,7 @@
 
 namespace specconv::conv::in_place {
 
-// Few enough to sum accurately in one go.
+// A longer sum is made in chunks, which keeps its rounding error from growing.
 inline constexpr Index kMostChunkTerms = 1024;
 
 // A term's offsets have 32 bits, and reach a little past their tensor when they prefetch.
@@ -32,7 +32,7 @@ Index best_panel(const kernels::PlacedKernel<T>& kernel, kernels::Spread spread,
                  Index lanes) {
   const Index vectors = ceil_div(columns, lanes);
   const Index widest = lesser<Index>(kernel.panel_vectors, vectors);
-  if (spread != kernels::Spread::kScalar) return widest;  // these wait for lines, so use each whole
+  if (spread != kernels::Spread::kScalar) return widest;  // limited by memory: use whole lines
   double least = std::numeric_limits<double>::infinity();
   Index best = 1;
   for (Index width = widest; width > 0; --width) {
@@ -48,10 +48,10 @@ Index best_panel(const kernels::PlacedKernel<T>& kernel, kernels::Spread spread,
   return best;
 }
 
-// Of all the work. Some time goes on waiting for a slower core, unless others can take its tasks.
+// The part of all the work that the busiest worker does, or waits for.
 inline double share_of_busiest(Index tasks, int workers) {
   const double own = real(ceil_div<Index>(tasks, workers));
-  return own / real(tasks) * (workers > 1 ? 1 + 0.08 / greater(own / 3, 1.0) : 1);
+  return own / real(tasks) * (workers > 1 ? straggler_factor(own) : 1);
 }
 
 // The busiest worker moves these lines of tensors that have `bytes` in all. The multiply-adds that

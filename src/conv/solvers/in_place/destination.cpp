@@ -6,7 +6,7 @@
 namespace specconv::conv::in_place {
 namespace {
 
-// `transfer` is for all channels of one vector of filters, and has them inside the taps.
+// Packs one vector of filters with each two channels as a pair. `transfer` has channels innermost.
 void pack_pairs(const Run<Float32>& run, kernels::Transfer transfer, float* stage, float* packed) {
   const auto& plan = static_cast<const Plan&>(run.plan);
   const Index lanes = run.kernels.lanes, most = plan.staged_channels;
@@ -30,7 +30,7 @@ void pack_pairs(const Run<Float32>& run, kernels::Transfer transfer, float* stag
     const Index step = transfer.buffer_stride[channel_axis];
     for (Index tap = 0; tap < plan.taps; ++tap) {
       const float* const even = stage + tap * lanes * (is_inside ? 2 * pairs : 1);
-      plan.request.narrow->pair(
+      plan.request.narrow.of[plan.product_type]->pair(
           {even, even + step, 2 * step,
            packed + tap * plan.tap_stride() + first / 2 * plan.channel_stride(),
            plan.channel_stride(), pairs});
@@ -45,7 +45,7 @@ void pack_slice(const Run<P>& run, const Slice& slice, int worker, typename P::S
   for (Index number = 0, count = count_vectors(plan, slice); number < count; ++number) {
     const Index offset = locate_filters(plan, plan.request.weight, slice, number, transfer);
     if constexpr (std::is_same_v<P, Float32>) {
-      if (plan.multiplies_pairs) {
+      if (plan.has_narrow_products()) {
         std::byte* const stage = run.workspace + worker * plan.buffers.end + plan.buffers.left;
         pack_pairs(run, transfer, reinterpret_cast<float*>(stage), packed + offset);
         continue;
@@ -107,23 +107,23 @@ class DestinationWorker : Worker<P> {
       *left++ = source;
       *out++ = destination;
     });
-    const Index terms = region.window.size() * plan_.terms_of_tap();
-    const bool is_narrow = plan_.request.has_narrow_far_side;
+    const Index terms = region.window.size() * plan_.terms_of_tap;
+    const sc_dtype out_type = plan_.request.destination.type;
     const Index chunks = greater<Index>(ceil_div(terms, plan_.chunk_terms), 1);
     for (Index chunk = 0; chunk < chunks; ++chunk) {
       list_terms(region, share_of(terms, chunk, chunks));
       const kernels::Ahead ahead = look_ahead(region.positions);
       for (Index bundle = slice_.bundles.begin; bundle < slice_.bundles.end; ++bundle) {
         const Index column = this->first_column(slice_, bundle);
-        const kernels::Epilogue<T> epilogue = epilogue_.from(column, column, is_narrow);
+        const kernels::Epilogue<T> epilogue = epilogue_.from(column, column, out_type);
         kernels::PlacedProduct<T> product = this->start_product(slice_, bundle);
         product.rows = rows;
         product.term_count = listed_.size();
         product.right = weights_ + (bundle - slice_.bundles.begin) * plan_.bundle_elements();
         product.right_panel_stride = plan_.panel_elements();
         product.ahead = ahead;
-        product.out = advanced(run_.tensors.destination, column, is_narrow);
-        product.has_narrow_out = is_narrow;
+        product.out = element_at(run_.tensors.destination, column, out_type);
+        product.out_type = out_type;
         product.out_panel_stride = plan_.panel_columns();
         product.accumulate = chunk > 0;
         product.epilogue = !epilogue.is_idle() && chunk == chunks - 1 ? &epilogue : nullptr;
@@ -141,8 +141,9 @@ class DestinationWorker : Worker<P> {
     for (Index n = samples.begin; n < samples.end; ++n) {
       for (Index i = depth.begin; i < depth.end; ++i) {
         for (Index j = height.begin; j < height.end; ++j) {
-          const T* row = run_.tensors.destination + n * layout.stride[0] + i * layout.stride[2] +
-                         j * layout.stride[3] + width.begin * layout.stride[4] + first;
+          const T* row = typed<T>(run_.tensors.destination) + n * layout.stride[0] +
+                         i * layout.stride[2] + j * layout.stride[3] +
+                         width.begin * layout.stride[4] + first;
           run_.kernels.epilogue.add_moments({row, width.size(), layout.stride[4], columns, true},
                                             sums + first, sums + layout.size[1] + first);
         }
@@ -150,7 +151,7 @@ class DestinationWorker : Worker<P> {
     }
   }
 
-  // Short sums end before their lines arrive, so they ask for those of later rows.
+  // A short sum ends before a prefetch of its own data could help, so it prefetches later rows.
   kernels::Ahead look_ahead(const Positions& positions) const {
     constexpr Index kShortSum = 64;
     constexpr Index kBytesAhead = 4096;
@@ -158,7 +159,7 @@ class DestinationWorker : Worker<P> {
     if (fetches_next_slice_) ahead.right = plan_.slice_elements();
     if (plan_.spread == kernels::Spread::kScalar && listed_.size() > kShortSum) return ahead;
     const Index row_bytes =
-        slice_.bundles.size() * slice_.columns.size() * plan_.request.storage_bytes;
+        slice_.bundles.size() * slice_.columns.size() * plan_.request.source.element_bytes();
     const Index rows = greater(plan_.block_rows, kBytesAhead / row_bytes);
     ahead.out = rows * positions.destination_stride[kGridAxes - 1];
     // Only the last taps, as many as the stride, meet what no earlier position has.
@@ -177,18 +178,17 @@ class DestinationWorker : Worker<P> {
     return ahead;
   }
 
-  // In the order of the packed weights.
+  // Fills the table of terms, in the order of the packed weights.
   void list_terms(const Region& region, Range numbers) {
     if (region.window == window_ && numbers.begin == listed_.begin && numbers.end == listed_.end)
       return;
     window_ = region.window;
     listed_ = numbers;
     const bool is_dense = plan_.spread == kernels::Spread::kScalar;
-    const Index left_step =
-        is_dense ? plan_.request.source.stride[1] * plan_.channels_in_term() : 0;
+    const Index left_step = is_dense ? plan_.request.source.stride[1] * plan_.channels_in_term : 0;
     const Index right_step = plan_.channel_stride();
     furthest_tap_ = 0;
-    const Index taps = window_.size(), channels = plan_.terms_of_tap();
+    const Index taps = window_.size(), channels = plan_.terms_of_tap;
     const Index channel_spacing = plan_.has_channels_inside ? 1 : taps;
     Index first = 0;  // the number of a tap's first term
     regions_.for_each_tap(window_, [&](Index source, Index tap) {
@@ -211,8 +211,8 @@ class DestinationWorker : Worker<P> {
   Slice slice_;
   const T* weights_ = nullptr;
   bool fetches_next_slice_ = false;
-  Window window_;  // and these of its terms are in the table
-  Range listed_;
+  Window window_;
+  Range listed_;            // the terms of that window that are in the table
   Index furthest_tap_ = 0;  // in the source, from the first
 };
 

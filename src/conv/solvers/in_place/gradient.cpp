@@ -13,7 +13,7 @@ class GradientWorker : Worker<P> {
   GradientWorker(const Run<P>& run, const Regions& regions, int number, const Slice& slice)
       : Worker<P>(run, regions, number), slice_(slice) {}
 
-  // Over one of `parts` shares of each region's positions.
+  // Sums the slice's gradient over one of `parts` shares of each region's positions.
   void sum(Index part, Index parts) {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, number_);
     clear(total_);
@@ -25,7 +25,7 @@ class GradientWorker : Worker<P> {
     end_partial_sum();
   }
 
-  // These vectors of the total of `owner`.
+  // Writes these vectors of the total that worker `owner` holds to the weight gradient.
   void store(Range vectors, int owner) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_GRADIENT, number_);
     constexpr T kNoBias[kernels::kMaxLanes] = {};
@@ -69,8 +69,8 @@ class GradientWorker : Worker<P> {
         kernels::PlacedProduct<T> product = this->start_product(slice_, bundle);
         product.rows = rows;
         product.term_count = own.size();
-        product.right = advanced(run_.tensors.cotangent, this->first_column(slice_, bundle),
-                                 plan_.request.has_narrow_far_side);
+        product.right = element_at(run_.tensors.cotangent, this->first_column(slice_, bundle),
+                                   plan_.request.cotangent.type);
         product.right_panel_stride = plan_.panel_columns();
         if (!is_dense)
           product.ahead.right = own.size() * region.positions.destination_stride[kGridAxes - 1];
@@ -81,7 +81,7 @@ class GradientWorker : Worker<P> {
         this->multiply(product);
         for (Index member = 1; !is_dense && member < plan_.channels; ++member) {
           for (Index i = 0; i < own.size(); ++i) ++this->terms_[i].member;
-          product.out += plan_.channel_stride();
+          product.out = typed<T>(product.out) + plan_.channel_stride();
           this->multiply(product);
         }
       }
@@ -95,27 +95,26 @@ class GradientWorker : Worker<P> {
     const Index count = product.term_count;
     if (const Strips& strips = plan_.left) {
       const Index channels = slice_.channels.size();
-      const bool is_narrow = request.has_narrow_source;
       T* const copy = this->template buffer<T>(plan_.buffers.left, number_);
       const Index run = taps_in_run(window);
       const Index columns = (run - 1) * regions_.tap_stride(kAxes - 1) + channels;
       Index number = 0;
       regions_.for_each_tap(window, [&](Index source, Index tap) {
         if (number++ % run != 0) return;
-        this->kernel_.copy({advanced(product.left, source, is_narrow), sources_, count, columns,
-                            strips.width, copy + tap * strips.elements(channels), strips.stride(),
-                            is_narrow});
+        this->kernel_.copy({element_at(product.left, source, request.source.type), sources_, count,
+                            columns, strips.width, copy + tap * strips.elements(channels),
+                            strips.stride(), request.source.type});
       });
       product.left = copy;
     }
     if (const Strips& strips = plan_.right) {
       T* const copy = this->template buffer<T>(plan_.buffers.right, number_);
       this->kernel_.copy({product.right, cotangents_, count, product.columns, strips.width, copy,
-                          strips.stride(), request.has_narrow_far_side});
+                          strips.stride(), request.cotangent.type});
       product.right = copy;
       product.right_panel_stride = strips.stride();
     }
-    product.term_count = ceil_div(count, positions_in_term());
+    product.term_count = ceil_div(count, plan_.positions_in_term);
   }
 
   // With few channels, a row of taps is copied as one run of the source, to the strips of its taps.
@@ -125,9 +124,7 @@ class GradientWorker : Worker<P> {
     return is_dense_row ? window.axis[kAxes - 1].count : 1;
   }
 
-  // The left operand's offsets count single numbers, so this scales those within its strips too.
-  Index positions_in_term() const { return plan_.multiplies_pairs ? 2 : 1; }
-
+  // Strips are measured in lanes, but the left operand's offsets in single numbers.
   Index list_rows(const Window& window, Index channels) const {
     const Strips& strips = plan_.left;
     const Index run = taps_in_run(window);
@@ -137,7 +134,7 @@ class GradientWorker : Worker<P> {
       if (in_run == 0) start = tap * strips.elements(channels);
       for (Index c = 0; c < channels; ++c, ++rows) {
         const Index column = in_run * regions_.tap_stride(kAxes - 1) + c;
-        this->left_rows_[rows] = strips ? (start + strips.place(column)) * positions_in_term()
+        this->left_rows_[rows] = strips ? (start + strips.place(column)) * plan_.positions_in_term
                                         : source + c * plan_.request.source.stride[1];
         this->out_rows_[rows] = tap * plan_.tap_stride() + c * plan_.channel_stride();
       }
@@ -146,7 +143,7 @@ class GradientWorker : Worker<P> {
   }
 
   void list_terms(const Positions& positions, Range numbers) const {
-    const Index left_width = plan_.left.width * positions_in_term(),
+    const Index left_width = plan_.left.width * plan_.positions_in_term,
                 right_width = plan_.right.width;
     positions.for_each(
         numbers, [=, terms = this->terms_, sources = sources_, cotangents = cotangents_,

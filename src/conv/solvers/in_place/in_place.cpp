@@ -13,9 +13,9 @@ namespace {
 using kernels::Spread;
 
 bool suits(const Request& request) {
-  const TensorLayout& far_side = request.wants_gradient ? request.cotangent : request.destination;
-  bool suits = request.wants_gradient != request.wants_destination && far_side.stride[1] == 1 &&
-               far_side.size[1] > 1 && has_short_offsets(far_side) &&
+  const TensorLayout& columns = request.destination_or_cotangent();
+  bool suits = request.wants_gradient != request.wants_destination && columns.stride[1] == 1 &&
+               columns.size[1] > 1 && has_short_offsets(columns) &&
                has_short_offsets(request.source);
   double depth = real(request.sweep.source.channels);
   for (const Axis& axis : request.sweep.real_axis) {
@@ -33,22 +33,35 @@ Spread spread_of(bool is_dense, const Request& request) {
 bool fills_vectors_with_groups(const Request& request) {
   const Index size = request.sweep.source.channels;
   const bool has_kernel = with_kernels(request, [&](const auto& table) {
-    return kernel_for(table, request, spread_of(/*is_dense=*/false, request)).multiply != nullptr;
+    const Spread spread = spread_of(/*is_dense=*/false, request);
+    return kernel_for(table, request, spread, request.sum_type).multiply != nullptr;
   });
   return has_kernel && request.source.stride[1] == 1 && request.sweep.groups > 1 &&
          size == request.sweep.destination.channels &&
          (size == 1 || (size < request.vector_lanes && request.vector_lanes % size == 0));
 }
 
-bool has_kernel_for_types(bool is_dense, const Request& request) {
-  const bool source = request.has_narrow_source, far_side = request.has_narrow_far_side;
-  if (is_dense) return can_pair(request) || (!source && !far_side);
-  return source == far_side || (source && request.wants_destination);
+// A gradient rounds its operands as it copies them to strips. A destination reads the source where
+// it lies, so that must have the product's type already, and whole lanes of channels.
+sc_dtype product_type_for(const Solver& solver, const Request& request) {
+  const sc_dtype type = solver.fastest_product_type(request);
+  const bool has_whole_lanes = request.sweep.source.channels % request.packing(type) == 0 ||
+                               (request.sweep.groups == 1 && request.has_padded_source());
+  const bool can_read = request.wants_gradient || (request.source.type == type && has_whole_lanes);
+  return request.source.stride[1] == 1 && can_read ? type : request.sum_type;
+}
+
+// Not every mix of the types that a solver reads and writes has a kernel.
+bool has_kernel_for_types(const Solver& solver, bool is_dense, const Request& request) {
+  const TensorLayout &source = request.source, &other = request.destination_or_cotangent();
+  if (product_type_for(solver, request) != request.sum_type) return true;
+  if (!source.is_narrow()) return !other.is_narrow();
+  return !is_dense && (source.type == other.type || request.wants_destination);
 }
 
 template <bool kIsDense>
 sc_status applies(const Solver& solver, const Request& request, sc_error* error) {
-  if (suits(request) && has_kernel_for_types(kIsDense, request) &&
+  if (suits(request) && has_kernel_for_types(solver, kIsDense, request) &&
       (kIsDense || fills_vectors_with_groups(request))) {
     return SC_OK;
   }
@@ -60,25 +73,28 @@ class Search {
   Search(const Solver& solver, bool is_dense, const Request& request, Candidates& candidates)
       : candidates_(candidates) {
     const Sweep& sweep = request.sweep;
-    plan_.solver = &solver;
-    plan_.request = request;
+    plan_.start(solver, request);
     plan_.spread = spread_of(is_dense, request);
     plan_.bundles = is_dense ? sweep.groups : 1;
     plan_.columns = sweep.destination.channels * (is_dense ? 1 : sweep.groups);
     plan_.channels = sweep.source.channels;
     plan_.taps = sweep.real_axis[0].taps * sweep.real_axis[1].taps * sweep.real_axis[2].taps;
     const TensorLayout& weights = request.wants_gradient ? request.weight_grad : request.weight;
-    plan_.multiplies_pairs = is_dense && can_pair(request);
+    plan_.product_type = product_type_for(solver, request);
+    const Index packing = request.packing(plan_.product_type);
+    plan_.channels_in_term = request.wants_destination ? packing : 1;
+    plan_.positions_in_term = request.wants_gradient ? packing : 1;
     plan_.has_channels_inside =
-        weights.stride[1] == 1 || plan_.taps == 1 || plan_.channels_in_term() == 2;
-    constexpr Index kStagedPairs = 128;
-    if (plan_.channels_in_term() == 2)
-      plan_.staged_channels = 2 * clamped(kStagedPairs / plan_.taps, Index{1}, plan_.channels);
+        weights.stride[1] == 1 || plan_.taps == 1 || plan_.channels_in_term > 1;
+    constexpr Index kStagedTerms = 128;
+    if (plan_.channels_in_term > 1)
+      plan_.staged_channels =
+          packing * clamped(kStagedTerms / plan_.taps, Index{1}, plan_.channels);
     plan_.schedule.lanes = is_dense ? Lanes::kChannels : Lanes::kGroups;
     plan_.schedule.workers = candidates.workers();
     for (int a = 0; a < kAxes; ++a) plan_.schedule.tile[a] = sweep.real_axis[a].taps;
     with_kernels(request, [&](const auto& table) {
-      const auto& kernel = kernel_for(table, request, plan_.spread);
+      const auto& kernel = kernel_for(table, request, plan_.spread, plan_.product_type);
       plan_.panel_vectors = best_panel(kernel, plan_.spread, plan_.columns, table.lanes);
       plan_.block_rows = kernel.block_rows[plan_.panel_vectors];
     });
@@ -95,7 +111,7 @@ class Search {
       if (plan_.slice_elements() != last_elements) try_slices();
       last_elements = plan_.slice_elements();
     }
-    // Small weights, and too few positions to share.
+    // There may be too few positions to share, so also try a slice for each worker.
     if (plan_.slices() < plan_.schedule.workers) {
       cut_slices(plan_.slice_elements() / plan_.schedule.workers);
       if (plan_.slice_elements() != last_elements) try_slices();
@@ -114,7 +130,7 @@ class Search {
       }
       terms *= real(meetings);
     }
-    if (plan_.multiplies_pairs) terms /= 2;
+    terms /= real(request_.packing(plan_.product_type));
     WorkCounts counts;
     counts.add(kPlacedMultiplyAdd,
                terms * real(plan_.bundles * vectors()) / plan_.schedule.workers);
@@ -135,6 +151,7 @@ class Search {
       const Index part = even_part(plan_.channels, greater(lesser(side, most), most / panels));
       plan_.slice_channels = lesser(round_up(part, greater<Index>(lanes, 1)), plan_.channels);
     }
+    plan_.terms_of_tap = ceil_div(plan_.slice_channels, plan_.channels_in_term);
     const Index most_panels = most_elements / plan_.panel_elements();
     Schedule& schedule = plan_.schedule;
     schedule.slice_destinations = even_part(panels, most_panels) * plan_.panel_vectors;
@@ -150,7 +167,7 @@ class Search {
       schedule.patch_tiles[0] = schedule.patch_tiles[1] = 1;
       schedule.patch_tiles[2] = plan_.slice_channels;
       for (const Index terms : {16, 64, 128, 256}) {
-        schedule.block_patches = plan_.chunk_terms = plan_.multiplies_pairs ? 2 * terms : terms;
+        schedule.block_patches = plan_.chunk_terms = plan_.positions_in_term * terms;
         if (plan_.spread == Spread::kScalar) choose_strips();
         schedule.sharing = Sharing::kSlices;
         offer(plan_.taps * plan_.slice_channels);
@@ -160,8 +177,8 @@ class Search {
       return;
     }
     // A narrow destination cannot hold part of a sum.
-    plan_.chunk_terms = plan_.taps * plan_.terms_of_tap();
-    if (!request_.has_narrow_far_side)
+    plan_.chunk_terms = plan_.taps * plan_.terms_of_tap;
+    if (!request_.destination.is_narrow())
       plan_.chunk_terms = lesser(kMostChunkTerms, plan_.chunk_terms);
     schedule.sharing = Sharing::kBlocks;
     Index last_rows = 0;
@@ -173,9 +190,9 @@ class Search {
   }
 
   void choose_strips() {
-    if (plan_.multiplies_pairs) {
-      plan_.left = {kernels::kMaxLanes, plan_.chunk_terms / 2};
-      plan_.right = {plan_.panel_columns(), plan_.chunk_terms / 2};
+    if (plan_.has_narrow_products()) {
+      plan_.left = {kernels::kMaxLanes, plan_.chunk_terms / plan_.positions_in_term};
+      plan_.right = {plan_.panel_columns(), plan_.chunk_terms / plan_.positions_in_term};
       return;
     }
     const Index columns = lesser(plan_.slice_columns(), plan_.columns);
@@ -205,7 +222,7 @@ class Search {
       return start;
     };
     double positions = 1;
-    for (const int a : {0, 2, 3, 4}) positions *= real(plan_.far_side().size[a]);
+    for (const int a : {0, 2, 3, 4}) positions *= real(request_.destination.size[a]);
     plan_.has_long_sums =
         request_.wants_gradient && positions > real(2 * kChunksInPartialSum * plan_.chunk_terms);
     plan_.buffers = {
@@ -214,7 +231,7 @@ class Search {
         take(plan_.chunk_terms, sizeof(kernels::Term)),
         take(rows, sizeof(Index)),
         take(rows, sizeof(Index)),
-        take(request_.wants_gradient ? 0 : 2 * plan_.far_side().size[1], sizeof(double)),
+        take(request_.wants_gradient ? 0 : 2 * request_.destination.size[1], sizeof(double)),
         take(request_.wants_gradient ? 2 * plan_.chunk_terms : 0, sizeof(Index)),
         take(plan_.taps * (plan_.left.elements(plan_.slice_channels) +
                            plan_.staged_channels * request_.vector_lanes),
@@ -252,17 +269,15 @@ constexpr Solver make_solver(const PerPrecision<Routines>& routines) {
   return {.name = kIsDense ? "in-place" : "in-place-groups",
           .algorithm = SC_ALGORITHM_DIRECT,
           .is_automatic = true,
+          .types = {kRealsAndBfloat16, kIsDense ? kRealsAndBfloat16 : kReals, kRealsAndBfloat16},
           .applies = applies<kIsDense>,
           .search = search<kIsDense>,
           .count_work = count_work,
-          .largest_operand = nullptr,
-          .relative_error = nullptr,
           .routines = routines,
           .has_epilogue = true,
           .sums_moments = true,
           .writes_unreached_results = true,
           .works_in_place = true,
-          .takes_narrow = true,
           .prepare_alike = prepare_alike};
 }
 
@@ -278,14 +293,14 @@ Slice Plan::slice_at(Index number) const {
 Index Plan::jobs() const {
   Index count = 1;
   for (int a = 0; a < kGridAxes; ++a)
-    count *= ceil_div(far_side().size[a == 0 ? 0 : 1 + a], job[a]);
+    count *= ceil_div(request.destination.size[a == 0 ? 0 : 1 + a], job[a]);
   return count;
 }
 
 Box Plan::job_at(Index number) const {
   Box box;
   for (int a = kGridAxes - 1; a >= 0; --a) {
-    const Index size = far_side().size[a == 0 ? 0 : 1 + a];
+    const Index size = request.destination.size[a == 0 ? 0 : 1 + a];
     const Index parts = ceil_div(size, job[a]);
     box.axis[a] = part_at(number % parts, job[a], size);
     number /= parts;

@@ -5,8 +5,8 @@
 //   a destination       positions                  taps x source channels     packed weights
 //   a weight gradient   taps x source channels     positions                  the cotangent
 //
-// A pointwise or linear layer is the case of one tap, and so of one region. Where the product
-// multiplies pairs, a term is two channels, or two positions.
+// A pointwise or linear layer is the case of one tap, and so of one region. In a narrow product, a
+// term is as many channels, or positions, as fit in a lane.
 #pragma once
 
 #include "conv/solvers/in_place/cuts.hpp"
@@ -16,7 +16,7 @@
 
 namespace specconv::conv::in_place {
 
-// With a matrix product for each group, and with several groups in a vector.
+// kDense has a matrix product for each group, and kGrouped several groups in a vector.
 extern const Solver kDense;
 extern const Solver kGrouped;
 // The same, only for a destination in float32 from weights that are not prepared.
@@ -42,15 +42,16 @@ struct Plan : SweepPlan {
   Index bundles;
   Index columns, channels;  // that one bundle writes, and that each column reads
   Index taps;
-  bool has_channels_inside;  // the taps, in packed weights. They keep the order of the tensor
+  bool has_channels_inside;  // in packed weights, channels change faster than taps
   Index panel_vectors, block_rows;
-  Index slice_channels;
-  Index slice_grid[3];    // bundles, columns, channels
-  Index job[kGridAxes];   // the box of positions that a worker takes at once
-  Index chunk_terms;      // summed in registers. A gradient's count positions, even in pairs
-  Index staged_channels;  // whose weights are paired at once
-  bool has_long_sums;     // a gradient's, which go through partial ones
-  Strips left, right;     // of a gradient's chunk
+  Index slice_channels, terms_of_tap;
+  Index channels_in_term, positions_in_term;  // both 1, unless the product is narrow
+  Index slice_grid[3];                        // bundles, columns, channels
+  Index job[kGridAxes];                       // the box of positions that a worker takes at once
+  Index chunk_terms;                          // summed in registers; for a gradient, in positions
+  Index staged_channels;                      // whose weights are paired at once
+  bool has_long_sums;                         // a gradient's, which go through partial ones
+  Strips left, right;                         // of a gradient's chunk
   Buffers buffers;
 
   Index panel_columns() const { return panel_vectors * request.vector_lanes; }
@@ -60,45 +61,30 @@ struct Plan : SweepPlan {
   Index jobs() const;
   Box job_at(Index number) const;
 
-  Index channels_in_term() const { return multiplies_pairs && request.wants_destination ? 2 : 1; }
-  Index terms_of_tap() const { return ceil_div(slice_channels, channels_in_term()); }
-
   // A slice is [bundle][panel][tap and channel][column].
-  Index panel_elements() const { return taps * terms_of_tap() * panel_columns(); }
+  Index panel_elements() const { return taps * terms_of_tap * panel_columns(); }
   Index bundle_elements() const { return slice_columns() / panel_columns() * panel_elements(); }
   Index slice_elements() const { return schedule.slice_bundles * bundle_elements(); }
-  Index tap_stride() const { return panel_columns() * (has_channels_inside ? terms_of_tap() : 1); }
+  Index tap_stride() const { return panel_columns() * (has_channels_inside ? terms_of_tap : 1); }
   Index channel_stride() const { return panel_columns() * (has_channels_inside ? 1 : taps); }
-
-  // Of the destination or the cotangent.
-  const TensorLayout& far_side() const {
-    return request.wants_gradient ? request.cotangent : request.destination;
-  }
 };
 
 // A gradient's chunks are added to partial sums, and this many of those to the total.
 inline constexpr Index kChunksInPartialSum = 512;
 
-// Whether a dense product can pair its terms.
-inline bool can_pair(const Request& request) {
-  const bool has_whole_pairs = request.sweep.source.channels % 2 == 0 ||
-                               (request.sweep.groups == 1 && request.has_padded_source());
-  return request.narrow != nullptr && request.source.stride[1] == 1 &&
-         (request.wants_gradient || (request.has_narrow_source && has_whole_pairs));
-}
-
 template <class P>
 const kernels::PlacedKernel<typename P::Sum>& kernel_for(const kernels::Table<P>& table,
                                                          const Request& request,
-                                                         kernels::Spread spread) {
+                                                         kernels::Spread spread,
+                                                         sc_dtype product_type) {
   using kernels::Spread;
   if constexpr (std::is_same_v<P, Float32>) {
-    const int right = request.wants_gradient ? 1 : 0;
-    if (spread == Spread::kScalar && can_pair(request)) return request.narrow->placed_pairs;
-    if (spread == Spread::kVector && request.has_narrow_source)
-      return request.narrow->placed_depthwise[right];
-    if (spread == Spread::kMember && request.has_narrow_source)
-      return request.narrow->placed_members[right];
+    if (const auto* narrow = request.narrow.of[product_type]) return narrow->placed_pairs;
+    if (const auto* narrow = request.narrow.of[request.source.type]) {
+      const auto* by_right =
+          spread == Spread::kVector ? narrow->placed_depthwise : narrow->placed_members;
+      return by_right[request.wants_gradient ? 1 : 0];
+    }
   }
   if (spread == Spread::kScalar) return table.placed_dense;
   return spread == Spread::kVector ? table.placed_depthwise : table.placed_members;

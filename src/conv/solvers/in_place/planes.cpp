@@ -39,7 +39,7 @@ struct PlanePlan : SweepPlan {
   Index term_stride() const { return request.weight.stride[request.sweep.is_forward() ? 1 : 0]; }
 };
 
-// 0 unless they lie side by side.
+// 0 unless a channel's positions lie side by side.
 Index positions_in_plane(const TensorLayout& layout) {
   Index count = 1;
   for (int a = kTensorAxes - 1; a >= 2; --a) {
@@ -84,7 +84,7 @@ WorkCounts count_plane_work(const SweepPlan& sweep) {
   counts.add(kStripVector, images * terms * real(copied) / real(request.vector_lanes));
 
   // A run of columns starts anywhere in a line.
-  const double item_bytes = real(request.storage_bytes);
+  const double item_bytes = real(request.sum_bytes);
   const double run_lines = real(plan.task_columns) * item_bytes / kCacheLineBytes + 1;
   const double plane_lines = run_lines * real(plan.column_parts());
   const double right_bytes = real(plan.chunk_terms) * run_lines * kCacheLineBytes;
@@ -107,8 +107,7 @@ WorkCounts count_plane_work(const SweepPlan& sweep) {
 
 void search(const Solver& solver, const Request& request, Candidates& candidates) {
   PlanePlan plan{};
-  plan.solver = &solver;
-  plan.request = request;
+  plan.start(solver, request);
   plan.positions = positions_in_plane(request.source);
   const int workers = candidates.workers();
   WorkCounts least;
@@ -182,12 +181,13 @@ class PlaneWorker {
     const Index out =
         offset_in(request_.destination, plan_.rows()) + rows.begin * request_.destination.stride[1];
     const kernels::Epilogue<T> epilogue =
-        epilogue_of(run_.tensors).from(group * plan_.rows() + rows.begin, out);
+        epilogue_of(run_.tensors).from(group * plan_.rows() + rows.begin, out, request_.sum_type);
     const Index group_stride =
         request_.weight.size[0] / request_.sweep.groups * request_.weight.stride[0];
     const T* const weights =
         run_.tensors.weight + group * group_stride + rows.begin * plan_.row_stride();
-    const T* const source = run_.tensors.source + offset_in(request_.source, plan_.terms());
+    const T* const source =
+        typed<T>(run_.tensors.source) + offset_in(request_.source, plan_.terms());
     kernels::PlacedProduct<T> product{};
     product.rows = rows.size();
     product.columns = columns.size();
@@ -196,7 +196,7 @@ class PlaneWorker {
     product.left_rows = left_rows_;
     product.right_panel_stride = product.out_panel_stride =
         plan_.panel_vectors * request_.vector_lanes;
-    product.out = run_.tensors.destination + out;
+    product.out = typed<T>(run_.tensors.destination) + out;
     product.out_rows = out_rows_;
     product.rows_are_channels = true;
     for (Index first = 0; first < plan_.terms(); first += plan_.chunk_terms) {
@@ -250,11 +250,10 @@ constinit const Solver kPlanes = {
     .name = "in-place-planes",
     .algorithm = SC_ALGORITHM_DIRECT,
     .is_automatic = true,
+    .types = {.reads = kReals, .multiplies_in = kReals, .writes = kReals},
     .applies = applies,
     .search = search,
     .count_work = count_plane_work,
-    .largest_operand = nullptr,
-    .relative_error = nullptr,
     .routines = SPECCONV_ROUTINES(prepare_nothing, run_planes),
     .has_epilogue = true,
     .writes_unreached_results = true,

@@ -79,7 +79,7 @@ Region Regions::start(Range samples) const {
   return region;
 }
 
-bool Regions::narrow(int a, const Span& span, Range range, Region& region) const {
+bool Regions::restrict_to(int a, const Span& span, Range range, Region& region) const {
   const AxisSpans& spans = axis_[a];
   const Index begin = greater<Index>(ceil_div(range.begin - span.first, spans.step), 0);
   const Index end = lesser(ceil_div(range.end - span.first, spans.step), span.count);

@@ -74,7 +74,7 @@ class Regions {
   Regions(const Request& request, const TensorLayout& destination);
 
   Box everything() const;
-  // In the source.
+  // The distance in the source from one tap to the next.
   Index tap_stride(int a) const { return axis_[a].tap_shift * source_.stride[2 + a]; }
 
   // Calls body(region) for the part of each that lies in the box, unless that is empty.
@@ -120,7 +120,7 @@ class Regions {
   void cut_axis(const Axis& real, bool is_forward, AxisSpans& spans) const;
   Region start(Range samples) const;
   // Returns whether any of the span lies in the range.
-  bool narrow(int a, const Span& span, Range range, Region& region) const;
+  bool restrict_to(int a, const Span& span, Range range, Region& region) const;
 
   template <int kAxis, class Body>
   void for_each_from(const Box& box, const Region& outer, const Body& body) const {
@@ -128,7 +128,8 @@ class Regions {
       body(outer);
     } else {
       for (int s = 0; s < axis_[kAxis].count; ++s) {
-        if (Region region = outer; narrow(kAxis, axis_[kAxis].span[s], box.axis[1 + kAxis], region))
+        if (Region region = outer;
+            restrict_to(kAxis, axis_[kAxis].span[s], box.axis[1 + kAxis], region))
           for_each_from<kAxis + 1>(box, region, body);
       }
     }

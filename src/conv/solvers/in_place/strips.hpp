@@ -26,7 +26,7 @@ struct Strips {
   Index place(Index column) const { return column / width * stride() + column % width; }
 
   template <class P, class T>
-  void fill(const Run<P>& run, const T* from, const Index* rows, Index count, Index columns,
+  void fill(const Run<P>& run, const void* from, const Index* rows, Index count, Index columns,
             T* to) const {
     run.kernels.placed_dense.copy({from, rows, count, columns, width, to, stride()});
   }

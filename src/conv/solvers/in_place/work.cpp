@@ -23,7 +23,7 @@ class Counter {
   }
 
   WorkCounts count() {
-    const Regions regions(request_, plan_.far_side());
+    const Regions regions(request_, request_.destination_or_cotangent());
     regions.for_each(regions.everything(), [&](const Region& region) {
       request_.wants_gradient ? add_gradient(region) : add_destination(region);
     });
@@ -39,7 +39,7 @@ class Counter {
  private:
   void add_shared(Work work, double count) { counts_.add(work, count * share_); }
 
-  // Of all columns, cut into `row_parts` by `term_parts` products.
+  // Counts the products for all columns, cut into `row_parts` by `term_parts` products.
   void add_products(double rows, double row_parts, double terms, double term_parts) {
     const Index bundle_vectors = ceil_div(plan_.columns, request_.vector_lanes);
     const double vectors = real(plan_.bundles * bundle_vectors);
@@ -81,7 +81,7 @@ class Counter {
           a == 0 || request_.sweep.is_forward() ? 1 : request_.sweep.real_axis[a - 1].stride;
       jobs *= real(lesser(count, ceil_div(count * step, plan_.job[a])));
     }
-    const Index terms = region.window.size() * plan_.terms_of_tap();
+    const Index terms = region.window.size() * plan_.terms_of_tap;
     const Index chunks = greater<Index>(ceil_div(terms, plan_.chunk_terms), 1);
     const double rows = real(region.positions.size());
     add_products(rows, jobs, real(terms), real(chunks));
@@ -98,7 +98,7 @@ class Counter {
     const bool is_dense = plan_.spread == kernels::Spread::kScalar;
     add_products(real(region.window.size() * plan_.channels),
                  real(is_dense ? plan_.slice_grid[2] : plan_.channels),
-                 real(terms) / (plan_.multiplies_pairs ? 2 : 1), chunks);
+                 real(terms) / real(plan_.positions_in_term), chunks);
     add_shared(kPlacedOffset, real(plan_.slices()) * real(terms));
     const Index copied =
         (plan_.left ? region.window.size() * greater(plan_.channels, plan_.left.width / 3) *
@@ -106,17 +106,18 @@ class Counter {
                     : 0) +
         (plan_.right ? plan_.columns * plan_.slice_grid[2] : 0);
     add_shared(kStripVector, real(plan_.bundles * copied) * real(terms) /
-                                 real(request_.vector_lanes) / (plan_.multiplies_pairs ? 2 : 1));
+                                 real(request_.vector_lanes) / real(plan_.positions_in_term));
     counts_.add(kPlacedOffset, held_slices_ * real(region.window.size() * plan_.slice_channels));
   }
 
   void add_weights() {
     const double lines = held_slices_ * slice_bytes() / kCacheLineBytes;
     const double all_bytes = real(plan_.slices()) * slice_bytes();
-    const double far = missing(2 * all_bytes / plan_.schedule.workers, request_.machine.l2_bytes);
-    counts_.add(kPlacedWeightLine, lines * far);
+    const double misses =
+        missing(2 * all_bytes / plan_.schedule.workers, request_.machine.l2_bytes);
+    counts_.add(kPlacedWeightLine, lines * misses);
     if (request_.wants_destination && request_.has_prepared_weights) return;
-    const double vectors = held_slices_ * real(plan_.slice_elements() * plan_.channels_in_term()) /
+    const double vectors = held_slices_ * real(plan_.slice_elements() * plan_.channels_in_term) /
                            real(request_.vector_lanes);
     const bool is_transposed = request_.sweep.is_forward() || !plan_.has_channels_inside;
     counts_.add(is_transposed ? kTransposedWeights : kCopiedWeights, vectors);
@@ -127,20 +128,16 @@ class Counter {
   }
 
   void add_tensors() {
-    const auto bytes_of = [&](const TensorLayout& layout) {
-      double bytes = real(request_.storage_bytes);
-      for (const Index size : layout.size) bytes *= real(size);
-      return bytes;
-    };
-    double source = bytes_of(request_.source);
+    const Index element_bytes = request_.source.element_bytes();
+    double source = real(request_.source.elements() * element_bytes);
     for (const Axis& axis : request_.sweep.real_axis) {
       if (request_.sweep.is_forward()) source *= lesser(real(axis.taps) / real(axis.stride), 1.0);
     }
-    const double far_side = bytes_of(plan_.far_side());
+    const double destination = real(request_.destination.elements() * element_bytes);
     const bool is_dense = plan_.spread == kernels::Spread::kScalar;
     const double moved = source * real(is_dense ? plan_.slice_grid[1] : 1) +
-                         far_side * real(request_.wants_gradient ? plan_.slice_grid[2] : 1);
-    add_tensor_lines(share_ * moved / kCacheLineBytes, source + far_side, plan_, counts_);
+                         destination * real(request_.wants_gradient ? plan_.slice_grid[2] : 1);
+    add_tensor_lines(share_ * moved / kCacheLineBytes, source + destination, plan_, counts_);
     // A slice that has only some of a position's channels reads and writes short runs.
     if (plan_.slices() > 1 && counts_.of[kPlacedTensorLine] > 0) {
       add_shared(kPlacedTensorRun, positions() * real(plan_.slices()));
@@ -149,7 +146,7 @@ class Counter {
 
   double slice_bytes() const { return real(plan_.slice_elements()) * real(request_.sum_bytes); }
   double positions() const {
-    const Index* size = plan_.far_side().size;
+    const Index* size = request_.destination.size;
     return real(size[0]) * real(size[2]) * real(size[3]) * real(size[4]);
   }
 

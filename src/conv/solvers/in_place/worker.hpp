@@ -26,7 +26,7 @@ class Worker {
     return bundle * plan_.columns + slice.columns.begin;
   }
 
-  // All that follows from the slice and the bundle.
+  // A product with those members set that follow from the slice and the bundle.
   kernels::PlacedProduct<T> start_product(const Slice& slice, Index bundle) const {
     const bool is_dense = plan_.spread == kernels::Spread::kScalar;
     const Index channel =
@@ -35,8 +35,8 @@ class Worker {
     product.columns = slice.columns.size();
     product.panel_vectors = plan_.panel_vectors;
     product.terms = terms_;
-    product.left = advanced(run_.tensors.source, channel * plan_.request.source.stride[1],
-                            plan_.request.has_narrow_source);
+    product.left = element_at(run_.tensors.source, channel * plan_.request.source.stride[1],
+                              plan_.request.source.type);
     product.left_rows = left_rows_;
     product.out_rows = out_rows_;
     product.group_size = static_cast<int>(plan_.channels);
@@ -47,7 +47,8 @@ class Worker {
 
   const Run<P>& run_;
   const Plan& plan_ = static_cast<const Plan&>(run_.plan);
-  const kernels::PlacedKernel<T>& kernel_ = kernel_for(run_.kernels, plan_.request, plan_.spread);
+  const kernels::PlacedKernel<T>& kernel_ =
+      kernel_for(run_.kernels, plan_.request, plan_.spread, plan_.product_type);
   const Regions& regions_;
   int number_;
   kernels::Term* terms_ = buffer<kernels::Term>(plan_.buffers.terms, number_);

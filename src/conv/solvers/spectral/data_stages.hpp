@@ -54,7 +54,7 @@ class DataStages {
                     {request_.sweep.destination, request_.cotangent, unit, block.bundle, vector},
                     box, staged);
         for_each_tile(*unit.patches, {staged.data, box, plan_.tiling.step}, cotangents_,
-                      far_side<Spectrum>(block, vector, cotangents_),
+                      destination<Spectrum>(block, vector, cotangents_),
                       [&](const auto& tile, auto spectrum) {
                         transforms_.of_factor(tile, spectrum, worker);
                       });
@@ -75,7 +75,7 @@ class DataStages {
       for (Index vector = vectors.begin; vector < vectors.end; ++vector) {
         for_each_tile(
             *unit.patches, {staged.data, box, plan_.tiling.step}, map_.destination_layout,
-            far_side<Sum>(block, vector, map_.destination_layout),
+            destination<Sum>(block, vector, map_.destination_layout),
             [&](const auto& tile, auto spectrum) { transforms_.invert(spectrum, tile, worker); });
         storer.store({request_.sweep.destination, request_.destination, unit, block.bundle, vector},
                      staged);
@@ -111,8 +111,8 @@ class DataStages {
     return keeps_notes() && notes.of_unit().is_ordinary;
   }
 
-  // Returns whether that was all of them. Each unit is judged alone, since the staged way may
-  // refine its results, and no sample may change a bit of another.
+  // Returns whether all units were ordinary. Each is judged alone, since the staged way may refine
+  // its results, and no sample may change a bit of another.
   bool load_ordinary_units(const Step& block) const {
     for (Index i = 0; keeps_notes() && i < block.units.size(); ++i) {
       notes_of(block, i).start(placed_.may_run());
@@ -134,7 +134,7 @@ class DataStages {
 
   // The destination's sums, or the cotangent's spectra.
   template <class T>
-  T* far_side(const Step& block, Index vector, const BlockLayout& layout) const {
+  T* destination(const Step& block, Index vector, const BlockLayout& layout) const {
     return map_.destination.of<T>(run_.workspace, block.workers.owner) +
            (vector - block.destinations.begin) * layout.vector_stride;
   }

@@ -53,7 +53,7 @@ void count_fft_pass(WorkCounts& counts, double points, Index size) {
 }
 
 constexpr Method kFft = {
-    spectral_solver("fft", SC_ALGORITHM_FFT, true),
+    spectral_solver("fft", SC_ALGORITHM_FFT, true, kRealsAndBfloat16),
     /*is_fourier=*/true,
     fft_tile_sizes,
     /*is_accurate=*/nullptr,
@@ -62,7 +62,6 @@ constexpr Method kFft = {
     /*count_conversion=*/nullptr,
     count_terms,
     {{choose_kernels<Float32>}, {choose_kernels<Float64>}},
-    /*takes_pairs=*/true,
 };
 constinit const Method kFftInFloat32 = in_float32(kFft);
 

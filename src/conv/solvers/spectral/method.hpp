@@ -41,8 +41,6 @@ struct Method : Solver {
   // Counts terms of a product: in a matrix product with this register block, or else lane by lane.
   void (*count_terms)(WorkCounts& counts, double terms, const kernels::RegisterBlock* block);
   PerPrecision<KernelChoice> kernels;
-  // Whether its matrix product can be that of NarrowKernels::complex.
-  bool takes_pairs = false;
 };
 
 extern const Method kWinograd, kWinogradInFloat32;
@@ -59,8 +57,8 @@ struct SpectralPlan : TilePlan {
   const Method& method() const { return static_cast<const Method&>(*solver); }
   Index frequencies() const { return tiling.filter_points; }
 
-  // Layouts count the parts of operands, and a pair holds two of those in one float.
-  Index packed(Index parts) const { return multiplies_pairs ? parts / 2 : parts; }
+  // Layouts count real and imaginary parts, but narrow products keep both in one float.
+  Index packed(Index parts) const { return has_narrow_products() ? parts / 2 : parts; }
   BlockLayout packed(const BlockLayout& layout) const {
     return {packed(layout.slot_stride), packed(layout.vector_stride), packed(layout.point_stride)};
   }
@@ -82,10 +80,12 @@ template <class P>
 void run_pipeline(const Run<P>& run);
 
 constexpr Solver spectral_solver(const char* name, sc_algorithm algorithm, bool is_automatic,
+                                 TypeSet multiplies_in,
                                  decltype(Solver::applies) applies = applies_always) {
   return {.name = name,
           .algorithm = algorithm,
           .is_automatic = is_automatic,
+          .types = {kRealsAndBfloat16, multiplies_in, kRealsAndBfloat16},
           .applies = applies,
           .search = search_spectral,
           .count_work = count_spectral_work,
@@ -93,7 +93,6 @@ constexpr Solver spectral_solver(const char* name, sc_algorithm algorithm, bool 
           .relative_error = spectral_error,
           .routines = SPECCONV_ROUTINES(prepare_spectra, run_pipeline),
           .has_epilogue = true,
-          .takes_narrow = true,
           .prepare_alike = slice_and_tile_alike};
 }
 

@@ -4,7 +4,7 @@
 namespace specconv::conv {
 namespace {
 
-// Angles lose more than the parts that they replace.
+// A magnitude and an angle have more rounding error than a real and an imaginary part.
 double error_of(const Index (&tile)[kAxes]) { return 1.5 * fft_error_of(tile); }
 
 void count_conversion(WorkCounts& counts, double points) {
@@ -25,7 +25,7 @@ MethodKernels<P> choose_kernels(const kernels::Table<P>& table) {
 
 // It is never automatic: the polar product does all the work of the rectangular one, and more.
 constexpr Method kPhasor = {
-    spectral_solver("phasor", SC_ALGORITHM_PHASOR, false),
+    spectral_solver("phasor", SC_ALGORITHM_PHASOR, false, kReals),
     /*is_fourier=*/true,
     fft_tile_sizes,
     /*is_accurate=*/nullptr,

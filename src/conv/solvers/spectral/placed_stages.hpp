@@ -36,14 +36,14 @@ class PlacedStages {
     const DataVector first{request_.sweep.source, request_.source, unit, block.bundle,
                            vectors.begin};
     return kernels_->of_data(
-        locate(first, source_box(plan_, patch), vectors), run_.tensors.source,
+        locate(first, source_box(plan_, patch), vectors), typed<T>(run_.tensors.source),
         spectra_in(map_.source, map_.source_layout, block, patch, vectors.begin), ordinary);
   }
 
   bool load_cotangent(const Step& block, Index unit, Range vectors) const {
-    return kernels_->of_factor(far_tiles(request_.cotangent, block, unit, vectors),
-                               run_.tensors.cotangent, far_spectra(block, unit, vectors),
-                               {limit_, 0, {}});
+    return kernels_->of_factor(destination_tiles(request_.cotangent, block, unit, vectors),
+                               typed<T>(run_.tensors.cotangent),
+                               destination_spectra(block, unit, vectors), {limit_, 0, {}});
   }
 
   // For a unit whose source was ordinary.
@@ -53,9 +53,10 @@ class PlacedStages {
                                               : kernels::Epilogue<T>{.bias = run_.tensors.bias};
     const Index channel =
         block.bundle * request_.sweep.destination.channels + vectors.begin * request_.vector_lanes;
-    kernels_->inverse(far_tiles(request_.destination, block, unit, vectors),
-                      far_spectra(block, unit, vectors), epilogue.from(channel, 0),
-                      run_.tensors.destination);
+    kernels_->inverse(destination_tiles(request_.destination, block, unit, vectors),
+                      destination_spectra(block, unit, vectors),
+                      epilogue.from(channel, 0, request_.sum_type),
+                      typed<T>(run_.tensors.destination));
   }
 
  private:
@@ -71,8 +72,8 @@ class PlacedStages {
             vectors.size()};
   }
 
-  kernels::PlacedTiles far_tiles(const TensorLayout& layout, const Step& block, Index number,
-                                 Range vectors) const {
+  kernels::PlacedTiles destination_tiles(const TensorLayout& layout, const Step& block,
+                                         Index number, Range vectors) const {
     const Unit unit = block.unit(number);
     return locate({request_.sweep.destination, layout, unit, block.bundle, vectors.begin},
                   destination_box(plan_, *unit.patches), vectors);
@@ -85,7 +86,7 @@ class PlacedStages {
             layout.slot_stride, layout.point_stride};
   }
 
-  kernels::TileSpectra<T> far_spectra(const Step& block, Index unit, Range vectors) const {
+  kernels::TileSpectra<T> destination_spectra(const Step& block, Index unit, Range vectors) const {
     return spectra_in(map_.destination, map_.destination_layout, block, *block.unit(unit).patches,
                       vectors.begin - block.destinations.begin);
   }

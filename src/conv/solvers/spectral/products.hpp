@@ -45,7 +45,7 @@ class Products {
       } else if (chunk < block.slots) {
         lanes_.multiply(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
                         weights,
-                        far_side<Sum>(block) + chunk * map_.destination_layout.slot_stride);
+                        destination<Sum>(block) + chunk * map_.destination_layout.slot_stride);
       }
     });
   }
@@ -53,7 +53,7 @@ class Products {
   // gradient += source * cotangent
   void correlate(const Step& block) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, block.workers.owner);
-    const Spectrum* cotangent = far_side<Spectrum>(block);
+    const Spectrum* cotangent = destination<Spectrum>(block);
     block.for_each_chunk(chunks(), [&](Index chunk) {
       if (plan_.tiling.stacks_tiles) {
         contract(gradient_product(
@@ -72,12 +72,12 @@ class Products {
   const kernels::Contractor<Spectrum, Sum>& matrices_of(
       const kernels::ProductKernels<P>& kernels) const {
     if constexpr (std::is_same_v<P, Float32>) {
-      if (plan_.multiplies_pairs) return plan_.request.narrow->complex;
+      if (const auto* narrow = plan_.request.narrow.of[plan_.product_type]) return narrow->complex;
     }
     return kernels.scalars_by_vectors;
   }
 
-  // Its right operand's strides are still those of the layout.
+  // The right operand's strides arrive in the layout's units, and are packed here.
   void contract(kernels::Contraction<Spectrum, Sum> product) const {
     product.right_depth_stride = plan_.packed(product.right_depth_stride);
     product.right_panel_stride = plan_.packed(product.right_panel_stride);
@@ -90,7 +90,7 @@ class Products {
 
   // The destination's sums, or the cotangent's spectra.
   template <class T>
-  T* far_side(const Step& block) const {
+  T* destination(const Step& block) const {
     return map_.destination.of<T>(run_.workspace, block.workers.owner);
   }
 
@@ -103,7 +103,7 @@ class Products {
             .right = weights,
             .right_depth_stride = map_.weight_layout.source_stride,
             .right_panel_stride = map_.weight_layout.panel_stride,
-            .out = far_side<Sum>(block) + frequency * sums.point_stride,
+            .out = destination<Sum>(block) + frequency * sums.point_stride,
             .out_row_stride = sums.slot_stride,
             .out_panel_stride = matrices_.block.panel_columns * sums.vector_stride,
             .rows = block.slots,

@@ -63,7 +63,7 @@ Index lay_out_spectra(const SpectralPlan& plan, const Mapper& mapper, Index vect
   return plan.block_slots() * layout.slot_stride;
 }
 
-// What kernels::PlacedTiles can describe.
+// Whether kernels::PlacedTiles can describe the plan's tiles.
 bool has_tiles_in_place(const SpectralPlan& plan) {
   const Request& request = plan.request;
   const Sweep& sweep = request.sweep;
@@ -71,7 +71,7 @@ bool has_tiles_in_place(const SpectralPlan& plan) {
     return side.phases == 1 && side.channels % request.vector_lanes == 0 && layout.stride[1] == 1;
   };
   const auto& [depth, height, width] = sweep.axis;
-  return plan.tiling.stacks_tiles && !request.is_oblivious && !plan.is_rough() &&
+  return plan.tiling.stacks_tiles && !request.is_oblivious && !plan.has_narrow_types() &&
          depth.extent == 1 && depth.taps == 1 && height.taps == kernels::kPlacedTaps &&
          width.taps == kernels::kPlacedTaps && plan.schedule.tile[1] == plan.schedule.tile[2] &&
          fills_vectors(sweep.source, request.source) &&
@@ -125,15 +125,15 @@ void SpectralPlan::make_tiling() {
   tiling.filter_points = is_fourier ? kernels::fft_frequencies(points, rank) : points;
   tiling.parts = is_fourier ? 2 : 1;
   tiling.stacks_tiles = schedule.lanes == Lanes::kChannels;
-  multiplies_pairs = request.narrow != nullptr && method().takes_pairs && tiling.stacks_tiles;
-  tiling.operand_bytes = multiplies_pairs ? Index{sizeof(Bfloat16)} : request.spectrum_bytes;
+  product_type = tiling.stacks_tiles ? solver->fastest_product_type(request) : request.sum_type;
+  tiling.operand_bytes = bytes_of(product_type);
   with_kernels(request, [&]<class P>(const kernels::Table<P>& table) {
     const MethodKernels<P> chosen = method().kernels.of<P>().choose(table);
     tiling.register_block = chosen.products.scalars_by_vectors.block;
     is_placed = chosen.placed != nullptr && has_tiles_in_place(*this) &&
                 chosen.placed(schedule.tile[2]) != nullptr;
   });
-  if (multiplies_pairs) tiling.register_block = request.narrow->complex.block;
+  if (has_narrow_products()) tiling.register_block = request.narrow.of[product_type]->complex.block;
 }
 
 bool SpectralPlan::map_memory(Index cap_bytes) {
@@ -159,7 +159,7 @@ bool SpectralPlan::map_memory(Index cap_bytes) {
       request.sum_bytes, own_blocks);
 
   mapper.take_stage(map.patch_points);
-  const bool stages_spectra = schedule.lanes == Lanes::kPatches || multiplies_pairs;
+  const bool stages_spectra = schedule.lanes == Lanes::kPatches || has_narrow_products();
   spectrum = mapper.take(stages_spectra ? frequencies() * tiling.parts * lanes : 0,
                          request.sum_bytes, true);
   const auto& [depth, height, width] = schedule.tile;

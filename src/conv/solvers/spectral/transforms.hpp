@@ -51,7 +51,7 @@ class Transforms {
     forward(kernels_.of_data, tile, spectrum, worker);
   }
 
-  // Of weights, or of a cotangent.
+  // A factor is what the data is multiplied by: weights, or a cotangent.
   void of_factor(const Tile& tile, Operand spectrum, int worker) const {
     forward(kernels_.of_factor, tile, spectrum, worker);
   }
@@ -74,11 +74,11 @@ class Transforms {
   void forward(kernels::ForwardTransform<P> transform, const Tile& tile, Operand spectrum,
                int worker) const {
     if constexpr (std::is_same_v<P, Float32>) {
-      if (plan_.multiplies_pairs) {
+      if (const auto* narrow = plan_.request.narrow.of[plan_.product_type]) {
         const Index lanes = plan_.request.vector_lanes;
         float* const parts = plan_.spectrum.of<float>(workspace_, worker);
         transform(basis_, tile, {parts, 2 * lanes}, scratch(worker));
-        return plan_.request.narrow->pair(
+        return narrow->pair(
             {parts, parts + lanes, 2 * lanes, spectrum.data, spectrum.stride, plan_.frequencies()});
       }
     }

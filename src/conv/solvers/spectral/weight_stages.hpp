@@ -29,7 +29,7 @@ class WeightStages {
         spectrum.stride = plan_.packed(spectrum.stride);
         transforms_.of_factor(transforms_.compacted(taps), spectrum, worker);
         if (!filters.are_scalars()) return;
-        run_.kernels.transfers.spectra.scatter(filters.locate_scalars(), spectrum.data,
+        run_.kernels.transfers.tensors.scatter(filters.locate_scalars(), spectrum.data,
                                                kNoBias<Spectrum>, spectra);
       });
     });
@@ -42,7 +42,7 @@ class WeightStages {
       filters.for_each_filter([&](const kernels::Tile<Sum>& taps, Index offset) {
         const auto spectrum = place_of(filters, gradient + offset, worker);
         if (filters.are_scalars()) {
-          run_.kernels.transfers.sums.gather(filters.locate_scalars(), gradient, spectrum.data);
+          run_.kernels.transfers.tensors.gather(filters.locate_scalars(), gradient, spectrum.data);
         }
         transforms_.invert(spectrum, transforms_.compacted(taps), worker);
       });

@@ -28,7 +28,7 @@ double error_growth(const Index (&tile)[kAxes]) {
 
 bool is_accurate(const Request& request, const Index (&tile)[kAxes]) {
   constexpr double kMostGrowth = 27;
-  return request.spectrum_bytes > 4 || error_growth(tile) <= kMostGrowth;
+  return request.sum_bytes > 4 || error_growth(tile) <= kMostGrowth;
 }
 
 // The worst result errs by more than the mean one that error_growth() follows.
@@ -70,7 +70,7 @@ MethodKernels<P> choose_kernels(const kernels::Table<P>& table) {
 }  // namespace
 
 constexpr Method kWinograd = {
-    spectral_solver("winograd", SC_ALGORITHM_WINOGRAD, true, applies),
+    spectral_solver("winograd", SC_ALGORITHM_WINOGRAD, true, kReals, applies),
     /*is_fourier=*/false,
     tile_sizes,
     is_accurate,

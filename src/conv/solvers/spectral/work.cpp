@@ -24,7 +24,7 @@ void add_transforms(const SpectralPlan& plan, double count, const Index (&extent
   counts.add(kTilePointPastL1, points * missing(2 * tile_bytes, request.machine.l1_bytes));
   counts.add(kTilePointPastL2, points * missing(4 * tile_bytes, request.machine.l2_bytes));
   if (plan.method().count_conversion != nullptr) plan.method().count_conversion(counts, points);
-  if (plan.multiplies_pairs) counts.add(kStagedPoint, points / 2);
+  if (plan.has_narrow_products()) counts.add(kStagedPoint, points / 2);
 }
 
 // For `count` destination vectors of one tile each.
@@ -92,10 +92,10 @@ void add_products(const SpectralPlan& plan, TileCounter& counter) {
 
 WorkCounts SpectralPlan::least_work() const {
   const double tiles = tiles_per_worker(*this);
-  const double far_tiles = tiles * real(tiling.destination_vectors) * products_of(request);
+  const double destination_tiles = tiles * real(tiling.destination_vectors) * products_of(request);
   WorkCounts counts;
-  add_data_transforms(*this, tiles * real(tiling.source_vectors), far_tiles, counts);
-  add_terms(*this, far_tiles, counts);
+  add_data_transforms(*this, tiles * real(tiling.source_vectors), destination_tiles, counts);
+  add_terms(*this, destination_tiles, counts);
   return counts;
 }
 

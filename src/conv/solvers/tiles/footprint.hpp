@@ -54,7 +54,7 @@ struct DataVector {
   Index vector;
 };
 
-// Only the transfer's side in memory, for one lane.
+// Sets only where the first lane lies in the tensor, and nothing about the buffer.
 void locate_first_lane(const TilePlan& plan, const DataVector& data, const PatchBox& box,
                        kernels::Transfer& transfer);
 

@@ -4,8 +4,7 @@ namespace specconv::conv {
 namespace {
 
 bool is_likely_cached(const TilePlan& plan, const TensorLayout& layout) {
-  Index bytes = plan.request.storage_bytes;
-  for (const Index size : layout.size) bytes *= size;
+  const Index bytes = layout.elements() * plan.request.source.element_bytes();
   return static_cast<std::size_t>(bytes) <= plan.request.machine.l2_bytes / 2;
 }
 
@@ -15,8 +14,9 @@ bool is_left_to_the_cpu(const TilePlan& plan, const TensorLayout& layout) {
   constexpr Index kLongRowBytes = 1024;
   // With samples side by side, a row is long, and each sample's patch would fetch the same lines.
   if (layout.size[0] > 1 && layout.stride[0] == 1) return true;
-  const bool cuts_rows_short = plan.blocking.grid[2] > 2 &&
-                               plan.schedule.tile[2] * plan.request.storage_bytes < kLongRowBytes;
+  const bool cuts_rows_short =
+      plan.blocking.grid[2] > 2 &&
+      plan.schedule.tile[2] * plan.request.source.element_bytes() < kLongRowBytes;
   return layout.stride[kTensorAxes - 1] == 1 && !cuts_rows_short && !plan.tiling.stacks_tiles;
 }
 
@@ -52,8 +52,7 @@ Lookahead::Lookahead(const TilePlan& plan, const Area& area, Index steps)
 bool Lookahead::start_next_patch() {
   const Request& request = plan_.request;
   const Side& side = area_.is_source ? request.sweep.source : request.sweep.destination;
-  const bool is_narrow = area_.is_source ? request.has_narrow_source : request.has_narrow_far_side;
-  const Index item_bytes = is_narrow ? Index{sizeof(Bfloat16)} : request.sum_bytes;
+  const Index item_bytes = area_.layout->element_bytes();
   const Index* stride = area_.layout->stride;
   for (Index lines = 0; lines == 0;) {
     if (patches_.size() <= 0) return false;

@@ -184,15 +184,15 @@ class BlockLoop {
     const Index steps = chunks_ * bundles.size();
     const Index products = tensors.destination != nullptr && has_gradient() ? 2 : 1;
     const Range late = bundles.size() == 1 && tensors.destination != nullptr ? units : next_units;
-    const auto far_side = [&](const void* tensor, const TensorLayout& layout) {
+    const auto ahead_in = [&](const void* tensor, const TensorLayout& layout) {
       return Lookahead(plan_, {tensor, &layout, false, late, bundles, slice_.destinations}, steps);
     };
     const Range sources{0, plan_.tiling.source_vectors};
     return {{Lookahead(plan_, {tensors.source, &request.source, true, next_units, bundles, sources},
                        steps * products),
-             far_side(tensors.destination, request.destination),
-             far_side(tensors.cotangent, request.cotangent),
-             far_side(tensors.epilogue != nullptr ? tensors.epilogue->residual : nullptr,
+             ahead_in(tensors.destination, request.destination),
+             ahead_in(tensors.cotangent, request.cotangent),
+             ahead_in(tensors.epilogue != nullptr ? tensors.epilogue->residual : nullptr,
                       request.destination)}};
   }
 

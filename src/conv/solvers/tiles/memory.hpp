@@ -10,7 +10,7 @@ class Mapper {
   // Starts the plan's workspace afresh.
   explicit Mapper(TilePlan& plan);
 
-  // In floating point, so that the exact sizes cannot overflow. A tile's sums have `tile_points`.
+  // A test in floating point, after which exact sizes cannot overflow. `tile_points` counts sums.
   bool is_far_over(Index cap_bytes, Index tile_points) const;
 
   // An odd number of cache lines, so that a walk with this stride uses every set of a cache.
@@ -18,7 +18,7 @@ class Mapper {
 
   Region take(Index count, Index bytes_each, bool per_worker);
 
-  // For what ordinary data hardly touches, and oblivious runs never.
+  // Takes memory that ordinary data hardly touches. An oblivious plan gets none.
   Region take_idle(Index count, Index bytes_each, bool per_worker);
 
   // The patches and the slice, once the solver has filled in the weights' layout.
@@ -26,7 +26,7 @@ class Mapper {
 
   // The stage holds a run of filters, or this many points if that is more.
   void take_stage(Index points);
-  // Likewise, after that.
+  // The guards' own stage, of the same kind. Call it after take_stage().
   void take_spare(Index points);
 
   // Whether each worker has its own block.

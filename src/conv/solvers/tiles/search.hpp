@@ -53,8 +53,7 @@ class TileSearch {
  public:
   TileSearch(const Solver& solver, const Request& request, Candidates& candidates)
       : candidates_(candidates) {
-    plan_.solver = &solver;
-    plan_.request = request;
+    plan_.start(solver, request);
     schedule_.workers = candidates.workers();
   }
 

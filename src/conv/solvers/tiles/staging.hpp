@@ -17,35 +17,19 @@ inline void mark_samples(const Unit& unit, unsigned lanes, Findings& findings) {
 // Moves a box as the run's round says: through a screen or a view, and through a merge.
 template <class P>
 class Stager {
-  using Storage = typename P::Storage;
   using Sum = typename P::Sum;
 
  protected:
-  static constexpr bool kMayBeNarrow = std::is_same_v<P, Float32>;
-
   Stager(const Run<P>& run, int worker) : run_(run), worker_(worker) {}
 
-  void gather_from(const Storage* tensor, Sum* staged, bool is_narrow = false) const {
-    if constexpr (kMayBeNarrow) {
-      if (is_narrow) {
-        return plan_.request.narrow->tensors.gather(
-            transfer_, reinterpret_cast<const Bfloat16*>(tensor), staged);
-      }
+  const kernels::Mover<Sum>& mover_for(const TensorLayout& tensor) const {
+    if constexpr (std::is_same_v<P, Float32>) {
+      if (const auto* narrow = plan_.request.narrow.of[tensor.type]) return narrow->tensors;
     }
-    run_.kernels.transfers.tensors.gather(transfer_, tensor, staged);
+    return run_.kernels.transfers.tensors;
   }
 
-  void scatter_to(Storage* tensor, const Sum* staged, const Sum* bias, bool is_narrow) const {
-    if constexpr (kMayBeNarrow) {
-      if (is_narrow) {
-        return plan_.request.narrow->tensors.scatter(transfer_, staged, bias,
-                                                     reinterpret_cast<Bfloat16*>(tensor));
-      }
-    }
-    run_.kernels.transfers.tensors.scatter(transfer_, staged, bias, tensor);
-  }
-
-  // What was just gathered. `peaks` and `nans` are those of remove_outliers().
+  // Screens or views what was just gathered. `peaks` and `nans` are remove_outliers()'s.
   kernels::Outliers admit(Operand operand, kernels::Vectors<Sum> staged, Sum* peaks,
                           LaneMask* nans) const {
     const Round<Sum>& round = run_.round;
@@ -67,13 +51,13 @@ class Stager {
   Sum* old_results() const { return plan_.map.spare.of<Sum>(run_.workspace, worker_); }
 
   // `bias` may be null. With `chosen`, the lanes that it lacks keep their old results.
-  void merge_into(Storage* tensor, kernels::Vectors<Sum> staged, const Sum* bias,
-                  const LaneMask* chosen, bool is_narrow = false) const {
+  void merge_into(const kernels::Mover<Sum>& mover, void* tensor, kernels::Vectors<Sum> staged,
+                  const Sum* bias, const LaneMask* chosen) const {
     Sum nothing[kernels::kMaxLanes];
     for (Sum& lane : nothing) lane = Sum(-0.0);
     run_.kernels.guards.merge(staged, old_results(), run_.round.merge, bias ? bias : nothing);
     if (chosen != nullptr) run_.kernels.guards.restore(staged, old_results(), chosen);
-    scatter_to(tensor, staged.data, nothing, is_narrow);
+    mover.scatter(transfer_, staged.data, nothing, tensor);
   }
 
   const Run<P>& run_;
@@ -127,11 +111,8 @@ class DataStager : Stager<P> {
   void gather(Operand operand, const DataVector& data, const PatchBox& box,
               kernels::Vectors<Sum> staged) {
     locate_data(plan_, data, box, staged.stride, transfer_);
-    if (operand == Operand::kSource) {
-      this->gather_from(run_.tensors.source, staged.data, plan_.request.has_narrow_source);
-    } else {
-      this->gather_from(run_.tensors.cotangent, staged.data, plan_.request.has_narrow_far_side);
-    }
+    const void* tensor = operand == Operand::kSource ? run_.tensors.source : run_.tensors.cotangent;
+    this->mover_for(data.layout).gather(transfer_, tensor, staged.data);
   }
 
   kernels::Outliers screen(Operand operand, const Unit& unit, kernels::Vectors<Sum> staged,
@@ -141,31 +122,31 @@ class DataStager : Stager<P> {
     return outliers;
   }
 
-  // To the destination, with the bias or the epilogue. `chosen` is null for all, or has a mask for
-  // each point.
+  // Stores results in the destination, with the bias or the epilogue. `chosen` is null for all of
+  // them, or has a mask for each point.
   void store(const DataVector& data, const PatchBox& box, kernels::Vectors<Sum> staged,
              const LaneMask* chosen = nullptr) {
     const bool merges = !run_.round.is_first() || chosen != nullptr;
-    const bool is_narrow = plan_.request.has_narrow_far_side;
+    const kernels::Mover<Sum>& mover = this->mover_for(data.layout);
+    void* const destination = run_.tensors.destination;
     if (merges) {
       locate_data(plan_, data, box, run_.kernels.lanes, transfer_);
-      this->gather_from(run_.tensors.destination, this->old_results(), is_narrow);
+      mover.gather(transfer_, destination, this->old_results());
     }
     locate_data(plan_, data, box, staged.stride, transfer_);
     if (run_.tensors.epilogue != nullptr) {
       store_finished(data, staged);
       if (!merges) return;
-      this->gather_from(run_.tensors.destination, staged.data, is_narrow);
-      return this->merge_into(run_.tensors.destination, staged, nullptr, chosen, is_narrow);
+      mover.gather(transfer_, destination, staged.data);
+      return this->merge_into(mover, destination, staged, nullptr, chosen);
     }
     Sum bias[kernels::kMaxLanes] = {};
     spread_over_lanes(run_.tensors.bias, data, bias);
     if (merges) {
       const bool adds_bias = run_.round.is_first() || run_.round.adds_bias;
-      return this->merge_into(run_.tensors.destination, staged, adds_bias ? bias : nullptr, chosen,
-                              is_narrow);
+      return this->merge_into(mover, destination, staged, adds_bias ? bias : nullptr, chosen);
     }
-    this->scatter_to(run_.tensors.destination, staged.data, bias, is_narrow);
+    mover.scatter(transfer_, staged.data, bias, destination);
   }
 
  private:
@@ -185,14 +166,12 @@ class DataStager : Stager<P> {
     spread_over_lanes(epilogue.bias, data, bias);
     epilogue.scale = scale;
     epilogue.bias = bias;
-    if constexpr (Stager<P>::kMayBeNarrow) {
-      if (plan_.request.has_narrow_far_side) {
-        return plan_.request.narrow->finish_and_scatter(
-            transfer_, staged.data, epilogue,
-            reinterpret_cast<Bfloat16*>(run_.tensors.destination));
-      }
+    auto scatter = run_.kernels.epilogue.scatter;
+    if constexpr (std::is_same_v<P, Float32>) {
+      if (const auto* narrow = plan_.request.narrow.of[data.layout.type])
+        scatter = narrow->finish_and_scatter;
     }
-    run_.kernels.epilogue.scatter(transfer_, staged.data, epilogue, run_.tensors.destination);
+    scatter(transfer_, staged.data, epilogue, run_.tensors.destination);
   }
 };
 
@@ -213,18 +192,17 @@ class StagedFilters : Stager<P> {
   void load() {
     Sum peaks[kernels::kMaxLanes] = {};
     locate_filters(plan_, plan_.request.weight, filters_, transfer_);
-    this->gather_from(run_.tensors.weight, stage_);
+    run_.kernels.transfers.tensors.gather(transfer_, run_.tensors.weight, stage_);
     this->admit(Operand::kWeights, staged(), peaks, nullptr);
   }
 
   void store_gradient() {
     auto* const gradient = run_.tensors.weight_grad;
     locate_filters(plan_, plan_.request.weight_grad, filters_, transfer_);
-    if (run_.round.is_first()) {
-      return run_.kernels.transfers.tensors.scatter(transfer_, stage_, kNoBias<Sum>, gradient);
-    }
-    this->gather_from(gradient, this->old_results());
-    this->merge_into(gradient, staged(), nullptr, nullptr);
+    const kernels::Mover<Sum>& mover = run_.kernels.transfers.tensors;
+    if (run_.round.is_first()) return mover.scatter(transfer_, stage_, kNoBias<Sum>, gradient);
+    mover.gather(transfer_, gradient, this->old_results());
+    this->merge_into(mover, gradient, staged(), nullptr, nullptr);
   }
 
   kernels::Vectors<Sum> staged() const {
@@ -252,7 +230,7 @@ class StagedFilters : Stager<P> {
   // Under Lanes::kPatches, filters are staged side by side, but the slice keeps them as scalars.
   bool are_scalars() const { return plan_.schedule.lanes == Lanes::kPatches; }
 
-  // Between those scalars and a packed vector of filters.
+  // The transfer between those scalars and a packed vector of filters.
   const kernels::Transfer& locate_scalars() {
     const Index points = plan_.tiling.filter_points;
     const Index parts = plan_.tiling.parts;

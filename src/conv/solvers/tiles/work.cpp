@@ -86,13 +86,13 @@ void TileCounter::add_moves(double visits, const Side& side, const TensorLayout&
   } else {
     add(kElementMove, visits * real_points * real(used_lanes));
   }
-  const Index element_bytes = request_.storage_bytes;
+  const Index element_bytes = request_.source.element_bytes();
   const sc_machine& machine = request_.machine;
-  double tensor_bytes = real(element_bytes);
-  for (const Index size : layout.size) tensor_bytes *= real(size);
+  const double tensor_bytes = real(layout.elements() * element_bytes);
   const double lines = visits * real_points * real(used_lanes * element_bytes) / kCacheLineBytes;
-  const double far_lines = lines * missing(3 * tensor_bytes / schedule_.workers, machine.l2_bytes);
-  add(kTensorLine, far_lines);
+  const double missed_lines =
+      lines * missing(3 * tensor_bytes / schedule_.workers, machine.l2_bytes);
+  add(kTensorLine, missed_lines);
 
   // Short runs waste what the CPU fetches beside them. A large block outruns the lookahead.
   double channels = real(side.channels * (schedule_.lanes == Lanes::kGroups ? lanes : 1));
@@ -103,11 +103,12 @@ void TileCounter::add_moves(double visits, const Side& side, const TensorLayout&
   if (layout.stride[1] == 1 && layout.size[1] > 1) {
     run = channels * (channels < real(layout.size[1]) ? 1 : run);
   }
-  add(kTensorRun, far_lines * kCacheLineBytes / (run * real(element_bytes)));
+  add(kTensorRun, missed_lines * kCacheLineBytes / (run * real(element_bytes)));
   const double block_bytes = real(shares_.block_units * element_bytes) * real_points * channels *
                              real(schedule_.lanes == Lanes::kPatches ? used_lanes : 1);
   const bool staged = schedule_.sharing == Sharing::kStages;
-  add(kUnfetchedTensorLine, far_lines * (staged ? 1 : missing(4 * block_bytes, machine.l2_bytes)));
+  add(kUnfetchedTensorLine,
+      missed_lines * (staged ? 1 : missing(4 * block_bytes, machine.l2_bytes)));
   add(kTensorLinePastL3, lines * missing(3 * tensor_bytes, machine.l3_bytes));
 }
 
@@ -135,7 +136,8 @@ double TileCounter::add_weight_moves() {
   add(kWeightVector, vectors / real(plan_.map.weight_run));
   add(kSquareMove, points / 16);
   add(kStagedPoint, points * 2);
-  add(kTensorLine, points * real(request_.vector_lanes * request_.storage_bytes) / kCacheLineBytes);
+  add(kTensorLine,
+      points * real(request_.vector_lanes * request_.source.element_bytes()) / kCacheLineBytes);
   add_barriers(stages);
   return vectors;
 }
@@ -160,7 +162,7 @@ void TileCounter::add_contraction(const MatrixProducts& products, double rows, d
   const double loads_per_term =
       products.loads_per_term > 0 ? products.loads_per_term : 1 / columns + 1 / block_rows;
   const double loads =
-      sums * depth * real(plan_.multiplies_pairs ? 1 : tiling_.parts) * loads_per_term;
+      sums * depth * real(plan_.has_narrow_products() ? 1 : tiling_.parts) * loads_per_term;
   add(kContraction, products.runs);
   add(kSumStore, sums * real(tiling_.parts));
   add(kOperandLoad, loads);
@@ -196,15 +198,15 @@ void TileCounter::add_cache_misses(Index tile_vectors) {
   // Stacked tiles are written a line at a time, far apart. Products stream their lines.
   const double tile_bytes =
       real(tile_vectors) * real(request_.vector_lanes * tiling_.operand_bytes);
-  // In tiles of operands. A destination's sums are never narrow.
-  const double far_tiles =
+  // The size of a cotangent's tile and a destination's, in source tiles. Sums are never narrow.
+  const double result_tiles =
       real(request_.wants_gradient) +
       real(request_.wants_destination * request_.sum_bytes / tiling_.operand_bytes);
-  const double moved = (shares_.source_visits + shares_.destination_visits * far_tiles) *
+  const double moved = (shares_.source_visits + shares_.destination_visits * result_tiles) *
                        shares_.unit_tiles * tile_bytes;
   const double streamed =
       shares_.product_runs * tiles * tile_bytes *
-      (products * real(tiling_.source_vectors) + far_tiles * shares_.destinations);
+      (products * real(tiling_.source_vectors) + result_tiles * shares_.destinations);
   add_traffic(tiling_.stacks_tiles ? kSpectrumLinePastL2 : kStreamedLinePastL2, moved, own, all);
   add_traffic(kStreamedLinePastL2, streamed, own, all);
   const double crossing =
@@ -230,7 +232,6 @@ void TileCounter::add_cache_misses(Index tile_vectors) {
   add_traffic(kSpectrumLinePastL2, shares_.weight_runs * gradient_bytes, own_slice, all);
 }
 
-// Some of the time goes on waiting for a slower core, unless others can take its work.
 WorkCounts TileCounter::total() const {
   if (schedule_.workers == 1) return counts_;
   const bool blocks_move = schedule_.sharing == Sharing::kBlocks && !request_.wants_gradient;
@@ -238,7 +239,7 @@ WorkCounts TileCounter::total() const {
                          : blocks_move                         ? shares_.blocks
                                                                : 1;
   WorkCounts counts = counts_;
-  for (double& count : counts.of) count *= 1 + 0.08 / greater(movable / 3, 1.0);
+  for (double& count : counts.of) count *= straggler_factor(movable);
   return counts;
 }
 
