@@ -20,7 +20,7 @@ function(specconv_make_freestanding target)
 endfunction()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp conv/*.cpp graph/*.cpp ops/*.cpp
-  infer/*.cpp net/*.cpp)
+  passes/*.cpp engine/*.cpp net/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "/narrow/")
 add_library(specconv_core STATIC ${core_sources} kernels/narrow.cpp kernels/strided.cpp
@@ -30,7 +30,7 @@ specconv_make_freestanding(specconv_core)
 specconv_add_kernels(specconv_core SPECCONV_ISAS ${kernel_sources})
 specconv_add_kernels(specconv_core SPECCONV_NARROW_ISAS kernels/narrow/table.cpp)
 # Reading a graph is never where the time goes.
-file(GLOB_RECURSE reading_sources CONFIGURE_DEPENDS infer/*.cpp)
+file(GLOB_RECURSE reading_sources CONFIGURE_DEPENDS ops/onnx/*.cpp passes/*.cpp engine/*.cpp)
 set_source_files_properties(${reading_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(base/names.cpp PROPERTIES
   COMPILE_DEFINITIONS SPECCONV_VERSION="${PROJECT_VERSION}")

@@ -25,4 +25,10 @@ SPECCONV_INLINE T choose(Mask mask, T chosen, T other) {
   return __builtin_bit_cast(T, bits ^ (mask & (bits ^ __builtin_bit_cast(Integer, chosen))));
 }
 
+// The greater or the lesser. Either one's NaN stays.
+SPECCONV_INLINE double extreme_of(double a, double b, bool takes_greater) {
+  const Mask b_wins = mask_if(takes_greater ? b > a : b < a) | mask_if(__builtin_isnan(b) != 0);
+  return choose(b_wins, b, a);
+}
+
 }  // namespace specconv

@@ -4,6 +4,7 @@
 #include "conv/guards/round.hpp"
 #include "conv/guards/rounds.hpp"
 #include "conv/planning/planner.hpp"
+#include "conv/unreached.hpp"
 
 namespace specconv::conv {
 
@@ -11,8 +12,10 @@ sc_status plan_forward(const Toolkit& toolkit, const sc_conv_problem& problem,
                        const sc_conv_options& options, AnySweepPlan& plan, sc_error* error) {
   Problem checked{};
   SPECCONV_TRY(read_problem(&problem, checked, error));
-  const Request request = make_request(toolkit, checked, *options.machine, Direction::kForward,
-                                       SC_PASS_FORWARD, options.flags);
+  const Direction direction =
+      options.passes == SC_PASS_FORWARD ? Direction::kForward : Direction::kBackward;
+  const Request request =
+      make_request(toolkit, checked, *options.machine, direction, options.passes, options.flags);
   const Index cap = usable_bytes(options.workspace_cap_bytes) - most_guard_workspace_bytes(request);
   return plan_sweep(request, {options.algorithm, cap, {}}, plan, error);
 }
@@ -21,10 +24,19 @@ Index forward_workspace_bytes(const SweepPlan& plan) {
   return kCacheLineBytes + guard_workspace_bytes(plan) + plan.workspace_bytes;
 }
 
-void run_forward(const SweepPlan& plan, const kernels::Table<Float32>& table,
-                 const SweepTensors<Float32>& tensors, const sc_context& context) {
-  if (!plan.solver->works_in_place)
-    return plan.request.toolkit->run_guarded(plan, table, tensors, context);
+void run_forward(const SweepPlan& plan, const sc_conv_tensors& given, const sc_context& context) {
+  const Toolkit& toolkit = *plan.request.toolkit;
+  const auto table = toolkit.table<Float32>(plan.request.machine.isa);
+  const kernels::Epilogue<float> epilogue =
+      kernels::read_epilogue<float>(*given.epilogue, given.bias);
+  const SweepTensors<Float32> tensors{.source = static_cast<const float*>(given.input),
+                                      .weight = static_cast<const float*>(given.weight),
+                                      .destination = static_cast<float*>(given.output),
+                                      .epilogue = &epilogue};
+  if (!plan.solver->works_in_place) {
+    return with_unreached(plan, tensors, context,
+                          [&] { toolkit.run_guarded(plan, table, tensors, context); });
+  }
   Findings unused;
   plan.solver->routines.of<Float32>().run(
       {plan, table, tensors, align_to_line(context.workspace), context, {}, unused, nullptr});

@@ -1,4 +1,5 @@
-// A forward pass in float32 on a toolkit's solvers, without the rest of conv.h.
+// A convolution's result, or a transposed one's, in float32 on a toolkit's solvers, without the
+// rest of conv.h.
 #pragma once
 
 #include "conv/solver.hpp"
@@ -12,7 +13,7 @@ sc_status plan_forward(const Toolkit& toolkit, const sc_conv_problem& problem,
 // At any alignment.
 Index forward_workspace_bytes(const SweepPlan& plan);
 
-void run_forward(const SweepPlan& plan, const kernels::Table<Float32>& table,
-                 const SweepTensors<Float32>& tensors, const sc_context& context);
+// From `input` to `output` in either direction. There must be an epilogue.
+void run_forward(const SweepPlan& plan, const sc_conv_tensors& tensors, const sc_context& context);
 
 }  // namespace specconv::conv

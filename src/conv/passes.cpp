@@ -104,13 +104,7 @@ class Passes {
     using Sum = typename P::Sum;
     kernels::Epilogue<Sum> epilogue;
     if (const sc_conv_epilogue* given = epilogue_of(pass)) {
-      epilogue = {typed<T>(given->scale),
-                  tensors.bias,
-                  given->residual,
-                  given->activation,
-                  static_cast<Sum>(given->low),
-                  static_cast<Sum>(given->high),
-                  static_cast<Sum>(given->slope)};
+      epilogue = kernels::read_epilogue<Sum>(*given, tensors.bias);
       tensors.bias = nullptr;
       tensors.epilogue = &epilogue;
     }

@@ -1,25 +1,21 @@
-// Runs a planned graph. Nothing here checks an argument or can fail.
+// Runs a planned graph. Nothing here checks an argument.
 #pragma once
 
 #include "graph/frame.hpp"
-#include "graph/graph.hpp"
+#include "graph/plan.hpp"
 
 namespace specconv::graph {
 
-// Fills the frame's prepared memory, which any number of frames may then share.
-template <class P>
-void prepare(const Graph& graph, const Frame<P>& frame);
+// If there are times, each step's is added to times[its label's number].
+struct Stopwatch {
+  double (*clock)() = nullptr;
+  double* times = nullptr;
+};
 
-// The caller writes the inputs' buffers before, and reads the outputs' after.
-template <class P>
-void forward(const Graph& graph, const Frame<P>& frame);
-
-// The caller writes the outputs' gradients before. That of an input ends up with its latest reader.
-template <class P>
-void backward(const Graph& graph, const Frame<P>& frame);
-
-// After a training step, changes the weights that are not trained, if `wanted`.
-template <class P>
-void update(const Graph& graph, const Frame<P>& frame, typename P::Storage* weights, Mask wanted);
+// In both, the context's workspace is only the scratch.
+void prepare(const Plan& plan, const Arrays& arrays, sc_context context);
+// False if the context asked for a stop.
+bool run(const Plan& plan, Range steps, const Arrays& arrays, const sc_context& context,
+         Stopwatch stopwatch = {});
 
 }  // namespace specconv::graph

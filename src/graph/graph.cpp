@@ -8,10 +8,6 @@ namespace {
 // Of the first and the last node.
 constexpr Operator kEnd{.inputs = 0};
 
-std::size_t state_bytes(const Operator& op) {
-  return op.state_bytes != nullptr ? op.state_bytes() : 0;
-}
-
 bool is_read(const Node& node) {
   bool found = node.outputs.empty();
   for (const Value& output : node.outputs) found = found || output.readers != nullptr;
@@ -33,38 +29,16 @@ void link_before(Node& node, Node& place) {
   place.previous = &node;
 }
 
-sc_status check_node(const Node& node, sc_error* error) {
-  for (const Use& use : node.inputs) {
-    if (use.needs_grad() && use.value->is_weights() && use.next != nullptr) {
-      return node.label.failure(error, SC_UNSUPPORTED) << "trained weights cannot be shared";
-    }
-  }
-  if (is_read(node)) return SC_OK;
-  return node.label.failure(error, SC_INVALID_ARGUMENT) << "nothing reads its output";
-}
-
 }  // namespace
-
-std::size_t Graph::room_for_ends(std::size_t inputs, std::size_t outputs) {
-  return room_for_node(kEnd, 0, inputs) + room_for_node(kEnd, outputs, 0);
-}
 
 std::size_t Graph::room_for_node(const Operator& op, std::size_t inputs, std::size_t outputs) {
   return Pool::room_for<Node>() + Pool::room_for<Use>(greater(inputs, op.inputs)) +
-         Pool::room_for<Value>(outputs) + Pool::room_for(op.attribute_bytes) +
-         Pool::room_for(state_bytes(op));
+         Pool::room_for<Value>(outputs) + Pool::room_for(op.attribute_bytes);
 }
 
-void Graph::start(Pool& pool, std::size_t input_count) {
-  first_ = &add(pool, kEnd, {}, nullptr, input_count);
-  first_->label.name = "input";
-}
+std::size_t Graph::room_for_end(std::size_t outputs) { return room_for_node(kEnd, outputs, 0); }
 
-Node& Graph::add(Pool& pool, const Operator& op, std::span<Value* const> inputs,
-                 const void* attributes, std::size_t output_count) {
-  append(make(pool, op, inputs, attributes, output_count));
-  return *last_;
-}
+void Graph::start(Pool& pool) { append(*(first_ = &make(pool, kEnd, {}, nullptr, 0))); }
 
 Node& Graph::make(Pool& pool, const Operator& op, std::span<Value* const> inputs,
                   const void* attributes, std::size_t output_count) {
@@ -78,7 +52,6 @@ Node& Graph::make(Pool& pool, const Operator& op, std::span<Value* const> inputs
   node.attribute_memory = pool.take(op.attribute_bytes);
   if (attributes != nullptr)
     __builtin_memcpy(node.attribute_memory, attributes, op.attribute_bytes);
-  node.state = pool.take(state_bytes(op));
   return node;
 }
 
@@ -91,27 +64,12 @@ void Graph::append(Node& node) {
   last_ = &node;
 }
 
-void Graph::finish(Pool& pool, std::span<Value* const> outputs) {
-  add(pool, kEnd, outputs, nullptr, 0).label.name = "output";
-  link_readers();
-}
-
-sc_status Graph::check_readers(sc_error* error) const {
-  for (const Node& node : *this) SPECCONV_TRY(check_node(node, error));
-  return SC_OK;
-}
-
-void Graph::rewrite(std::span<const Rewrite> rewrites) {
-  for (Node& node : *this) {
-    for (const Rewrite apply : rewrites) {
-      if (apply(*this, node)) break;
-    }
-  }
-}
-
-void Graph::bypass(Node& node, Value& replacement) {
-  for (Use* use = node.output().readers; use != nullptr; use = use->next) use->value = &replacement;
-  unlink(node);
+void Graph::finish(Pool& pool) {
+  Node& end = make(pool, kEnd, {}, nullptr, 0);
+  end.inputs = pool.make<Use>(outputs_.count);
+  Value* output = outputs_.first;
+  for (Use& use : end.inputs) use = {std::exchange(output, output->next_end), nullptr, &end};
+  append(end);
   link_readers();
 }
 
@@ -174,23 +132,6 @@ void Graph::link_readers() {
       use.value->readers = &use;
     }
   }
-}
-
-sc_status infer(const Node& node, sc_error* error) {
-  bool needs_grad = false;
-  for (const Use& use : node.inputs) needs_grad = needs_grad || use.needs_grad();
-  for (Value& output : node.outputs) {
-    if (node.inputs.empty()) break;
-    output.shape = node.input().shape;
-    output.layout = node.input().layout;
-    output.needs_grad = needs_grad;
-  }
-  return node.op->infer != nullptr ? node.op->infer(node, error) : sc_status{SC_OK};
-}
-
-sc_status infer(const Graph& graph, sc_error* error) {
-  for (const Node& node : graph) SPECCONV_TRY(infer(node, error));
-  return SC_OK;
 }
 
 }  // namespace specconv::graph

@@ -1,5 +1,5 @@
-// A list of nodes in the order in which they run. The first writes the graph's inputs and the last
-// reads its outputs; the caller does the work of both.
+// A list of nodes in the order in which they run, between two that do nothing. The last of those
+// reads the graph's outputs, so that no pass takes them for unread.
 #pragma once
 
 #include "graph/operator.hpp"
@@ -7,43 +7,33 @@
 
 namespace specconv::graph {
 
-class Graph;
-
-// Replaces `node`, or it and its neighbours, with something that computes the same. Returns whether
-// it did.
-using Rewrite = bool (*)(Graph& graph, Node& node);
-
 class Graph {
  public:
-  // The pool's memory that a graph takes. The Values of its weights are the caller's.
-  static std::size_t room_for_ends(std::size_t inputs, std::size_t outputs);
+  // The pool's memory that each takes.
   static std::size_t room_for_node(const Operator& op, std::size_t inputs, std::size_t outputs);
+  static std::size_t room_for_end(std::size_t outputs);
 
-  // Building. The caller gives each input its shape, layout and needs_grad, then adds nodes.
-  void start(Pool& pool, std::size_t input_count);
-  // `attributes` is the operator's own struct, which is copied. The outputs have no shapes yet.
-  Node& add(Pool& pool, const Operator& op, std::span<Value* const> inputs, const void* attributes,
-            std::size_t output_count = 1);
-  // The same, for a node that is not yet in any graph.
+  // A node that is not yet in any graph. `attributes` is the operator's own struct, which is
+  // copied. The outputs have no shapes yet.
   static Node& make(Pool& pool, const Operator& op, std::span<Value* const> inputs,
                     const void* attributes, std::size_t output_count = 1);
+
+  void start(Pool& pool);
   void append(Node& node);
+  void add_input(Value& value) { inputs_.add(value); }
+  void add_output(Value& value) { outputs_.add(value); }
   // From here on, values know their readers.
-  void finish(Pool& pool, std::span<Value* const> outputs);
+  void finish(Pool& pool);
   // Takes the last node away, so that more can be added.
   void reopen();
-  // Fails for what training cannot do: a node that nothing reads, or shared weights.
-  sc_status check_readers(sc_error* error) const;
 
-  std::span<Value> inputs() const { return first_->outputs; }
+  // The others follow through Value::next_end.
+  Value* first_input() const { return inputs_.first; }
+  std::size_t output_count() const { return outputs_.count; }
+  // Of a finished graph.
   std::span<Use> outputs() const { return last_->inputs; }
 
-  // Offers each node in turn to the rewrites, until one of them takes it.
-  void rewrite(std::span<const Rewrite> rewrites);
-  // Removes a node with one output. Whoever read that now reads `replacement`.
-  void bypass(Node& node, Value& replacement);
-  // These do not keep a value's readers in order, so they are not for training. `value` may be
-  // null.
+  // `value` may be null.
   static void connect(Use& use, Value* value);
   void remove(Node& node);
   void remove_unread();
@@ -65,14 +55,18 @@ class Graph {
   Node& last() const { return *last_; }
 
  private:
+  struct Ends {
+    Value *first = nullptr, *last = nullptr;
+    std::size_t count = 0;
+
+    void add(Value& value) { last = (count++ == 0 ? first : last->next_end) = &value; }
+  };
+
   void link_readers();
 
   Node* first_ = nullptr;
   Node* last_ = nullptr;
+  Ends inputs_, outputs_;
 };
-
-// Works out the shape, layout and needs_grad of a node's outputs, or of every node's.
-sc_status infer(const Node& node, sc_error* error);
-sc_status infer(const Graph& graph, sc_error* error);
 
 }  // namespace specconv::graph

@@ -20,8 +20,7 @@ void lay_out(Graph& graph) {
 }
 
 bool has_work(const Node& node) {
-  return node.op->routines<Float32>().forward != nullptr &&
-         (node.op->is_free == nullptr || !node.op->is_free(node)) &&
+  return node.op->run != nullptr && (node.op->is_free == nullptr || !node.op->is_free(node)) &&
          std::ranges::any_of(node.outputs,
                              [](const Value& output) { return output.shape.elements() > 0; });
 }

@@ -1,4 +1,4 @@
-// Decides where each strided value lies. Most keep their axes in order, but for one that is moved
+// Decides where each value lies. Most keep their axes in order, but for one that is moved
 // to be the fastest: with the channels there, that is channels last.
 #pragma once
 

@@ -1,93 +1,71 @@
 #include "graph/plan.hpp"
 
+#include "graph/layout.hpp"
+
 namespace specconv::graph {
 namespace {
 
-// A node runs forward at the moment that is its position, and backward at the mirror image of that.
-class Lifetimes {
- public:
-  Lifetimes(const Graph& graph, const Target& target)
-      : target_(target), end_(2 * graph.last().position) {}
-
-  void add(Node& node, const Needs& needs) {
-    // What a stretch touches is needed again in its next turn.
-    const int now = node.stretch != nullptr ? node.stretch->first_position : node.position;
-    const int done = node.stretch != nullptr ? node.stretch->last_position : now;
-    const int last_run = node.needs_grad() ? backward(node) : done;
-    for (Value& output : node.outputs) {
-      if (output.layout == Layout::kStrided) {
-        keep_owner(output, now, done);
-      } else {
-        arena_.add(output.buffer, bytes_of(output), now, needs.keeps_outputs ? last_run : now);
-      }
+// Memory that values share lives from the first mention of any of them to the last.
+void keep_alive(const Value& value, int now, int done, Arena& arena) {
+  Value& owner = *value.place.owner;
+  if (!owner.place.is_in_arena()) return;
+  if (owner.buffer.dies == 0) {
+    std::int64_t bytes = owner.bytes();
+    if (owner.place.holds_micro_batch) {
+      owner.place.worker_bytes = whole_lines(bytes);
+      bytes = owner.place.worker_bytes * owner.producer->group_workers();
     }
-    node.saved = {};
-    if (needs.saved_bytes > 0) {
-      arena_.add(node.saved, needs.saved_bytes, now, needs.saves_for_update ? end_ : last_run);
-    }
-    for (int i = 0; i < static_cast<int>(node.inputs.size()); ++i) {
-      if (!node.has_input(i) || node.input(i).is_weights()) continue;
-      Value& input = node.input(i);
-      if (input.layout == Layout::kStrided) keep_owner(input, now, done);
-      input.buffer.dies = greater(input.buffer.dies, i < needs.kept_inputs ? last_run : done);
-      if (input.needs_grad) {
-        arena_.add(node.inputs[i].gradient, bytes_of(input), backward(node),
-                   backward(*input.producer));
-      }
-    }
+    arena.add(owner.buffer, bytes, now, now);
   }
+  owner.buffer.dies = done;
+}
 
-  std::int64_t place_all() { return arena_.place_all(); }
-
- private:
-  // Memory that values share lives from the first mention of any of them to the last.
-  void keep_owner(const Value& value, int now, int done) {
-    Value& owner = *value.place.owner;
-    if (!owner.place.is_in_arena()) return;
-    if (owner.buffer.dies == 0) {
-      std::int64_t bytes = bytes_of(owner);
-      if (owner.place.is_of_one_turn) {
-        owner.place.worker_bytes = whole_lines(bytes);
-        bytes = owner.place.worker_bytes * owner.producer->turn_workers();
-      }
-      arena_.add(owner.buffer, bytes, now, now);
-    }
-    owner.buffer.dies = done;
+void add_buffers(Node& node, const Needs& needs, Arena& arena) {
+  // What a group touches is needed again for its next micro-batch.
+  const int now = node.group != nullptr ? node.group->first_position : node.position;
+  const int done = node.group != nullptr ? node.group->last_position : now;
+  for (const Value& output : node.outputs) keep_alive(output, now, done, arena);
+  if (needs.kept_bytes > 0) arena.add(node.kept, needs.kept_bytes, now, done);
+  for (const Use& use : node.inputs) {
+    if (use.value != nullptr) keep_alive(*use.value, now, done, arena);
   }
+}
 
-  int backward(const Node& node) const { return end_ - node.position; }
-  std::int64_t bytes_of(const Value& value) const {
-    return target_.bytes_of(value.shape.elements()) / (value.is_narrow ? 2 : 1);
+sc_status plan_node(Node& node, Target target, Heap& heap, Needs& needs, sc_error* error) {
+  if (node.op->plan == nullptr || !has_work(node)) return SC_OK;
+  if (node.state == nullptr && node.op->state_bytes != nullptr) {
+    const std::size_t bytes = node.op->state_bytes(target);
+    if (!heap.reserve(bytes)) return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
+    node.state = heap.pool().take(bytes);
   }
-
-  const Target& target_;
-  int end_;
-  Arena arena_;
-};
+  if (node.group_workers() > 1) target.machine.threads = 1;
+  return node.op->plan(node, target, needs, error);
+}
 
 }  // namespace
 
-sc_status plan(Graph& graph, const Target& target, Footprint& footprint, sc_error* error) {
-  footprint = {};
-  Lifetimes lifetimes(graph, target);
-  Target one_thread = target;
-  one_thread.machine.threads = 1;
-  for (Node& node : graph) {
+sc_status plan_nodes(Plan& plan, Heap& heap, sc_error* error) {
+  Footprint& footprint = plan.footprint = {};
+  for (const Node& node : plan.graph) {
+    for (const Value& output : node.outputs) output.place.owner->buffer = {};
+  }
+  Arena arena;
+  for (Node& node : plan.graph) {
     Needs needs;
-    const bool runs_alone = node.turn_workers() > 1;
-    if (node.op->plan != nullptr)
-      SPECCONV_TRY(node.op->plan(node, runs_alone ? one_thread : target, needs, error));
-    lifetimes.add(node, needs);
+    SPECCONV_TRY(plan_node(node, plan.target, heap, needs, error));
+    add_buffers(node, needs, arena);
     node.prepared_offset = needs.prepared_bytes > 0 ? footprint.prepared_bytes : -1;
     footprint.prepared_bytes += whole_lines(needs.prepared_bytes);
-    std::int64_t& scratch = runs_alone ? footprint.worker_scratch_bytes : footprint.scratch_bytes;
+    std::int64_t& scratch =
+        node.group_workers() > 1 ? footprint.worker_scratch_bytes : footprint.scratch_bytes;
     scratch = greater(scratch, whole_lines(needs.scratch_bytes));
     footprint.capped_bytes = greater(footprint.capped_bytes, needs.capped_bytes);
   }
-  footprint.scratch_bytes =
-      greater(footprint.scratch_bytes, footprint.worker_scratch_bytes * target.machine.threads);
-  footprint.arena_bytes = lifetimes.place_all();
-  return SC_OK;
+  footprint.scratch_bytes = greater(footprint.scratch_bytes,
+                                    footprint.worker_scratch_bytes * plan.target.machine.threads);
+  footprint.arena_bytes = arena.place_all();
+  if (footprint.arena_bytes + footprint.scratch_bytes <= PTRDIFF_MAX / 2) return SC_OK;
+  return Failure(error, SC_TOO_LARGE) << "the graph needs more memory than can be addressed";
 }
 
 }  // namespace specconv::graph

@@ -13,7 +13,7 @@ class Pool {
  public:
   static constexpr std::size_t kAlignment = 8;
 
-  // `memory` is aligned. Its size is worked out beforehand, so running out is a fault of ours.
+  // `memory` is aligned. Callers reserve what they take, so running out is a fault of ours.
   Pool(void* memory, std::size_t bytes) : next_(static_cast<std::byte*>(memory)), left_(bytes) {}
 
   // What take() and make() use up.

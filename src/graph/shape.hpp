@@ -1,4 +1,4 @@
-// The sizes of a tensor, and the orders in which its elements can lie.
+// The sizes of a tensor.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,8 @@ namespace specconv::graph {
 
 inline constexpr int kMaxRank = 8;
 
-// In ONNX's order, whatever the layout. An activation is samples, channels, then the image's axes.
+// In ONNX's order, wherever its elements lie. An activation is samples, channels, then the image's
+// axes.
 struct Shape {
   int rank = 0;
   std::int64_t sizes[kMaxRank] = {};
@@ -37,13 +38,6 @@ struct Shape {
 
   ShapeText text() const { return {sizes, rank}; }
   ShapeText sample_text() const { return {sizes + 1, rank - 1}; }
-};
-
-enum class Layout {
-  kPlain,         // in the order of the axes; for weights
-  kChannelsLast,  // [sample][pixel][channel]
-  kShard,         // [channel][pixel][sample], with one vector of samples
-  kStrided        // wherever its Place says
 };
 
 }  // namespace specconv::graph

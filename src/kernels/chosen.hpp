@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/flat.hpp"
+#include "kernels/strided.hpp"
 #include "kernels/table.hpp"
 
 namespace specconv::kernels {
@@ -26,14 +27,15 @@ struct Chosen {
 // A function for each part, so that naming one links no other.
 #define SPECCONV_GETTER(type, name) \
   static const type* name() { return &here::name##_kernels<P>(); }
-#define SPECCONV_GETTERS(isa, constant)                                                  \
-  namespace isa {                                                                        \
-  namespace here = isa;                                                                  \
-  struct Getters {                                                                       \
-    using P = Float32;                                                                   \
-    SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_GETTER)                                       \
-    static const LayerKernels<float>* forward_layers() { return &kForwardLayerKernels; } \
-  };                                                                                     \
+#define SPECCONV_GETTERS(isa, constant)                                               \
+  namespace isa {                                                                     \
+  namespace here = isa;                                                               \
+  struct Getters {                                                                    \
+    using P = Float32;                                                                \
+    SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_GETTER)                                    \
+    static const TrainingKernels<float>* prediction() { return &kPredictionKernels; } \
+    static const StridedKernels& lean_strided() { return kLeanStridedKernels; }       \
+  };                                                                                  \
   }
 SPECCONV_FOR_EACH_ISA(SPECCONV_GETTERS)
 #undef SPECCONV_GETTERS

@@ -37,6 +37,17 @@ struct Epilogue {
   }
 };
 
+template <class T>
+Epilogue<T> read_epilogue(const sc_conv_epilogue& given, const void* bias) {
+  return {static_cast<const T*>(given.scale),
+          static_cast<const T*>(bias),
+          given.residual,
+          given.activation,
+          static_cast<T>(given.low),
+          static_cast<T>(given.high),
+          static_cast<T>(given.slope)};
+}
+
 // Result (row, column) is data[row * row_stride + column].
 template <class T>
 struct ResultRows {

@@ -46,8 +46,8 @@ struct NarrowKernels {
   // The left operand is narrow. The right one is float32 at index 0, and narrow at index 1.
   PlacedKernel<float> placed_depthwise[2], placed_members[2];
 
-  void (*pool)(const WindowRun<Bfloat16>& run);
-  void (*unpool)(const WindowRun<Bfloat16>& run, Index stride, const WindowRun<Bfloat16>& into);
+  void (*pool)(const WindowRun& run);
+  void (*unpool)(const WindowRun& run, Index stride, const WindowRun& into);
 };
 
 // Null unless the machine has SC_FEATURE_BFLOAT16, and its instruction set a table for that.

@@ -37,14 +37,6 @@ SPECCONV_INLINE Void* element_at(Void* tensor, Index offset, sc_dtype type) {
   return typed<std::byte>(tensor) + (offset << kLog2Bytes[type]);
 }
 
-// A narrow tensor holds Bfloat16, though its address is passed as that of a float.
-template <class T>
-[[gnu::always_inline]] inline T* advanced(T* tensor, std::ptrdiff_t elements, bool is_narrow) {
-  using Narrow = std::conditional_t<std::is_const_v<T>, const Bfloat16, Bfloat16>;
-  return is_narrow ? reinterpret_cast<T*>(reinterpret_cast<Narrow*>(tensor) + elements)
-                   : tensor + elements;
-}
-
 template <class StorageType, class SpectrumType, class SumType>
 struct Precision {
   using Storage = StorageType;    // of the caller's tensors

@@ -1,9 +1,11 @@
 // Contract of the kernels that work on tensors of any strides, two axes at a time. They
-// have a table of their own, so that a program without graph.h links none of them.
+// have a table of their own, so that a program with only conv.h links none of them. None branches
+// on an element's value, or uses one as an index.
 #pragma once
 
 #include <specconv/base.h>
 
+#include "base/element.hpp"
 #include "base/isa.hpp"
 #include "kernels/instructions.hpp"
 #include "kernels/precision.hpp"
@@ -29,55 +31,82 @@ struct Extent {
   Index rows, columns;
 };
 
+// A Matrix whose type is known only at run time.
+struct AnyMatrix {
+  std::byte* data = nullptr;  // null for one that is absent
+  sc_element_type type = 0;
+  Index row_stride = 0, column_stride = 0;
+
+  SPECCONV_INLINE AnyMatrix from(Index row, Index column) const {
+    const Index bytes = (row * row_stride + column * column_stride) * element_bytes(type);
+    return {data + bytes, type, row_stride, column_stride};
+  }
+  template <class T>
+  SPECCONV_INLINE Matrix<T> of() const {
+    return {reinterpret_cast<T*>(data), row_stride, column_stride};
+  }
+};
+
 // `out` may be exactly one of the others.
-template <class T>
-struct MapOperands {
-  Matrix<const T> a, b, c;
-  Matrix<T> out;
+struct MapMatrices {
+  AnyMatrix a, b, c, out;
 };
 
 enum class Reduction { kSum, kMax, kMin, kSquares };
 
-// The same window at evenly spaced positions. The results' channels lie side by side.
-template <class T>
+// The same window at rows of evenly spaced positions. Steps and strides are in elements, and the
+// results' channels lie side by side.
 struct WindowRun {
-  T *from, *to;
+  void *from, *to;
+  Index rows, from_row_step, to_row_step;
   Index positions, from_step, to_step;
   Index taps[3], tap_strides[3];
   Index channels, channel_stride;
   bool takes_maximum;  // or else the sum
-  Computed<T> factor;  // on the sum
+  bool overwrites;     // in unpool, since no two windows overlap
+  double factor;       // on the sum
 };
 
-template <class T>
+// An element is kept if a hash of the key and its number, first + row * row_step + column *
+// column_step, lies past the rate. What is kept grows to keep the mean.
+struct Dropping {
+  std::uint32_t first, row_step, column_step;
+  std::uint64_t key;
+  double rate;
+};
+
+// All matrices have the table's own type.
 struct StridedKernels {
-  void (*copy)(Extent extent, Matrix<const T> from, Matrix<T> to);
-  void (*map)(const Formula& formula, Extent extent, MapOperands<T> operands);
-  void (*interpret)(std::span<const Instruction> code, Extent extent,
-                    std::span<const OperandRows> operands);
+  sc_element_type type;
+  void (*copy)(Extent extent, const AnyMatrix& from, const AnyMatrix& to);
+  void (*map)(const Formula& formula, Extent extent, const MapMatrices& operands);
   // Joins each element to its total, which has a stride of 0 along a reduced axis. Squares are of
   // the distance from `centres`, which are laid out like the totals.
-  void (*reduce)(Reduction reduction, Extent extent, Matrix<const T> from, const T* centres,
+  void (*reduce)(Reduction reduction, Extent extent, const AnyMatrix& from, const void* centres,
                  Matrix<double> totals);
-  void (*pool)(const WindowRun<T>& run);
+  void (*pool)(const WindowRun& run);
+  // out = (each row of a, brought to mean 0 and variance 1) * b + c
+  void (*normalize_rows)(Extent extent, const MapMatrices& operands, double epsilon);
+
+  // A lean table lacks the rest.
+  void (*interpret)(std::span<const Instruction> code, Extent extent,
+                    std::span<const OperandRows> operands) = nullptr;
   // Adds the gradients at run.to, whose channels are `stride` apart, to the windows of `into`,
   // whose channels lie side by side.
-  void (*unpool)(const WindowRun<T>& run, Index stride, const WindowRun<T>& into);
-  // out = (each row of a, brought to mean 0 and variance 1) * b + c
-  void (*normalize_rows)(Extent extent, const MapOperands<T>& operands, T epsilon);
+  void (*unpool)(const WindowRun& run, Index stride, const WindowRun& into) = nullptr;
+  void (*drop)(const Dropping& dropping, Extent extent, const AnyMatrix& from,
+               const AnyMatrix& to) = nullptr;
 };
 
-// For a set that is_built(). In float64, whose time goes to convolutions, all sets share the
-// baseline's.
-template <class T>
-const StridedKernels<T>& strided_kernels_for(sc_isa isa);
+// For a real type, and a set that is_built(). In float64, whose time goes to convolutions, all sets
+// share the baseline's.
+const StridedKernels& strided_kernels_for(sc_element_type type, sc_isa isa);
 
-#define SPECCONV_DECLARE_TABLE(isa, constant) \
-  namespace isa {                             \
-  template <class T>                          \
-  const StridedKernels<T>& strided_kernels(); \
+#define SPECCONV_DECLARE_TABLES(isa, constant)                                       \
+  namespace isa {                                                                    \
+  extern const StridedKernels kStridedFloat32, kStridedFloat64, kLeanStridedKernels; \
   }
-SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_TABLE)
-#undef SPECCONV_DECLARE_TABLE
+SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_TABLES)
+#undef SPECCONV_DECLARE_TABLES
 
 }  // namespace specconv::kernels

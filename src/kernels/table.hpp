@@ -8,10 +8,10 @@
 #include "kernels/epilogue.hpp"
 #include "kernels/guards.hpp"
 #include "kernels/in_place.hpp"
-#include "kernels/layers.hpp"
 #include "kernels/precision.hpp"
 #include "kernels/products.hpp"
 #include "kernels/staging.hpp"
+#include "kernels/training.hpp"
 #include "kernels/transforms.hpp"
 
 // X(type, name)
@@ -32,7 +32,7 @@
   X(PlacedKernel<typename P::Sum>, placed_depthwise) \
   X(PlacedKernel<typename P::Sum>, placed_members)   \
   X(EpilogueKernels<typename P::Sum>, epilogue)      \
-  X(LayerKernels<typename P::Sum>, layers)
+  X(TrainingKernels<typename P::Sum>, training)
 
 namespace specconv::kernels {
 
@@ -59,10 +59,10 @@ Table<P> table_for(sc_isa isa);
 #define SPECCONV_DECLARE_PART(type, name) \
   template <class P>                      \
   const type& name##_kernels();
-#define SPECCONV_DECLARE_PARTS(isa, constant)                                               \
-  namespace isa {                                                                           \
-  SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_DECLARE_PART)                                      \
-  extern const LayerKernels<float> kForwardLayerKernels; /* for inference, channels last */ \
+#define SPECCONV_DECLARE_PARTS(isa, constant)                                          \
+  namespace isa {                                                                      \
+  SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_DECLARE_PART)                                 \
+  extern const TrainingKernels<float> kPredictionKernels; /* without the optimisers */ \
   }
 SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_PARTS)
 #undef SPECCONV_DECLARE_PARTS

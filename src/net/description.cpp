@@ -6,117 +6,63 @@
 namespace specconv::net {
 namespace {
 
-using graph::Graph;
-using graph::Pool;
-using graph::Value;
-
-// The caller's array may hold an older or newer sc_layer than this release's.
-sc_status read_layer(const sc_net_description& description, int number, sc_layer& layer,
-                     sc_error* error) {
-  const auto* first = reinterpret_cast<const std::byte*>(description.layers);
-  const auto* given = reinterpret_cast<const sc_layer*>(first + number * description.layers->size);
-  layer = SC_LAYER_INIT;
-  return read_sized(given, "a layer", layer, error);
-}
-
-bool same_name(const char* a, const char* b) { return a != nullptr && b != nullptr && same(a, b); }
-
-Value* find_output(const Graph& graph, const char* name) {
-  for (const graph::Node& node : graph) {
-    if (same_name(node.label.name, name)) return &node.output();
+// The images stand before the first layer, under the name "input". Null if no layer has the name.
+Layer* find_layer(const LayerBuilder& builder, Layer& images, const char* name) {
+  if (same(name, images.name)) return &images;
+  for (Layer& layer : builder.net.layers.first(builder.number)) {
+    if (layer.name != nullptr && same(layer.name, name)) return &layer;
   }
   return nullptr;
 }
 
-sc_status link(Draft& draft, int input) {
-  const char* name = draft.given.inputs[input];
-  Value*& found = draft.activations[input];
-  found = name != nullptr ? find_output(draft.graph, name) : &draft.graph.last().output();
-  if (found != nullptr) return SC_OK;
-  return draft.label.failure(draft.error, SC_INVALID_ARGUMENT)
-         << "no earlier layer is named \"" << name << "\"";
+void link(LayerBuilder& builder, Layer& images, int input) {
+  const char* const name = builder.given.inputs[input];
+  Layer* const source = name != nullptr      ? find_layer(builder, images, name)
+                        : builder.number > 0 ? &builder.layer() - 1
+                                             : &images;
+  if (source == nullptr) {
+    builder.refuse(SC_INVALID_ARGUMENT) << "no earlier layer is named \"" << name << "\"";
+    return;
+  }
+  source->is_read = true;
+  builder.inputs[input] = source->result;
 }
 
-sc_status add_layer(Parts parts, Draft& draft) {
-  const sc_layer& given = draft.given;
-  const auto fail = [&](sc_status status) { return draft.label.failure(draft.error, status); };
-  if (find_output(draft.graph, given.name) != nullptr) {
-    return fail(SC_INVALID_ARGUMENT) << "that name is already taken";
-  }
+Value& add_layer(LayerBuilder& builder, Layer& images) {
+  const sc_layer& given = builder.given;
+  if (given.name != nullptr && find_layer(builder, images, given.name) != nullptr)
+    return builder.refuse(SC_INVALID_ARGUMENT) << "that name is already taken";
   constexpr std::uint32_t kFlags =
       SC_LAYER_NO_BIAS | SC_LAYER_STRAIGHT_THROUGH | SC_LAYER_FIXED_STATISTICS;
-  if ((given.flags & ~kFlags) != 0) {
-    return fail(SC_INVALID_ARGUMENT) << "unknown flags " << given.flags;
-  }
-  const LayerKind* kind = find_layer_kind(parts, given.kind);
-  if (kind == nullptr && given.kind >= SC_LAYER_CONV && given.kind <= SC_LAYER_GELU) {
-    return fail(SC_UNSUPPORTED) << "the parts lack its kind, " << given.kind;
-  }
-  SPECCONV_TRY(link(draft, 0));
-  if (kind != nullptr && kind->activations == 2) {
-    SPECCONV_TRY(link(draft, 1));
-  } else if (given.inputs[1] != nullptr) {
-    return fail(SC_INVALID_ARGUMENT)
-           << "only an addition, a product or a concatenation takes two inputs";
-  }
-  if (kind == nullptr) return fail(SC_INVALID_ARGUMENT) << "unknown kind " << given.kind;
-  draft.op = &kind->op;
-  draft.layer.tensors = draft.pool.make<Tensor>(kind->tensors);
-  SPECCONV_TRY(kind->add(draft));
-  const graph::Shape& shape = draft.layer.node->output().shape;
-  if (shape.sample_elements() <= SC_MAX_ACTIVATIONS) return SC_OK;
-  return fail(SC_TOO_LARGE) << shape.sample_text() << " outputs pass the limit of "
-                            << SC_MAX_ACTIVATIONS << " an image";
-}
-
-sc_status read_input(const sc_net_description& description, Value& images, sc_error* error) {
-  const std::int64_t* sizes = description.input_shape;
-  const ShapeText text{sizes, 3};
-  if (lesser(sizes[0], lesser(sizes[1], sizes[2])) < 1) {
-    return Failure(error, SC_INVALID_SHAPE) << "the input is " << text << " but must not be empty";
-  }
-  images.shape = {1, sizes[0], sizes[1], sizes[2]};
-  images.layout = graph::Layout::kChannelsLast;
-  if (greater(sizes[0], greater(sizes[1], sizes[2])) > kLargestSide ||
-      images.shape.elements() > SC_MAX_ACTIVATIONS) {
-    return Failure(error, SC_TOO_LARGE)
-           << "an input of " << text << " passes the limit of " << SC_MAX_ACTIVATIONS
-           << " values, or of " << kLargestSide << " a side";
-  }
-  return SC_OK;
-}
-
-sc_status read_channel_levels(const sc_net_description& description, sc_net& net, sc_error* error) {
-  for (int c = 0; c < 3; ++c) {
-    const double mean = description.mean[c];
-    const double deviation = description.deviation[c] != 0 ? description.deviation[c] : 1;
-    if (!(mean > -1e9 && mean < 1e9 && deviation > 1e-9 && deviation < 1e9)) {
-      return Failure(error, SC_INVALID_ARGUMENT)
-             << "each mean must be within 1e9 of 0, and each deviation between 1e-9 and 1e9";
-    }
-    net.channel_levels[c] = {mean, 1 / deviation};
-  }
-  return SC_OK;
+  if ((given.flags & ~kFlags) != 0)
+    return builder.refuse(SC_INVALID_ARGUMENT) << "unknown flags " << given.flags;
+  if (given.kind < SC_LAYER_CONV || given.kind > SC_LAYER_GRAPH)
+    return builder.refuse(SC_INVALID_ARGUMENT) << "unknown kind " << given.kind;
+  const LayerKind* const kind = find_layer_kind(builder.edition.parts, given.kind);
+  if (kind == nullptr)
+    return builder.refuse(SC_UNSUPPORTED) << "the parts lack its kind, " << given.kind;
+  for (int input = 0; input < kind->inputs; ++input) link(builder, images, input);
+  if (kind->inputs == 1 && given.inputs[1] != nullptr)
+    builder.refuse(SC_INVALID_ARGUMENT)
+        << "only an addition, a product or a concatenation takes two inputs";
+  if (!builder.ok()) return builder.nothing();
+  Value& result = kind->add(builder);
+  if (result.shape.sample_elements() <= SC_MAX_ACTIVATIONS) return result;
+  return builder.refuse(SC_TOO_LARGE) << result.shape.sample_text() << " outputs pass the limit of "
+                                      << SC_MAX_ACTIVATIONS << " an image";
 }
 
 // Appends either the parameters or the state to the weights.
-sc_status lay_out_weights(bool parameters, sc_net& net, sc_error* error) {
+void lay_out_weights(bool parameters, sc_net& net) {
   for (const Layer& layer : net.layers) {
-    const bool is_frozen = layer.node->label.number < net.frozen_layers;
     for (Tensor& tensor : layer.tensors) {
       if (tensor.is_parameter != parameters) continue;
-      tensor.value.needs_grad = parameters && net.target.training && !is_frozen;
-      tensor.value.weights_offset = net.weight_count;
-      net.weight_count += tensor.value.shape.elements();
+      tensor.value->place.start = tensor.offset = net.weight_count;
+      net.weight_count += tensor.shape.elements();
     }
-    if (parameters && is_frozen) net.frozen_parameters = net.weight_count;
-    if (net.weight_count > SC_MAX_WEIGHTS) {
-      return layer.node->label.failure(error, SC_TOO_LARGE)
-             << "it brings the network to " << net.weight_count << " weights; the limit is "
-             << SC_MAX_WEIGHTS;
-    }
+    if (parameters && &layer - net.layers.data() < net.frozen_layers)
+      net.frozen_parameters = net.weight_count;
   }
-  return SC_OK;
 }
 
 }  // namespace
@@ -142,44 +88,79 @@ sc_status read_description(const sc_net_description* given, sc_net_description& 
   return check_sized(description.layers, "the first layer", error);
 }
 
-std::size_t room_for_graph(Parts parts, const sc_net_description& description) {
-  std::size_t bytes = Graph::room_for_ends(1, 1) + Pool::room_for<Layer>(description.layer_count);
-  for (int number = 0; number < description.layer_count; ++number) {
-    sc_layer layer;
-    if (read_layer(description, number, layer, nullptr) != SC_OK) break;
-    const LayerKind* kind = find_layer_kind(parts, layer.kind);
-    if (kind == nullptr) break;
-    bytes += Graph::room_for_node(kind->op, kind->activations + kind->tensors, 1) +
-             Pool::room_for<Tensor>(kind->tensors);
-  }
-  return bytes;
+sc_status read_layer(const sc_net_description& description, int number, sc_layer& layer,
+                     sc_error* error) {
+  layer = SC_LAYER_INIT;
+  return read_element(description.layers, number, "a layer", layer, error);
 }
 
-sc_status build_graph(Parts parts, const sc_net_description& description, Pool& pool, sc_net& net,
-                      sc_error* error) {
-  net.graph.start(pool, 1);
-  SPECCONV_TRY(read_input(description, net.images(), error));
-  SPECCONV_TRY(read_channel_levels(description, net, error));
-  net.layers = pool.make<Layer>(description.layer_count);
-  for (int number = 0; number < description.layer_count; ++number) {
-    sc_layer given;
-    SPECCONV_TRY(read_layer(description, number, given, error));
-    Draft draft{given, nullptr, {given.name, number},      {}, net.layers[number], net.graph,
-                pool,  error,   number < net.frozen_layers};
-    SPECCONV_TRY(add_layer(parts, draft));
+const LayerKind* find_layer_kind(engine::Parts parts, sc_layer_kind kind) {
+  for (; *parts != nullptr; ++parts) {
+    for (const LayerKind& entry : std::span((*parts)->kinds, (*parts)->kind_count)) {
+      if (entry.kind == kind) return &entry;
+    }
   }
-  const graph::Node& last = net.graph.last();
-  Value* const logits = &last.output();
-  if (logits->shape.pixels() != 1) {
-    return last.label.failure(error, SC_INVALID_SHAPE)
-           << "the network ends with " << logits->shape.sample_text()
-           << " values, not one for each class; add a linear layer";
+  return nullptr;
+}
+
+sc_status read_input(const sc_net_description& description, sc_net& net, sc_error* error) {
+  const std::int64_t* sizes = description.input_shape;
+  const ShapeText text{sizes, 3};
+  if (lesser(sizes[0], lesser(sizes[1], sizes[2])) < 1) {
+    return Failure(error, SC_INVALID_SHAPE) << "the input is " << text << " but must not be empty";
   }
-  net.graph.finish(pool, {&logits, 1});
-  SPECCONV_TRY(net.graph.check_readers(error));
-  SPECCONV_TRY(lay_out_weights(true, net, error));
+  net.images = {1, sizes[0], sizes[1], sizes[2]};
+  if (greater(sizes[0], greater(sizes[1], sizes[2])) > kLargestSide ||
+      net.images.elements() > SC_MAX_ACTIVATIONS) {
+    return Failure(error, SC_TOO_LARGE)
+           << "an input of " << text << " passes the limit of " << SC_MAX_ACTIVATIONS
+           << " values, or of " << kLargestSide << " a side";
+  }
+  net.standardize = (description.flags & SC_NET_STANDARDIZE) != 0;
+  for (int c = 0; c < 3; ++c) {
+    const double mean = description.mean[c];
+    const double deviation = description.deviation[c] != 0 ? description.deviation[c] : 1;
+    if (!(mean > -1e9 && mean < 1e9 && deviation > 1e-9 && deviation < 1e9)) {
+      return Failure(error, SC_INVALID_ARGUMENT)
+             << "each mean must be within 1e9 of 0, and each deviation between 1e-9 and 1e9";
+    }
+    net.channel_levels[c] = {mean, 1 / deviation};
+  }
+  return SC_OK;
+}
+
+void add_layers(const sc_net_description& description, LayerBuilder& builder) {
+  sc_net& net = builder.net;
+  Layer images{.name = "input",
+               .tensors = {},
+               .result = &builder.add_input(builder.real_type(), net.images, kImages)};
+  images.result->place.strides = dense_strides(net.images, net.lane_axis);
+  for (int& number = builder.number; number < description.layer_count && builder.ok(); ++number) {
+    sc_error cause;
+    const sc_status status = read_layer(description, number, builder.given, &cause);
+    Layer& layer = builder.layer();
+    builder.set_label({layer.name = builder.given.name, number, ""});
+    if (status != SC_OK) builder.refuse(status) << cause.message;
+    layer.result = &add_layer(builder, images);
+    for (int axis = 0; axis < 3; ++axis)
+      layer.shape[axis] = greater<std::int64_t>(layer.result->shape[1 + axis], 1);
+  }
+  if (!builder.ok()) return;
+  const Layer& last = net.layers.back();
+  for (const Layer& layer : net.layers) {
+    builder.set_label({layer.name, static_cast<int>(&layer - net.layers.data()), ""});
+    if (!layer.is_read && &layer != &last)
+      builder.refuse(SC_INVALID_ARGUMENT) << "nothing reads its output";
+  }
+  if (last.result->shape.pixels() != 1) {
+    builder.refuse(SC_INVALID_SHAPE) << "the network ends with " << last.result->shape.sample_text()
+                                     << " values, not one for each class; add a linear layer";
+  }
+  builder.add_output(*last.result, kLogits).gradient_array = kLogitsGradient;
+  net.weight_count = 0;
+  lay_out_weights(true, net);
   net.parameter_count = net.weight_count;
-  return lay_out_weights(false, net, error);
+  lay_out_weights(false, net);
 }
 
 }  // namespace specconv::net

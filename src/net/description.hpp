@@ -1,7 +1,7 @@
-// From an sc_net_description to a checked graph, with the shapes of one sample.
+// From an sc_net_description to a graph.
 #pragma once
 
-#include "net/parts.hpp"
+#include "net/layer_builder.hpp"
 
 namespace specconv::net {
 
@@ -9,11 +9,17 @@ namespace specconv::net {
 sc_status read_description(const sc_net_description* given, sc_net_description& description,
                            sc_error* error);
 
-// The memory that build_graph() takes from its pool.
-std::size_t room_for_graph(Parts parts, const sc_net_description& description);
+// The caller's array may hold an older or newer sc_layer than this release's.
+sc_status read_layer(const sc_net_description& description, int number, sc_layer& layer,
+                     sc_error* error);
 
-// Also lays out the weights. The net's target already has its type and mode.
-sc_status build_graph(Parts parts, const sc_net_description& description, graph::Pool& pool,
-                      sc_net& net, sc_error* error);
+// Null if no part has the kind.
+const LayerKind* find_layer_kind(engine::Parts parts, sc_layer_kind kind);
+
+// Gives the net the shape of one image, and what is done to its pixels.
+sc_status read_input(const sc_net_description& description, sc_net& net, sc_error* error);
+
+// Adds every layer, from the net's images to its logits, and lays out the weights.
+void add_layers(const sc_net_description& description, LayerBuilder& builder);
 
 }  // namespace specconv::net

@@ -1,227 +1,253 @@
-#include "net/layer_kinds.hpp"
-
+// Each kind of sc_layer in terms of the primitives, and the parts of parts.h that name them.
 #include "base/scalar.hpp"
-#include "net/parts.hpp"
-#include "ops/operators.hpp"
+#include "net/layer_builder.hpp"
 
 namespace specconv::net {
 namespace {
 
-using graph::Shape;
-using kernels::Curve;
-using ops::Window;
-
 constexpr std::int64_t kLargestWindow = 1024;
-constexpr std::size_t kMostInputs = 5;
 
-sc_status check(const Draft& draft, const char* field, std::int64_t value, std::int64_t least,
-                std::int64_t most) {
-  if (least <= value && value <= most) return SC_OK;
-  return draft.label.failure(draft.error, value < least ? SC_INVALID_ARGUMENT : SC_TOO_LARGE)
-         << field << " is " << value << " but must be " << least << " to " << most;
-}
-
-// The node reads the layer's activations, and then its tensors.
-sc_status add_node(Draft& draft, const void* attributes) {
-  graph::Value* inputs[kMostInputs];
-  std::size_t count = 0;
-  for (graph::Value* activation : draft.activations) {
-    if (activation != nullptr) inputs[count++] = activation;
-  }
-  for (Tensor& tensor : draft.layer.tensors) inputs[count++] = &tensor.value;
-  draft.layer.node = &draft.graph.add(draft.pool, *draft.op, {inputs, count}, attributes);
-  draft.layer.node->label = draft.label;
-  return infer(*draft.layer.node, draft.error);
-}
-
-sc_status read_window(const Draft& draft, bool pooling, Window& window) {
-  const sc_layer& given = draft.given;
-  for (int axis = 0; axis < 2; ++axis) window.kernel[axis] = given.kernel[axis];
-  for (int axis = 0; axis < 2; ++axis) {
-    const std::int64_t kernel = given.kernel[axis];
-    window.stride[axis] = given.stride[axis] != 0 ? given.stride[axis] : pooling ? kernel : 1;
-    window.dilation[axis] = given.dilation[axis];
-    window.padding[axis] = given.padding[axis];
-    SPECCONV_TRY(check(draft, "kernel", kernel, 1, kLargestWindow));
-    SPECCONV_TRY(check(draft, "stride", window.stride[axis], 1, kLargestWindow));
-    SPECCONV_TRY(check(draft, "dilation", window.dilation[axis], 1, pooling ? 1 : kLargestWindow));
-    SPECCONV_TRY(
-        check(draft, "padding", window.padding[axis], 0, pooling ? kernel / 2 : kLargestWindow));
+// Gives `shape` the image of the window's places.
+Window read_window(LayerBuilder& builder, Shape& shape) {
+  const sc_layer& given = builder.given;
+  const bool pools = given.kind != SC_LAYER_CONV;
+  const Shape input = shape;
+  Window window{.rank = 2, .lane_axis = builder.net.lane_axis};
+  for (int a = 0; a < 2; ++a) {
+    const std::int64_t taps = given.kernel[a], padding = given.padding[a];
+    const std::int64_t stride = given.stride[a] != 0 ? given.stride[a] : pools ? taps : 1;
+    if (!builder.check_field("kernel", taps, 1, kLargestWindow) ||
+        !builder.check_field("stride", stride, 1, kLargestWindow) ||
+        !builder.check_field("dilation", given.dilation[a], 1, pools ? 1 : kLargestWindow) ||
+        !builder.check_field("padding", padding, 0, pools ? taps / 2 : kLargestWindow))
+      break;
     // No window of a pooling may lie wholly outside the image.
-    const std::int64_t most_extra = !pooling ? kLargestWindow
-                                    : given.kind == SC_LAYER_MAX_POOL
-                                        ? kernel - 1 - window.padding[axis]
-                                        : 0;
-    window.extra_padding[axis] = given.extra_padding[axis];
-    SPECCONV_TRY(check(draft, "extra_padding", window.extra_padding[axis], 0, most_extra));
-    SPECCONV_TRY(window.check_fit(draft.activations[0]->shape, axis, draft.label, draft.error));
+    const std::int64_t most_extra = !pools                            ? kLargestWindow
+                                    : given.kind == SC_LAYER_MAX_POOL ? taps - 1 - padding
+                                                                      : 0;
+    if (!builder.check_field("extra_padding", given.extra_padding[a], 0, most_extra)) break;
+    const Window::Axis& axis = window.axis[a] = {taps, stride, given.dilation[a], padding,
+                                                 padding + given.extra_padding[a]};
+    const std::int64_t room = axis.before + input[2 + a] + axis.after - axis.reach();
+    if (room < 0) {
+      builder.refuse(SC_INVALID_SHAPE)
+          << "its " << ShapeText{given.kernel, 2} << " kernel does not fit in its input of "
+          << input.sample_text();
+    }
+    shape[2 + a] = room / stride + 1;
   }
-  return SC_OK;
+  return window;
 }
 
-sc_status describe_weights_and_bias(Draft& draft, const ops::Conv& conv) {
-  const std::int64_t inputs = draft.activations[0]->shape.channels();
-  const std::int64_t outputs = draft.given.outputs;
-  SPECCONV_TRY(check(draft, "outputs", outputs, 1, kLargestSide));
-  SPECCONV_TRY(check(draft, "groups", conv.groups, 1, kLargestSide));
+// Glorot's bound. The weights are given in `shape`.
+Value& add_kernels(LayerBuilder& builder, Tensor weights, std::int64_t fan_out,
+                   const Shape& shape) {
+  builder.count_tensors((builder.given.flags & SC_LAYER_NO_BIAS) != 0 ? 1 : 2);
+  weights.role = "weight";
+  weights.bound = square_root(6 / static_cast<double>(weights.shape.elements(1) + fan_out));
+  return builder.add_tensor(0, weights, shape);
+}
+
+// Null if the layer has none.
+Value* add_bias(LayerBuilder& builder, const Shape& shape) {
+  if (builder.layer().tensors.size() < 2) return nullptr;
+  return &builder.add_tensor(1, {"bias", {builder.given.outputs}}, shape);
+}
+
+Value& add_product(LayerBuilder& builder, const Tensor& weights, std::int64_t fan_out) {
+  Value& x = *builder.inputs[0];
+  const std::int64_t outputs = builder.given.outputs, inputs = x.shape.sample_elements();
+  Value& rows = reshape(builder, x, {x.shape.samples(), inputs});
+  Value& y = times_rows(builder, rows, add_kernels(builder, weights, fan_out, {outputs, inputs}));
+  Value* const bias = add_bias(builder, {outputs});
+  return bias != nullptr ? combine(builder, Binary::kAdd, y, *bias) : y;
+}
+
+Value& add_linear(LayerBuilder& builder) {
+  const std::int64_t outputs = builder.given.outputs;
+  if (!builder.check_field("outputs", outputs, 1, kLargestSide)) return builder.nothing();
+  return add_product(builder, {.shape = {outputs, builder.inputs[0]->shape.sample_elements()}},
+                     outputs);
+}
+
+Value& add_conv(LayerBuilder& builder) {
+  const sc_layer& given = builder.given;
+  Value& x = builder.image();
+  Shape shape = x.shape;
+  const Conv conv{.window = read_window(builder, shape), .groups = given.groups};
+  const std::int64_t inputs = x.shape.channels(), outputs = shape[1] = given.outputs;
+  if (!builder.check_field("outputs", outputs, 1, kLargestSide) ||
+      !builder.check_field("groups", conv.groups, 1, kLargestSide))
+    return builder.nothing();
   if (inputs % conv.groups != 0 || outputs % conv.groups != 0) {
-    return draft.label.failure(draft.error, SC_INVALID_SHAPE)
-           << conv.groups << " groups do not divide its " << inputs << " inputs and " << outputs
-           << " outputs";
+    return builder.refuse(SC_INVALID_SHAPE) << conv.groups << " groups do not divide its " << inputs
+                                            << " inputs and " << outputs << " outputs";
   }
-  std::span<Tensor>& tensors = draft.layer.tensors;
-  const Shape shape{outputs, inputs / conv.groups, conv.window.kernel[0], conv.window.kernel[1]};
-  tensors[0] = {.value = {.shape = shape}, .role = "weight"};
-  tensors[1] = {.value = {.shape = {outputs}}, .role = "bias"};
-  if ((draft.given.flags & SC_LAYER_NO_BIAS) != 0) tensors = tensors.first(1);
-  return SC_OK;
-}
-
-double glorot_bound(const Tensor& weights, std::int64_t fan_out) {
-  return square_root(6 / static_cast<double>(weights.value.shape.elements(1) + fan_out));
-}
-
-sc_status add_conv(Draft& draft) {
-  const sc_layer& given = draft.given;
-  ops::Conv conv{.groups = given.groups};
-  SPECCONV_TRY(read_window(draft, false, conv.window));
-  SPECCONV_TRY(describe_weights_and_bias(draft, conv));
-  Tensor& weights = draft.layer.tensors[0];
-  const Shape& shape = weights.value.shape;
+  const Tensor weights{.shape = {outputs, inputs / conv.groups, given.kernel[0], given.kernel[1]},
+                       .connections = given.connections};
   if (given.connections != nullptr &&
-      static_cast<std::int64_t>(given.connections_bytes) != shape[0] * shape[1]) {
-    return draft.label.failure(draft.error, SC_INVALID_SHAPE)
+      static_cast<std::int64_t>(given.connections_bytes) != outputs * weights.shape[1]) {
+    return builder.refuse(SC_INVALID_SHAPE)
            << "its connection table has " << given.connections_bytes << " entries but must be "
-           << ShapeText{shape.sizes, 2};
+           << ShapeText{weights.shape.sizes, 2};
   }
-  weights.connections = given.connections;
-  weights.bound = glorot_bound(weights, shape[0] / conv.groups * shape.elements(2));
-  return add_node(draft, &conv);
+  const std::int64_t fan_out = outputs / conv.groups * weights.shape.pixels();
+  const bool is_padded = conv.window.axis[0].after + conv.window.axis[1].after > 0;
+  if (conv.groups == 1 && !is_padded && weights.shape.pixels() == x.shape.pixels())
+    return add_product(builder, weights, fan_out);
+  // Shards win while channels are too few to fill vectors.
+  constexpr std::int64_t kMostChannelPairs = 16 * 32;
+  builder.layer().suits_shards = inputs * outputs <= kMostChannelPairs;
+  Value& kernels = add_kernels(builder, weights, fan_out, weights.shape);
+  return builder.compute(kConv, {&x, &kernels, nullptr, add_bias(builder, {outputs, 1, 1})}, &conv,
+                         shape);
 }
 
-// A convolution that covers its input flattens it in the right order, whatever the layout.
-sc_status add_linear(Draft& draft) {
-  const ops::Conv conv{Window::covering(draft.activations[0]->shape)};
-  SPECCONV_TRY(describe_weights_and_bias(draft, conv));
-  Tensor& weights = draft.layer.tensors[0];
-  weights.is_matrix = true;
-  weights.bound = glorot_bound(weights, draft.given.outputs);
-  return add_node(draft, &conv);
+Value& add_pooling(LayerBuilder& builder) {
+  Value& x = builder.image();
+  Shape shape = x.shape;
+  const Pooling pooling{read_window(builder, shape), builder.given.kind == SC_LAYER_MAX_POOL, true};
+  return builder.compute(kPool, {&x}, &pooling, shape);
 }
 
-sc_status add_pooling(Draft& draft) {
-  ops::Pooling pooling;
-  SPECCONV_TRY(read_window(draft, true, pooling.window));
-  return add_node(draft, &pooling);
+Value& add_global_mean(LayerBuilder& builder) {
+  return average(builder, Reduction::kSum, builder.image(), axes_between(2, 4));
 }
 
-sc_status add_plain(Draft& draft) { return add_node(draft, nullptr); }
-
-sc_status add_relu(Draft& draft) {
-  if ((draft.given.flags & SC_LAYER_STRAIGHT_THROUGH) != 0) draft.op = &ops::kStraightThroughRelu;
-  return add_plain(draft);
+Value& add_relu(LayerBuilder& builder) {
+  Value& x = *builder.inputs[0];
+  Value& y = apply(builder, {Unary::kClip, 0, __builtin_inf()}, x);
+  if (!builder.is_training() || (builder.given.flags & SC_LAYER_STRAIGHT_THROUGH) == 0) return y;
+  return combine(builder, Binary::kAdd, x, detach(builder, combine(builder, Binary::kSub, y, x)));
 }
 
-template <Curve kCurve>
-sc_status add_curve(Draft& draft) {
-  const ops::Activation activation{kCurve, draft.given.slope};
-  if (activation.leak >= 0 && activation.leak <= 1) return add_node(draft, &activation);
-  return draft.label.failure(draft.error, SC_INVALID_ARGUMENT) << "the slope must be 0 to 1";
+template <Unary kKind>
+Value& add_function(LayerBuilder& builder) {
+  const double slope = builder.given.slope;
+  if (!(slope >= 0 && slope <= 1))
+    return builder.refuse(SC_INVALID_ARGUMENT) << "the slope must be 0 to 1";
+  const Function function = kKind == Unary::kClip          ? Function{kKind, 0, 6}
+                            : kKind == Unary::kHardSigmoid ? Function{kKind, 1.0 / 6, 0.5}
+                                                           : Function{kKind, slope};
+  return apply(builder, function, *builder.inputs[0]);
 }
 
-sc_status describe_normalization(Draft& draft, double& epsilon) {
-  const graph::Value each_channel{.shape = {draft.activations[0]->shape.channels()}};
-  const Tensor all[] = {
-      {.value = each_channel, .role = "weight", .constant = 1},
-      {.value = each_channel, .role = "bias"},
-      {.value = each_channel, .role = "running_mean", .is_parameter = false},
-      {.value = each_channel, .role = "running_var", .is_parameter = false, .constant = 1}};
-  for (std::size_t i = 0; i < draft.layer.tensors.size(); ++i) draft.layer.tensors[i] = all[i];
-  if (draft.given.epsilon != 0) epsilon = draft.given.epsilon;
-  if (epsilon >= 1e-30 && epsilon < 1) return SC_OK;
-  return draft.label.failure(draft.error, SC_INVALID_ARGUMENT)
-         << "epsilon must be at least 1e-30 and below 1";
+// Its first two of `count` tensors, in `shape`.
+Affine add_affine(LayerBuilder& builder, int count, const Shape& shape) {
+  const double epsilon = builder.given.epsilon != 0 ? builder.given.epsilon : 1e-5;
+  if (!(epsilon >= 1e-30 && epsilon < 1))
+    builder.refuse(SC_INVALID_ARGUMENT) << "epsilon must be at least 1e-30 and below 1";
+  builder.layer().suits_shards = false;
+  builder.count_tensors(count);
+  const Shape vector{shape.elements()};
+  return {builder.add_tensor(0, {.role = "weight", .shape = vector, .constant = 1}, shape),
+          builder.add_tensor(1, {"bias", vector}, shape), epsilon};
 }
 
-sc_status add_batch_norm(Draft& draft) {
-  ops::BatchNormalization norm;
-  norm.is_fixed = draft.is_frozen || (draft.given.flags & SC_LAYER_FIXED_STATISTICS) != 0;
-  SPECCONV_TRY(describe_normalization(draft, norm.epsilon));
-  return add_node(draft, &norm);
+Value& add_batch_norm(LayerBuilder& builder) {
+  Value& x = *builder.inputs[0];
+  const Shape vector{x.shape.channels()}, shape = collapsed(x.shape, ~2U);
+  const Affine affine = add_affine(builder, 4, shape);
+  return builder.normalize_batch(
+      x, affine,
+      {builder.add_tensor(2, {"running_mean", vector, false}, shape),
+       builder.add_tensor(
+           3, {.role = "running_var", .shape = vector, .is_parameter = false, .constant = 1},
+           shape)});
 }
 
-sc_status add_layer_norm(Draft& draft) {
-  ops::LayerNormalization norm;
-  SPECCONV_TRY(describe_normalization(draft, norm.epsilon));
-  return add_node(draft, &norm);
+Value& add_layer_norm(LayerBuilder& builder) {
+  constexpr int kChannelsLast[] = {0, 2, 3, 1}, kChannelsFirst[] = {0, 3, 1, 2};
+  Value& x = transpose(builder, builder.image(), kChannelsLast);
+  Value& y = normalize_layer(builder, x, 3, add_affine(builder, 2, {x.shape[3]}));
+  return transpose(builder, y, kChannelsFirst);
 }
 
-sc_status add_dropout(Draft& draft) {
-  const ops::Dropout dropout{draft.given.rate, static_cast<std::uint64_t>(draft.label.number) + 1};
-  return add_node(draft, &dropout);
+Value& add_dropout(LayerBuilder& builder) {
+  const Dropout dropout{builder.given.rate, static_cast<std::uint64_t>(builder.number) + 1};
+  if (!(dropout.rate >= 0 && dropout.rate < 1))
+    return builder.refuse(SC_INVALID_ARGUMENT) << "the rate must be at least 0 and below 1";
+  if (!builder.is_training()) return *builder.inputs[0];
+  Value* const inputs[] = {builder.inputs[0],
+                           &builder.add_input(SC_ELEMENT_INT64, {3}, kDropoutKey)};
+  return builder.move(kDropout, inputs, &dropout, inputs[0]->shape);
+}
+
+Value& refuse_pair(LayerBuilder& builder, const Value& a, const char* verb, const Value& b) {
+  return builder.refuse(SC_INVALID_SHAPE) << a.shape.sample_text() << verb << b.shape.sample_text();
+}
+
+Value& add_sum(LayerBuilder& builder) {
+  Value &a = builder.image(0), &b = builder.image(1);
+  if (a.shape != b.shape) return refuse_pair(builder, a, " cannot be added to ", b);
+  return combine(builder, Binary::kAdd, a, b);
+}
+
+Value& add_gate(LayerBuilder& builder) {
+  Value *whole = &builder.image(0), *gate = &builder.image(1);
+  if (whole->shape.pixels() < gate->shape.pixels()) std::swap(whole, gate);
+  if (gate->shape != whole->shape && gate->shape != collapsed(whole->shape, axes_between(2, 4)))
+    return refuse_pair(builder, *whole, " cannot be multiplied by ", *gate);
+  return combine(builder, Binary::kMul, *whole, *gate);
+}
+
+Value& add_concatenation(LayerBuilder& builder) {
+  Value* const parts[] = {&builder.image(0), &builder.image(1)};
+  if (collapsed(parts[0]->shape, 2U) != collapsed(parts[1]->shape, 2U))
+    return refuse_pair(builder, *parts[0], " cannot be joined to ", *parts[1]);
+  return concatenate(builder, parts, 1);
 }
 
 // In the order of their constants.
 constexpr LayerKind kLayerKinds[] = {
-    {SC_LAYER_CONV, ops::kConv, add_conv, 2},
-    {SC_LAYER_LINEAR, ops::kConv, add_linear, 2},
-    {SC_LAYER_MAX_POOL, ops::kMaxPool, add_pooling},
-    {SC_LAYER_AVERAGE_POOL, ops::kAveragePool, add_pooling},
-    {SC_LAYER_GLOBAL_AVERAGE_POOL, ops::kGlobalAveragePool, add_plain},
-    {SC_LAYER_RELU, ops::kRelu, add_relu},
-    {SC_LAYER_TANH, ops::kTanh, add_plain},
-    {SC_LAYER_BATCH_NORM, ops::kBatchNormalization, add_batch_norm, 4},
-    {SC_LAYER_ADD, ops::kAdd, add_plain, 0, 2},
-    {SC_LAYER_DROPOUT, ops::kDropout, add_dropout},
-    {SC_LAYER_MULTIPLY, ops::kMultiply, add_plain, 0, 2},
-    {SC_LAYER_CONCAT, ops::kConcat, add_plain, 0, 2},
-    {SC_LAYER_LAYER_NORM, ops::kLayerNormalization, add_layer_norm, 2},
-    {SC_LAYER_RELU6, ops::kActivation, add_curve<Curve::kRelu6>},
-    {SC_LAYER_LEAKY_RELU, ops::kActivation, add_curve<Curve::kLeakyRelu>},
-    {SC_LAYER_SIGMOID, ops::kActivation, add_curve<Curve::kSigmoid>},
-    {SC_LAYER_HARD_SIGMOID, ops::kActivation, add_curve<Curve::kHardSigmoid>},
-    {SC_LAYER_SILU, ops::kActivation, add_curve<Curve::kSilu>},
-    {SC_LAYER_HARD_SWISH, ops::kActivation, add_curve<Curve::kHardSwish>},
-    {SC_LAYER_GELU, ops::kActivation, add_curve<Curve::kGelu>},
+    {SC_LAYER_CONV, add_conv, 7, 2},
+    {SC_LAYER_LINEAR, add_linear, 6, 2},
+    {SC_LAYER_MAX_POOL, add_pooling, 3},
+    {SC_LAYER_AVERAGE_POOL, add_pooling, 3},
+    {SC_LAYER_GLOBAL_AVERAGE_POOL, add_global_mean, 2},
+    {SC_LAYER_RELU, add_relu},
+    {SC_LAYER_TANH, add_function<Unary::kTanh>},
+    {SC_LAYER_BATCH_NORM, add_batch_norm, 7, 4},
+    {SC_LAYER_ADD, add_sum, 3, 0, 2},
+    {SC_LAYER_DROPOUT, add_dropout},
+    {SC_LAYER_MULTIPLY, add_gate, 3, 0, 2},
+    {SC_LAYER_CONCAT, add_concatenation, 3, 0, 2},
+    {SC_LAYER_LAYER_NORM, add_layer_norm, 10, 2},
+    {SC_LAYER_RELU6, add_function<Unary::kClip>},
+    {SC_LAYER_LEAKY_RELU, add_function<Unary::kLeakyRelu>},
+    {SC_LAYER_SIGMOID, add_function<Unary::kSigmoid>},
+    {SC_LAYER_HARD_SIGMOID, add_function<Unary::kHardSigmoid>},
+    {SC_LAYER_SILU, add_function<Unary::kSwish>},
+    {SC_LAYER_HARD_SWISH, add_function<Unary::kHardSwish>},
+    {SC_LAYER_GELU, add_function<Unary::kGelu>},
 };
 
-// The kinds of that table, with the forward part of their operator.
-template <const graph::Operator& kOp, sc_layer_kind... kKinds>
-constexpr LayerKind kForward[] = {
-    {kKinds, kOp, kKinds == SC_LAYER_RELU ? add_plain : kLayerKinds[kKinds - 1].add,
-     kLayerKinds[kKinds - 1].tensors, kLayerKinds[kKinds - 1].activations}...};
+// Copies of the table's lines, so that a part links no other line's function.
+template <sc_layer_kind... kKinds>
+constexpr LayerKind kLines[] = {kLayerKinds[kKinds - 1]...};
+template <sc_layer_kind... kKinds>
+constexpr sc_part kPart = {kLines<kKinds...>, sizeof...(kKinds)};
 
 }  // namespace
 
-constinit const sc_part kEveryLayer = {kLayerKinds};
-
-const LayerKind* find_layer_kind(Parts parts, sc_layer_kind kind) {
-  for (; *parts != nullptr; ++parts) {
-    for (const LayerKind& entry : (*parts)->kinds) {
-      if (entry.kind == kind) return &entry;
-    }
-  }
-  return nullptr;
-}
+constinit const sc_part kEveryLayer = {kLayerKinds, std::size(kLayerKinds)};
 
 }  // namespace specconv::net
 
-using namespace specconv::ops::forward_only;
-using specconv::net::kForward;
+using specconv::net::kPart;
 
-constinit const sc_part sc_part_conv = {kForward<kConv, SC_LAYER_CONV, SC_LAYER_LINEAR>};
-constinit const sc_part sc_part_max_pool = {kForward<kMaxPool, SC_LAYER_MAX_POOL>};
-constinit const sc_part sc_part_average_pool = {kForward<kAveragePool, SC_LAYER_AVERAGE_POOL>};
-constinit const sc_part sc_part_global_average_pool = {
-    kForward<kGlobalAveragePool, SC_LAYER_GLOBAL_AVERAGE_POOL>};
-constinit const sc_part sc_part_relu = {kForward<kRelu, SC_LAYER_RELU>};
-constinit const sc_part sc_part_tanh = {kForward<kTanh, SC_LAYER_TANH>};
-constinit const sc_part sc_part_curves = {
-    kForward<kActivation, SC_LAYER_RELU6, SC_LAYER_LEAKY_RELU, SC_LAYER_SIGMOID,
-             SC_LAYER_HARD_SIGMOID, SC_LAYER_SILU, SC_LAYER_HARD_SWISH, SC_LAYER_GELU>};
-constinit const sc_part sc_part_batch_norm = {kForward<kBatchNormalization, SC_LAYER_BATCH_NORM>};
-constinit const sc_part sc_part_layer_norm = {kForward<kLayerNormalization, SC_LAYER_LAYER_NORM>};
-constinit const sc_part sc_part_add = {kForward<kAdd, SC_LAYER_ADD>};
-constinit const sc_part sc_part_multiply = {kForward<kMultiply, SC_LAYER_MULTIPLY>};
-constinit const sc_part sc_part_concat = {kForward<kConcat, SC_LAYER_CONCAT>};
-constinit const sc_part sc_part_dropout = {kForward<kDropout, SC_LAYER_DROPOUT>};
+constinit const sc_part sc_part_conv = kPart<SC_LAYER_CONV, SC_LAYER_LINEAR>;
+constinit const sc_part sc_part_max_pool = kPart<SC_LAYER_MAX_POOL>;
+constinit const sc_part sc_part_average_pool = kPart<SC_LAYER_AVERAGE_POOL>;
+constinit const sc_part sc_part_global_average_pool = kPart<SC_LAYER_GLOBAL_AVERAGE_POOL>;
+constinit const sc_part sc_part_relu = kPart<SC_LAYER_RELU>;
+constinit const sc_part sc_part_tanh = kPart<SC_LAYER_TANH>;
+constinit const sc_part sc_part_curves =
+    kPart<SC_LAYER_RELU6, SC_LAYER_LEAKY_RELU, SC_LAYER_SIGMOID, SC_LAYER_HARD_SIGMOID,
+          SC_LAYER_SILU, SC_LAYER_HARD_SWISH, SC_LAYER_GELU>;
+constinit const sc_part sc_part_batch_norm = kPart<SC_LAYER_BATCH_NORM>;
+constinit const sc_part sc_part_layer_norm = kPart<SC_LAYER_LAYER_NORM>;
+constinit const sc_part sc_part_add = kPart<SC_LAYER_ADD>;
+constinit const sc_part sc_part_multiply = kPart<SC_LAYER_MULTIPLY>;
+constinit const sc_part sc_part_concat = kPart<SC_LAYER_CONCAT>;
+constinit const sc_part sc_part_dropout = kPart<SC_LAYER_DROPOUT>;

@@ -4,7 +4,7 @@
 #include <specconv/net.h>
 
 #include "base/scalar.hpp"
-#include "kernels/layers.hpp"
+#include "kernels/training.hpp"
 
 namespace specconv::net {
 
@@ -15,7 +15,7 @@ template <class T>
 struct OptimizerStep {
   // The caller then sets the update's `wanted`, `parameters` and `gradient`.
   OptimizerStep(const sc_optimizer& optimizer, std::int64_t earlier_steps, Index parameter_count,
-                const kernels::LayerKernels<T>& kernels) {
+                const kernels::TrainingKernels<T>& kernels) {
     const auto steps = static_cast<std::uint64_t>(earlier_steps) + 1;
     const bool adamw = optimizer.kind == SC_OPTIMIZER_ADAMW;
     kernel = adamw ? kernels.adamw : kernels.sgd;

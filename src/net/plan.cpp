@@ -1,15 +1,20 @@
-// The functions of net.h that make a plan.
+// The functions of net.h and parts.h that make a plan.
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
 #include "net/description.hpp"
+#include "net/plan_bytes.hpp"
 #include "net/schedule.hpp"
 #include "net/step.hpp"
-#include "ops/rewrites.hpp"
 
 namespace specconv::net {
 namespace {
 
-using graph::Pool;
+// An edition of the engine, with what runs its networks.
+struct NetEdition {
+  engine::Edition engine;
+  sc_status (*run)(Request& request, sc_error* error);
+  bool trains;
+};
 
 sc_status read_options(const sc_net_options* given, sc_net_options& options, sc_error* error) {
   options = SC_NET_OPTIONS_INIT;
@@ -24,70 +29,132 @@ sc_status read_options(const sc_net_options* given, sc_net_options& options, sc_
     return Failure(error, options.batch < 1 ? SC_INVALID_ARGUMENT : SC_TOO_LARGE)
            << "batch is " << options.batch << " but must be 1 to " << SC_MAX_BATCH;
   }
+  if (options.schedule < SC_SCHEDULE_AUTO || options.schedule > SC_SCHEDULE_LAYERS) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "unknown schedule " << options.schedule;
+  }
   if ((options.flags & ~std::uint64_t{SC_NET_OBLIVIOUS | SC_NET_ALLOW_BFLOAT16}) != 0) {
     return Failure(error, SC_INVALID_ARGUMENT) << "unknown option flags " << options.flags;
   }
   return SC_OK;
 }
 
-std::size_t bytes_for(const Making& making, const sc_net_description& description) {
-  return kCacheLineBytes + Pool::room_for<sc_net>() + making.toolkit_bytes +
-         room_for_graph(making.parts, description);
+// The number of samples that a graph among the layers insists on, or 0.
+std::int64_t fixed_samples(const sc_net_description& description) {
+  sc_layer layer;
+  for (int i = 0;
+       i < description.layer_count && read_layer(description, i, layer, nullptr) == SC_OK; ++i) {
+    sc_graph graph = SC_GRAPH_INIT;
+    sc_tensor input = SC_TENSOR_INIT;
+    if (layer.kind == SC_LAYER_GRAPH && read_sized(layer.graph, "", graph, nullptr) == SC_OK &&
+        graph.input_count > 0 && read_sized(graph.inputs, "", input, nullptr) == SC_OK &&
+        input.rank > 0 && input.shape[0] > 0)
+      return input.shape[0];
+  }
+  return 0;
 }
 
-sc_status plan(const Making& making, const sc_net_description& description, sc_net_options options,
-               Pool& pool, sc_net& net, sc_error* error) {
-  graph::Target& target = net.target;
-  SPECCONV_TRY(read_machine(options.machine, target.machine, error));
-  target.dtype = description.dtype;
-  target.algorithm = options.algorithm;
-  target.training = options.mode == SC_NET_TRAINING;
-  target.oblivious = (options.flags & SC_NET_OBLIVIOUS) != 0;
-  target.allows_bfloat16 = (options.flags & SC_NET_ALLOW_BFLOAT16) != 0;
-  SPECCONV_TRY(making.equip(making.parts, pool, options, net, error));
-  net.run = making.run;
-  net.lanes = with_precision(
-      target.dtype, [&]<class P>(P) { return target.toolkit->table<P>(target.machine.isa).lanes; });
-  net.standardize = (description.flags & SC_NET_STANDARDIZE) != 0;
-  net.squared_loss = description.loss == SC_LOSS_SQUARED;
-  net.batch = options.batch;
-  net.frozen_layers = options.frozen_layers;
-  if (net.frozen_layers < 0 || net.frozen_layers >= description.layer_count) {
-    return Failure(error, SC_INVALID_ARGUMENT)
-           << net.frozen_layers << " of " << description.layer_count << " layers cannot be frozen";
+class Planner {
+ public:
+  Planner(const NetEdition& edition, const sc_net_description& description, Heap& heap, sc_net& net,
+          sc_error* error)
+      : edition_(edition), description_(description), heap_(heap), net_(net), error_(error) {}
+
+  sc_status plan(const sc_net_options& options) {
+    SPECCONV_TRY(take_options(options));
+    SPECCONV_TRY(read_input(description_, net_, error_));
+    SPECCONV_TRY(choose_schedule(options.schedule));
+    SPECCONV_TRY(add_graph(net_.prediction, false));
+    if (net_.target.training) {
+      if (net_.parameter_count == net_.frozen_parameters)
+        return Failure(error_, SC_INVALID_ARGUMENT) << "the network has no parameters to train";
+      SPECCONV_TRY(add_graph(net_.training, true));
+      if (net_.followed != nullptr && net_.batch > 1)
+        SPECCONV_TRY(add_graph(net_.short_training, true));
+    }
+    return plan_workspace(options.workspace_cap_bytes, heap_, net_, error_);
   }
 
-  SPECCONV_TRY(build_graph(making.parts, description, pool, net, error));
-  if (target.training && net.parameter_count == net.frozen_parameters) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "the network has no parameters to train";
+ private:
+  sc_status take_options(const sc_net_options& options) {
+    Target& target = net_.target;
+    SPECCONV_TRY(read_machine(options.machine, target.machine, error_));
+    target.type = element_type_of(description_.dtype);
+    target.widens_float32 = true;
+    target.algorithm = options.algorithm;
+    target.training = options.mode == SC_NET_TRAINING;
+    target.oblivious = (options.flags & SC_NET_OBLIVIOUS) != 0;
+    if ((options.flags & SC_NET_ALLOW_BFLOAT16) != 0)
+      target.precision = SC_PRECISION_BFLOAT16_PRODUCTS;
+    SPECCONV_TRY(edition_.engine.equip(edition_.engine.parts, heap_, target, error_));
+    net_.run = edition_.run;
+    net_.lanes = with_precision(description_.dtype, [&]<class P>(P) {
+      return target.toolkit->table<P>(target.machine.isa).lanes;
+    });
+    net_.workers = target.machine.threads;
+    net_.squared_loss = description_.loss == SC_LOSS_SQUARED;
+    net_.batch = options.batch;
+    net_.frozen_layers = options.frozen_layers;
+    if (net_.frozen_layers < 0 || net_.frozen_layers >= description_.layer_count) {
+      return Failure(error_, SC_INVALID_ARGUMENT)
+             << net_.frozen_layers << " of " << description_.layer_count
+             << " layers cannot be frozen";
+    }
+    const auto count = static_cast<std::size_t>(description_.layer_count);
+    Layer* const layers = heap_.make<Layer>(count);
+    if (layers == nullptr) return out_of_memory();
+    net_.layers = {layers, count};
+    return SC_OK;
   }
-  SPECCONV_TRY(choose_schedule(options.schedule, net, error));
-  net.graph.rewrite(making.rewrites);
-  return plan_workspace(options.workspace_cap_bytes, net, error);
-}
 
-sc_status take_everything(Parts, Pool&, sc_net_options&, sc_net& net, sc_error*) {
-  net.target.toolkit = &conv::kWholeToolkit;
-  return SC_OK;
-}
+  // Parts never take shards of lanes: the solvers that work in place need the channels there.
+  sc_status choose_schedule(std::int64_t wanted) {
+    if (const std::int64_t samples = fixed_samples(description_)) {
+      use_shards(samples, 1, net_);
+      return SC_OK;
+    }
+    if (!edition_.trains) wanted = SC_SCHEDULE_LAYERS;
+    if (wanted == SC_SCHEDULE_AUTO) {
+      Plan trial{.graph = {}, .target = net_.target, .footprint = {}, .steps = {}};
+      trial.target.training = false;
+      LayerBuilder builder(edition_.engine, heap_, trial, net_, error_);
+      add_layers(description_, builder);
+      SPECCONV_TRY(builder.status());
+      if (suits_shards(net_)) wanted = SC_SCHEDULE_SHARDS;
+    }
+    net_.images[0] = net_.batch;
+    if (wanted == SC_SCHEDULE_SHARDS) use_shards(net_.lanes, 0, net_);
+    return SC_OK;
+  }
 
-sc_status run_in_either_type(Request& request, sc_error* error) {
-  return with_precision(request.net->target.dtype,
-                        [&]<class P>(P) { return run_step_in<P>(request, error); });
-}
+  [[gnu::noinline]] sc_status add_graph(Plan*& plan, bool trains) {
+    plan = heap_.make<Plan>();
+    if (plan == nullptr) return out_of_memory();
+    plan->target = net_.target;
+    plan->target.training = trains;
+    LayerBuilder builder(edition_.engine, heap_, *plan, net_, error_);
+    add_layers(description_, builder);
+    return finish_plan(edition_.engine, builder, heap_, *plan, true, error_);
+  }
 
-constexpr const sc_part* kAllParts[] = {&kEveryLayer, nullptr};
-constexpr Making kFromEverything = {kAllParts, ops::kRewrites, run_in_either_type, take_everything};
+  sc_status out_of_memory() const {
+    return Failure(error_, SC_OUT_OF_MEMORY) << "out of memory for a plan";
+  }
 
-}  // namespace
+  const NetEdition& edition_;
+  const sc_net_description& description_;
+  Heap& heap_;
+  sc_net& net_;
+  sc_error* error_;
+};
 
-std::size_t net_bytes(const Making& making, const sc_net_description* description) {
+std::size_t net_bytes(const NetEdition& edition, const sc_net_description* description) {
   sc_net_description checked;
   // Never zero, so that a caller's malloc succeeds and sc_net_init() can say what is wrong.
-  return read_description(description, checked, nullptr) == SC_OK ? bytes_for(making, checked) : 1;
+  if (read_description(description, checked, nullptr) != SC_OK) return 1;
+  return most_plan_bytes(edition.engine, edition.trains, checked);
 }
 
-sc_status init_net(const Making& making, const sc_net_description* description,
+sc_status init_net(const NetEdition& edition, const sc_net_description* description,
                    const sc_net_options* options, std::span<std::byte> memory, sc_net** net,
                    sc_error* error) {
   if (net == nullptr) return Failure(error, SC_INVALID_ARGUMENT) << "net is null";
@@ -96,29 +163,69 @@ sc_status init_net(const Making& making, const sc_net_description* description,
   sc_net_options chosen;
   SPECCONV_TRY(read_description(description, checked, error));
   SPECCONV_TRY(read_options(options, chosen, error));
-  const std::size_t bytes = bytes_for(making, checked);
-  if (memory.size() < bytes) {
-    return Failure(error, SC_SHORT_BUFFER)
-           << "the plan needs " << bytes << " bytes but was given " << memory.size();
+  Heap heap(chosen.allocate, chosen.heap);
+  if (chosen.allocate == nullptr) {
+    const std::size_t bytes = net_bytes(edition, description);
+    if (memory.size() < bytes) {
+      return Failure(error, SC_SHORT_BUFFER)
+             << "the plan needs " << bytes << " bytes but was given " << memory.size();
+    }
+    heap = Heap(Pool(align_to_line(memory.data()), bytes - kCacheLineBytes));
   }
-  Pool pool(align_to_line(memory.data()), bytes - kCacheLineBytes);
-  sc_net& made = pool.make<sc_net>().front();
-  SPECCONV_TRY(plan(making, checked, chosen, pool, made, error));
-  *net = &made;
-  return SC_OK;
+  auto* const made = heap.make<sc_net>();
+  if (made == nullptr) return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
+  const sc_status status = Planner(edition, checked, heap, *made, error).plan(chosen);
+  if (status == SC_OUT_OF_MEMORY && chosen.allocate == nullptr) {
+    return Failure(error, SC_SHORT_BUFFER)
+           << "a graph among the layers needs more than sc_net_bytes(); set options.allocate";
+  }
+  if (status == SC_OK) *net = made;
+  return status;
 }
 
+NetEdition whole_net_edition() {
+  static constexpr const sc_part* kEveryKind[] = {&kEveryLayer, &sc_part_graph, nullptr};
+  NetEdition edition{engine::whole_edition(),
+                     [](Request& request, sc_error* error) {
+                       return with_precision(dtype_of(request.net->target.type), [&]<class P>(P) {
+                         return run_step_in<P>(request, error);
+                       });
+                     },
+                     true};
+  edition.engine.parts = kEveryKind;
+  return edition;
+}
+
+NetEdition net_edition_of(engine::Parts parts) {
+  return {engine::edition_of(parts), run_step_in<Float32>, false};
+}
+
+std::span<std::byte> block_of(void* memory, std::size_t bytes) {
+  return {static_cast<std::byte*>(memory), memory != nullptr ? bytes : 0};
+}
+
+}  // namespace
 }  // namespace specconv::net
 
 using namespace specconv::net;
 
 size_t sc_net_bytes(const sc_net_description* description) {
-  return net_bytes(kFromEverything, description);
+  return net_bytes(whole_net_edition(), description);
 }
 
 sc_status sc_net_init(const sc_net_description* description, const sc_net_options* options,
                       void* memory, size_t memory_bytes, sc_net** net, sc_error* error) {
-  return init_net(kFromEverything, description, options,
-                  {static_cast<std::byte*>(memory), memory != nullptr ? memory_bytes : 0}, net,
+  return init_net(whole_net_edition(), description, options, block_of(memory, memory_bytes), net,
+                  error);
+}
+
+size_t sc_net_bytes_from(const sc_part* const* parts, const sc_net_description* description) {
+  return net_bytes(net_edition_of(parts), description);
+}
+
+sc_status sc_net_init_from(const sc_part* const* parts, const sc_net_description* description,
+                           const sc_net_options* options, void* memory, size_t memory_bytes,
+                           sc_net** net, sc_error* error) {
+  return init_net(net_edition_of(parts), description, options, block_of(memory, memory_bytes), net,
                   error);
 }

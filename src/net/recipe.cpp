@@ -11,10 +11,11 @@ template <class T>
 void randomize(const sc_net& net, std::uint64_t seed, T* weights) {
   for (const Layer& layer : net.layers) {
     Random random(seed, Purpose::kWeights,
-                  static_cast<std::uint64_t>(layer.node->label.number) + 1);
+                  static_cast<std::uint64_t>(&layer - net.layers.data()) + 1);
     for (const Tensor& tensor : layer.tensors) {
-      T* const values = weights + tensor.value.weights_offset;
-      const Index count = tensor.value.shape.elements();
+      if (!tensor.is_random) continue;
+      T* const values = weights + tensor.offset;
+      const Index count = tensor.shape.elements();
       for (Index i = 0; i < count; ++i) {
         values[i] =
             static_cast<T>(tensor.bound > 0 ? tensor.bound * random.symmetric() : tensor.constant);
@@ -39,10 +40,10 @@ sc_status sc_net_randomize(const sc_net* net, uint64_t seed, void* weights, sc_e
     return Failure(error, SC_INVALID_ARGUMENT)
            << (net == nullptr ? "net" : "weights") << " is null";
   }
-  if (net->target.dtype == SC_FLOAT32) {
-    net::randomize(*net, seed, static_cast<float*>(weights));
+  if (net->target.type == SC_ELEMENT_FLOAT32) {
+    specconv::net::randomize(*net, seed, static_cast<float*>(weights));
   } else {
-    net::randomize(*net, seed, static_cast<double*>(weights));
+    specconv::net::randomize(*net, seed, static_cast<double*>(weights));
   }
   return SC_OK;
 }

@@ -22,9 +22,8 @@ sc_status check_batch(const Request& request, sc_error* error) {
   const sc_batch& batch = request.batch;
   const sc_net& net = *request.net;
   const std::int64_t most =
-      request.training
-          ? net.batch
-          : PTRDIFF_MAX / 8 / greater(net.images().shape.sample_elements(), net.class_count());
+      request.training ? net.batch
+                       : PTRDIFF_MAX / 8 / greater(net.images.sample_elements(), net.class_count());
   if (batch.count < 0 || batch.count > most) {
     return Failure(error, SC_INVALID_SHAPE)
            << "the batch has " << batch.count << " images but the plan takes 0 to " << most;

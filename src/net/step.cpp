@@ -22,18 +22,24 @@ class Step {
         batch_(request.batch),
         kernels_(net_.target.toolkit->table<P>(net_.target.machine.isa)),
         workspace_(align_to_line(request.context.workspace)),
-        count_(static_cast<Index>(batch_.count)) {}
+        count_(static_cast<Index>(batch_.count)),
+        room_(static_cast<Index>(net_.images.samples())),
+        plan_(*(!request.training                                  ? net_.prediction
+                : count_ < room_ && net_.short_training != nullptr ? net_.short_training
+                                                                   : net_.training)) {}
 
   // For a batch that is not empty.
   sc_status run(sc_error* error) const {
     for (int worker = 0; worker < net_.workers; ++worker) new (&tally(worker)) Tally;
-    prepare(net_.graph, frame_for(0));
-    const Index trips = ceil_div<Index>(count_, net_.images().shape.samples());
-    Team(request_.context, net_.region_count()).split(trips, [&](int worker, Range mine) {
-      run_trips(worker, mine);
+    const void* const weights_alone[kInputArrays] = {nullptr, request_.weights};
+    prepare(plan_, {.inputs = weights_alone, .prepared = workspace_}, context_for(0));
+    const Index loads = ceil_div(count_, room_);
+    Team(request_.context, net_.region_count()).split(loads, [&](int worker, Range mine) {
+      for (Index load = mine.begin; load < mine.end; ++load)
+        run_graph(worker, part_at(load, room_, count_), load > mine.begin);
     });
     if (request_.training)
-      sum_gradients(static_cast<int>(lesser<Index>(net_.region_count(), trips)));
+      sum_gradients(static_cast<int>(lesser<Index>(net_.region_count(), loads)));
 
     const Tally total = sum_tallies();
     request_.result.loss = total.loss;
@@ -49,54 +55,60 @@ class Step {
   std::byte* region(int worker) const {
     return workspace_ + net_.map.regions + worker * net_.map.region_bytes;
   }
-  T* gradient(int worker) const { return reinterpret_cast<T*>(region(worker) + net_.map.gradient); }
+  T* array(int worker, std::int64_t offset) const {
+    return reinterpret_cast<T*>(region(worker) + offset);
+  }
+  T* gradient(int worker) const { return array(worker, net_.map.gradient); }
   Tally& tally(int worker) const {
     return reinterpret_cast<Tally*>(workspace_ + net_.map.tallies)[worker];
   }
 
-  graph::Frame<P> frame_for(int worker) const {
-    graph::Frame<P> frame{
-        .kernels = kernels_,
-        .context = request_.context,
-        .workers = net_.target.machine.threads,
-        .weights = static_cast<const T*>(request_.weights),
-        .weight_grads = gradient(worker),
-        .prepared_memory = workspace_,
-        .arena = region(worker),
-        .samples = {0, count_},
-        .training = request_.training,
-        .seed = batch_.seed,
-        .first_stream = static_cast<std::uint64_t>(batch_.step) * (SC_MAX_LAYERS + 1)};
-    frame.context.workspace = region(worker) + net_.map.scratch;
-    frame.context.workspace_bytes = static_cast<std::size_t>(net_.map.gradient - net_.map.scratch);
-    if (net_.sharded()) frame.context.parallel_for = nullptr;
-    // Both profiles are of the first worker alone.
-    if (worker != 0) {
-      frame.context.phase_times = nullptr;
-    } else if (request_.result.layer_times != nullptr) {
-      frame.clock = request_.result.clock;
-      frame.node_times = request_.result.layer_times;
-    }
-    return frame;
+  sc_context context_for(int worker) const {
+    sc_context context = request_.context;
+    context.workspace = region(worker) + net_.map.scratch;
+    context.workspace_bytes = static_cast<std::size_t>(net_.map.scratch_bytes);
+    if (net_.region_count() > 1) context.parallel_for = nullptr;
+    if (worker != 0) context.phase_times = nullptr;
+    return context;
   }
 
-  // A trip takes as many samples as the graph has room for: a shard, or the plan's batch.
-  void run_trips(int worker, Range trips) const {
-    const Index room = net_.images().shape.samples();
-    graph::Frame<P> frame = frame_for(worker);
-    for (Index trip = trips.begin; trip < trips.end; ++trip) {
-      frame.samples = {trip * room, lesser(count_, (trip + 1) * room)};
-      frame.accumulate = trip > trips.begin;
-      load_images(net_, batch_, frame);
-      forward(net_.graph, frame);
-      if (batch_.logits != nullptr) store_logits(net_, batch_, frame);
-      if (batch_.labels != nullptr) take_loss(net_, batch_, frame, tally(worker));
-      if (frame.training) backward(net_.graph, frame);
+  // On as many samples as the graph has room for: a shard, or the plan's batch.
+  void run_graph(int worker, Range samples, bool adds_gradient) const {
+    const WorkspaceMap& map = net_.map;
+    T *const logits = array(worker, map.logits), *const shares = array(worker, map.sample_shares);
+    T* const logits_gradient = request_.training ? array(worker, map.logits_gradient) : nullptr;
+    T* const written = adds_gradient ? array(worker, map.later_gradient) : gradient(worker);
+    const std::uint64_t dropout_key[] = {
+        batch_.seed, static_cast<std::uint64_t>(batch_.step) * (SC_MAX_LAYERS + 1),
+        static_cast<std::uint64_t>(samples.begin)};
+    const void* const inputs[kInputArrays] = {region(worker), request_.weights, logits_gradient,
+                                              shares, dropout_key};
+    void* const outputs[kOutputArrays] = {logits, written, array(worker, map.statistics)};
+    const graph::Arrays arrays{inputs, outputs, region(worker) + map.arena, workspace_};
+    const sc_context context = context_for(worker);
+    // Both profiles are of the first worker alone.
+    const graph::Stopwatch stopwatch{request_.result.clock,
+                                     worker == 0 ? request_.result.layer_times : nullptr};
+    const Load<T> load{net_, batch_, samples, kernels_.training, context};
+
+    load_images(load, array(worker, 0));
+    for (Index i = 0; &plan_ == net_.short_training && i < room_; ++i)
+      shares[i] = i < count_ ? 1 / static_cast<T>(count_) : 0;
+    graph::run(plan_, plan_.forward(), arrays, context, stopwatch);
+    if (batch_.logits != nullptr) {
+      __builtin_memcpy(static_cast<T*>(batch_.logits) + samples.begin * net_.class_count(), logits,
+                       net_.bytes_of(samples.size() * net_.class_count()));
     }
-    if (!frame.training) return;
+    if (batch_.labels != nullptr) take_loss(load, logits, logits_gradient, tally(worker));
+    if (!request_.training) return;
+    graph::run(plan_, plan_.backward(), arrays, context, stopwatch);
     for (const Layer& layer : net_.layers) {
-      for (const Tensor& tensor : layer.tensors) tensor.clear_unconnected(gradient(worker));
+      for (const Tensor& tensor : layer.tensors) tensor.clear_unconnected(written);
     }
+    if (!adds_gradient) return;
+    kernels_.training.sum_arrays(gradient(worker) + net_.frozen_parameters,
+                                 written - gradient(worker), 2,
+                                 net_.parameter_count - net_.frozen_parameters);
   }
 
   // Those that are trained, in whole cache lines, so that workers share none.
@@ -118,7 +130,7 @@ class Step {
     const Index stride = net_.map.region_bytes / Index{sizeof(T)};
     split_parameters([&](int worker, Range mine) {
       tally(worker).gradient_squares =
-          kernels_.layers.sum_arrays(gradient(0) + mine.begin, stride, parts, mine.size());
+          kernels_.training.sum_arrays(gradient(0) + mine.begin, stride, parts, mine.size());
     });
   }
 
@@ -141,13 +153,32 @@ class Step {
              << batch_.step;
     }
     T* const weights = static_cast<T*>(request_.new_weights);
-    OptimizerStep<T> step(*request_.optimizer, batch_.step, net_.parameter_count, kernels_.layers);
+    OptimizerStep<T> step(*request_.optimizer, batch_.step, net_.parameter_count,
+                          kernels_.training);
     step.update.wanted = finite;
     step.update.parameters = weights;
     step.update.gradient = gradient(0);
     split_parameters([&](int, Range mine) { step.apply(mine); });
-    update(net_.graph, frame_for(0), weights, finite);
+    follow_statistics(weights, finite);
     return SC_OK;
+  }
+
+  // Moves the running statistics a tenth of the way to the batch's.
+  void follow_statistics(T* weights, Mask wanted) const {
+    for (const Followed* norm = net_.followed; norm != nullptr; norm = norm->next) {
+      const auto values = static_cast<double>(count_ * norm->pixels);
+      if (values < 2) continue;  // one value says nothing of the variance
+      const auto follow = [&](std::int64_t offset, double factor) {
+        const T* const seen = array(0, net_.map.statistics) + (offset - net_.parameter_count);
+        T* const running = weights + offset;
+        for (Index c = 0; c < norm->channels; ++c) {
+          const T moved = running[c] + static_cast<T>(0.1 * (factor * seen[c] - running[c]));
+          running[c] = choose(wanted, moved, running[c]);
+        }
+      };
+      follow(norm->mean, 1);
+      follow(norm->variance, values / (values - 1));  // unbiased, as in PyTorch
+    }
   }
 
   Request& request_;
@@ -155,7 +186,8 @@ class Step {
   const sc_batch& batch_;
   const kernels::Table<P> kernels_;
   std::byte* workspace_;
-  Index count_;
+  Index count_, room_;
+  const graph::Plan& plan_;
 };
 
 }  // namespace
@@ -173,7 +205,7 @@ sc_status run_step(Request& request, sc_error* error) {
   request.result.loss = 0;
   request.result.correct = 0;
   if (request.gradient != nullptr) {
-    __builtin_memset(request.gradient, 0, net.target.bytes_of(net.parameter_count));
+    __builtin_memset(request.gradient, 0, net.bytes_of(net.parameter_count));
   }
   return SC_OK;
 }

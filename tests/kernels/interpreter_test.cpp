@@ -113,7 +113,7 @@ void expect_same(sc_isa isa, const Code& code, Extent extent) {
                            : OperandRows{reinterpret_cast<std::byte*>(&tensors[i * count]),
                                          i < kMean ? 4 * stride : 0, 4});
   }
-  strided_kernels_for<float>(isa).interpret(code, extent, operands);
+  strided_kernels_for(SC_ELEMENT_FLOAT32, isa).interpret(code, extent, operands);
 
   for (Index i = 0; i < extent.rows * extent.columns; ++i) {
     std::map<int, double> temporaries;

@@ -1,4 +1,4 @@
-// kernels/layers.hpp: the sum of gradients, SGD and AdamW.
+// kernels/training.hpp: the sum of gradients, SGD and AdamW.
 #include <cmath>
 
 #include "trial.hpp"
@@ -18,7 +18,7 @@ TEST(Optimizers, SumArrays) {
       arrays.expect(i, sum);
       squares += double{sum} * sum;
     }
-    EXPECT_NEAR(t.kernels.layers.sum_arrays(arrays.data(), stride, parts, count), squares,
+    EXPECT_NEAR(t.kernels.training.sum_arrays(arrays.data(), stride, parts, count), squares,
                 8 * std::numeric_limits<T>::epsilon() * squares);
   });
 }
@@ -70,7 +70,7 @@ TEST(Optimizers, Sgd) {
     const bool has_momentum = !t.one_in(3);
     if (!has_momentum) s.u.first_moment = nullptr;
     s.u.second_moment = nullptr;
-    t.kernels.layers.sgd(s.u, s.range);
+    t.kernels.training.sgd(s.u, s.range);
     for (Index i = s.range.begin; i < s.range.end; ++i) {
       double step = s.gradient[i] + s.u.weight_decay * s.parameters[i];
       if (has_momentum) s.expect(s.first, i, step += s.u.momentum * s.first[i]);
@@ -83,7 +83,7 @@ TEST(Optimizers, AdamW) {
   run_trials(kEveryLength, []<class T>(Trial<T>& t) {
     const Step<T> s(t);
     const Update<T>& u = s.u;
-    t.kernels.layers.adamw(u, s.range);
+    t.kernels.training.adamw(u, s.range);
     for (Index i = s.range.begin; i < s.range.end; ++i) {
       const double g = s.gradient[i];
       const double m = u.momentum * s.first[i] + (1 - u.momentum) * g;

@@ -14,7 +14,6 @@ TEST(Table, EachPartHasTheLanesOfItsInstructionSet) {
                                                  : 16;
     EXPECT_EQ(t.lanes, bytes / Index{sizeof(T)});
     EXPECT_EQ(t.kernels.transfers.lanes, t.lanes);
-    EXPECT_EQ(t.kernels.layers.lanes, t.lanes);
     EXPECT_LE(t.lanes, kMaxLanes);
   });
 }

@@ -1,10 +1,10 @@
 // A trial is one call of a kernel, on seeded arguments, in one precision and instruction set.
 //
 //   run_trials(20, []<class T>(Trial<T>& t) {
-//     auto& in = t.random("in", 5);
-//     auto& out = t.poisoned("out", 5);
-//     t.kernels.layers.add(in.data(), in.data(), out.data(), 5);
-//     for (Index i = 0; i < 5; ++i) out.add_term(i, 2 * in[i]);
+//     auto& out = t.poisoned("out", 2);
+//     const std::uint8_t bytes[] = {0, 51};
+//     t.kernels.training.widen_bytes(bytes, out.data(), 2);
+//     for (Index i = 0; i < 2; ++i) out.add_term(i, bytes[i] / 255.0);
 //   });
 //
 // When it ends, every element of every array must be as expected. One for which nothing was

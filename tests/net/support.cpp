@@ -84,8 +84,9 @@ TestNet<T>::TestNet(const Spec& spec) {
   machine.isa = spec.isa;
   machine.threads = spec.threads;
   const sc_net_options options = {
-      sizeof options, spec.mode,         spec.algorithm,           spec.batch,        &machine,
-      spec.schedule,  spec.option_flags, spec.workspace_cap_bytes, spec.frozen_layers};
+      sizeof options, spec.mode,         spec.algorithm,           spec.batch,         &machine,
+      spec.schedule,  spec.option_flags, spec.workspace_cap_bytes, spec.frozen_layers, nullptr,
+      nullptr};
   memory_.assign(sc_net_bytes(&description) + 1, kPoison);
   planned = sc_net_init(&description, &options, &memory_[1], memory_.size() - 1, &net, &error);
   if (planned != SC_OK) return;

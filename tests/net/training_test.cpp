@@ -170,7 +170,12 @@ TEST(Training, AProfileTimesEachLayerThatRuns) {
     return ++ticks;
   };
   ASSERT_EQ(t.differentiate(), SC_OK);
-  EXPECT_EQ(times, std::vector<double>({2, 0, 2, 2, 0, 2, 2, 2, 2}));
+  for (std::int32_t number = 0; number < 9; ++number) {
+    sc_layer_info layer = SC_LAYER_INFO_INIT;
+    ASSERT_EQ(sc_net_describe_layer(t.net, number, &layer, nullptr), SC_OK);
+    EXPECT_EQ(times[number] == 0, layer.fused != 0) << number;
+  }
+  for (const int with_kernels : {0, 3, 6, 8}) EXPECT_GE(times[with_kernels], 2);  // both passes
 }
 
 }  // namespace

@@ -88,5 +88,5 @@ def test_node_cases(cases, tmp_path, op):
 
 
 def test_the_page_lists_every_operator():
-    sources = "".join(path.read_text() for path in ROOT.glob("src/infer/lowering/*.cpp"))
+    sources = "".join(path.read_text() for path in ROOT.glob("src/ops/onnx/*.cpp"))
     assert sorted(re.findall(r'\{"(\w+)", \d, \w+, ', sources)) == OPERATORS

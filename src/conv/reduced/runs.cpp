@@ -130,7 +130,7 @@ class Runner {
     const Index stride = (memory_.partial_gradient - memory_.gradient) / Index{sizeof(float)};
     const Index count = request_.weight_grad.elements();
     Team(context_, request_.machine.threads).split(count, [&](int, Range share) {
-      table_.layers.sum_arrays(at(memory_.gradient) + share.begin, stride, 2, share.size());
+      table_.training.sum_arrays(at(memory_.gradient) + share.begin, stride, 2, share.size());
     });
   }
 

@@ -9,8 +9,6 @@
 #include "base/sized_struct.hpp"
 #include "host/model/error.hpp"
 #include "host/model/survey.hpp"
-#include "infer/plan.hpp"
-#include "infer/reader.hpp"
 
 namespace specconv::host {
 namespace {
@@ -62,7 +60,7 @@ Profile empty_profile(const sc_graph_plan* plan, const std::vector<sc_tensor>& i
                              {step.shape, step.shape + step.rank},
                              step.algorithm,
                              step.prepared_bytes,
-                             static_cast<std::size_t>(i) >= plan->forward_steps});
+                             i >= plan->forward_steps});
   }
   return profile;
 }
@@ -73,8 +71,8 @@ sc_context context_with(std::int64_t workspace_bytes) {
   return context;
 }
 
-std::vector<bool> find_backward_reads(const sc_graph_plan& plan) {
-  std::vector<bool> reads(plan.graph.inputs().size());
+std::vector<bool> find_backward_reads(const sc_graph_plan& plan, const sc_graph& graph) {
+  std::vector<bool> reads(graph.input_count + graph.output_count);
   for (const graph::Node* step : plan.steps.subspan(plan.forward_steps)) {
     for (const graph::Use& use : step->inputs) {
       const int input = use.value != nullptr ? use.value->place.owner->place.input : -1;
@@ -105,16 +103,21 @@ Model::Model(OwnedGraph graph, const sc_graph_options* options,
 }
 
 void Model::start(const sc_graph* graph, const sc_graph_options* options) {
-  call_or_throw(infer::read_description, graph, graph_);
+  call_or_throw(onnx::read_description, graph, graph_);
   if (options != nullptr) call_or_throw(read_sized<sc_graph_options>, options, "options", options_);
   follows_openmp_ = options_.machine == nullptr;
-  call_or_throw(infer::read_options, options, options_, machine_);
+  call_or_throw(engine::read_options, options, options_, machine_);
   if (follows_openmp_) call_or_throw(sc_host_machine, &machine_);
   if (sc_host_supports(machine_.isa) == 0) {
     throw ModelError(SC_UNSUPPORTED, std::string("this machine cannot run ") +
                                          sc_isa_name(machine_.isa) + " kernels");
   }
-  refuse_unsupported(graph_, options_);
+  refuse_missing_operators(graph_);
+  graph::Heap heap = weights_memory_.heap();
+  constants_ = std::make_shared<onnx::Constants>();
+  call_or_throw(engine::fold_constants, engine::Source{engine::whole_edition(), graph_, options_},
+                heap, *constants_);
+  refuse_unsupported({engine::whole_edition(), graph_, options_, nullptr, constants_.get()});
   is_shaping_ = find_shaping_inputs(graph_, options_);
   weights_.emplace(weights_memory_.heap(), options_.prepared_cap_bytes);
 }
@@ -126,12 +129,16 @@ std::shared_ptr<Model::Plan> Model::make_plan(const std::vector<sc_tensor>& inpu
   machine.threads = threads;
   sc_graph_options options = options_;
   options.machine = &machine;
-  call_or_throw(infer::make_plan, graph_, inputs.data(), options,
-                wants_gradient_.empty() ? nullptr : wants_gradient_.data(), heap, *weights_,
-                plan->plan_);
+  const engine::Source source{engine::whole_edition(),
+                              graph_,
+                              options,
+                              &*weights_,
+                              constants_.get(),
+                              wants_gradient_.empty() ? nullptr : wants_gradient_.data()};
+  call_or_throw(engine::make_plan, source, inputs.data(), heap, plan->plan_);
   const sc_context context = context_with(plan->plan_->footprint.scratch_bytes);
-  with_standby_threads([&] { infer::prepare_steps(*plan->plan_, context); }, threads);
-  plan->backward_reads_ = find_backward_reads(*plan->plan_);
+  with_standby_threads([&] { graph::prepare(*plan->plan_, {}, context); }, threads);
+  plan->backward_reads_ = find_backward_reads(*plan->plan_, graph_);
   plan->profile_ = empty_profile(plan->plan_, inputs);
   return plan;
 }
@@ -158,7 +165,7 @@ std::shared_ptr<Model::Plan> Model::plan_for(const sc_tensor* inputs) {
   return plans_.front();
 }
 
-void Model::run_steps(Plan& plan, Range steps, const infer::Arrays& arrays, sc_context context,
+void Model::run_steps(Plan& plan, Range steps, const graph::Arrays& arrays, sc_context context,
                       Stop stop) {
   std::vector<double> seconds(plan.profile_.steps.size());
   context.should_stop = stop.should_stop;
@@ -166,8 +173,8 @@ void Model::run_steps(Plan& plan, Range steps, const infer::Arrays& arrays, sc_c
   context.clock = seconds_now;
   context.phase_times = seconds.data();
   with_standby_threads(
-      [&] { call_or_throw(infer::run_steps, *plan.plan_, steps, arrays, context); },
-      plan.plan_->machine.threads, stop);
+      [&] { call_or_throw(engine::run_steps, *plan.plan_, steps, arrays, context); },
+      plan.plan_->target.machine.threads, stop);
   const std::lock_guard lock(mutex_);
   plan.profile_.runs += steps.begin == 0 ? 1 : 0;
   for (Index i = steps.begin; i < steps.end; ++i) plan.profile_.steps[i].seconds += seconds[i];
@@ -177,9 +184,9 @@ void Model::run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop 
   std::vector<const void*> data;
   data.reserve(graph_.input_count);
   for (std::int64_t i = 0; i < graph_.input_count; ++i) data.push_back(input_at(inputs, i).data);
-  call_or_throw(infer::check_arrays, *plan.plan_, data.data(), outputs);
+  call_or_throw(engine::check_arrays, *plan.plan_, data.data(), outputs);
   sc_context context = context_with(static_cast<std::int64_t>(plan.workspace_bytes()));
-  const infer::Arrays arrays{data.data(), outputs, infer::take_arena(*plan.plan_, context)};
+  const graph::Arrays arrays{data.data(), outputs, engine::take_arena(*plan.plan_, context)};
   run_steps(plan, {0, std::ssize(plan.plan_->steps)}, arrays, context, stop);
 }
 
@@ -211,8 +218,7 @@ Model::Saved Model::take_arena(const Plan& plan) {
 Model::Saved Model::forward(Plan& plan, const void* const* inputs, void* const* outputs,
                             Stop stop) {
   Saved saved = take_arena(plan);
-  run_steps(plan, {0, static_cast<Index>(plan.plan_->forward_steps)},
-            {inputs, outputs, saved->memory.get()},
+  run_steps(plan, plan.plan_->forward(), {inputs, outputs, saved->memory.get()},
             context_with(plan.plan_->footprint.scratch_bytes), stop);
   return saved;
 }
@@ -222,9 +228,8 @@ void Model::backward(Plan& plan, const Saved& saved, bool keeps, const void* con
   const sc_graph_plan& steps = *plan.plan_;
   const Saved arena = keeps ? take_arena(plan) : saved;
   if (keeps) std::memcpy(arena->memory.get(), saved->memory.get(), steps.footprint.arena_bytes);
-  run_steps(plan, {static_cast<Index>(steps.forward_steps), std::ssize(steps.steps)},
-            {inputs, outputs, arena->memory.get()}, context_with(steps.footprint.scratch_bytes),
-            stop);
+  run_steps(plan, steps.backward(), {inputs, outputs, arena->memory.get()},
+            context_with(steps.footprint.scratch_bytes), stop);
 }
 
 std::vector<Profile> Model::profiles() const {

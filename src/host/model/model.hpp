@@ -3,11 +3,16 @@
 
 #include <list>
 
+#include "graph/frame.hpp"
 #include "host/forks.hpp"
 #include "host/model/blocks.hpp"
 #include "host/model/owned_graph.hpp"
 #include "host/threads.hpp"
-#include "infer/plan.hpp"
+#include "ops/primitives/weight_store.hpp"
+
+namespace specconv::onnx {
+struct Constants;
+}
 
 namespace specconv::host {
 
@@ -78,7 +83,7 @@ class Model {
  private:
   void start(const sc_graph* graph, const sc_graph_options* options);
   std::shared_ptr<Plan> make_plan(const std::vector<sc_tensor>& inputs, int threads);
-  void run_steps(Plan& plan, Range steps, const infer::Arrays& arrays, sc_context context,
+  void run_steps(Plan& plan, Range steps, const graph::Arrays& arrays, sc_context context,
                  Stop stop);
   Saved take_arena(const Plan& plan);
 
@@ -92,6 +97,7 @@ class Model {
 
   mutable ForkSafeMutex mutex_;  // for the rest, and for the plans' profiles
   Blocks weights_memory_;
+  std::shared_ptr<onnx::Constants> constants_;
   std::optional<graph::WeightStore> weights_;
   std::list<std::shared_ptr<Plan>> plans_;
   std::vector<Pages> idle_arenas_;

@@ -7,8 +7,6 @@
 #include "base/sized_struct.hpp"
 #include "host/model/blocks.hpp"
 #include "host/model/error.hpp"
-#include "infer/lowering/lowering.hpp"
-#include "infer/plan.hpp"
 
 namespace specconv::host {
 namespace {
@@ -23,18 +21,18 @@ std::vector<Struct> read_all(const Struct* array, std::int64_t count, const char
 
 std::string_view text_of(const char* text) { return text != nullptr ? text : ""; }
 
+}  // namespace
+
 void refuse_missing_operators(const sc_graph& graph) {
   std::set<std::string_view> missing;
   for (const sc_node& node : read_all(graph.nodes, graph.node_count, "a node")) {
-    if (node.op != nullptr && infer::find_lowering(node.op) == nullptr) missing.insert(node.op);
+    if (node.op != nullptr && onnx::family_of(node.op) == nullptr) missing.insert(node.op);
   }
   if (missing.empty()) return;
   std::string list;
   for (const std::string_view op : missing) list.append(list.empty() ? "" : ", ").append(op);
   throw ModelError(SC_UNSUPPORTED, "the model needs operators that specconv lacks: " + list);
 }
-
-}  // namespace
 
 std::vector<bool> find_shaping_inputs(const sc_graph& graph, const sc_graph_options& options) {
   std::set<std::string_view> scales;
@@ -45,21 +43,22 @@ std::vector<bool> find_shaping_inputs(const sc_graph& graph, const sc_graph_opti
       scales.insert(text_of(node.inputs[i]));
     }
   }
-  const sc_element_type real = graph::element_type_of(static_cast<sc_dtype>(options.dtype));
+  const sc_element_type real = element_type_of(static_cast<sc_dtype>(options.dtype));
   std::vector<bool> shaping;
   for (const sc_tensor& input : read_all(graph.inputs, graph.input_count, "an input")) {
-    shaping.push_back(input.type != real || scales.contains(text_of(input.name)));
+    shaping.push_back((options.flags & SC_GRAPH_OBLIVIOUS) == 0 &&
+                      (input.type != real || scales.contains(text_of(input.name))));
   }
   return shaping;
 }
 
-void refuse_unsupported(const sc_graph& graph, const sc_graph_options& options) {
-  refuse_missing_operators(graph);
+void refuse_unsupported(const engine::Source& source) {
+  const sc_graph& graph = source.graph;
   // Free sizes get a likely value. Any number in the graph may follow from those, so any failure
   // may be the guess's fault, except SC_UNSUPPORTED: see Call::unsupported().
   constexpr std::int64_t kLikelySize = 128;
   std::vector<sc_tensor> inputs = read_all(graph.inputs, graph.input_count, "an input");
-  const std::vector<bool> shaping = find_shaping_inputs(graph, options);
+  const std::vector<bool> shaping = find_shaping_inputs(graph, source.options);
   bool has_guessed = false;
   for (sc_tensor& input : inputs) {
     if (input.rank < 0) return;
@@ -75,7 +74,7 @@ void refuse_unsupported(const sc_graph& graph, const sc_graph_options& options) 
   Blocks memory;
   graph::Heap heap = memory.heap();
   sc_error error;
-  const sc_status status = infer::try_graph(graph, inputs.data(), options, heap, &error);
+  const sc_status status = engine::try_graph(source, inputs.data(), heap, &error);
   if (has_guessed ? status == SC_UNSUPPORTED : status != SC_OK)
     throw ModelError(status, error.message);
 }

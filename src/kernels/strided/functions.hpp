@@ -13,6 +13,13 @@ inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 template <class T>
 inline constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
 
+// MapMatrices, with their type.
+template <class T>
+struct MapOperands {
+  Matrix<const T> a, b, c;
+  Matrix<T> out;
+};
+
 // The type of a vector's lanes.
 template <class V>
 using Real = std::remove_cvref_t<decltype(V{}[0])>;

@@ -96,7 +96,7 @@ template <class T>
 void map(const Formula& formula, Extent extent, MapOperands<T> all) {
   const bool commutes = formula.binary == Binary::kAdd || formula.binary == Binary::kMul;
   if (commutes && all.a.column_stride == 0) all = {all.b, all.a, all.c, all.out};
-  constexpr Index kBlockElements = 4096 / sizeof(T);
+  constexpr Index kBlockElements = (kVectorBytes > 0 ? 4096 : 256) / sizeof(T);  // or a small stack
   const auto is_one_row = [&](Matrix<const T> matrix) {
     return matrix.row_stride == extent.columns * matrix.column_stride;
   };

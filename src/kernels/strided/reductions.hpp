@@ -1,6 +1,7 @@
 // Sums and extremes: over axes, and for a row's normalisation.
 #pragma once
 
+#include "base/choice.hpp"
 #include "kernels/strided/lanes.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::strided {
@@ -55,8 +56,19 @@ class Reducer {
   SPECCONV_INLINE static void join_to(double& total, double x) {
     if constexpr (kNeutral == 0) {
       total += x;
-    } else if (__builtin_isnan(x) || (kKind == Reduction::kMax ? x > total : x < total)) {
-      total = x;
+    } else {
+      total = extreme_of(total, x, kKind == Reduction::kMax);
+    }
+  }
+
+  template <int kBlock = kLanes<T> / 2>
+  SPECCONV_INLINE static T join_lanes(Vec<T> vector) {
+    if constexpr (kBlock > 0) {
+      Vec<T> other = vector;
+      exchange_blocks<T, kBlock>(vector, other);
+      return join_lanes<kBlock / 2>(join(vector, other));
+    } else {
+      return vector[0];
     }
   }
 
@@ -68,11 +80,7 @@ class Reducer {
                                const Vec<T> x = lanes.get(from.at(0, i), from.column_stride);
                                sums = join(sums, lanes.keep(term(x, splat(centre)), kNeutral));
                              });
-      if constexpr (kNeutral == 0) {
-        total += sum_lanes<T>(sums);
-      } else {
-        for (Index i = 0; i < kWidth<T>; ++i) join_to(total, sums[i]);
-      }
+      join_to(total, join_lanes(sums));
     }
   }
 

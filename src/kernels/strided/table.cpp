@@ -1,20 +1,52 @@
+#include "kernels/strided/dropout.hpp"
 #include "kernels/strided/interpreter.hpp"
 #include "kernels/strided/pooling.hpp"
 #include "kernels/strided/reductions.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
+namespace {
+
+using namespace strided;
 
 template <class T>
-const StridedKernels<T>& strided_kernels() {
-  static constexpr StridedKernels<T> kTable = {
-      strided::copy<T>, strided::map<T>,    strided::Interpreter<T>::run, strided::reduce<T>,
-      strided::pool<T>, strided::unpool<T>, strided::normalize_rows<T>};
-  return kTable;
+MapOperands<T> typed(const MapMatrices& all) {
+  return {all.a.of<T>(), all.b.of<T>(), all.c.of<T>(), all.out.of<T>()};
 }
 
-template const StridedKernels<float>& strided_kernels();
+template <class T>
+constexpr StridedKernels kLean = {
+    .type = sizeof(T) == 4 ? SC_ELEMENT_FLOAT32 : SC_ELEMENT_FLOAT64,
+    .copy = [](Extent extent, const AnyMatrix& from,
+               const AnyMatrix& to) { copy<T>(extent, from.of<T>(), to.of<T>()); },
+    .map = [](const Formula& formula, Extent extent,
+              const MapMatrices& all) { map(formula, extent, typed<T>(all)); },
+    .reduce =
+        [](Reduction reduction, Extent extent, const AnyMatrix& from, const void* centres,
+           Matrix<double> totals) {
+          reduce<T>(reduction, extent, from.of<T>(), static_cast<const T*>(centres), totals);
+        },
+    .pool = pool<T>,
+    .normalize_rows =
+        [](Extent extent, const MapMatrices& all, double epsilon) {
+          normalize_rows(extent, typed<T>(all), static_cast<T>(epsilon));
+        }};
+
+template <class T>
+constexpr StridedKernels whole_table() {
+  StridedKernels table = kLean<T>;
+  table.interpret = Interpreter<T>::run;
+  table.unpool = unpool<T>;
+  table.drop = [](const Dropping& dropping, Extent extent, const AnyMatrix& from,
+                  const AnyMatrix& to) { drop<T>(dropping, extent, from.of<T>(), to.of<T>()); };
+  return table;
+}
+
+}  // namespace
+
+constinit const StridedKernels kLeanStridedKernels = kLean<float>;
+constinit const StridedKernels kStridedFloat32 = whole_table<float>();
 #if !defined(__AVX2__)
-template const StridedKernels<double>& strided_kernels();
+constinit const StridedKernels kStridedFloat64 = whole_table<double>();
 #endif
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -40,8 +40,8 @@ class GradientWorker : Worker<P> {
 
   void add_up_totals(Range elements) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_GRADIENT, number_);
-    run_.kernels.layers.sum_arrays(total_of(0) + elements.begin, plan_.buffers.end / sizeof(T),
-                                   plan_.schedule.workers, elements.size());
+    run_.kernels.training.sum_arrays(total_of(0) + elements.begin, plan_.buffers.end / sizeof(T),
+                                     plan_.schedule.workers, elements.size());
   }
 
  private:
@@ -53,7 +53,7 @@ class GradientWorker : Worker<P> {
 
   void end_partial_sum() {
     if (!plan_.has_long_sums) return;
-    run_.kernels.layers.sum_arrays(total_, sums_ - total_, 2, plan_.slice_elements());
+    run_.kernels.training.sum_arrays(total_, sums_ - total_, 2, plan_.slice_elements());
     clear(sums_);
   }
 

@@ -1,0 +1,149 @@
+#include "engine/plan.hpp"
+
+#include <utility>
+
+#include "base/machine.hpp"
+#include "ops/onnx/arrays.hpp"
+
+namespace specconv::engine {
+namespace {
+
+using namespace ops;
+
+sc_status make_target(const Source& source, Heap& heap, Target& target, sc_error* error) {
+  const sc_graph_options& options = source.options;
+  target = {.machine = *options.machine,
+            .type = element_type_of(static_cast<sc_dtype>(options.dtype)),
+            .precision = options.precision,
+            .algorithm = static_cast<sc_algorithm>(options.algorithm),
+            .training = source.wants_gradient != nullptr,
+            .oblivious = (options.flags & SC_GRAPH_OBLIVIOUS) != 0,
+            .store = source.store};
+  return source.edition.equip(source.edition.parts, heap, target, error);
+}
+
+// One that comes with data is fixed at those values.
+Value& read_input(Builder& builder, const sc_tensor& given, int index) {
+  const Shape shape = onnx::shape_of(builder, given);
+  if (given.data == nullptr) return builder.add_input(given.type, shape, index);
+  const Numbers numbers(onnx::borrow(builder, given));
+  return builder.tabulate(given.type, shape, [&](std::int64_t i) { return numbers.at(i); });
+}
+
+void read_graph(Builder& builder, const Source& source, const sc_tensor* inputs) {
+  const sc_graph& graph = source.graph;
+  onnx::Reader reader(builder, graph, source.edition.vocabulary, source.constants);
+  auto outputs = static_cast<int>(graph.output_count);
+  for (int i = 0; i < graph.input_count && builder.ok(); ++i) {
+    const sc_tensor declared = reader.declared_input(i);
+    Value& input = read_input(builder, onnx::element_of(builder, inputs, i, "inputs"), i);
+    reader.give_input(declared, input);
+    if (!builder.is_training() || source.wants_gradient[i] == 0) continue;
+    (input.is_constant() ? builder.add_input(builder.real_type(), input.shape, i) : input)
+        .gradient_array = outputs++;
+  }
+  reader.read_nodes();
+  for (int i = 0; i < graph.output_count && builder.ok(); ++i)
+    builder.add_output(reader.output(i), i).gradient_array =
+        static_cast<int>(graph.input_count) + i;
+  builder.set_label({});
+}
+
+// Calls body(a builder for a graph that is then dropped).
+template <class Body>
+sc_status with_builder(const Source& source, Heap& heap, sc_error* error, const Body& body) {
+  Target target;
+  SPECCONV_TRY(make_target(source, heap, target, error));
+  target.training = false;
+  Graph graph;
+  Builder builder(heap, graph, target, error);
+  body(builder);
+  return builder.status();
+}
+
+}  // namespace
+
+sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
+                       sc_machine& machine, sc_error* error) {
+  options = SC_GRAPH_OPTIONS_INIT;
+  if (given != nullptr) SPECCONV_TRY(read_sized(given, "options", options, error));
+  const auto algorithm = static_cast<sc_algorithm>(options.algorithm);
+  if (algorithm != options.algorithm || sc_algorithm_name(algorithm) == nullptr) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "unknown algorithm " << options.algorithm;
+  }
+  if (options.dtype != SC_FLOAT32 && options.dtype != SC_FLOAT64) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "unknown type " << options.dtype;
+  }
+  if (options.precision < SC_PRECISION_FULL || options.precision > SC_PRECISION_BFLOAT16) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "unknown precision " << options.precision;
+  }
+  if (options.precision != SC_PRECISION_FULL && options.dtype != SC_FLOAT32) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "bfloat16 is for graphs of float32";
+  }
+  if ((options.flags & ~std::uint64_t{SC_GRAPH_OBLIVIOUS}) != 0) {
+    return Failure(error, SC_INVALID_ARGUMENT) << "unknown flags " << options.flags;
+  }
+  SPECCONV_TRY(read_machine(options.machine, machine, error));
+  options.machine = &machine;
+  return SC_OK;
+}
+
+sc_status fold_constants(const Source& source, Heap& heap, onnx::Constants& constants,
+                         sc_error* error) {
+  return with_builder(source, heap, error, [&](Builder& builder) {
+    constants = onnx::Reader(builder, source.graph, source.edition.vocabulary).fold_constants();
+  });
+}
+
+sc_status try_graph(const Source& source, const sc_tensor* inputs, Heap& heap, sc_error* error) {
+  return with_builder(source, heap, error,
+                      [&](Builder& builder) { read_graph(builder, source, inputs); });
+}
+
+sc_status make_plan(const Source& source, const sc_tensor* inputs, Heap& heap, sc_graph_plan*& plan,
+                    sc_error* error) {
+  auto* const made = heap.make<sc_graph_plan>();
+  if (made == nullptr) return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
+  SPECCONV_TRY(make_target(source, heap, made->target, error));
+  Builder builder(heap, made->graph, made->target, error);
+  read_graph(builder, source, inputs);
+  if (source.store != nullptr) source.store->start_plan(heap);
+  SPECCONV_TRY(finish_plan(source.edition, builder, heap, *made, false, error));
+  for (int number = 0; Node * step : made->steps) step->label.number = number++;
+  plan = made;
+  return SC_OK;
+}
+
+sc_status check_arrays(const sc_graph_plan& plan, const void* const* inputs, void* const* outputs,
+                       sc_error* error) {
+  for (const Value* input = plan.graph.first_input(); input != nullptr; input = input->next_end) {
+    if (input->readers == nullptr || input->shape.elements() == 0) continue;
+    if (inputs == nullptr || inputs[input->place.input] == nullptr)
+      return Failure(error, SC_INVALID_ARGUMENT) << "an input is null";
+  }
+  for (const Use& use : plan.graph.outputs()) {
+    if (outputs == nullptr ||
+        (use.value->shape.elements() > 0 && outputs[use.value->place.output] == nullptr)) {
+      return Failure(error, SC_INVALID_ARGUMENT) << "an output is null";
+    }
+  }
+  return SC_OK;
+}
+
+std::byte* take_arena(const sc_graph_plan& plan, sc_context& context) {
+  std::byte* const arena = align_to_line(context.workspace);
+  context.workspace = arena + plan.footprint.arena_bytes;
+  context.workspace_bytes = static_cast<std::size_t>(plan.footprint.scratch_bytes);
+  return arena;
+}
+
+sc_status run_steps(const sc_graph_plan& plan, Range steps, const Arrays& arrays,
+                    sc_context context, sc_error* error) {
+  // Or a convolution would add its phases to the steps' times.
+  const Stopwatch stopwatch{std::exchange(context.clock, nullptr),
+                            std::exchange(context.phase_times, nullptr)};
+  if (run(plan, steps, arrays, context, stopwatch)) return SC_OK;
+  return Failure(error, SC_STOPPED) << "stopped on request";
+}
+
+}  // namespace specconv::engine

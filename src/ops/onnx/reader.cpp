@@ -1,0 +1,157 @@
+#include "ops/onnx/reader.hpp"
+
+#include "base/text.hpp"
+#include "ops/onnx/arrays.hpp"
+
+namespace specconv::onnx {
+namespace {
+
+constexpr std::int64_t kOldestOpset = 7, kNewestOpset = 29;
+
+sc_status check_count(const char* what, const void* array, std::int64_t count, std::int64_t most,
+                      sc_error* error) {
+  if (count > most) {
+    return Failure(error, SC_TOO_LARGE)
+           << "the graph has " << count << " " << what << ", over the limit of " << most;
+  }
+  if (count == 0 || (count > 0 && array != nullptr)) return SC_OK;
+  return Failure(error, SC_INVALID_ARGUMENT) << "the graph's " << what << " are missing";
+}
+
+}  // namespace
+
+sc_status read_description(const sc_graph* given, sc_graph& graph, sc_error* error) {
+  graph = SC_GRAPH_INIT;
+  SPECCONV_TRY(read_sized(given, "graph", graph, error));
+  constexpr std::int64_t kMost = SC_MAX_GRAPH_TENSORS;
+  SPECCONV_TRY(check_count("inputs", graph.inputs, graph.input_count, kMost, error));
+  SPECCONV_TRY(check_count("constants", graph.constants, graph.constant_count, kMost, error));
+  SPECCONV_TRY(check_count("outputs", graph.outputs, graph.output_count, kMost, error));
+  SPECCONV_TRY(check_count("nodes", graph.nodes, graph.node_count, SC_MAX_GRAPH_NODES, error));
+  if (graph.output_count == 0)
+    return Failure(error, SC_INVALID_ARGUMENT) << "the graph has no outputs";
+  if (graph.opset >= kOldestOpset && graph.opset <= kNewestOpset) return SC_OK;
+  if (graph.opset == 0) {
+    return Failure(error, SC_INVALID_ARGUMENT)
+           << "the graph names no opset, so its operators have no sure meaning; if its file is cut "
+              "short, export or fetch that again";
+  }
+  return Failure(error, SC_UNSUPPORTED)
+         << "the graph's opset is " << graph.opset << "; export or convert it to one from "
+         << kOldestOpset << " to " << kNewestOpset;
+}
+
+Reader::Reader(Builder& builder, const sc_graph& graph, const Vocabulary& vocabulary,
+               const Constants* constants)
+    : builder_(builder),
+      graph_(graph),
+      vocabulary_(vocabulary),
+      names_(constants != nullptr ? Names(builder, constants->names) : Names(builder, graph)) {
+  if (constants != nullptr) builder.allow_for(constants->given_bytes);
+  for (std::int64_t i = 0; constants == nullptr && i < graph.constant_count && builder.ok(); ++i) {
+    const sc_tensor constant = element_of(builder, graph.constants, i, "a constant");
+    builder.set_tensor("constant", constant.name);
+    Value& value = borrow(builder, constant);
+    given_bytes_ += value.bytes();
+    names_.write(constant.name, &value);
+  }
+}
+
+// Windows are never folded, so what they give is left for the plans.
+Constants Reader::fold_constants() {
+  for (std::int64_t i = 0; i < graph_.node_count && builder_.ok(); ++i) {
+    const sc_node node = element_of(builder_, graph_.nodes, i, "a node");
+    if (!reads_only_constants(node)) continue;
+    const Node* const last = &builder_.graph().last();
+    read_node(node);
+    for (std::int64_t j = 0; &builder_.graph().last() != last && j < node.output_count; ++j) {
+      if (!is_empty(node.outputs[j])) *names_.find(node.outputs[j]) = {node.outputs[j]};
+    }
+  }
+  return {names_, given_bytes_};
+}
+
+bool Reader::reads_only_constants(const sc_node& node) const {
+  bool all = node.input_count == 0 || (node.inputs != nullptr && node.input_count <= kAnyCount);
+  for (std::int64_t i = 0; all && i < node.input_count; ++i) {
+    if (is_empty(node.inputs[i])) continue;
+    const Names::Entry* const entry = names_.find(node.inputs[i]);
+    all = entry != nullptr && entry->value != nullptr;
+  }
+  return all;
+}
+
+sc_tensor Reader::declared_input(std::int64_t index) {
+  const sc_tensor declared = element_of(builder_, graph_.inputs, index, "an input");
+  builder_.set_tensor("input", declared.name);
+  return declared;
+}
+
+void Reader::give_input(const sc_tensor& declared, Value& given) {
+  const Shape& shape = given.shape;
+  names_.write(declared.name, &given);
+  if (given.type != builder_.type_for(declared.type)) {
+    builder_.refuse(SC_INVALID_ARGUMENT)
+        << "is " << type_name(given.type) << " but must be " << type_name(declared.type);
+  }
+  if (declared.rank < 0) return;
+  bool fits = declared.rank == shape.rank;
+  for (int axis = 0; fits && axis < shape.rank; ++axis) {
+    fits = declared.shape[axis] < 0 || declared.shape[axis] == shape[axis];
+  }
+  if (fits) return;
+  Refusal refusal = builder_.refuse(SC_INVALID_SHAPE) << "is " << shape << " but must be ";
+  if (declared.rank == 0) refusal << Shape{};
+  for (int axis = 0; axis < lesser<int>(declared.rank, kMaxRank); ++axis) {
+    if (axis > 0) refusal << "x";
+    declared.shape[axis] < 0 ? refusal << "?" : refusal << declared.shape[axis];
+  }
+}
+
+void Reader::read_node(const sc_node& node) {
+  const char* const name = is_empty(node.name) ? node.outputs[0] : node.name;
+  builder_.set_name(name != nullptr ? name : "", is_empty(node.op) ? "A node" : node.op);
+  const Lowering* const lowering = is_empty(node.op) ? nullptr : vocabulary_.find(node.op);
+  if (lowering == nullptr) {
+    builder_.refuse(SC_UNSUPPORTED) << "is not a supported operator";
+    return;
+  }
+  if (node.input_count < lowering->least_inputs || node.input_count > lowering->most_inputs ||
+      (node.input_count > 0 && node.inputs == nullptr)) {
+    builder_.refuse(SC_INVALID_ARGUMENT) << "cannot take " << node.input_count << " inputs";
+  }
+  if (node.attribute_count < 0 || node.attribute_count > Call::kMostAttributes) {
+    builder_.refuse(SC_INVALID_ARGUMENT) << "cannot take " << node.attribute_count << " attributes";
+  }
+  auto** const inputs = builder_.make<Value*>(node.input_count);
+  auto** const outputs = builder_.make<Value*>(node.output_count);
+  for (std::int64_t i = 0; i < node.input_count && builder_.ok(); ++i) {
+    inputs[i] = is_empty(node.inputs[i]) ? nullptr : &names_.read(builder_, node.inputs[i]);
+    const bool is_needed = i < lowering->least_inputs || lowering->most_inputs == kAnyCount;
+    if (inputs[i] == nullptr && is_needed)
+      builder_.refuse(SC_INVALID_ARGUMENT) << "lacks input " << i;
+  }
+  if (!builder_.ok()) return;
+  for (std::int64_t i = 0; i < node.output_count; ++i) outputs[i] = nullptr;
+  Call call(builder_, node, graph_.opset, {inputs, static_cast<std::size_t>(node.input_count)},
+            {outputs, static_cast<std::size_t>(node.output_count)});
+  outputs[0] = &lowering->lower(call);
+  call.refuse_unread_attributes();
+  for (std::int64_t i = 0; i < node.output_count; ++i) names_.write(node.outputs[i], outputs[i]);
+}
+
+void Reader::read_nodes() {
+  for (std::int64_t i = 0; i < graph_.node_count && builder_.ok(); ++i) {
+    const sc_node node = element_of(builder_, graph_.nodes, i, "a node");
+    const bool is_folded = !is_empty(node.outputs[0]) && names_.find(node.outputs[0])->is_written;
+    if (!is_folded) read_node(node);
+  }
+}
+
+Value& Reader::output(std::int64_t index) {
+  const char* const name = graph_.outputs[index] != nullptr ? graph_.outputs[index] : "";
+  builder_.set_name(name, "Output");
+  return names_.read(builder_, name);
+}
+
+}  // namespace specconv::onnx

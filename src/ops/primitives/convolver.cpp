@@ -1,0 +1,67 @@
+#include "ops/primitives/convolver.hpp"
+
+#include <utility>
+
+#include "conv/passes.hpp"
+#include "graph/frame.hpp"
+#include "ops/primitives/weight_store.hpp"
+
+namespace specconv::graph {
+namespace {
+
+struct State {
+  sc_conv_plan plan;
+  PreparedWeights* stored;  // or null
+};
+
+const State& state_of(const void* memory) { return *static_cast<const State*>(memory); }
+
+// Constant weights are prepared once for all plans, and steady ones once for many runs.
+sc_status plan(const ConvJob& job, const Target& target, void* memory, Needs& needs,
+               sc_error* error) {
+  State& state = *new (memory) State{};
+  const Place& home = job.weights.place.owner->place;
+  if (home.constant != nullptr && target.store != nullptr && !job.is_gradient) {
+    SPECCONV_TRY(target.store->plan(job.problem, job.types, job.options,
+                                    Frame{target}.address(job.weights), home.is_borrowed,
+                                    state.plan, state.stored, error));
+  } else {
+    const bool prepares = home.is_steady && target.prepares_steady_inputs &&
+                          job.options.passes != SC_PASS_WEIGHT_GRAD;
+    sc_conv_options options = job.options;
+    if (prepares) options.flags |= SC_CONV_PREPARED;
+    SPECCONV_TRY(conv::make_plan(&job.problem, &options, {}, state.plan, error, &job.types));
+    if (prepares) needs.prepared_bytes = static_cast<Index>(conv::prepared_bytes(state.plan));
+  }
+  needs.capped_bytes = static_cast<std::int64_t>(state.plan.workspace_bytes);
+  return SC_OK;
+}
+
+void prepare(const void* memory, const void* weights, void* prepared, const sc_context& context) {
+  const auto& [plan, stored] = state_of(memory);
+  if (stored != nullptr && !std::exchange(stored->is_ready, true)) prepared = stored->memory;
+  if (prepared != nullptr) conv::prepare(plan, weights, prepared, context);
+}
+
+void run(const void* memory, sc_conv_tensors& tensors, const sc_context& context) {
+  const auto& [plan, stored] = state_of(memory);
+  if (stored != nullptr) tensors.prepared = stored->memory;
+  conv::run_passes(plan, plan.passes, tensors, context);
+}
+
+Method method(const void* memory, sc_passes passes) {
+  const auto& [plan, stored] = state_of(memory);
+  const conv::AnySweepPlan* const sweep =
+      plan.has_sweep(passes & SC_PASS_FORWARD)       ? &plan.forward
+      : plan.has_sweep(passes & SC_PASS_INPUT_GRAD)  ? &plan.input_grad
+      : plan.has_sweep(passes & SC_PASS_WEIGHT_GRAD) ? &plan.weight_grad
+                                                     : nullptr;
+  if (sweep == nullptr) return {};
+  return {(*sweep)->solver->algorithm, stored != nullptr ? stored->bytes : 0};
+}
+
+}  // namespace
+
+constinit const Convolver kWholeConvolver = {sizeof(State), plan, prepare, run, method};
+
+}  // namespace specconv::graph

@@ -1,0 +1,31 @@
+// How a graph's convolutions are planned and run: by all of conv.h, or by the few solvers that
+// parts.h names.
+#pragma once
+
+#include "conv/problem.hpp"
+#include "graph/operator.hpp"
+
+namespace specconv::graph {
+
+struct ConvJob {
+  sc_conv_problem problem;
+  conv::TensorTypes types;
+  sc_conv_options options;
+  const Value& weights;
+  bool is_gradient;
+};
+
+struct Convolver {
+  std::size_t plan_bytes;
+  // Sets the capped and prepared bytes of `needs`. The first are its workspace.
+  sc_status (*plan)(const ConvJob& job, const Target& target, void* plan, Needs& needs,
+                    sc_error* error);
+  // Null if it prepares nothing. `prepared` is what the plan asked for, or null.
+  void (*prepare)(const void* plan, const void* weights, void* prepared, const sc_context& context);
+  void (*run)(const void* plan, sc_conv_tensors& tensors, const sc_context& context);
+  Method (*method)(const void* plan, sc_passes passes);
+};
+
+extern const Convolver kWholeConvolver;
+
+}  // namespace specconv::graph

@@ -1,0 +1,151 @@
+#include "ops/primitives/program_code.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+namespace specconv::ops {
+namespace {
+
+using kernels::Action;
+using kernels::Instruction;
+using Slot = Program::Slot;
+
+constexpr int kSlots = Program::kMostInputs + Program::kMostSteps;
+static_assert(kSlots <= kernels::kMostTemporaries &&
+              Program::kMostInputs + Program::kMostOutputs <= kernels::kMostGivenOperands);
+
+// Only what large tensors commonly meet has an action of its own.
+template <class Kind>
+std::optional<Action> find_action(Kind kind, std::initializer_list<std::pair<Kind, Action>> all) {
+  for (const auto& [known, action] : all) {
+    if (known == kind) return action;
+  }
+  return {};
+}
+
+std::optional<Action> action_for(Binary kind) {
+  return find_action(kind, {{Binary::kAdd, Action::kAdd},
+                            {Binary::kSub, Action::kSub},
+                            {Binary::kMul, Action::kMul},
+                            {Binary::kGate, Action::kGate}});
+}
+
+std::optional<Action> action_for(Unary kind) {
+  return find_action(kind, {{Unary::kClip, Action::kClip},
+                            {Unary::kSwish, Action::kSwish},
+                            {Unary::kSwishSlope, Action::kSwishSlope},
+                            {Unary::kHardSwish, Action::kHardSwish},
+                            {Unary::kHardSwishSlope, Action::kHardSwishSlope}});
+}
+
+std::uint8_t temporary_for(Slot slot) {
+  return static_cast<std::uint8_t>(kernels::kMostGivenOperands + slot);
+}
+
+}  // namespace
+
+class ProgramCode::Writer {
+ public:
+  Writer(ProgramCode& code, const Program& program, const ProgramEnds& ends)
+      : code_(code), program_(program), ends_(ends) {}
+
+  // Inputs are converted and summed first, since an output may overwrite one.
+  void write() {
+    for (Slot input = 0; input < std::ssize(ends_.inputs); ++input) {
+      homes_[input] = static_cast<std::uint8_t>(input);
+      if (ends_.inputs[input] != Action::kLoad) {
+        add({ends_.inputs[input], homes_[input]});
+        keep(input);
+      }
+      write_outputs(input);
+    }
+    for (int step = 0; step < program_.step_count; ++step) {
+      write_step(program_.steps[step], Program::kMostInputs + step);
+      write_outputs(Program::kMostInputs + step);
+    }
+    drop_unread_temporaries();
+  }
+
+ private:
+  void add(const Instruction& instruction) { code_.list_[code_.count_++] = instruction; }
+
+  std::uint8_t home_of(Slot slot) const {
+    return slot != Program::kAbsent ? homes_[slot] : Instruction::kAbsent;
+  }
+
+  void hold(Slot slot) {
+    if (std::exchange(held_, slot) != slot) add({Action::kLoad, homes_[slot]});
+  }
+
+  // The accumulator now holds this slot.
+  void keep(Slot slot) {
+    held_ = slot;
+    add({Action::kStore, homes_[slot] = temporary_for(slot)});
+  }
+
+  void write_outputs(Slot slot) {
+    for (std::size_t i = 0; i < ends_.outputs.size(); ++i) {
+      if (program_.outputs[i].slot != slot) continue;
+      hold(slot);
+      add({ends_.outputs[i], static_cast<std::uint8_t>(ends_.inputs.size() + i)});
+    }
+  }
+
+  void write_step(const Program::Step& step, Slot result) {
+    const auto& [binary, function] = step.formula;
+    const auto [a, b, c] = step.operands;
+    const std::optional<Action> last = action_for(function.kind);
+    if ((binary != Binary::kNone && !action_for(binary)) ||
+        (function.kind != Unary::kNone && !last)) {
+      add({Action::kFormula, home_of(a), home_of(b), home_of(c),
+           homes_[result] = temporary_for(result), &step.formula});
+      held_ = result;
+      return;
+    }
+    write_arithmetic(binary, a, b, c);
+    if (last) add({.action = *last, .formula = &step.formula});
+    keep(result);
+  }
+
+  // A product and its addend round once, as in a kMap: a backward pass that computes an activation
+  // again must find the same signs.
+  void write_arithmetic(Binary binary, Slot a, Slot b, Slot c) {
+    if ((binary == Binary::kAdd || binary == Binary::kMul) && b == held_) std::swap(a, b);
+    if (binary == Binary::kMul && c != Program::kAbsent) {
+      if (c == held_) return add({Action::kAddProduct, homes_[a], homes_[b]});
+      hold(a);
+      return add({Action::kMultiplyAdd, homes_[b], homes_[c]});
+    }
+    hold(a);
+    if (binary == Binary::kMul && a == b) return add({Action::kSquare});
+    if (const std::optional<Action> action = action_for(binary)) add({*action, homes_[b]});
+    if (c != Program::kAbsent) add({Action::kAdd, homes_[c]});
+  }
+
+  void drop_unread_temporaries() {
+    int mentions[kernels::kMostGivenOperands + kSlots] = {};
+    const std::span all(code_.list_, code_.count_);
+    for (const Instruction& each : all) {
+      for (const std::uint8_t operand : {each.a, each.b, each.c}) {
+        if (operand != Instruction::kAbsent) ++mentions[operand];
+      }
+    }
+    const auto is_unread = [&](const Instruction& each) {
+      return each.action == Action::kStore && each.a >= temporary_for(0) && mentions[each.a] == 1;
+    };
+    code_.count_ = std::remove_if(all.begin(), all.end(), is_unread) - all.begin();
+  }
+
+  ProgramCode& code_;
+  const Program& program_;
+  const ProgramEnds& ends_;
+  std::uint8_t homes_[kSlots] = {};  // the operand from which each slot can be read
+  Slot held_ = Program::kAbsent;
+};
+
+ProgramCode::ProgramCode(const Program& program, const ProgramEnds& ends) {
+  Writer(*this, program, ends).write();
+}
+
+}  // namespace specconv::ops

@@ -1,0 +1,61 @@
+// Sums and extremes over some of a tensor's axes.
+#include "ops/primitives/totals.hpp"
+
+namespace specconv::ops {
+namespace {
+
+int workers_for(const Node& node, int threads) {
+  return is_worth_sharing(node.input().shape.elements()) ? threads : 1;
+}
+
+// The centres of squares follow the totals, and are laid out like them.
+sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
+  needs.scratch_bytes =
+      Totals::bytes_for(node.output(), workers_for(node, target.machine.threads) + 1);
+  return SC_OK;
+}
+
+// Apart, so that only plans with bfloat16 need the stack for it.
+[[gnu::noinline]] void reduce_through_blocks(const Frame& frame, Reduction reduction, Extent whole,
+                                             const kernels::MapMatrices& all) {
+  constexpr Index kElements = 2048;
+  alignas(kCacheLineBytes) float stage[kElements];
+  for_each_block(whole, block_of(whole, kElements), [&](Index row, Index column, Extent extent) {
+    frame.kernels().reduce(reduction, extent,
+                           widened(frame, all.a.from(row, column), extent, stage),
+                           all.b.from(row, column).data, all.out.from(row, column).of<double>());
+  });
+}
+
+void run(const Node& node, const Frame& frame) {
+  const Reduce& reduce = node.attributes<Reduce>();
+  const Value &input = node.input(), &output = node.output();
+  const int workers = workers_for(node, frame.workers);
+  const Totals totals(output, reduce.reduction, workers, frame.scratch());
+  totals.clear(frame.context);
+  const Tensor centres{totals.end(), output.place.strides, output.type};
+  if (node.has_input(1)) run_copy(frame, output.shape, tensor_of(frame, node.input(1)), centres);
+  const LoopNest nest(input.shape, {input.place.strides, broadcast_strides(output, input.shape)});
+  nest.run(frame.context, workers, [&](int worker, const LoopNest::Block& block) {
+    const AnyMatrix terms = block.matrix(0, tensor_of(frame, input)),
+                    about = block.matrix(1, centres);
+    const AnyMatrix sums = block.matrix(1, totals.of(worker), SC_ELEMENT_FLOAT64);
+    if (terms.type == kBfloat16)
+      return reduce_through_blocks(frame, reduce.reduction, block.extent, {terms, about, {}, sums});
+    frame.kernels().reduce(reduce.reduction, block.extent, terms, about.data, sums.of<double>());
+  });
+  totals.write(frame.context, tensor_of(frame, output), reduce.factor);
+}
+
+}  // namespace
+
+constexpr Operator kReduce{
+    .name = "Reduce",
+    .inputs = 2,
+    .attribute_bytes = sizeof(Reduce),
+    .plan = plan,
+    .place = [](const Node& node) { give_own_memory(node.output(), fastest_axis(node.input())); },
+    .run = run,
+};
+
+}  // namespace specconv::ops

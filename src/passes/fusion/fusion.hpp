@@ -1,0 +1,32 @@
+// Rewrites that leave fewer passes over memory. Each looks from one node back at the nodes that
+// wrote its inputs.
+#pragma once
+
+#include "ops/tensors.hpp"
+
+namespace specconv::passes {
+
+using namespace ops;
+
+// The first leaves only nodes that can be differentiated. The second comes after any backward pass.
+void fuse_layers(Builder& builder);
+void fuse_passes(Builder& builder);
+// In place of both, in little code: convolutions take over the formulas that follow them.
+void fuse_epilogues(Builder& builder);
+
+// x * gate(x), in any of the exporters' spellings, becomes one function.
+void recognize_gate(Builder& builder, Node& node);
+// A mean over windows moves ahead of the pointwise convolution that it reads.
+void pool_first(Builder& builder, Node& node);
+// In training, a maximum over windows moves ahead of the bias and the activation before it.
+void activate_after_pooling(Builder& builder, Node& node);
+// A convolution takes over the formula that reads it.
+void join_epilogue(Builder& builder, Node& node);
+// A formula takes over the one that it reads.
+void join_formulas(Builder& builder, Node& node);
+// Formulas and sums over one shape become a program.
+void join_programs(Builder& builder, Node& node);
+// A concatenation reads an earlier one, or a tensor that was split, in place of its parts.
+void join_parts(Builder& builder, Node& node);
+
+}  // namespace specconv::passes

@@ -1,0 +1,69 @@
+#include "passes/gradients/gradients.hpp"
+
+#include "passes/gradients/backward.hpp"
+
+namespace specconv::passes {
+namespace {
+
+void differentiate(Backward& backward, const Node& node) {
+  constexpr struct {
+    const Operator* op;
+    void (*rule)(Backward&, const Node&, Value&);
+  } kRules[] = {{&kMap, differentiate_map},         {&kReduce, differentiate_reduce},
+                {&kView, differentiate_view},       {&kReshape, differentiate_reshape},
+                {&kConcat, differentiate_concat},   {&kResample, differentiate_resample},
+                {&kDropout, differentiate_dropout}, {&kPool, differentiate_pool},
+                {&kConv, differentiate_conv}};
+  Builder& builder = backward.builder;
+  builder.set_label(node.label);
+  Value* const gradient = backward.gradient_of(node.output());
+  if (gradient == nullptr) return;
+  for (const auto& [op, rule] : kRules) {
+    if (op == node.op) return rule(backward, node, *gradient);
+  }
+  builder.refuse(SC_UNSUPPORTED) << "has no gradient";
+}
+
+}  // namespace
+
+void add_backward_pass(Builder& builder, bool writes_zeros) {
+  Graph& graph = builder.graph();
+  const std::span<Use> results = graph.outputs();
+  graph.reopen();
+  builder.start_backward();
+  const Node* node = &graph.last();
+  Backward backward(builder);
+  for (const Use& use : results) {
+    Value& result = *use.value;
+    if (result.gradient_array < 0) continue;
+    backward.give(result, builder.add_input(builder.real_type(), result.shape,
+                                            result.gradient_array, result.place.start));
+  }
+  for (; node->previous != nullptr && builder.ok(); node = node->previous)
+    differentiate(backward, *node);
+  for (Value* input = graph.first_input(); input != nullptr && builder.ok();
+       input = input->next_end) {
+    if (input->gradient_array < 0) continue;
+    builder.set_label({"", -1, "Output"});
+    Value* gradient = backward.gradient_of(*input);
+    if (gradient == nullptr)
+      gradient = &expand(builder, builder.scalar(0), writes_zeros ? input->shape : Shape{0});
+    builder.add_output(*gradient, input->gradient_array, input->place.start);
+  }
+  builder.finish();
+}
+
+void write_gradients_in_place(Graph& graph) {
+  for (const Use& use : graph.outputs()) {
+    const Value &output = *use.value, &source = output.producer->input();
+    Value& owner = *source.place.owner;
+    if (written_by(kConvGradient, owner) != nullptr && owner.place.is_in_arena() &&
+        owner.type == output.type && source.place.offset == 0 &&
+        owner.shape.elements() == output.shape.elements() && have_same_strides(source, output)) {
+      owner.place.output = output.place.output;
+      owner.place.start = output.place.start;
+    }
+  }
+}
+
+}  // namespace specconv::passes

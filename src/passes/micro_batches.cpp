@@ -1,0 +1,62 @@
+#include "passes/micro_batches.hpp"
+
+#include <algorithm>
+
+namespace specconv::passes {
+namespace {
+
+// A weight gradient adds its micro-batches in the type of the weights, and batch normalisation
+// wants a thirty-second of the samples in the first.
+constexpr std::int64_t kMostMicroBatches = 32;
+// With fewer, each micro-batch is long, and sharing it costs little and halves what a cache must
+// hold.
+constexpr int kLeastToDeal = 16;
+
+// For each thread. Every micro-batch packs a convolution's weights again, which must stay a small
+// part of its time, and a dense window also transforms them. Threads that share a micro-batch also
+// wait for each other, and they share a pooling's gradient by samples.
+std::int64_t least_positions(const Node& node, bool is_shared) {
+  constexpr std::int64_t kFewChannels = 4, kToShare = 750, kToTransform = 6000;
+  constexpr std::int64_t kActivationsToAWeight = 4;
+  if (is_pooling(node)) return result_of(node).shape.pixels();
+  const Shape& weights = node.input(Conv::kW).shape;
+  if (weights.pixels() > 1 && weights.channels() > kFewChannels) return kToTransform;
+  if (is_shared) return kToShare;
+  return ceil_div(kActivationsToAWeight * weights.elements(),
+                  node.input().shape.channels() + result_of(node).shape.channels());
+}
+
+// Equal micro-batches, as many for each worker, or 0 if there can be none. A micro-batch's larger
+// image fills half of the L2 caches of its threads, if that is worth a micro-batch.
+int count_micro_batches(const Node& node, const sc_machine& machine, int workers) {
+  const Value &x = node.input(), &y = result_of(node);
+  const std::int64_t samples = x.shape.samples(), threads = machine.threads / workers;
+  const auto sample_bytes = [](const Value& image) {
+    return image.shape.sample_elements() * element_bytes(image.type);
+  };
+  const std::int64_t cached = threads * static_cast<std::int64_t>(machine.l2_bytes / 2) /
+                              greater(sample_bytes(x), sample_bytes(y));
+  const std::int64_t worth_while = ceil_div(threads * least_positions(node, workers == 1),
+                                            lesser(x.shape.pixels(), y.shape.pixels()));
+  std::int64_t count =
+      samples / std::max({cached, worth_while, ceil_div(samples, kMostMicroBatches)});
+  while (count > 0 && (samples % count != 0 || count % workers != 0)) --count;
+  return static_cast<int>(count);
+}
+
+}  // namespace
+
+bool is_pooling(const Node& node) { return node.op == &kPool || node.op == &kPoolGradient; }
+
+const Value& result_of(const Node& anchor) {
+  if (anchor.op == &kConv || anchor.op == &kPool) return anchor.output();
+  return *anchor.inputs.back().value;
+}
+
+MicroBatches choose_micro_batches(const Node& anchor, const sc_machine& machine) {
+  const int dealt = count_micro_batches(anchor, machine, machine.threads);
+  if (dealt >= kLeastToDeal) return {dealt, machine.threads};
+  return {count_micro_batches(anchor, machine, 1), 1};
+}
+
+}  // namespace specconv::passes

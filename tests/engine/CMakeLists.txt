@@ -1,0 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+specconv_add_test(engine_tests ${sources})
+if(TARGET specconv_loader)
+  target_sources(engine_tests PRIVATE loader.cpp)
+  set_source_files_properties(loader.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  target_link_libraries(engine_tests PRIVATE specconv_loader)
+  target_compile_definitions(engine_tests PRIVATE CHECKPOINTS="${PROJECT_SOURCE_DIR}/tests/cli")
+endif()

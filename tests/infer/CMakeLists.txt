@@ -1,8 +1,0 @@
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-specconv_add_test(infer_tests ${sources})
-if(TARGET specconv_loader)
-  target_sources(infer_tests PRIVATE loader.cpp)
-  set_source_files_properties(loader.cpp PROPERTIES COMPILE_OPTIONS -O0)
-  target_link_libraries(infer_tests PRIVATE specconv_loader)
-  target_compile_definitions(infer_tests PRIVATE CHECKPOINTS="${PROJECT_SOURCE_DIR}/tests/cli")
-endif()
