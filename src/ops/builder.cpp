@@ -59,7 +59,6 @@ Builder::Builder(Heap& heap, Graph& graph, const Target& target, sc_error* error
       error_(error),
       bytes_left_(kFoldedBytes),
       nodes_left_(kMostNodes) {
-  target_.machine.threads = 1;
   nothing_.place = {.owner = &nothing_, .constant = &kZero};
   if (Pool* pool = reserve(Graph::room_for_end(0))) graph_.start(*pool);
 }
@@ -197,6 +196,7 @@ Value& Builder::fold(Node& node) {
 
   spend(node.input().shape.elements());  // it may read them all, however few the result has
   Target target = target_;
+  target.machine.threads = 1;
   if (result.type == SC_ELEMENT_FLOAT32) target.kernels = target.float32_kernels;
   Needs needs;
   if (node.op->plan != nullptr) node.op->plan(node, target, needs, nullptr);
