@@ -1,12 +1,14 @@
 #include "any_model.hpp"
 
+#include "graphs.hpp"
+#include "image_graph.hpp"
 #include "io/datasets/data_formats.hpp"
-#include "io/error.hpp"
-#include "io/models/graph.hpp"
 #include "run_setup.hpp"
 
 namespace specconv::cli {
 namespace {
+
+constexpr const char* kNoClassifier = "is no classifier that gives just logits or a softmax";
 
 // A state dict's shapes tell the channels and the classes, but not the size of the images.
 io::Model from_state_dict(const io::Safetensors& contents, const ConvertOptions& options) {
@@ -40,46 +42,49 @@ io::Model from_state_dict(const io::Safetensors& contents, const ConvertOptions&
   return model;
 }
 
-// The result must answer as the file does, and say all that is needed to ask it.
-void check_faithful(const io::ImportedOnnx& imported, const ConvertOptions& options) {
-  const bool is_as_asked =
-      options.levels != LevelOptions() || imported.pixels.range != io::PixelWish::kBytes;
-  if (!imported.difference.empty()) {
+// Refuses to guess a classifier's pixels or size, or to write an ONNX copy with another interface.
+void check_faithful(const ImageGraph& graph, const ConvertOptions& options) {
+  const bool has_levels = options.levels != LevelOptions();
+  const bool changes_pixels = !has_levels && (graph.pixels().levels() != io::ChannelLevels() ||
+                                              graph.pixels().is_blue_first);
+  if (options.format == "onnx" && (changes_pixels || !graph.has_usual_interface())) {
     throw io::DataError(
-        "{}: {}, so it cannot become one of the command's classifiers unchanged; run the file as "
-        "it "
-        "is, or train from it with --init",
-        options.from, imported.difference);
+        "a copy would take pixels of 0 to 1, channels first, and give a row of logits, and this "
+        "file does not; use it as it is, or give --arrays");
   }
-  if (options.format == "onnx" && !(imported.has_usual_interface && is_as_asked)) {
-    throw io::DataError(
-        "{}: a copy would take pixels of 0 to 1, channels first, and give a row of logits, and "
-        "this "
-        "file does not; use it as it is",
-        options.from);
-  }
-  if (options.levels == LevelOptions() && !imported.pixels.is_known()) {
+  if (!has_levels && !graph.pixels().is_known()) {
     throw UsageError(
         options.from +
         " does not say how it wants its pixels; give the --mean and --deviation that it "
-        "was trained with, which are 0 and 1 for pixels that run from 0 to 1");
+        "was trained with, which are 0 and 1 for pixels that run from 0 to 1, or give --arrays");
   }
-  if (imported.has_free_sizes && options.input.height == 0) {
-    throw UsageError(options.from + " leaves the size of its images free; give --size");
+  if (graph.has_free_sizes() && options.input.height == 0) {
+    throw UsageError(options.from +
+                     " leaves the size of its images free; give --size, or --arrays");
   }
 }
 
-io::Model from_onnx(const ConvertOptions& options) {
-  if (!options.model.empty()) throw UsageError("--model is only for a state dict");
-  io::ImportedOnnx imported = open_onnx(options.from, options.input, options.levels);
-  check_faithful(imported, options);
-  io::LooseModel& loose = imported.model;
-  loose.description.input = input_shape(options.input, loose.description, {});
-  io::Model model = onnx_notes(options.from);
+std::optional<io::Model> as_classifier(const io::OnnxFile& file, const ConvertOptions& options) {
+  io::Model model = io::read_onnx_notes(file);
+  if (model.weights.count() > 0 && options.levels == LevelOptions() &&
+      options.input == InputOptions())
+    return model;
+  if (!takes_images(file.graph.view()) || file.graph.view().output_count > 1) return std::nullopt;
+  std::optional<ImageGraph> graph;
+  try {
+    graph.emplace(file.graph, options.input, io::is_own_onnx(file.bytes));
+  } catch (const host::ModelError&) {
+    if (options.input != InputOptions()) throw;  // or else the guess at its free sizes failed
+  }
+  if (!graph || !graph->is_classifier()) return std::nullopt;
+  check_faithful(*graph, options);
+  graph->end_in_logits();
+  io::LooseModel loose = graph->as_layer(options.levels);
+  loose.description.name = io::Path(options.from).stem();
   loose.description.levels = model.description.levels;
   model.description = loose.description;
-  io::within(options.from, [&] {
-    const io::Network network(loose.description, {});
+  io::advising("give --arrays, and no other option", [&] {
+    const io::Network network(model.description, {});
     model.weights = io::weights_from_tensors(loose.contents, network);
     if (std::ssize(model.class_names) != network.info().class_count)
       model.class_names = io::numbered_classes(network.info().class_count);
@@ -87,11 +92,28 @@ io::Model from_onnx(const ConvertOptions& options) {
   return model;
 }
 
-io::Model read_any(const ConvertOptions& options) {
+AnyModel from_onnx(const ConvertOptions& options) {
+  if (!options.model.empty()) throw UsageError("--model is only for a state dict");
+  io::OnnxFile file = open_onnx(options.from);
+  const bool has_options = options.levels != LevelOptions() || options.input != InputOptions() ||
+                           !options.class_list.empty();
+  // A graph that was kept whole once stays so, unless the options ask for a classifier.
+  if (!options.arrays && (has_options || !io::is_whole_copy(file.bytes))) {
+    auto classifier = within_graph(options.from, [&] { return as_classifier(file, options); });
+    if (classifier) return std::move(*classifier);
+  }
+  if (has_options) {
+    throw UsageError(fmt::format(
+        "{} {}; leave out --mean, --deviation, --size, --channels and --classes", options.from,
+        options.arrays ? "is kept as it is under --arrays" : kNoClassifier));
+  }
+  return file;
+}
+
+io::Model from_tensors(const ConvertOptions& options) {
   const io::MappedFile file(options.from);
   if (io::looks_like_safetensors(file.bytes())) {
-    const io::Safetensors contents =
-        io::advising("use another copy of it", [&] { return io::parse_safetensors(file.bytes()); });
+    const io::Safetensors contents = io::parse_safetensors(file.bytes());
     if (!io::is_checkpoint(contents)) return from_state_dict(contents, options);
   }
   if (!options.model.empty() || options.input != InputOptions() ||
@@ -105,20 +127,28 @@ io::Model read_any(const ConvertOptions& options) {
 
 }  // namespace
 
-io::Model read_model(const ConvertOptions& options) {
-  io::Model model = io::is_onnx(options.from)
-                        ? from_onnx(options)
-                        : io::within(options.from, [&] { return read_any(options); });
+AnyModel read_any_model(const ConvertOptions& options) {
+  const bool is_onnx = io::is_onnx(options.from);
+  if (options.arrays && !is_onnx) throw UsageError("--arrays is only for an ONNX file");
+  AnyModel any = is_onnx ? from_onnx(options)
+                         : io::within(options.from, [&] { return from_tensors(options); });
   if (!options.class_list.empty()) {
-    const std::size_t classes = model.class_names.size();
-    model.class_names = io::read_class_names(options.class_list);
-    if (model.class_names.size() != classes) {
+    std::vector<std::string>& names = std::get<io::Model>(any).class_names;
+    const std::size_t classes =
+        std::exchange(names, io::read_class_names(options.class_list)).size();
+    if (names.size() != classes) {
       throw io::DataError(
           "{} has {} names but the network has {} classes; list one a line, with no title",
-          options.class_list, model.class_names.size(), classes);
+          options.class_list, names.size(), classes);
     }
   }
-  return model;
+  return any;
+}
+
+io::Model read_model(const ConvertOptions& options) {
+  AnyModel any = read_any_model(options);
+  if (io::Model* const model = std::get_if<io::Model>(&any)) return std::move(*model);
+  throw io::DataError("{} {}; give --arrays", options.from, kNoClassifier);
 }
 
 }  // namespace specconv::cli

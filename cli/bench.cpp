@@ -96,7 +96,7 @@ class Layer {
     }
     constexpr std::size_t kAlignment = 64;  // like a framework's tensors
     std::vector<T>& values = storage_.emplace_back(count + kAlignment);
-    // Of both signs, and not whole: the results of other weights get care that takes time.
+    // Values of both signs, and not whole, so that the guards have no results to redo.
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<T>(i % 61) - T(30.25);
     void* first = values.data();
     std::size_t bytes = values.size() * sizeof(T);

@@ -26,13 +26,13 @@ struct CommonOptions {
   std::optional<std::int32_t> threads;
   std::optional<bool> bfloat16;
 
-  // Those that were given, over the others.
+  // The options that were given, with `otherwise` for the rest.
   io::Engine engine(const io::Engine& otherwise = {}) const {
     return {algorithm.value_or(otherwise.algorithm), bfloat16.value_or(otherwise.bfloat16)};
   }
 };
 
-// What would otherwise follow the data; 0 leaves it so.
+// The size of the network's images. Where one is 0, the data decides.
 struct InputOptions {
   std::int64_t channels = 0, height = 0, width = 0;
 
@@ -81,7 +81,7 @@ struct TrainOptions {
   bool classic = false;
   bool new_head = false;
   bool resume = false;
-  bool holds_out = true;  // a test part, of data that has none
+  bool holds_out = true;  // data without a test part gives up some images for one
   double save_every_seconds = 60;
 };
 
@@ -103,6 +103,7 @@ struct ConvertOptions {
   std::string from, to, format, model, class_list;
   std::optional<std::string> name;
   bool forget_data = false;
+  bool arrays = false;  // keep even an ONNX classifier as a plain graph
   InputOptions input;
   LevelOptions levels;
 };

@@ -7,7 +7,7 @@
 
 namespace specconv::cli {
 
-// Since some fixed moment.
+// A steady clock, for differences.
 double seconds_now();
 
 // Users' names, without the control characters that would break a line or steer the terminal.

@@ -1,8 +1,8 @@
 // `specconv convert`: between checkpoints, ONNX files and model.dat, from state dicts, and to C.
 #include "any_model.hpp"
 #include "console.hpp"
+#include "graphs.hpp"
 #include "io/json.hpp"
-#include "io/models/graph.hpp"
 #include "io/output_file.hpp"
 #include "outputs.hpp"
 
@@ -40,27 +40,35 @@ int convert(const ConvertOptions& options, const CommonOptions& common) {
   }
   ConvertOptions settled = options;
   settled.format = format;
-  io::Model model = read_model(settled);
-  if (options.forget_data) model.record = {};
-  const std::string contents = io::within(options.from, [&] {
+  AnyModel any = read_any_model(settled);
+  io::Model* const model = std::get_if<io::Model>(&any);
+  if (model != nullptr && options.forget_data) model->record = {};
+  const auto bytes_of = [&](const auto& network) {
     if (format == "c")
-      return io::c_source(model, name, common.algorithm.value_or(SC_ALGORITHM_DIRECT));
-    if (format == "onnx") return io::onnx_bytes(model);
-    return format == "dat" ? io::classic_bytes(model) : io::checkpoint_bytes(model);
-  });
+      return io::c_source(network, name, common.algorithm.value_or(SC_ALGORITHM_DIRECT));
+    if (format == "onnx") return io::onnx_bytes(network);
+    if (format == "safetensors") return io::checkpoint_bytes(network);
+    return io::classic_bytes(model != nullptr ? *model : io::Model());
+  };
+  const std::string contents =
+      within_graph(options.from, [&] { return std::visit(bytes_of, any); });
   const io::OutputFile out(options.to);
   check_output(
       {options.to, "." + format, format == "c" || format == "onnx" ? io::has_intact_seal : nullptr},
       {options.from, description_file(options.model), options.class_list},
       common.force || already_holds(options.to, contents));
   out.write(contents);
-  const io::ImageShape input = model.description.input;
+  const std::string title =
+      model != nullptr ? model->description.name : io::Path(options.from).stem().string();
   if (common.json) {
-    print_json({{"file", options.to}, {"model", model.description.name}});
-  } else {
+    print_json({{"file", options.to}, {"model", title}});
+  } else if (model != nullptr) {
+    const io::ImageShape input = model->description.input;
     fmt::print("wrote {}: {}, for {}x{} images in {} classes\n", printable(options.to),
-               printable(model.description.name), input.width, input.height,
-               model.class_names.size());
+               printable(title), input.width, input.height, model->class_names.size());
+  } else {
+    fmt::print("wrote {}: {}, as a graph with its own inputs and outputs\n", printable(options.to),
+               printable(title));
   }
   return 0;
 }

@@ -10,7 +10,7 @@ namespace specconv::cli {
 // For the images as a trained model takes them.
 io::DataRequest data_request(const DataOptions& options, const io::Model& model);
 
-// The options as a model keeps them, and those that were given with the kept ones for the rest.
+// A model stores its options about data. with_kept() uses those wherever none was given.
 io::DataChoices choices_to_keep(const DataOptions& options);
 DataOptions with_kept(DataOptions given, const io::DataChoices& kept);
 

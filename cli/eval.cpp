@@ -39,7 +39,7 @@ void check_order_of_classes(const Matrix& matrix, const Names& names) {
     won += pair.images;
     example = example.value_or(pair);
   }
-  // Chance gives a gain of about the root of the images that change sides.
+  // By chance alone, the gain would be about the square root of won + lost.
   const std::int64_t gain = won - lost;
   if (!example || won <= 2 * lost || gain * gain < 4 * (won + lost) || 50 * gain < all) return;
   throw io::DataError(

@@ -3,55 +3,17 @@
 #include <algorithm>
 
 #include "console.hpp"
+#include "graphs.hpp"
+#include "image_graph.hpp"
 #include "io/json.hpp"
-#include "io/models/graph.hpp"
 
 namespace specconv::cli {
 namespace {
 
-io::ChannelLevels given_levels(const LevelOptions& options) {
-  io::ChannelLevels levels;
-  const auto fill = [](const char* option, const std::vector<double>& given,
-                       std::array<double, 3>& all) {
-    if (given.size() == 2 || given.size() > 3) {
-      throw UsageError(
-          fmt::format("{} needs one number, or three for red, green and blue", option));
-    }
-    for (std::size_t c = 0; !given.empty() && c < 3; ++c) all[c] = given[c % given.size()];
-  };
-  fill("--mean", options.mean, levels.mean);
-  fill("--deviation", options.deviation, levels.deviation);
-  return levels;
-}
-
-io::LooseModel onnx_backbone(const TrainOptions& options) {
-  io::ImportedOnnx imported = open_onnx(options.init, options.input, options.levels);
-  io::Description& description = imported.model.description;
-  if (options.levels != LevelOptions() || imported.pixels.is_known())
-    return std::move(imported.model);
-  if (imported.pixels.range == io::PixelWish::kUnclear) {
-    throw UsageError(
-        options.init +
-        " scales its pixels in a way that does not show their range; give --mean and --deviation");
-  }
-  // The whole network then trains on these, and the checkpoint keeps them, so any choice is
-  // consistent.
-  if (description.input.channels == 3) {
-    description.channel_levels = io::kImageNetLevels.followed_by(description.channel_levels);
-    note(
-        "taking ImageNet's mean and deviation; if the network had others, give --mean and "
-        "--deviation");
-  }
-  return std::move(imported.model);
-}
-
 std::optional<io::LooseModel> state_dict_backbone(const TrainOptions& options) {
   const auto file = std::make_shared<io::MappedFile>(options.init);
   if (!io::looks_like_safetensors(file->bytes())) return std::nullopt;
-  io::LooseModel state{
-      {},
-      io::advising("use another copy of it", [&] { return io::parse_safetensors(file->bytes()); }),
-      file};
+  io::LooseModel state{{}, io::parse_safetensors(file->bytes()), file};
   if (io::is_checkpoint(state.contents)) return std::nullopt;
   if (!options.model.empty()) state.description = find_description(options.model);
   io::tidy_state_dict(state);
@@ -79,6 +41,47 @@ FirstModel under_new_head(io::LooseModel backbone, io::Model parent = {}) {
   return first;
 }
 
+// For a graph that does not show what pixels it wants.
+void guess_levels(const TrainOptions& options, const io::PixelWish& pixels,
+                  io::Description& description) {
+  if (pixels.range == io::PixelWish::kUnclear) {
+    throw UsageError(
+        options.init +
+        " scales its pixels in a way that does not show their range; give --mean and --deviation");
+  }
+  if (description.input.channels != 3) return;
+  // The whole network then trains on these, and the checkpoint keeps them, so any choice is
+  // consistent.
+  description.channel_levels = io::kImageNetLevels;
+  note(
+      "taking ImageNet's mean and deviation; if the network had others, give --mean and "
+      "--deviation");
+}
+
+FirstModel graph_under_new_head(const TrainOptions& options, const host::OwnedGraph& source,
+                                bool is_ours, io::Model parent) {
+  return within_graph(options.init, [&] {
+    ImageGraph graph(source, options.input, is_ours);
+    const std::int64_t head_outputs = graph.take_off_head();
+    io::LooseModel backbone = graph.as_layer(options.levels);
+    io::Description& description = backbone.description;
+    description.name = io::Path(options.init).stem();
+    description.levels = parent.description.levels;
+    if (options.levels == LevelOptions() && !graph.pixels().is_known())
+      guess_levels(options, graph.pixels(), description);
+    if (const std::int64_t batch = description.layers[0].graph->view().inputs[0].shape[0];
+        batch > 0) {
+      note(
+          fmt::format("this graph works only on batches of {}, so it trains slowly; export it with "
+                      "a dynamic batch to mend that",
+                      batch));
+    }
+    FirstModel first = under_new_head(std::move(backbone), std::move(parent));
+    first.head_outputs = head_outputs;
+    return first;
+  });
+}
+
 FirstModel trained_model(const TrainOptions& options) {
   const bool is_onnx = io::is_onnx(options.init);
   if (!is_onnx && !options.classic) {
@@ -90,16 +93,19 @@ FirstModel trained_model(const TrainOptions& options) {
         "--init excludes --model, unless it is a state dict: this file has its own network");
   }
   if (is_onnx) {
-    io::LooseModel backbone = onnx_backbone(options);
-    io::Model parent = onnx_notes(options.init);
-    backbone.description.levels = parent.description.levels;
-    return under_new_head(std::move(backbone), std::move(parent));
+    const io::OnnxFile file = open_onnx(options.init);
+    const io::Model parent = within_graph(options.init, [&] { return io::read_onnx_notes(file); });
+    if (parent.weights.count() > 0 && options.levels == LevelOptions())
+      return under_new_head(io::loosen(parent), parent);
+    return graph_under_new_head(options, file.graph, io::is_own_onnx(file.bytes), parent);
   }
   if (options.levels != LevelOptions()) {
     throw UsageError("--mean and --deviation cannot change a checkpoint, which holds its own");
   }
   io::Model model = io::load_model(options.init);
   const io::Model parent = model;
+  if (options.new_head && model.description.layers.back().has_graph())
+    return graph_under_new_head(options, io::graph_of(model), true, parent);
   if (options.new_head) return under_new_head(io::loosen(model), parent);
   if (model.run) model.description.recipe = model.run->recipe;
   model.description.recipe.head_steps = 0;  // its head is trained already
@@ -130,39 +136,18 @@ FirstModel first_model(const TrainOptions& options) {
 
 void replace_levels(const LevelOptions& options, io::Description& description) {
   if (options == LevelOptions()) return;
-  description.channel_levels = given_levels(options);
-  description.standardize = false;
-}
-
-io::ImportedOnnx open_onnx(const std::string& path, const InputOptions& input,
-                           const LevelOptions& levels) {
-  const io::ChannelLevels given = given_levels(levels);
-  const io::ImageShape free_sizes = {input.channels > 0 ? input.channels : 3,
-                                     input.height > 0 ? input.height : 224,
-                                     input.width > 0 ? input.width : 224};
-  try {
-    io::ImportedOnnx imported = io::import_onnx(path, free_sizes);
-    if (imported.pixels.is_blue_first) {
-      throw io::DataError(
-          "{}: it takes blue first, and the command's layers take red first; export it for RGB",
-          path);
+  const auto fill = [](const char* option, const std::vector<double>& given,
+                       std::array<double, 3>& all) {
+    if (given.size() == 2 || given.size() > 3) {
+      throw UsageError(
+          fmt::format("{} needs one number, or three for red, green and blue", option));
     }
-    io::ChannelLevels& own = imported.model.description.channel_levels;
-    own = (levels == LevelOptions() ? imported.pixels.levels() : given).followed_by(own);
-    return imported;
-  } catch (const io::DataError& error) {
-    throw io::DataError("{}", printable(error.what()));
-  }
-}
-
-io::Model onnx_notes(const std::string& path) {
-  return io::within(path, [&] {
-    const io::MappedFile file(path);
-    io::Model notes;
-    notes.class_names = io::onnx_class_names(file.bytes());
-    io::read_onnx_notes(file.bytes(), notes);
-    return notes;
-  });
+    for (std::size_t c = 0; !given.empty() && c < 3; ++c) all[c] = given[c % given.size()];
+  };
+  description.channel_levels = {};
+  fill("--mean", options.mean, description.channel_levels.mean);
+  fill("--deviation", options.deviation, description.channel_levels.deviation);
+  description.standardize = false;
 }
 
 std::string model_name(const TrainOptions& options) {

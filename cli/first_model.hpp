@@ -2,7 +2,7 @@
 #pragma once
 
 #include "commands.hpp"
-#include "io/models/import/layers.hpp"
+#include "io/models/backbone.hpp"
 
 namespace specconv::cli {
 
@@ -25,13 +25,5 @@ io::Description find_description(const std::string& name);
 
 // Makes the description take --mean and --deviation in place of its own preparation of images.
 void replace_levels(const LevelOptions& options, io::Description& description);
-
-// The classes, levels and record in an ONNX file that has parsed. Only `convert` writes them.
-io::Model onnx_notes(const std::string& path);
-
-// --mean and --deviation come before whatever the graph does to its input. Without them, it gets
-// the range of pixels that it asks for, if it does.
-io::ImportedOnnx open_onnx(const std::string& path, const InputOptions& input,
-                           const LevelOptions& levels);
 
 }  // namespace specconv::cli

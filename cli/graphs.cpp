@@ -6,19 +6,13 @@
 #include <numeric>
 #include <random>
 
-#include "console.hpp"
-#include "host/model/error.hpp"
 #include "io/json.hpp"
-#include "io/models/graph.hpp"
+#include "io/limits.hpp"
 
 namespace specconv::cli {
 namespace {
 
 using Step = host::Profile::Step;
-
-std::span<const std::int64_t> sizes_of(const sc_tensor& tensor) {
-  return {tensor.shape, static_cast<std::size_t>(std::max(tensor.rank, 0))};
-}
 
 io::Json step_line(const Step& step) {
   return {{"name", step.name},
@@ -30,7 +24,7 @@ io::Json step_line(const Step& step) {
 // Null stands for a size, or a whole shape, that is free.
 io::Json tensor_line(const sc_tensor& tensor) {
   io::Json shape = tensor.rank < 0 ? io::Json() : io::Json::array();
-  for (const std::int64_t size : sizes_of(tensor))
+  for (const std::int64_t size : io::shape_of(tensor))
     shape.push_back(size < 0 ? io::Json() : io::Json(size));
   return {{"name", tensor.name}, {"shape", shape}};
 }
@@ -67,13 +61,13 @@ class Trial {
     std::minstd_rand
         generator;  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run times the same data
     for (sc_tensor& input : inputs_) {
-      std::vector<float>& values = arrays_.emplace_back(element_count(input));
+      std::vector<float>& values = arrays_.emplace_back(io::element_count(input));
       for (float& value : values) value = std::uniform_real_distribution<float>()(generator);
       input.data = values.data();
     }
     for (std::int64_t i = 0; i < graph.output_count; ++i) {
       const sc_tensor output = plan_->output(i);
-      const std::size_t bytes = element_count(output) * sc_element_bytes(output.type);
+      const std::size_t bytes = io::element_count(output) * sc_element_bytes(output.type);
       outputs_.push_back(arrays_.emplace_back(bytes / sizeof(float) + 1).data());
     }
   }
@@ -92,32 +86,31 @@ class Trial {
   std::vector<std::vector<float>> arrays_;
 };
 
+std::unique_ptr<host::Model> open_graph(const std::string& path, const CommonOptions& common) {
+  const host::OwnedGraph graph = quoting_safely([&] { return io::load_graph(path); });
+  return within_graph(path, [&] { return start_graph(graph, common); });
+}
+
 }  // namespace
 
-std::unique_ptr<host::Model> open_graph(const std::string& path, const CommonOptions& common) {
+std::unique_ptr<host::Model> start_graph(const host::OwnedGraph& graph,
+                                         const CommonOptions& common) {
   sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
   options.algorithm = common.algorithm.value_or(SC_ALGORITHM_AUTO);
   if (common.bfloat16 == true) options.precision = SC_PRECISION_BFLOAT16;
-  try {
-    return std::make_unique<host::Model>(io::load_graph(path), &options);
-  } catch (const host::ModelError& error) {
-    throw io::DataError("{}: {}", path, printable(error.what()));
-  } catch (const io::DataError& error) {
-    throw io::DataError("{}", printable(error.what()));
-  }
+  return std::make_unique<host::Model>(graph, &options);
 }
 
-std::int64_t element_count(const sc_tensor& tensor) {
-  const auto sizes = sizes_of(tensor);
-  // Unsigned, since a file may say anything of a constant that no plan has read yet.
-  return static_cast<std::int64_t>(
-      std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{1}, std::multiplies()));
+io::OnnxFile open_onnx(const std::string& path) {
+  io::OnnxFile file = quoting_safely([&] { return io::load_onnx(path); });
+  within_graph(path, [&] { start_graph(file.graph, {}); });
+  return file;
 }
 
 std::int64_t parameter_count(const sc_graph& graph) {
   std::int64_t count = 0;
   for (const sc_tensor& constant : std::span(graph.constants, graph.constant_count)) {
-    if (constant.type == SC_ELEMENT_FLOAT32) count += element_count(constant);
+    if (constant.type == SC_ELEMENT_FLOAT32) count += io::element_count(constant);
   }
   return count;
 }
@@ -131,11 +124,26 @@ std::string shape_text(std::span<const std::int64_t> shape) {
 }
 
 std::string shape_text(const sc_tensor& tensor) {
-  return tensor.rank < 0 ? "of any shape" : shape_text(sizes_of(tensor));
+  return tensor.rank < 0 ? "of any shape" : shape_text(io::shape_of(tensor));
 }
 
 const char* method_of(const Step& step) {
   return step.algorithm != SC_ALGORITHM_AUTO ? sc_algorithm_name(step.algorithm) : "";
+}
+
+bool takes_images(const sc_graph& graph) {
+  if (graph.input_count != 1 || graph.inputs[0].rank != 4 ||
+      graph.inputs[0].type != SC_ELEMENT_FLOAT32)
+    return false;
+  const std::int64_t channels = image_shape(graph.inputs[0]).channels;
+  return channels < 0 || channels == 1 || channels == 3;
+}
+
+sc_tensor image_input(const sc_graph& graph) {
+  if (takes_images(graph)) return graph.inputs[0];
+  throw io::DataError(
+      "it does not take one batch of grey or colour images in float32; `specconv info` lists its "
+      "inputs");
 }
 
 bool has_channels_last(const sc_tensor& image) {
@@ -146,7 +154,8 @@ bool has_channels_last(const sc_tensor& image) {
 }
 
 bool has_free_sizes(const sc_tensor& input) {
-  return input.rank < 0 || std::ranges::any_of(sizes_of(input), [](auto size) { return size < 0; });
+  return input.rank < 0 ||
+         std::ranges::any_of(io::shape_of(input), [](auto size) { return size < 0; });
 }
 
 sc_tensor with_sizes(sc_tensor input, const InputOptions& options) {
@@ -159,6 +168,35 @@ sc_tensor with_sizes(sc_tensor input, const InputOptions& options) {
     if (size > 0) input.shape[axis] = size;
   }
   return input;
+}
+
+sc_tensor with_free_sizes(const sc_tensor& input, const InputOptions& options) {
+  sc_tensor filled = with_sizes(input, options);
+  for (int axis = 0; axis < input.rank; ++axis) {
+    if (input.shape[axis] >= 0) filled.shape[axis] = input.shape[axis];
+  }
+  return filled;
+}
+
+io::ImageShape image_shape(const sc_tensor& image) {
+  const std::int64_t* const sizes = image.shape;
+  return has_channels_last(image) ? io::ImageShape{sizes[3], sizes[1], sizes[2]}
+                                  : io::ImageShape{sizes[1], sizes[2], sizes[3]};
+}
+
+io::ImageShape checked_image_shape(const sc_tensor& image) {
+  const io::ImageShape shape = image_shape(image);
+  if (std::max(shape.height, shape.width) <= io::kMaxInputSide) return shape;
+  throw io::DataError("its input is {}, over the limit of {} pixels a side", shape_text(image),
+                      io::kMaxInputSide);
+}
+
+std::int64_t classes_in(const io::Sizes& output, std::int64_t batch) {
+  if (output.empty() || output[0] != batch) return 0;
+  const std::int64_t count =
+      std::reduce(output.begin() + 1, output.end(), std::int64_t{1}, std::multiplies());
+  return count == 1 || std::find(output.begin() + 1, output.end(), count) != output.end() ? count
+                                                                                          : 0;
 }
 
 int describe_graph(const InfoOptions& options, const CommonOptions& common) {

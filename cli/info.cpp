@@ -110,7 +110,7 @@ int info(const InfoOptions& options, const CommonOptions& common) {
   const io::Network network = [&] {
     try {
       return io::Network(model.description, plan);
-    } catch (const io::DataError& error) {  // the core's own semicolons start no next step
+    } catch (const io::DataError& error) {  // not advising(), which takes any semicolon for advice
       throw io::DataError("{}: {}; change --size, --algorithm or the network", options.model,
                           error.what());
     }

@@ -168,6 +168,8 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     command.add_option("--classes", convert_.class_list, "A file with one class name a line");
     command.add_flag("--forget-data", convert_.forget_data,
                      "Leave out the record of the training images");
+    command.add_flag("--arrays", convert_.arrays,
+                     "Keep an ONNX classifier's own inputs and outputs");
     add_force(command);
     add_input_options(command, convert_.input);
     add_level_options(command, convert_.levels);

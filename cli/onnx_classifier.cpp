@@ -7,12 +7,9 @@
 
 #include "classifier.hpp"
 #include "console.hpp"
-#include "first_model.hpp"
 #include "graphs.hpp"
-#include "host/model/error.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/error.hpp"
-#include "io/limits.hpp"
 #include "io/models/conventions.hpp"
 #include "io/models/graph.hpp"
 
@@ -30,23 +27,23 @@ std::vector<float> by_channel(const std::vector<double>& given, double otherwise
   return repeated;
 }
 
-// 0 unless the output is one vector for each image.
 std::int64_t classes_in(const sc_tensor& output, std::int64_t batch) {
-  if (output.type != SC_ELEMENT_FLOAT32 || output.rank < 1 || output.shape[0] != batch) return 0;
-  const std::int64_t count = element_count(output) / batch;
-  const std::int64_t* const end = output.shape + output.rank;
-  return count == 1 || std::find(output.shape + 1, end, count) != end ? count : 0;
+  return output.type == SC_ELEMENT_FLOAT32 ? cli::classes_in(io::shape_of(output), batch) : 0;
 }
 
 class OnnxClassifier : public Classifier {
  public:
   OnnxClassifier(const std::string& path, const OnnxOptions& options, const CommonOptions& common)
-      : path_(path), graph_(open_graph(path, common)) {
-    model_ = onnx_notes(path);
+      : path_(path) {
+    const io::OnnxFile file = quoting_safely([&] { return io::load_onnx(path); });
+    within_graph(path, [&] {
+      graph_ = start_graph(file.graph, common);
+      model_ = io::read_onnx_notes(file);
+      read_input(options);
+    });
     model_.description.name = io::Path(path).stem();
     // `convert` writes networks that take pixels of 0 to 1, and that may end in any activation.
-    const bool is_own = io::is_own_onnx(io::MappedFile(path).bytes());
-    read_input(options);
+    const bool is_own = io::is_own_onnx(file.bytes);
     if (!is_own && !model_.description.levels) model_.description.levels = {io::Levels::kUnknown};
     const std::vector<std::string> names = options.class_list.empty()
                                                ? std::vector<std::string>()
@@ -118,11 +115,8 @@ class OnnxClassifier : public Classifier {
 
  private:
   io::PixelWish read_wish() const {
-    try {
-      return io::pixel_wish(graph_->graph(), input_, has_channels_last(input_));
-    } catch (const host::ModelError& error) {
-      throw io::DataError("{}: {}", path_, printable(error.what()));
-    }
+    return within_graph(
+        path_, [&] { return io::pixel_wish(graph_->graph(), input_, has_channels_last(input_)); });
   }
 
   void choose_levels(const OnnxOptions& options, const io::PixelWish& wish) {
@@ -131,12 +125,11 @@ class OnnxClassifier : public Classifier {
     if (levels != LevelOptions()) {
       if (wish.is_known())
         note("this graph scales its pixels itself, after --mean and --deviation");
-    } else if (wish.is_known()) {
-      levels.deviation = {wish.levels().deviation[0]};
+    } else if (wish.is_known() || (options.imagenet && channels == 3)) {
+      const auto [mean, deviation] = wish.is_known() ? wish.levels() : io::kImageNetLevels;
+      levels = {{mean.data(), mean.data() + channels},
+                {deviation.data(), deviation.data() + channels}};
       is_blue_first_ = wish.is_blue_first;
-    } else if (options.imagenet && channels == 3) {
-      const auto& [mean, deviation] = io::kImageNetLevels;
-      levels = {{mean.begin(), mean.end()}, {deviation.begin(), deviation.end()}};
     } else {
       throw UsageError(fmt::format(
           "{} does not say how it wants its pixels; give {}the --mean and --deviation that it was "
@@ -150,33 +143,18 @@ class OnnxClassifier : public Classifier {
 
   void read_input(const OnnxOptions& options) {
     const sc_graph& graph = graph_->graph();
-    if (graph.input_count != 1 || graph.inputs[0].rank != 4 ||
-        graph.inputs[0].type != SC_ELEMENT_FLOAT32) {
-      throw io::DataError(
-          "{}: it does not take one batch of float32 images; `specconv info` lists its inputs",
-          path_);
-    }
-    input_ = with_sizes(graph.inputs[0], options.input);
+    input_ = with_sizes(image_input(graph), options.input);
     if (options.imagenet && has_free_sizes(input_)) input_ = with_sizes(input_, {3, 224, 224});
     if (has_free_sizes(input_)) {
       throw UsageError(
           fmt::format("the input of {} is {}; give the free sizes with --size and --channels",
                       path_, shape_text(graph.inputs[0])));
     }
-    const std::int64_t* const sizes = input_.shape;
-    const io::ImageShape image = model_.description.input =
-        has_channels_last(input_) ? io::ImageShape{sizes[3], sizes[1], sizes[2]}
-                                  : io::ImageShape{sizes[1], sizes[2], sizes[3]};
-    if ((image.channels != 1 && image.channels != 3) ||
-        std::max(image.height, image.width) > io::kMaxInputSide) {
-      throw io::DataError(
-          "{}: its input is {}, not grey or colour images of up to {} pixels a side", path_,
-          shape_text(input_), io::kMaxInputSide);
-    }
+    model_.description.input = checked_image_shape(input_);
   }
 
-  // Outputs of one size are logits and their softmax, or an auxiliary head's. Of different sizes,
-  // one may be an embedding.
+  // Outputs of equal size are logits and their softmax, or an auxiliary head's, so the first will
+  // do. If sizes differ, one may be an embedding, and the number of class names chooses.
   void choose_output(std::int64_t named_classes) {
     const sc_graph& graph = graph_->graph();
     const auto plan = graph_->plan_for(&input_);
@@ -202,7 +180,7 @@ class OnnxClassifier : public Classifier {
   void plan_batch(std::int64_t batch) {
     input_.shape[0] = batch;
     plan_ = graph_->plan_for(&input_);
-    pixels_.assign(element_count(input_), 0);
+    pixels_.assign(io::element_count(input_), 0);
     input_.data = pixels_.data();
     outputs_ = classes_in(plan_->output(output_), batch);
     if (outputs_ == 0) {
@@ -212,7 +190,7 @@ class OnnxClassifier : public Classifier {
     }
     results_.clear();
     for (std::int64_t i = 0; i < graph_->graph().output_count; ++i) {
-      results_.emplace_back(SC_FLOAT64, element_count(plan_->output(i)));  // the widest type
+      results_.emplace_back(SC_FLOAT64, io::element_count(plan_->output(i)));  // the widest type
     }
   }
 
@@ -242,7 +220,7 @@ class OnnxClassifier : public Classifier {
       const double value = given.get(i);
       if (outputs_ > 1) {
         logits.set(i, logit_of(value));
-      } else {  // it speaks of the second class
+      } else {  // the one output is the second class's
         logits.set(2 * i, ending_ == io::Ending::kLogits ? 0 : logit_of(1 - value));
         logits.set(2 * i + 1, logit_of(value));
       }

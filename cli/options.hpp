@@ -65,7 +65,7 @@ inline void add_data_options(CLI::App& command, DataOptions& data) {
                    "Go on without unreadable images");
 }
 
-// Their ranges are checked where a description's are.
+// read_recipe() checks these options' ranges.
 inline void add_recipe_options(CLI::App& command, RecipeOptions& recipe) {
   command.option_defaults()->group("Recipe (the model has the defaults)");
   command.add_option("--epochs", recipe.epochs, "Passes over the training images");

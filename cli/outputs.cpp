@@ -46,7 +46,7 @@ void check_output(const Output& output, const std::vector<std::string>& inputs, 
         fmt::format("writing {} would replace the input {}; choose another name, or give --force",
                     path, input));
   }
-  // An empty file has nothing to lose, and mktemp makes one for this very use.
+  // An empty file, such as mktemp makes, may be replaced.
   if (fs::is_empty(path)) return;
   if (output.is_expendable != nullptr &&
       io::within(path, [&] { return output.is_expendable(io::MappedFile(path).bytes()); })) {

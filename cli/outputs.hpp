@@ -1,4 +1,4 @@
-// No output may cost the user a file.
+// Checks that keep an output from replacing a file that the user needs.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@ namespace specconv::cli {
 struct Output {
   std::string path;
   std::string_view suffix;  // of its format
-  // Whether a file that is already there may go without --force. With null, none may.
+  // Whether an existing file with these contents may be replaced without --force. Null means never.
   bool (*is_expendable)(std::string_view file) = nullptr;
   std::string_view other_cure = {};
 };

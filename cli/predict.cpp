@@ -77,10 +77,10 @@ class Predictor {
                           io::kImageFormats);
     }
     for (const io::Path& image : files.images) answer(image);
-    for (const io::Path& picture : files.foreign_pictures) answer(picture);  // which refuses it
+    for (const io::Path& picture : files.foreign_pictures) answer(picture);  // to report its format
   }
 
-  // The column that the model trained with settles a table that cannot be read without one.
+  // If a table's label column is unclear, the one that the model trained with is tried.
   std::optional<io::Images> load_table(const std::string& file) const {
     const auto load = [&](const std::string& column) {
       return io::load_table_of_images({.path = file, .shape = {}, .choices = {"", column}});

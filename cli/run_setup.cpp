@@ -10,6 +10,8 @@
 #include "io/datasets/balance.hpp"
 #include "io/datasets/split.hpp"
 #include "io/json.hpp"
+#include "io/models/graph.hpp"
+#include "io/text.hpp"
 #include "size_advice.hpp"
 
 namespace specconv::cli {
@@ -39,13 +41,14 @@ io::Json given_keys(const RecipeOptions& options) {
 
 void apply(const RecipeOptions& options, io::Recipe& recipe) {
   try {
-    io::read_recipe(io::parse_json(io::json_text(given_keys(options))), recipe);  // NaN is null
+    io::read_recipe(io::parse_json(io::json_text(given_keys(options))),
+                    recipe);  // NaN becomes null
   } catch (const io::DataError& error) {
     throw UsageError(error.what());
   }
 }
 
-// A network that standardises each image cannot see its range, so each may have its own.
+// Standardising hides an image's range from the network, so each image may be scaled on its own.
 io::Levels default_levels(const io::Description& description) {
   return {description.standardize ? io::Levels::kEachImage : io::Levels::kWindow};
 }
@@ -143,12 +146,19 @@ void refuse_change(bool differs, std::string_view what) {
   }
 }
 
+// Earlier releases turned an ONNX file into layers such as "conv_0", and kept only its name.
+bool began_from_layers_of(const std::string& path, const io::Description& description) {
+  const io::Layer& first = description.layers[0];
+  return first.name == fmt::format("{}_0", first.type()) &&
+         description.name == io::valid_utf8(io::Path(path).stem()) && io::is_onnx(path);
+}
+
 // A job that is started again has the same command line, --init included. Any other would be
 // ignored.
-void check_same_start(const TrainOptions& options, const io::Run& run) {
-  if (run.start_fingerprint != 0 && run.start_fingerprint == first_model(options).fingerprint()) {
-    return;
-  }
+void check_same_start(const TrainOptions& options, const io::Model& model) {
+  if (began_from_layers_of(options.init, model.description)) return;
+  const std::int64_t stored = model.run->start_fingerprint;
+  if (stored != 0 && stored == first_model(options).fingerprint()) return;
   throw UsageError(fmt::format(
       "{} does not record that its run began from --init {} with these options; leave --init out "
       "to resume, or start afresh with another --out",
@@ -256,7 +266,7 @@ RunSetup resume_run(const TrainOptions& options, const CommonOptions& common) {
                   "model");
   }
   if (!options.init.empty()) {
-    check_same_start(options, run);
+    check_same_start(options, model);
   } else {
     io::Description levelled = model.description;
     replace_levels(options.levels, levelled);

@@ -15,7 +15,7 @@ struct RunSetup {
 RunSetup start_run(const TrainOptions& options, const CommonOptions& common);
 RunSetup resume_run(const TrainOptions& options, const CommonOptions& common);
 
-// The sizes that options or else the description give, and otherwise those of `fallback`.
+// Each size comes from the first of the three that gives it.
 io::ImageShape input_shape(const InputOptions& options, const io::Description& description,
                            io::ImageShape fallback);
 

@@ -6,7 +6,7 @@
 namespace specconv::cli {
 
 struct TestImages {
-  io::DataSet data;  // they are its test part
+  io::DataSet data;  // the images are in data.test
   bool are_unseen;   // or else the model did, or may have, trained on them
 };
 

@@ -17,7 +17,7 @@ namespace {
 
 volatile std::sig_atomic_t stop_signal = 0;
 
-// They only ask: the loop saves after its current step.
+// A signal only sets a flag, and the loop saves after its current step.
 void catch_stop_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction action {};

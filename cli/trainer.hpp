@@ -32,7 +32,7 @@ class Trainer {
   const io::Images& images_;
   specconv::net::Course course_;
   io::Network network_;
-  std::optional<io::Network> head_network_;  // with all else frozen
+  std::optional<io::Network> head_network_;  // trains only the head
   std::int64_t steps_per_epoch_;
   std::int64_t ordered_epoch_ = -1;
   std::optional<io::BalancedDraws> draws_;

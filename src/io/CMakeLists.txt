@@ -14,7 +14,7 @@ endforeach()
 configure_file(models/built_in_models.cpp.in built_in_models.cpp @ONLY)
 
 # Models' files are a library of their own, which is installed, and needs no image library.
-file(GLOB loader_sources CONFIGURE_DEPENDS *.cpp models/*.cpp models/import/*.cpp)
+file(GLOB loader_sources CONFIGURE_DEPENDS *.cpp models/*.cpp)
 add_library(specconv_loader STATIC ${loader_sources} ${CMAKE_CURRENT_BINARY_DIR}/built_in_models.cpp)
 add_library(specconv::loader ALIAS specconv_loader)
 set_target_properties(specconv_loader PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -45,7 +45,7 @@ endif()
 # These are slow to optimise, and never where the time goes.
 set_source_files_properties(
   json.cpp training_record.cpp models/checkpoint.cpp models/classic.cpp models/description.cpp
-  models/backbone.cpp models/conventions.cpp models/import/curves.cpp models/import/facts.cpp models/import/layers.cpp
+  models/backbone.cpp models/conventions.cpp
   models/graph_draft.cpp models/graph_weights.cpp
   models/recipe.cpp models/graph.cpp models/onnx.cpp models/onnx_writer.cpp models/safetensors.cpp datasets/folder_layout.cpp datasets/folder_parts.cpp
   PROPERTIES COMPILE_OPTIONS "${SPECCONV_QUICK_TO_COMPILE}")

@@ -18,7 +18,8 @@ namespace {
                   expected);
 }
 
-// A first reading that builds nothing, and so takes time and memory in proportion to the text.
+// A first pass over the JSON that builds nothing, and so takes time and memory in proportion to the
+// text.
 class Inspector : public Json::json_sax_t {
  public:
   bool null() override { return true; }

@@ -54,7 +54,7 @@ OutputFile::OutputFile(const Path& path) : failure_("cannot write " + path.strin
 
 OutputFile::~OutputFile() { unlink(hidden("lock").c_str()); }
 
-// A checksum stands for the target's name, which may already be as long as a name can be.
+// A hidden file is named by a checksum of the target's name, which may be too long to extend.
 Path OutputFile::hidden(std::string_view ending) const {
   return target_.parent_path() /
          fmt::format(".specconv-{:08x}.{}", crc32_of(target_.filename().native()), ending);
@@ -62,7 +62,7 @@ Path OutputFile::hidden(std::string_view ending) const {
 
 void OutputFile::lock() {
   const Path path = hidden("lock");
-  // Its last holder may remove the file between our opening and our locking it.
+  // The lock's last holder may remove its file after we open it and before we lock it.
   do {
     lock_.emplace(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
     if (flock(lock_->number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
@@ -72,7 +72,7 @@ void OutputFile::lock() {
   fchmod(lock_->number(), 0666);  // so that another user can take over after a kill
 }
 
-// Only the lock's holder makes them, so those that are there now belong to dead runs.
+// Only the lock's holder makes partial files, so any that exist now are from dead runs.
 void OutputFile::remove_partial_files() const {
   const std::string start = hidden("");
   std::error_code ignored;

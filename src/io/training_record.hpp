@@ -12,7 +12,8 @@ namespace specconv::io {
 // A hash of an image's own pixels, before any resizing. Its name, label and format play no part.
 using ImageId = std::uint64_t;
 
-// A stored run must see its data as it did when it began, so each change of these has a number.
+// The rules for reading data. A stored run must see its data as it did when it began, so each
+// version has a number.
 enum class DataRules : std::int64_t {
   // Only PNG and JPEG, parts only by a few names, a table's first column as its labels, and EMNIST
   // as it is stored. Otherwise like the next.

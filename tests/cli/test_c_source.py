@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from command import CLASSES, bars, describe, full_size, refusal, run, train
+from unet import answers, program_answers, program_input, write_unet
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -68,6 +69,25 @@ def test_names_stay_text(tmp_path, data, out):
     expect_the_commands_probabilities(
         tmp_path, out, "--classes", tmp_path / "names.txt", names=names
     )
+
+
+@full_size
+def test_a_graph_under_a_new_head_computes_the_same_in_c(tmp_path, data, out, model):
+    run("convert", model, tmp_path / "lenet.onnx")
+    train(data, out, "--init", tmp_path / "lenet.onnx", "--mean", 0.1)
+    expect_the_commands_probabilities(tmp_path, out)
+    assert "&sc_part_onnx_windows" in (tmp_path / "model.c").read_text()
+
+
+@full_size
+def test_a_unet_computes_the_same_in_c(tmp_path):
+    run("convert", unet := write_unet(tmp_path / "unet.onnx"), tmp_path / "model.c")
+    board = ROOT / "examples/digits"
+    sources = HERE / "exported_graph.c", board / "board_stdio.c", tmp_path / "model.c"
+    settings = "-DBUFFER_KIB=4096", f"-I{board}"
+    done = build_and_run(tmp_path / "unet", *settings, *sources, pixels=program_input())
+    assert done.returncode == 0, done.stdout
+    assert program_answers(done.stdout.decode()) == pytest.approx(answers(unet), abs=1e-5)
 
 
 @full_size

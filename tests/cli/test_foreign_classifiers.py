@@ -6,8 +6,9 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from PIL import Image
+from safetensors.numpy import load_file
 
-from command import describe, refusal, run, train, write_folders
+from command import call, describe, refusal, run, train, write_folders
 
 UNIT = "--mean", 0, "--deviation", 1
 MEAN, DEVIATION = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -33,7 +34,7 @@ def body(classes=3, **convolution):
 
 @pytest.fixture
 def write(tmp_path):
-    def call(*steps, shape=(1, 3, 12, 12), outputs=1):
+    def save(*steps, shape=(1, 3, 12, 12), outputs=1):
         nodes, constants = [], []
         for number, (op, operands, attributes) in enumerate(steps):
             inputs = [f"t{number}"]
@@ -53,7 +54,7 @@ def write(tmp_path):
         onnx.save(model, tmp_path / "foreign.onnx")
         return tmp_path / "foreign.onnx"
 
-    return call
+    return save
 
 
 @pytest.fixture
@@ -81,6 +82,10 @@ SCALINGS = {
     "unit mean": ([step("Sub", MEAN), step("Identity"), step("Div", DEVIATION)], PLANES / 255),
     "minus one to one": ([step("Mul", F(2)), step("Add", F(-1))], PLANES / 255),
     "blue first": ([step("Sub", 255 * MEAN[::-1]), step("Mul", F(0.017))], PLANES[:, ::-1]),
+    "transform_input": (
+        [step("Mul", 2 * DEVIATION), step("Add", 2 * MEAN - 1)],
+        (PLANES / 255 - MEAN) / DEVIATION,
+    ),
 }
 
 
@@ -90,12 +95,9 @@ def test_a_graph_that_scales_its_pixels_gets_them_as_it_wants(write, picture, ou
     file = write(*steps, *body(), step("Softmax"), shape=x.shape)
     expected = pytest.approx(by_onnx_runtime(file, x), abs=1e-4)
     assert probabilities(file, picture) == expected
-    if name == "blue first":
-        assert "blue first" in refusal("convert", file, out)
-    else:
-        assert "as it is" in refusal("convert", file, out.with_suffix(".onnx"))
-        run("convert", file, out)
-        assert probabilities(out, picture) == expected
+    assert "as it is" in refusal("convert", file, out.with_suffix(".onnx"))
+    run("convert", file, out)
+    assert probabilities(out, picture) == expected
 
 
 @pytest.mark.parametrize("steps", [[], [step("Mul", F(0.458)), step("Add", F(-0.03))]])
@@ -148,10 +150,15 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("name", ENDINGS)
-def test_probabilities_are_reported_as_the_graph_gives_them(write, picture, name):
+def test_probabilities_are_reported_as_the_graph_gives_them(write, picture, out, name):
     file = write(*body(), *ENDINGS[name])
     expected = by_onnx_runtime(file, PLANES / 255)
     assert probabilities(file, picture, *UNIT) == pytest.approx(expected, abs=1e-5)
+    # Sigmoids make no classifier's checkpoint, so that one holds the graph, and asks as it does.
+    is_whole = name in ("one less", "sigmoids")
+    run("convert", file, out, *() if is_whole else UNIT)
+    found = probabilities(out, picture, *UNIT if is_whole else ())
+    assert found == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("steps", [[], [step("LogSoftmax")], [step("Sigmoid"), step("Mul", "t5")]])
@@ -173,17 +180,127 @@ def test_one_output_tells_two_classes_apart(tmp_path, write, picture):
     assert probabilities(file, picture, *UNIT, "--classes", tmp_path / "names.txt") == expected
 
 
-def test_fine_tuning_gives_a_graph_the_bytes_that_it_wants(tmp_path, write, out):
+@pytest.fixture
+def colours(tmp_path):
     labels = np.arange(60) % 2
     images = np.random.default_rng(0).integers(0, 50, (60, 12, 12, 3), np.uint8)
     images[np.arange(60), ..., 2 * labels] += 200
-    data = write_folders(tmp_path / "data", (images, labels))
+    return write_folders(tmp_path / "data", (images, labels))
+
+
+def test_fine_tuning_gives_a_graph_the_bytes_that_it_wants(write, colours, out):
     file = write(step("Mul", F(1 / 255)), TO_PLANES, *body(), shape=("n", 12, 12, 3))
-    words = "--data", data, "--out", out, "--init", file, "--head-learning-rate", 0.1
+    words = "--data", colours, "--out", out, "--init", file, "--head-learning-rate", 0.1
     assert run("train", *words)[-1]["test_accuracy"] > 0.9
-    assert run("info", out, "--description")[0]["input"].get("deviation", 1) == pytest.approx(
-        [1] * 3
+    deviation = run("info", out, "--description")[0]["input"]["deviation"]
+    assert deviation == pytest.approx([1 / 255] * 3)
+
+
+CONV, RELU, POOL, FLATTEN, GEMM = body()
+TO_PIXELS = step("Transpose", perm=[0, 2, 3, 1])
+SHUFFLE = [
+    step("Reshape", np.int64([1, 2, 2, 10, 10])),
+    step("Transpose", perm=[0, 2, 1, 3, 4]),
+    step("Reshape", np.int64([1, -1, 10, 10])),
+]
+POINTWISE = step("Conv", np.eye(5, 4, dtype="f")[..., None, None])
+# Each, with the number of features that it leaves for the new head.
+BACKBONES = {
+    "softmax": ([*body(), step("Softmax")], 4),
+    "spelt softmax": ([*body(), *ENDINGS["spelt out"]], 4),
+    "one sigmoid": ([*body(1), step("Sigmoid"), step("Reshape", np.int64([-1]))], 4),
+    "features": ([CONV, RELU, POOL, FLATTEN], 4),
+    "map": ([CONV, RELU], 4),
+    "map with channels last": ([CONV, TO_PIXELS, RELU], 4),
+    "convolution and pooling": ([CONV, RELU, POINTWISE, POOL, FLATTEN], 4),
+    "as SqueezeNet": ([CONV, RELU, POINTWISE, RELU, POOL, FLATTEN], 5),
+    "flattened map": ([CONV, RELU, FLATTEN, step("MatMul", np.ones((400, 3), "f"))], 400),
+    "squeezed": ([CONV, RELU, POOL, step("Reshape", np.int64([4])), step("MatMul", GEMM[1][0])], 4),
+    "shuffled": ([CONV, RELU, *SHUFFLE, POOL, FLATTEN, GEMM], 4),
+}
+
+
+@pytest.mark.parametrize("name", BACKBONES)
+def test_any_ending_gets_a_new_head_and_trains_in_whole_batches(write, colours, out, name):
+    steps, features = BACKBONES[name]
+    file = write(*steps, outputs=2 if name == "softmax" else 1)
+    done = call("train", "--data", colours, "--out", out, "--init", file, "--epochs", 30)
+    assert "test accuracy 100" in done.stdout, done.stderr
+    assert "batches of" not in done.stderr
+    weights = load_file(out)
+    assert weights["new_head.weight"].shape == (2, features)
+    assert 0 < np.abs(weights["network.c0"] - CONV[1][0]).max() < 0.01
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [[*SHUFFLE, POOL], [step("AveragePool", kernel_shape=[10, 10])]],
+    ids=["reshape", "pool"],
+)
+def test_a_graph_of_one_size_takes_another(write, picture, out, steps):
+    run("convert", write(CONV, RELU, *steps, FLATTEN, GEMM), out, *UNIT, "--size", 20)
+    order = [0, 2, 1, 3] if len(steps) > 1 else [0, 1, 2, 3]
+    plain = write(CONV, RELU, POOL, FLATTEN, step("Gemm", GEMM[1][0][order]), shape=(1, 3, 20, 20))
+    assert probabilities(out, picture) == pytest.approx(
+        probabilities(plain, picture, *UNIT), abs=1e-5
     )
+
+
+def test_a_graph_that_would_mix_its_images_keeps_its_batch(write, colours, out):
+    mixing = [step("ReduceMean", axes=[0, 2, 3]), step("Reshape", np.int64([1, 4])), RELU]
+    file = write(CONV, RELU, *mixing, GEMM)
+    done = call("train", "--data", colours, "--out", out, "--init", file, "--epochs", 30)
+    assert "test accuracy 100" in done.stdout, done.stderr
+    assert "batches of 1" in done.stderr
+    run("convert", file, out, *UNIT, "--force")
+    lines = run("predict", out, colours), run("predict", file, colours, *UNIT)
+    found, expected = ([line["probability"] for line in each] for each in lines)
+    assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_only_weights_train_and_each_on_its_own(write, colours, out):
+    ones, zeros = np.ones(4, "f"), np.zeros(4, "f")
+    file = write(
+        step("Sub", MEAN),  # c0
+        step("Div", DEVIATION),
+        step("Resize", "", F([1, 1, 0.5, 0.5])),
+        CONV,  # c3
+        step("Identity", inputs=["c4"]),
+        step("BatchNormalization", ones, zeros, inputs=["t4", "c4", "c5", "c5", "t5"]),
+        step("Div", ones[:, None, None]),
+        RELU,
+    )
+    train(colours, out, "--init", file, "--epochs", 6)
+    weights = {name: each for name, each in load_file(out).items() if name.startswith("network.")}
+    assert weights.keys() == {f"network.{name}" for name in ("c3", "c4", "c5", "c5_2", "t5")}
+    assert (
+        len({each.tobytes() for each in weights.values()} - {ones.tobytes(), zeros.tobytes()}) == 5
+    )
+
+
+def test_a_converted_classifier_gets_a_new_head_in_place_of_its_own(write, colours, out, tmp_path):
+    run("convert", write(*body()), first := tmp_path / "first.safetensors", *UNIT)
+    train(colours, out, "--init", first, "--new-head")
+    assert load_file(out)["new_head.weight"].shape == (2, 4)
+
+
+def test_a_tuned_graph_resumes_to_the_same_bits_and_exports(write, colours, picture, out, tmp_path):
+    options = (
+        "--init",
+        write(*BACKBONES["shuffled"][0]),
+        "--head-steps",
+        3,
+        "--schedule",
+        "constant",
+    )
+    whole = train(colours, tmp_path / "whole.safetensors", *options, "--epochs", 4)
+    train(colours, out, *options, "--epochs", 2)
+    assert train(colours, out, *options, "--epochs", 4, "--resume") == whole
+    run("convert", out, exported := tmp_path / "tuned.onnx")
+    onnx.checker.check_model(exported, full_check=True)
+    powers = np.exp(by_onnx_runtime(exported, PLANES / 255))
+    for model in (out, exported):
+        assert probabilities(model, picture) == pytest.approx(powers / powers.sum(), abs=1e-5)
 
 
 def padded(value):
@@ -191,37 +308,44 @@ def padded(value):
 
 
 WINDOW = {"kernel_shape": [3, 3], "strides": [2, 2]}
-UNFAITHFUL = {
+WINDOWS = {
     "more padding above": body(pads=[1, 1, 0, 1]),
-    "but with zeros": [padded(0.5), *body()],
-    "may be negative": [step("Sub", F(0.5)), padded(0), step("MaxPool", **WINDOW), *body()],
+    "automatic padding": body(auto_pad="SAME_LOWER", strides=[2, 2]),
+    "padding with a number": [padded(0.5), *body()],
+    "zeros before a maximum": [step("Sub", F(0.5)), padded(0), step("MaxPool", **WINDOW), *body()],
     "uneven padding": [step("AveragePool", **WINDOW, ceil_mode=1), *body()],
-    "does not count": [step("AveragePool", kernel_shape=[3, 3], auto_pad="SAME_UPPER"), *body()],
+    "uncounted": [step("AveragePool", kernel_shape=[3, 3], auto_pad="SAME_UPPER"), *body()],
     "change of shape": [step("Reshape", np.int64([1, 3, 6, 24])), *body()],
-    "Gather": [step("Gather", np.arange(12)[::-1].copy(), axis=3), *body()],
-    "gives a map": body()[:1],
-    "ends in a sigmoid": [*body(), step("Sigmoid")],
-    "gives one number": body(1),
+    "mirrored": [step("Gather", np.arange(12)[::-1].copy(), axis=3), *body()],
 }
 
 
-@pytest.mark.parametrize("cause", UNFAITHFUL)
-def test_convert_refuses_what_it_would_change(write, out, cause):
-    assert cause in refusal("convert", write(*UNFAITHFUL[cause]), out, *UNIT)
-
-
-def test_convert_drops_no_output_and_guesses_no_size(write, out):
-    assert "several outputs" in refusal("convert", write(*body(), outputs=2), out, *UNIT)
-    assert "--size" in refusal(
-        "convert", write(*body(), shape=(1, 3, "h", "w")), out, *UNIT, status=2
-    )
-
-
-@pytest.mark.parametrize("rule", ["SAME_UPPER", "SAME_LOWER"])
-def test_convert_keeps_padding_that_its_layers_have(tmp_path, write, rule):
-    file, copy = write(*body(auto_pad=rule, strides=[2, 2])), tmp_path / "copy.onnx"
+@pytest.mark.parametrize("name", WINDOWS)
+def test_convert_changes_no_answer(tmp_path, write, name):
+    file, copy = write(*WINDOWS[name]), tmp_path / "copy.onnx"
     run("convert", file, copy, *UNIT)
-    assert by_onnx_runtime(copy, PLANES) == pytest.approx(by_onnx_runtime(file, PLANES), rel=1e-5)
+    x = PLANES / 255
+    assert by_onnx_runtime(copy, x) == pytest.approx(by_onnx_runtime(file, x), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("steps", "outputs"), [([CONV], 1), ([*body(), step("Sigmoid")], 1), (body(1), 1), (body(), 2)]
+)
+def test_what_is_no_classifier_takes_no_option_for_one(write, out, steps, outputs):
+    file = write(*steps, outputs=outputs)
+    assert "is no classifier" in refusal("convert", file, out, *UNIT, status=2)
+    run("convert", file, out)
+    assert run("info", out)[0]["outputs"] == run("info", file)[0]["outputs"]
+
+
+def test_convert_guesses_no_size_and_no_pixels(write, picture, out):
+    file = write(*body(), step("Softmax"), shape=(1, 3, "h", "w"))
+    assert "--size" in refusal("convert", file, out, *UNIT, status=2)
+    run("convert", file, out, "--arrays")
+    run("convert", out, copy := out.with_suffix(".onnx"))
+    assert (by_onnx_runtime(copy, PLANES) == by_onnx_runtime(file, PLANES)).all()
+    for model in (out, copy):
+        assert "--imagenet" in refusal("predict", model, picture, "--size", 12, status=2)
 
 
 def test_an_exported_model_reads_deep_images_as_it_was_trained_to(tmp_path, out):

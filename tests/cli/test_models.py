@@ -91,7 +91,7 @@ def test_a_network_must_have_the_datas_classes(tmp_path, data, out):
     assert "net.json: the network has 2 outputs but the data has 3 classes" in message
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_each_format_version_opens_and_resumes(tmp_path, out, version):
     """The file is one epoch on this data."""
     out.write_bytes((Path(__file__).parent / f"format-{version}.safetensors").read_bytes())
@@ -100,6 +100,17 @@ def test_each_format_version_opens_and_resumes(tmp_path, out, version):
     stored = metadata(out, "run")["history"][0]["test_loss"]
     assert run("eval", out, "--data", data)[-1]["test_loss"] == pytest.approx(stored, rel=1e-5)
     assert run("train", "--data", data, "--out", out, "--resume", "--epochs", 2)[-1]["epoch"] == 2
+
+
+def test_an_earlier_releases_run_from_onnx_resumes_with_its_init(tmp_path, out, model):
+    """Release 7c533f0 wrote it, from a file called start.onnx."""
+    out.write_bytes((Path(__file__).parent / "format-2-from-onnx.safetensors").read_bytes())
+    data = write_idx(tmp_path / "data", *[(ramps(), np.arange(24, dtype=np.uint8) % 3)] * 2)
+    for name in ("start.onnx", "other.onnx"):
+        run("convert", model, tmp_path / name)
+    words = "train", "--data", data, "--out", out, "--resume", "--epochs", 2, "--init"
+    assert "leave --init out" in refusal(*words, tmp_path / "other.onnx", status=2)
+    assert run(*words, tmp_path / "start.onnx")[-1]["epoch"] == 2
 
 
 def ramps():

@@ -3,12 +3,15 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+
+from tests.cli import unet
 
 ROOT = Path(__file__).resolve().parents[2]
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -64,16 +67,16 @@ def host_predictions(work, files):
 
 @pytest.fixture
 def run_on_board(work, images, tmp_path):
-    def run(model="model.c", **settings):
+    def run(model="model.c", project=ROOT / "examples/digits", given=None, **settings):
         settings |= {"MODEL": work / model, "CMAKE_PREFIX_PATH": work / "prefix"}
         toolchain = ROOT / "cmake/toolchains/cortex-m4.cmake"
         output_of(
-            *("cmake", "-S", ROOT / "examples/digits", "-B", tmp_path, "-G", "Ninja"),
+            *("cmake", "-S", project, "-B", tmp_path, "-G", "Ninja"),
             *("--toolchain", toolchain, "-DCMAKE_BUILD_TYPE=MinSizeRel"),
             *(f"-D{name}={value}" for name, value in settings.items()),
         )
         output_of("cmake", "--build", tmp_path)
-        images.tofile(tmp_path / "pixels")
+        (tmp_path / "pixels").write_bytes(given or images.tobytes())
         with (tmp_path / "pixels").open() as pixels:
             words = [*QEMU, tmp_path / "digits"]
             return subprocess.run(words, stdin=pixels, capture_output=True, text=True, timeout=300)
@@ -123,6 +126,24 @@ def test_a_depthwise_separable_network_from_onnx(run_on_board, work, files):
     specconv("convert", onnx, work / "mobile.c")
     done = run_on_board("mobile.c", RAM_KIB=128, BUFFER_KIB=110)
     assert (done.returncode, done.stdout.splitlines()) == (0, predictions(onnx, files))
+
+
+def test_a_classifier_that_is_a_graph(run_on_board, work, files):
+    specconv("convert", work / "model.safetensors", onnx := work / "lenet.onnx")
+    specconv("convert", onnx, work / "graph.c", "--mean", 0)  # with which it is read as a graph
+    assert "sc_part_graph" in (work / "graph.c").read_text()
+    done = run_on_board("graph.c", RAM_KIB=256, BUFFER_KIB=200)
+    assert (done.returncode, done.stdout.splitlines()) == (0, predictions(onnx, files))
+
+
+def test_a_unet_from_onnx(run_on_board, work, tmp_path):
+    specconv("convert", file := unet.write_unet(work / "unet.onnx"), work / "unet.c")
+    project = shutil.copytree(ROOT / "examples/digits", work / "project")
+    shutil.copy(ROOT / "tests/cli/exported_graph.c", project / "digits.c")
+    done = run_on_board("unet.c", project, unet.program_input(), RAM_KIB=256, BUFFER_KIB=200)
+    assert done.returncode == 0, done.stdout
+    assert unet.program_answers(done.stdout) == pytest.approx(unet.answers(file), abs=1e-5)
+    print(output_of("arm-none-eabi-size", tmp_path / "digits"))
 
 
 def test_a_short_buffer_is_refused(run_on_board):

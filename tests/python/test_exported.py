@@ -15,15 +15,14 @@ from graphs import by_onnx_runtime, expect_same_results
 from modules import FAMILIES
 
 
-def expect_layers_for_the_command(path, x, logits, is_possible):
+def expect_the_same_from_a_checkpoint(path, x, logits):
     checkpoint = path.with_suffix(".safetensors")
     words = ["convert", path, checkpoint, "--mean=0", "--deviation=1", f"--size={x.shape[-1]}"]
     done = subprocess.run([os.environ["SPECCONV_CLI"], *words], capture_output=True, text=True)
-    assert done.returncode == (0 if is_possible else 1), done.stderr
-    if is_possible:
-        assert np.abs(specconv.Model(checkpoint)(x) - logits).max() <= 1e-4 * np.abs(logits).max()
-    else:
-        assert "torch.compile" in done.stderr
+    assert done.returncode == 0, done.stderr
+    model = specconv.Model(checkpoint)
+    assert np.abs(model(x) - logits).max() <= 1e-4 * np.abs(logits).max()
+    assert np.abs(model(x[1:]) - logits[1:]).max() <= 1e-4 * np.abs(logits).max()
 
 
 @pytest.mark.parametrize("dynamo", [False, True])
@@ -36,7 +35,7 @@ def test_torchvision_family(tmp_path, name, dynamo):
     first, second = expect_same_results(path, x.numpy())(x)
     assert np.abs(first - second).max() > 1e-3 * np.abs(first).max(), "the images must matter"
     if "SPECCONV_CLI" in os.environ:
-        expect_layers_for_the_command(path, x, np.stack([first, second]), "shuffle" not in name)
+        expect_the_same_from_a_checkpoint(path, x, np.stack([first, second]))
     for file in tmp_path.iterdir():
         file.unlink()  # pytest would keep gigabytes
 

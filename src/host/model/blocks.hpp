@@ -15,10 +15,11 @@ class Blocks {
   Blocks(const Blocks&) = delete;
   Blocks& operator=(const Blocks&) = delete;
 
-  graph::Heap heap() {
-    return {[](void* self, std::size_t bytes) { return static_cast<Blocks*>(self)->take(bytes); },
-            this};
+  // An sc_allocate, whose heap is a Blocks.
+  static void* allocate(void* self, std::size_t bytes) {
+    return static_cast<Blocks*>(self)->take(bytes);
   }
+  graph::Heap heap() { return {allocate, this}; }
 
  private:
   void* take(std::size_t bytes) noexcept {

@@ -15,7 +15,7 @@ class BalancedDraws {
   // So many draws in a row reach every image.
   std::int64_t round() const { return std::ssize(classes_.back()) * std::ssize(classes_); }
 
-  // So many reach every image of the median class, or of the smaller of the middle two.
+  // So many draws reach every image of the median class, or of the smaller of the middle two.
   std::int64_t median_round() const {
     return std::ssize(classes_[(classes_.size() - 1) / 2]) * std::ssize(classes_);
   }

@@ -116,7 +116,7 @@ class PixelTable {
   bool is_data(const Cells& cells) const {
     const auto numbers = std::ranges::count_if(
         cells, [](std::string_view cell) { return number_in(cell).has_value(); });
-    // So long a count is no image.
+    // A long row of 0, 1, 2 and so on is a header.
     return cells.size() >= 4 && 2 * numbers > std::ssize(cells) &&
            !counts_up(cells, as_first_release_ ? 257 : 64);
   }

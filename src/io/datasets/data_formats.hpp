@@ -14,7 +14,7 @@ std::optional<DataSet> find_cifar(const Path& folder, const DataRequest& request
 std::optional<DataSet> find_image_files(const Path& folder, const DataRequest& request);
 std::optional<DataSet> find_csv(const Path& folder_or_file, const DataRequest& request);
 
-// By their names.
+// These go by the file's name.
 bool is_idx_of_images(const Path& file);
 bool is_csv(const Path& path);
 bool is_emnist(const Path& file);
@@ -45,7 +45,7 @@ void read_stream(const Path& path, const Read& read) {
   });
 }
 
-// For a file that nobody edits by hand.
+// As read_stream(), for a file that nobody edits by hand, so any fault calls for a new copy.
 template <class Read>
 void read_binary_stream(const Path& path, const Read& read) {
   read_stream(path,

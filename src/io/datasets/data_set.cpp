@@ -69,7 +69,7 @@ DataSet find_any(const DataRequest& request) {
   refuse_as_no_data(path);
 }
 
-// Image files have been through this already, as they were decoded.
+// Hashes and resizes images from a table. For image files, decoding has done both.
 void identify_and_fit(Images& images, ImageShape shape, Framing framing) {
   const ImageShape own = std::exchange(images.shape, shape);
   if (std::ssize(images.ids) == images.count()) return;
@@ -103,7 +103,7 @@ DataSet load_one(const DataRequest& request) {
   return data;
 }
 
-// All of undivided data, or else its test part.
+// Loads the test part, or everything if the data is undivided.
 DataSet load_test_data(DataRequest request) {
   request.path = request.choices.test_path;
   request.parts = Parts::kTest;

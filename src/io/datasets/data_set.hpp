@@ -53,7 +53,8 @@ struct DataRequest {
   Parts parts = Parts::kBoth;
   DataChoices choices = {};
   Levels levels = {};  // an empty window follows the training images
-  // A model's. They settle what is a class folder, and the labels are then not doubted.
+  // A trained model's classes. They tell class folders from parts, and turn off the checks of
+  // labels.
   std::vector<std::string> known_classes = {};
   DataRules rules = DataRules::kCurrent;
   Framing framing = Framing::kWhole;

@@ -109,7 +109,8 @@ class LayoutReader {
     if (train_folder.empty()) return read_without_training_part();
     const Part train = parts_.read(train_folder, Role::kTrain, known_);
     const Names classes = train.names();
-    // A role's word alone makes no part: there are bullet trains and test tubes.
+    // A word such as "train" does not make a folder a part: bullet_train and test_tube may be
+    // classes.
     std::map<Path, Part> others;
     for (const Path& folder : folders_) {
       const PartName name = name_of(folder);
@@ -216,7 +217,8 @@ class LayoutReader {
            "If it is a part, give --data " + shell_word(others[0]));
   }
 
-  // Most of the folders hold the same class folders.
+  // If most folders have the same subfolders, they may be parts or classes, so the user must
+  // choose.
   void refuse_parts_by_shape() {
     std::vector<std::pair<Path, Names>> shapes;
     for (const Path& folder : folders_) {
@@ -246,7 +248,8 @@ class LayoutReader {
            as_parts(shapes[0].first, shapes[1].first));
   }
 
-  // It knew parts by these names alone, and only PNG and JPEG.
+  // For a stored run of the first release, which knew only these names of parts, and only PNG and
+  // JPEG.
   void read_as_first_release(const Path& folder) {
     const auto named = [&](std::initializer_list<std::string_view> names) {
       for (const Path& below : tree_.list(folder).folders) {

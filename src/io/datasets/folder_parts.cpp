@@ -15,8 +15,9 @@ bool is_piece(const std::string& name) {
          is_one_of(words.back(), {"batch", "chunk", "images", "imgs", "part", "shard"});
 }
 
-// Its name's words are looked for anywhere, since "trainlabels.csv" has no breaks between them. A
-// competition's sample submission lists the test images too, with made-up labels.
+// Whether a file may hold a part's labels. Words are looked for anywhere in its name, since
+// "trainlabels.csv" has no breaks between them. A competition's sample submission lists the test
+// images too, with made-up labels.
 bool may_label(const Path& file, Role role, bool is_inside) {
   const std::string name = lower_case(file.filename());
   const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
@@ -70,7 +71,7 @@ Part PartReader::read_class_folders(const Path& folder) {
   return part;
 }
 
-// Those in the part's folder, and those beside it that bear its role's name.
+// Lists of labels in the part's folder, and any beside it that are named after it, as train.csv is.
 std::vector<Path> PartReader::label_lists(const Path& folder, const Path& inner, Role role) {
   std::vector<Path> lists;
   const auto look_in = [&](const Path& place, Role wanted, bool is_inside) {

@@ -33,7 +33,8 @@ class PartReader {
   // Each subfolder is a class.
   Part read_class_folders(const Path& folder);
 
-  // By whatever labels it. With kNone for a role, the folder is all the data.
+  // Takes the labels from class folders, a list or file names. With Role::kNone, the folder is all
+  // the data.
   Part read(const Path& folder, Role role, const Names& known);
 
   // Fills in the files and labels of the data's training or test images, and says what is left out.

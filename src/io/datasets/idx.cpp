@@ -62,7 +62,7 @@ struct Pair {
   bool is_absent() const { return images.empty() && labels.empty(); }
 };
 
-// By what comes before the ending, such as "emnist-digits-train-".
+// Files of images and labels, keyed by their common prefix, such as "emnist-digits-train-".
 std::map<std::string, Pair> find_pairs(const Path& folder) {
   std::map<std::string, Pair> pairs;
   for (const Path& entry : visible_entries(folder)) {
@@ -71,7 +71,7 @@ std::map<std::string, Pair> find_pairs(const Path& folder) {
     if ((!has_images && !name.ends_with(kLabelsEnding)) || is_directory(entry)) continue;
     Pair& pair = pairs[name.substr(0, name.size() - kImagesEnding.size())];
     Path& file = has_images ? pair.images : pair.labels;
-    if (file.empty()) file = entry;  // before its gzipped twin
+    if (file.empty()) file = entry;  // a plain file is preferred to its gzipped copy
   }
   return pairs;
 }

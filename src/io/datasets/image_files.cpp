@@ -80,7 +80,7 @@ std::vector<Finding> decode_all(Images& images, ImageShape shape, const Levels& 
   return findings;
 }
 
-// A window that holds every deep image, or the full range if they leave no choice.
+// A window that spans all images of more than 8 bits, or else their type's full range.
 Levels levels_around(const std::vector<Finding>& findings) {
   std::optional<Window> all;
   for (const Finding& finding : findings) {

@@ -131,13 +131,13 @@ class ListReader {
   std::string conflict_, overfull_;
 };
 
-// Its label could pass for the name of an image, such as 7.png.
+// Such a row must not be read as a list of labels, though its label 7 would match 7.png.
 bool is_row_of_pixels(const Cells& cells) {
   return cells.size() >= 64 &&
          std::ranges::all_of(cells, [](auto cell) { return number_in(cell).has_value(); });
 }
 
-// What cameras and scripts call any picture.
+// Whether this is a prefix that cameras and scripts give to any picture, and so no class.
 bool is_generic(const std::string& prefix) {
   const std::vector<std::string> words = words_of(prefix);
   return words.empty() || is_one_of(words[0], {"dsc", "dscf", "dscn", "frame", "image", "img",

@@ -73,7 +73,7 @@ void check_for_lookalikes(const DataSet& data) {
   }
 }
 
-// Any other slip in one label makes a class of one image.
+// Warns of a class with one image, which a mistyped label makes.
 void check_for_lone_images(DataSet& data) {
   const std::vector<std::int64_t> counts = count_by_class(data.train, data.class_names.size());
   const auto lone = std::ranges::find(counts, 1);

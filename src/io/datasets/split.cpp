@@ -45,7 +45,7 @@ void remove_trained(Images& images, const TrainingRecord& record) {
   images.take(is_trained);
 }
 
-// It chooses ids and not places, so that all copies of an image stay together.
+// This chooses among ids rather than positions, so that all copies of an image stay together.
 void hold_out(DataSet& data, const TrainingRecord& record) {
   const Images& all = data.train;
   std::vector<std::vector<ImageId>> classes(data.class_names.size());

@@ -5,7 +5,7 @@
 
 namespace specconv::io {
 
-// Stored models hold these, so the hash must never change.
+// Stored models hold these ids, so the hash must never change.
 ImageId image_id(const ImageView& image);
 
 std::int64_t count_trained(const Images& images, const TrainingRecord& record);

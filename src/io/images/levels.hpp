@@ -18,7 +18,8 @@ struct Window {
 inline constexpr Window kSixteenBits = {0, 65535};
 
 struct Levels {
-  // kUnknown is kFull for a network from elsewhere. No file stores it.
+  // kUnknown is for another program's network: as kFull, but it refuses an image that would come
+  // out nearly black. No file stores it.
   enum Kind : std::int32_t { kFull, kEachImage, kWindow, kUnknown };
 
   Kind kind = kFull;

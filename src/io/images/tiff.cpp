@@ -52,7 +52,8 @@ class TiffFile {
     return 1;
   }
 
-  // Most are about private tags, but these decoders only warn when they make pixels up.
+  // Most warnings are about private tags. But the decoders named here only warn when pixels are
+  // missing.
   static int on_warning(TIFF* tiff, void* file, const char* module, const char* format,
                         va_list arguments) {
     const std::string_view source = module != nullptr ? module : "";
@@ -209,7 +210,7 @@ void read_palette_alpha(const TiffFile& file, Blocks& blocks, SampleType type, P
   }
 }
 
-// A thumbnail, an overview or a mask is no page. This leaves the first page.
+// A thumbnail, an overview or a mask is no page. Afterwards libtiff is no longer on the first page.
 bool has_another_page(const TiffFile& file) {
   constexpr int kMostOverviews = 64;
   for (int count = 0; TIFFLastDirectory(file.get()) == 0; ++count) {
@@ -249,7 +250,7 @@ Picture decode_tiff(std::string_view bytes, const Levels& levels) {
     if (model == PHOTOMETRIC_PALETTE && alpha != Alpha::kIgnored && channels == 2) {
       read_palette_alpha(file, blocks, type, picture);
     } else if (alpha == Alpha::kStraight && !is_grey) {
-      alpha = Alpha::kPremultiplied;  // libtiff did that
+      alpha = Alpha::kPremultiplied;  // libtiff has multiplied the colours by it
     }
   } else {
     std::vector<float> samples = read_samples(file, blocks, picture, type);

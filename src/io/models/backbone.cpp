@@ -12,6 +12,14 @@ namespace specconv::io {
 namespace {
 
 bool measures_batches(const Layer& layer) {
+  if (layer.has_graph()) {
+    const sc_graph graph = layer.graph->view();
+    const auto normalizes = [](const sc_node& node) {
+      return node.op == std::string_view("BatchNormalization");
+    };
+    return graph.inputs[0].shape[0] < 0 &&
+           std::ranges::any_of(std::span(graph.nodes, graph.node_count), normalizes);
+  }
   return layer.settings.kind == SC_LAYER_BATCH_NORM &&
          (layer.settings.flags & SC_LAYER_FIXED_STATISTICS) == 0;
 }
@@ -124,7 +132,7 @@ Values weights_under_new_head(const LooseModel& backbone, const Network& network
   const auto first = contents.tensors.find(places[0].name);
   const bool doubles = first != contents.tensors.end() && first->second.dtype == "F64";
   std::string zeros;
-  // The weights come before the bias, and are no fewer, so the zeros never move.
+  // The kernel comes before the bias and is no smaller, so `zeros` grows once and views of it last.
   for (const TensorPlace& place : places) {
     if (place.layer != static_cast<std::int32_t>(head)) continue;
     const std::size_t bytes = place.count * (doubles ? sizeof(double) : sizeof(float));
@@ -140,7 +148,7 @@ Recipe fine_tuning_recipe(const Description& description) {
   recipe.min_steps = 200;
   recipe.batch = 32;
   recipe.head_steps = 150;
-  // Exporters fold batch normalisation into the kernels, which then bear far smaller steps.
+  // Where an exporter has folded batch normalisation into the kernels, they need far smaller steps.
   recipe.learning_rate = std::ranges::any_of(description.layers, measures_batches) ? 1e-3 : 1e-4;
   recipe.weight_decay = 0.01;
   return recipe;

@@ -7,9 +7,12 @@
 #include <set>
 
 #include "base/arithmetic.hpp"
+#include "host/model/blocks.hpp"
 #include "io/error.hpp"
-#include "io/models/model.hpp"
+#include "io/models/graph.hpp"
+#include "io/models/graph_draft.hpp"
 #include "io/output_file.hpp"
+#include "ops/onnx/lowering.hpp"
 
 namespace specconv::io {
 namespace {
@@ -36,6 +39,100 @@ std::string array(std::string_view declaration, std::int64_t count, int per_line
   return text + "\n};\n\n";
 }
 
+// A compiler reads a string far faster than the numbers in it.
+std::string as_strings(std::string_view qualifiers, std::string_view name, std::string_view bytes) {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr std::size_t kMostRowBytes = 4000;  // C99 promises strings of 4,095
+  const std::size_t row_bytes = ceil_div(bytes.size(), ceil_div(bytes.size(), kMostRowBytes));
+  std::string text =
+      fmt::format(R"(#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "these numbers are little-endian"
+#endif
+#if defined(__GNUC__) && __GNUC__ >= 15 || defined(__clang_major__) && __clang_major__ >= 21
+#pragma GCC diagnostic ignored "-Wunterminated-string-initialization"
+#endif
+
+/* Numbers, as their bytes. */
+{} union {{ char rows[{}][{}]; float first; double aligned; }} {} = {{{{
+)",
+                  qualifiers, ceil_div(bytes.size(), row_bytes), row_bytes, name);
+  for (std::size_t at = 0; at < bytes.size(); at += row_bytes)
+    text += literal(bytes.substr(at, row_bytes)) + ",\n";
+  return text + "}};\n\n";
+}
+
+// An sc_graph, with all of its numbers in one array beside it.
+class GraphSource {
+ public:
+  explicit GraphSource(std::string name) : name_(std::move(name)) {}
+
+  std::string write(std::string_view qualifiers, const sc_graph& graph) && {
+    const auto tensors = [&](const sc_tensor* first, std::int64_t count) {
+      return list("sc_tensor", first, count,
+                  [&](const sc_tensor& each) { return "\n  " + tensor(each); });
+    };
+    std::string text =
+        fmt::format("{} sc_graph {} = {{sizeof(sc_graph), {}", qualifiers, name_, graph.opset);
+    text += ",\n " + tensors(graph.inputs, graph.input_count);
+    text += ",\n " + tensors(graph.constants, graph.constant_count);
+    text += ",\n " + list("sc_node", graph.nodes, graph.node_count,
+                          [&](const sc_node& each) { return node(each); });
+    text += ",\n " + names(graph.outputs, graph.output_count) + "};\n\n";
+    return numbers_.empty() ? text
+                            : as_strings("static const", name_ + "_numbers", numbers_) + text;
+  }
+
+ private:
+  // A pointer to an array, and its length.
+  template <class T, class Item>
+  static std::string list(const char* type, const T* first, std::int64_t count, const Item& item) {
+    std::vector<std::string> items(count);
+    std::transform(first, first + count, items.begin(), item);
+    if (count == 0) return "NULL, 0";
+    return fmt::format("({} const[]){{{}}}, {}", type, fmt::join(items, ", "), count);
+  }
+
+  static std::string names(const char* const* first, std::int64_t count) {
+    return list("const char*", first, count, literal);
+  }
+
+  std::string pointer(const void* data, std::size_t bytes) {
+    if (data == nullptr) return "NULL";
+    const std::size_t offset = numbers_.size();
+    numbers_.append(static_cast<const char*>(data), bytes);
+    numbers_.resize(round_up(std::max(numbers_.size(), offset + 1), sizeof(double)));
+    return fmt::format("(const void*)((const char*)&{}_numbers + {})", name_, offset);
+  }
+
+  std::string tensor(const sc_tensor& given) {
+    const Sizes shape = given.rank > 0 ? shape_of(given) : Sizes{0};
+    return fmt::format("{{sizeof(sc_tensor), {}, {}, {}, {{{}}}, {}}}", literal(given.name),
+                       given.type, given.rank, fmt::join(shape, ", "),
+                       pointer(given.data, given.data != nullptr ? bytes_of(given).size() : 0));
+  }
+
+  std::string attribute(const sc_attribute& given) {
+    // Only one of the four pointers is set, so their order here does not matter.
+    return fmt::format(
+        "\n    {{sizeof(sc_attribute), {}, {}, {}, {}, {}, {}}}", literal(given.name), given.count,
+        pointer(given.ints, given.count * sizeof(std::int64_t)),
+        pointer(given.reals, given.count * sizeof(double)),
+        given.text != nullptr ? literal(given.text) : "NULL",
+        given.tensor != nullptr ? "&(const sc_tensor)" + tensor(*given.tensor) : "NULL");
+  }
+
+  std::string node(const sc_node& given) {
+    return fmt::format("\n  {{sizeof(sc_node), {}, {},\n   {},\n   {},\n   {}}}", literal(given.op),
+                       literal(given.name), names(given.inputs, given.input_count),
+                       names(given.outputs, given.output_count),
+                       list("sc_attribute", given.attributes, given.attribute_count,
+                            [&](const sc_attribute& each) { return attribute(each); }));
+  }
+
+  std::string name_;
+  std::string numbers_;
+};
+
 std::string layer_initializer(const Layer& layer, std::int64_t number) {
   const sc_layer& settings = layer.settings;
   std::string text = fmt::format(
@@ -58,6 +155,7 @@ std::string layer_initializer(const Layer& layer, std::int64_t number) {
     text += fmt::format(",\n   .connections = connections{0}, .connections_bytes = {1}", number,
                         layer.connections.size());
   }
+  if (layer.has_graph()) text += fmt::format(",\n   .graph = &graph{}", number);
   return text + "}";
 }
 
@@ -65,6 +163,8 @@ std::string description_source(const Description& description, std::string_view 
   const std::vector<Layer>& layers = description.layers;
   std::string text;
   for (std::size_t i = 0; i < layers.size(); ++i) {
+    if (layers[i].has_graph())
+      text += GraphSource(fmt::format("graph{}", i)).write("static const", layers[i].graph->view());
     const std::vector<std::uint8_t>& table = layers[i].connections;
     if (table.empty()) continue;
     text += array(fmt::format("static const uint8_t connections{}", i), std::ssize(table), 24,
@@ -88,86 +188,94 @@ std::string description_source(const Description& description, std::string_view 
                             fmt::join(description.channel_levels.deviation, ", "));
 }
 
-// A part, and its name after `sc_part_`.
-using NamedPart = std::pair<std::string_view, const sc_part*>;
+using PartNames = std::set<std::string>;  // after `sc_part_`
 
-NamedPart part_of(sc_layer_kind kind) {
-  switch (kind) {
-    case SC_LAYER_CONV:
-    case SC_LAYER_LINEAR:
-      return {"conv", &sc_part_conv};
-    case SC_LAYER_MAX_POOL:
-      return {"max_pool", &sc_part_max_pool};
-    case SC_LAYER_AVERAGE_POOL:
-      return {"average_pool", &sc_part_average_pool};
-    case SC_LAYER_GLOBAL_AVERAGE_POOL:
-      return {"global_average_pool", &sc_part_global_average_pool};
-    case SC_LAYER_RELU:
-      return {"relu", &sc_part_relu};
-    case SC_LAYER_TANH:
-      return {"tanh", &sc_part_tanh};
-    case SC_LAYER_BATCH_NORM:
-      return {"batch_norm", &sc_part_batch_norm};
-    case SC_LAYER_ADD:
-      return {"add", &sc_part_add};
-    case SC_LAYER_DROPOUT:
-      return {"dropout", &sc_part_dropout};
-    case SC_LAYER_MULTIPLY:
-      return {"multiply", &sc_part_multiply};
-    case SC_LAYER_CONCAT:
-      return {"concat", &sc_part_concat};
-    case SC_LAYER_LAYER_NORM:
-      return {"layer_norm", &sc_part_layer_norm};
-    default:
-      return {"curves", &sc_part_curves};
-  }
-}
+// All but the solvers that take more flash than the first.
+constexpr const sc_part* kSmallestSolver[] = {&sc_part_in_place,
+                                              &sc_part_conv,
+                                              &sc_part_max_pool,
+                                              &sc_part_average_pool,
+                                              &sc_part_global_average_pool,
+                                              &sc_part_relu,
+                                              &sc_part_tanh,
+                                              &sc_part_curves,
+                                              &sc_part_batch_norm,
+                                              &sc_part_layer_norm,
+                                              &sc_part_add,
+                                              &sc_part_multiply,
+                                              &sc_part_concat,
+                                              &sc_part_dropout,
+                                              &sc_part_graph,
+                                              &sc_part_onnx_activations,
+                                              &sc_part_onnx_arithmetic,
+                                              &sc_part_onnx_movement,
+                                              &sc_part_onnx_normalizations,
+                                              &sc_part_onnx_products,
+                                              &sc_part_onnx_reductions,
+                                              &sc_part_onnx_resizing,
+                                              &sc_part_onnx_shapes,
+                                              &sc_part_onnx_windows,
+                                              nullptr};
 
-bool can_plan(const Description& description, std::vector<const sc_part*> parts) {
-  parts.push_back(nullptr);
+bool works_in_place(const Description& description) {
   try {
-    const Network network(description, {.parts = parts.data()});
+    const Network network(description, {.parts = kSmallestSolver});
     return true;
   } catch (const DataError&) {
     return false;
   }
 }
 
-std::string parts_source(const Description& description, std::string_view name,
-                         sc_algorithm algorithm) {
-  std::set<std::string_view> parts = {"in_place"};
-  std::vector<const sc_part*> listed = {&sc_part_in_place};
-  for (const Layer& layer : description.layers) {
-    const auto [part_name, part] = part_of(layer.settings.kind);
-    if (parts.insert(part_name).second) listed.push_back(part);
+// A solver takes or refuses a convolution at any size of image, so free sizes may be guessed.
+bool works_in_place(const sc_graph& graph) {
+  std::vector<sc_tensor> inputs(graph.inputs, graph.inputs + graph.input_count);
+  for (sc_tensor& input : inputs) {
+    for (int axis = 0; axis < input.rank; ++axis) {
+      if (input.shape[axis] < 0) input.shape[axis] = axis == 0 ? 1 : 128;
+    }
   }
-  if (!can_plan(description, listed)) parts.emplace("direct");
+  host::Blocks memory;
+  sc_graph_plan* plan = nullptr;
+  return sc_graph_plan_init_from(kSmallestSolver, &graph, inputs.data(), nullptr,
+                                 host::Blocks::allocate, &memory, &plan, nullptr) == SC_OK;
+}
+
+void add_parts(const sc_graph& graph, PartNames& parts) {
+  for (const sc_node& node : std::span(graph.nodes, graph.node_count)) {
+    const char* const family = specconv::onnx::family_of(node.op);
+    if (family != nullptr) parts.insert(fmt::format("onnx_{}", family));
+  }
+}
+
+PartNames parts_of(const Description& description) {
+  PartNames parts;
+  for (const Layer& layer : description.layers) {
+    const sc_layer_kind kind = layer.settings.kind;
+    parts.emplace(kind == SC_LAYER_LINEAR                           ? "conv"
+                  : kind == SC_LAYER_AVERAGE_POOL                   ? "average_pool"
+                  : kind == SC_LAYER_GLOBAL_AVERAGE_POOL            ? "global_average_pool"
+                  : kind >= SC_LAYER_RELU6 && kind <= SC_LAYER_GELU ? "curves"
+                                                                    : layer.type());
+    if (layer.has_graph()) add_parts(layer.graph->view(), parts);
+  }
+  return parts;
+}
+
+std::string parts_source(PartNames parts, bool is_in_place_enough, std::string_view name,
+                         sc_algorithm algorithm) {
+  parts.emplace("in_place");
+  if (!is_in_place_enough) parts.emplace("direct");
   if (algorithm == SC_ALGORITHM_AUTO) parts.insert({"direct", "winograd", "fft"});
   if (algorithm > SC_ALGORITHM_DIRECT) parts.emplace(sc_algorithm_name(algorithm));
   return fmt::format("const sc_part* const {}_parts[] = {{\n  &sc_part_{},\n  NULL,\n}};\n\n", name,
                      fmt::join(parts, ",\n  &sc_part_"));
 }
 
-// A compiler reads a string far faster than the numbers in it.
-std::string weights_as_strings(const Values& weights, std::string_view name) {
-  static_assert(std::endian::native == std::endian::little);
-  constexpr std::size_t kRowBytes = 4000;  // C99 promises strings of 4,095
-  const std::string_view bytes(weights.data(), weights.count() * sizeof(float));
-  std::string text =
-      fmt::format(R"(#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "these weights are little-endian"
-#endif
-#if defined(__GNUC__) && __GNUC__ >= 15 || defined(__clang_major__) && __clang_major__ >= 21
-#pragma GCC diagnostic ignored "-Wunterminated-string-initialization"
-#endif
-
-/* The bytes of an array of floats. */
-const union {{ char rows[{}][{}]; float first; }} {}_weights = {{{{
-)",
-                  ceil_div(bytes.size(), kRowBytes), kRowBytes, name);
-  for (std::size_t at = 0; at < bytes.size(); at += kRowBytes)
-    text += literal(bytes.substr(at, kRowBytes)) + ",\n";
-  return text + "}};\n";
+std::string whole_file(std::string_view declarations, const std::string& body) {
+  return sealed(
+      fmt::format("/* Written by `specconv convert --to c`. Declare what you use:\n *\n{} */\n"
+                  "#include <specconv/parts.h>\n\n{}// CRC-32 of the above: {}",
+                  declarations, body, kBlankSeal));
 }
 
 }  // namespace
@@ -183,28 +291,39 @@ std::string c_source(const Model& model, std::string_view name, sc_algorithm alg
   if (!weights.is_finite())
     throw DataError(
         "some weights are too large for float32; keep the model as a .safetensors file");
-  std::string text = fmt::format(R"(/* Written by `specconv convert --to c`. Declare what you use:
- *
- *   extern const sc_net_description {0}_description;
- *   extern const sc_part* const {0}_parts[];
- *   extern const char* const {0}_classes[];
- *   extern const float {0}_weights[];
- */
-#include <specconv/parts.h>
-
-)",
-                                 name);
-  text += description_source(model.description, name);
-  text += parts_source(model.description, name, algorithm);
+  const Description& description = model.description;
+  std::string text = description_source(description, name);
+  text += parts_source(parts_of(description), works_in_place(description), name, algorithm);
   text += array(fmt::format("const char* const {}_classes", name), std::ssize(model.class_names), 1,
                 [&](std::int64_t i) { return literal(model.class_names[i]); });
   constexpr std::int64_t kMostNumbers = 1 << 18;
   // Nine digits give back every float exactly.
   text += weights.count() > kMostNumbers
-              ? weights_as_strings(weights, name)
+              ? as_strings("const", fmt::format("{}_weights", name), weights.bytes())
               : array(fmt::format("const float {}_weights", name), weights.count(), 5,
                       [&](std::int64_t i) { return fmt::format("{:.8e}f", weights.get(i)); });
-  return sealed(text.append("// CRC-32 of the above: ").append(kBlankSeal));
+  return whole_file(fmt::format(R"( *   extern const sc_net_description {0}_description;
+ *   extern const sc_part* const {0}_parts[];
+ *   extern const char* const {0}_classes[];
+ *   extern const float {0}_weights[];
+)",
+                                name),
+                    text);
+}
+
+std::string c_source(const OnnxFile& file, std::string_view name, sc_algorithm algorithm) {
+  GraphDraft draft(file.graph);
+  draft.fold_constants();  // or the device would compute them into its RAM
+  const host::OwnedGraph owned = draft.finish();
+  const sc_graph graph = owned.view();
+  PartNames parts;
+  add_parts(graph, parts);
+  return whole_file(fmt::format(R"( *   extern const sc_graph {0}_graph;
+ *   extern const sc_part* const {0}_parts[];
+)",
+                                name),
+                    GraphSource(fmt::format("{}_graph", name)).write("const", graph) +
+                        parts_source(parts, works_in_place(graph), name, algorithm));
 }
 
 }  // namespace specconv::io

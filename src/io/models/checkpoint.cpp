@@ -4,22 +4,28 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <list>
 #include <set>
 
 #include "io/json.hpp"
 #include "io/limits.hpp"
-#include "io/models/model.hpp"
+#include "io/models/graph.hpp"
+#include "io/models/graph_weights.hpp"
 #include "io/text.hpp"
 
 namespace specconv::io {
 namespace {
 
 constexpr const char* kVersionKey = "specconv_format";
-constexpr const char* kVersion = "3";
+constexpr const char* kVersion = "4";
 constexpr const char* kTensorsChecksumKey = "tensors_crc32";
 constexpr const char* kMetadataChecksumKey = "metadata_crc32";
 // Programs that want only the weights skip this prefix.
 constexpr const char* kImagesTensor = "optimizer.trained_images";
+// Before a layer's name, for its graph. No layer's own name has a colon.
+constexpr const char* kGraphPrefix = "onnx:";
+// Stands for the layer's name in a checkpoint that holds just a graph.
+constexpr const char* kWholeNetwork = "network";
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 Words algorithms() {
@@ -72,7 +78,7 @@ void check_tensor(const Safetensors& file, const TensorPlace& place, const Value
     throw DataError("\"{}\" is {}, but weights must be all F32 or all F64", place.name,
                     tensor.dtype);
   }
-  if (std::ssize(tensor.bytes) != place.count * kind.item_bytes()) {
+  if (tensor.bytes.size() != static_cast<std::size_t>(place.count) * kind.item_bytes()) {
     throw DataError("\"{}\" has {} bytes, which do not fit its shape", place.name,
                     tensor.bytes.size());
   }
@@ -89,7 +95,8 @@ Values get_tensors(const std::vector<TensorPlace>& places, sc_dtype dtype,
   for (const TensorPlace& place : places) {
     const std::string_view bytes = file.tensors.at(place.name).bytes;
     std::memcpy(values.data() + place.offset * values.item_bytes(), bytes.data(), bytes.size());
-    const bool is_square = place.name.ends_with(".running_var") || place.name.ends_with("_sq");
+    const bool is_square =
+        place.name.ends_with(".running_var") || place.name.ends_with(".exp_avg_sq");
     for (std::int64_t i = place.offset; i < place.offset + place.count; ++i) {
       if (!std::isfinite(values.get(i)) || (is_square && values.get(i) < 0)) {
         throw DataError("\"{}\" holds {}", place.name, values.get(i));
@@ -191,14 +198,40 @@ std::vector<ImageId> trained_images(const Safetensors& file) {
   return images;
 }
 
+void check_version(const Safetensors& file) {
+  const std::string& version = file.metadata.at(kVersionKey);
+  if (is_one_of(version, {"1", "2", "3", kVersion})) return;
+  throw DataError("its format version is {} but this release reads up to {}; upgrade specconv",
+                  version, kVersion);
+}
+
+OnnxFile get_graph(const Safetensors& file, const std::string& layer) {
+  const std::string name = kGraphPrefix + layer;
+  if (!file.tensors.contains(name)) throw DataError("it has no tensor \"{}\"", name);
+  const std::string_view bytes = file.tensors.at(name).bytes;
+  // /dev/null is no folder, so the graph can name no external data.
+  return {within(name, [&] { return parse_onnx(bytes, "/dev/null/graph"); }), bytes};
+}
+
+void put_graph(const std::string& layer, std::string_view onnx, Safetensors& file) {
+  file.tensors[kGraphPrefix + layer] = {"U8", {std::ssize(onnx)}, onnx};
+}
+
+std::string finish(Safetensors& file) {
+  file.metadata["format"] = "pt";  // what other programs look for
+  file.metadata[kVersionKey] = kVersion;
+  file.metadata[kTensorsChecksumKey] = tensors_checksum(file);
+  file.metadata[kMetadataChecksumKey] = metadata_checksum(file);
+  return serialize(file);
+}
+
 Model read_checkpoint(const Safetensors& file) {
   if (!is_checkpoint(file)) {
     throw DataError("it holds tensors but no network; make a checkpoint of it with `convert`");
   }
-  if (const std::string& version = file.metadata.at(kVersionKey);
-      !is_one_of(version, {"1", "2", kVersion})) {
-    throw DataError("its format version is {} but this release reads up to {}; upgrade specconv",
-                    version, kVersion);
+  check_version(file);
+  if (holds_just_a_graph(file)) {
+    throw DataError("it holds a graph, not a classifier's layers; run it with specconv.Model");
   }
   const auto read = [&](const char* key, const auto& parse) {
     if (!file.metadata.contains(key)) throw DataError("its metadata has no \"{}\"", key);
@@ -206,6 +239,10 @@ Model read_checkpoint(const Safetensors& file) {
   };
   Model model;
   model.description = read("description", parse_description);
+  for (Layer& layer : model.description.layers) {
+    if (layer.has_graph())
+      layer.graph = std::make_shared<host::OwnedGraph>(get_graph(file, layer.name).graph);
+  }
   const Network network(model.description, {});
   const Json names = read("classes", parse_json);
   for (const Json& name : as_list(names, "classes")) {
@@ -258,7 +295,7 @@ Values weights_from_tensors(const Safetensors& contents, const Network& network)
   }
   for (const auto& [name, tensor] : contents.tensors) {
     if (!used.contains(name) && !name.starts_with("optimizer.") &&
-        !name.ends_with(".num_batches_tracked")) {
+        !name.starts_with(kGraphPrefix) && !name.ends_with(".num_batches_tracked")) {
       throw DataError("the network has no place for its tensor \"{}\"", name);
     }
   }
@@ -271,8 +308,6 @@ std::string checkpoint_bytes(const Model& model) {
   const bool keeps_recipe = description.has_own_recipe && !model.run;  // a run holds its own
   Safetensors file;
   file.metadata = {
-      {"format", "pt"},  // what other programs look for
-      {kVersionKey, kVersion},
       {"description", json_text(keeps_recipe ? description_json(description, description.recipe)
                                              : description_json(description))},
       {"classes", json_text(model.class_names)}};
@@ -281,6 +316,11 @@ std::string checkpoint_bytes(const Model& model) {
                     kMaxDescriptionBytes);
   }
   put_tensors(network.tensors(), model.weights, file);
+  std::list<std::string> graphs;
+  for (const Layer& layer : description.layers) {
+    if (layer.has_graph())
+      put_graph(layer.name, graphs.emplace_back(onnx_bytes(OnnxFile{*layer.graph, {}})), file);
+  }
   if (model.run) {
     file.metadata["run"] = json_text(run_json(*model.run));
     put_tensors(moment_places(network, model.run->recipe), model.run->moments, file);
@@ -293,15 +333,53 @@ std::string checkpoint_bytes(const Model& model) {
         {std::ssize(images), sizeof(ImageId)},
         {reinterpret_cast<const char*>(images.data()), images.size() * sizeof(ImageId)}};
   }
-  file.metadata[kTensorsChecksumKey] = tensors_checksum(file);
-  file.metadata[kMetadataChecksumKey] = metadata_checksum(file);
-  return serialize(file);
+  return finish(file);
+}
+
+StoredTensor stored(const sc_tensor& constant) {
+  return {"F32", shape_of(constant), bytes_of(constant)};
+}
+
+std::string checkpoint_bytes(const OnnxFile& whole) {
+  const SplitGraph split = weights_as_inputs(whole.graph, WeightsFor::kKeeping);
+  Safetensors file;
+  for (const sc_tensor& weight : split.weights)
+    file.tensors[fmt::format("{}.{}", kWholeNetwork, weight.name)] = stored(weight);
+  const std::string graph = onnx_bytes(OnnxFile{split.graph, whole.bytes});
+  put_graph(kWholeNetwork, graph, file);
+  return finish(file);
+}
+
+bool holds_just_a_graph(const Safetensors& file) {
+  return is_checkpoint(file) && !file.metadata.contains("description") &&
+         file.tensors.contains(std::string(kGraphPrefix) + kWholeNetwork);
+}
+
+OnnxFile read_graph_checkpoint(const Safetensors& file) {
+  check_version(file);
+  check_checksums(file);
+  const OnnxFile weightless = get_graph(file, kWholeNetwork);
+  GraphDraft graph(weightless.graph);
+  for (sc_tensor input : std::exchange(graph.inputs, {})) {
+    const std::string name = fmt::format("{}.{}", kWholeNetwork, input.name);
+    if (!file.tensors.contains(name)) {
+      graph.inputs.push_back(input);
+      continue;
+    }
+    if (input.type != SC_ELEMENT_FLOAT32 || input.rank < 0)
+      throw DataError("the network has no place for its tensor \"{}\"", name);
+    check_tensor(file, {name, shape_of(input), 0, element_count(input), 0}, Values());
+    const std::string_view bytes = file.tensors.at(name).bytes;
+    input.data = graph.storage.keep(std::vector<char>(bytes.begin(), bytes.end())).data();
+    graph.constants[input.name] = input;
+  }
+  return {graph.finish(), weightless.bytes};
 }
 
 Model parse_model(std::string_view file) {
   if (looks_like_safetensors(file)) {
-    return advising("use another copy of it",
-                    [&] { return read_checkpoint(parse_safetensors(file)); });
+    const Safetensors contents = parse_safetensors(file);
+    return advising("use another copy of it", [&] { return read_checkpoint(contents); });
   }
   if (file.size() == kClassicFileBytes) return parse_classic(file);
   throw DataError(

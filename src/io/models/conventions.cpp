@@ -100,10 +100,18 @@ PixelWish::Range range_for(double mean, double factor) {
   return mean > 8 && mean < 255 && factor < 1.01 ? PixelWish::kBytes : PixelWish::kUnclear;
 }
 
+// torchvision's GoogLeNet and Inception, under transform_input, turn ImageNet's levels into -1
+// to 1.
+bool undoes_imagenet(double offset, double factor, std::size_t channel) {
+  const auto& [mean, deviation] = kImageNetLevels;
+  return channel < 3 &&
+         std::hypot(offset - (2 * mean[channel] - 1), factor - 2 * deviation[channel]) < 1e-4;
+}
+
 }  // namespace
 
 ChannelLevels PixelWish::levels() const {
-  ChannelLevels levels;
+  ChannelLevels levels = range == kImageNet ? kImageNetLevels : ChannelLevels();
   if (range == kBytes) levels.deviation.fill(1.0 / 255);
   return levels;
 }
@@ -119,10 +127,14 @@ PixelWish pixel_wish(const sc_graph& graph, sc_tensor input, bool has_channels_l
     // A batch normalisation that hardly scales may have trained on pixels that were standardised.
     const bool may_be_learnt =
         last->op == std::string_view("BatchNormalization") && factor > 0.1 && factor < 2.5;
-    ranges.insert(may_be_learnt ? PixelWish::kUnsaid : range_for(-black[i] / factor, factor));
+    const std::size_t channel = i / (input.shape[2] * input.shape[3]);
+    ranges.insert(may_be_learnt ? PixelWish::kUnsaid
+                  : input.shape[1] == 3 && undoes_imagenet(black[i], factor, channel)
+                      ? PixelWish::kImageNet
+                      : range_for(-black[i] / factor, factor));
   }
   PixelWish wish{ranges.size() == 1 ? *ranges.begin() : PixelWish::kUnclear};
-  if (!wish.is_known()) return wish;
+  if (!wish.is_known() || wish.range == PixelWish::kImageNet) return wish;
   // A graph that takes off ImageNet's mean in reverse order has its channels in that order.
   const double white = wish.range == PixelWish::kBytes ? 255 : 1;
   const auto [red, green, blue] = kImageNetLevels.mean;

@@ -9,19 +9,20 @@ namespace specconv::io {
 
 inline constexpr ChannelLevels kImageNetLevels = {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
 
-// From the arithmetic with constants that a graph begins with.
+// The pixels that a graph wants, as the scaling at its start shows.
 struct PixelWish {
   enum Range {
-    kUnsaid,   // it has none
-    kUnclear,  // it has some that suits neither of these
+    kUnsaid,   // it does not scale them
+    kUnclear,  // its scaling suits none of those below
     kUnit,     // 0 to 1
-    kBytes     // 0 to 255
+    kBytes,    // 0 to 255
+    kImageNet  // less ImageNet's mean, over its deviation
   };
 
   Range range = kUnsaid;
   bool is_blue_first = false;  // as Caffe's networks are
 
-  bool is_known() const { return range == kUnit || range == kBytes; }
+  bool is_known() const { return range != kUnsaid && range != kUnclear; }
   // What brings pixels of 0 to 1 into that range.
   ChannelLevels levels() const;
 };

@@ -64,8 +64,8 @@ const LayerType& type_of(const Layer& layer) {
   return *std::ranges::find(layer_types(), layer.settings.kind, &LayerType::kind);
 }
 
-// Without a type, a misspelling of that very key is the likely cause, so the first stands in until
-// the keys have been checked.
+// If "type" is missing, it is probably misspelt. This then returns the first type, so that the
+// check for unknown keys can name the misspelling.
 const LayerType& read_type(const Fields& fields) {
   Words names;
   for (const LayerType& type : layer_types()) names.push_back(type.name);
@@ -241,15 +241,6 @@ bool Layer::has_kernels() const {
   return std::ranges::count(type_of(*this).required_keys, "outputs") > 0;
 }
 
-ChannelLevels ChannelLevels::followed_by(const ChannelLevels& next) const {
-  ChannelLevels both = *this;
-  for (std::size_t c = 0; c < 3; ++c) {
-    both.mean[c] += next.mean[c] * deviation[c];
-    both.deviation[c] *= next.deviation[c];
-  }
-  return both;
-}
-
 std::size_t Description::head() const {
   std::size_t number = layers.size() - 1;
   while (number > 0 && !layers[number].has_kernels()) --number;
@@ -346,7 +337,11 @@ Description load_description(const std::string& name) {
     if (looks_like_safetensors(file.bytes())) {
       throw DataError("it holds weights, not a description; `train` takes a checkpoint as --init");
     }
-    return advising("correct the description", [&] { return parse_description(file.bytes()); });
+    Description description =
+        advising("correct the description", [&] { return parse_description(file.bytes()); });
+    if (std::ranges::any_of(description.layers, &Layer::has_graph))
+      throw DataError("only a checkpoint can hold a \"graph\" layer; give that to --init");
+    return description;
   });
 }
 

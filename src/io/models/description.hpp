@@ -23,14 +23,13 @@ struct Layer {
 
   std::string_view type() const;
   bool has_kernels() const;
+  bool has_graph() const { return settings.kind == SC_LAYER_GRAPH; }
 };
 
 // Each channel of an image becomes (value - mean) / deviation.
 struct ChannelLevels {
   std::array<double, 3> mean = {0, 0, 0}, deviation = {1, 1, 1};
 
-  // These, and then `next`.
-  ChannelLevels followed_by(const ChannelLevels& next) const;
   bool operator==(const ChannelLevels&) const = default;
 };
 

@@ -5,41 +5,50 @@
 #include <numbers>
 
 #include "io/error.hpp"
+#include "io/models/graph_draft.hpp"
 
 namespace specconv::io {
 namespace {
 
 using host::OwnedGraph;
 using Attributes = std::vector<OwnedGraph::Attribute>;
-using Sizes = OwnedGraph::Sizes;
 using Reals = std::vector<double>;
 
 constexpr std::int64_t kAsImage[] = {0, -1, 1, 1};
+
+// A graph layer keeps its own. Otherwise the lowest that will do, since more programs read that.
+std::int64_t opset_for(const Description& description) {
+  std::int64_t opset = 11;
+  for (const Layer& layer : description.layers) {
+    if (layer.has_graph()) return layer.graph->view().opset;
+    if (layer.settings.kind == SC_LAYER_LAYER_NORM) opset = 17;
+  }
+  return opset;
+}
 
 class LayerWriter {
  public:
   explicit LayerWriter(const Model& model) {
     const Values& weights = graph_.keep(model.weights.as(SC_FLOAT32));
     for (const TensorPlace& place : Network(model.description, {}).tensors()) {
-      tensors_[place.name] = constant(place.shape, weights.data() + place.offset * sizeof(float));
+      tensors_[place.name] = graph_.make_tensor(place.name, SC_ELEMENT_FLOAT32, place.shape,
+                                                weights.data() + place.offset * sizeof(float));
     }
   }
 
   OwnedGraph write(const Description& description) && {
     const ImageShape image = description.input;
-    // More programs read the older one.
-    const bool needs_later_opset = std::ranges::any_of(description.layers, [](const Layer& layer) {
-      return layer.settings.kind == SC_LAYER_LAYER_NORM;
-    });
-    graph_.set_opset(needs_later_opset ? 17 : 11);
+    graph_.set_opset(opset_ = opset_for(description));
+    const Layer& first = description.layers[0];
+    const std::int64_t batch = first.has_graph() ? first.graph->view().inputs[0].shape[0] : -1;
     graph_.add_input(graph_.make_tensor("input", SC_ELEMENT_FLOAT32,
-                                        Sizes{-1, image.channels, image.height, image.width}));
+                                        Sizes{batch, image.channels, image.height, image.width}));
     std::string last = name_ = "input";
     if (description.standardize) last = standardize(last);
     if (description.channel_levels != ChannelLevels()) last = level(last, description);
     std::map<std::string, std::string> values = {{"input", last}};
     for (const Layer& layer : description.layers) {
-      OwnedGraph::Names inputs;
+      Names inputs;
       for (const std::string& source : layer.inputs) inputs.push_back(values.at(source));
       if (inputs.empty()) inputs.push_back(last);
       name_ = layer.name;
@@ -58,7 +67,7 @@ class LayerWriter {
     return name;
   }
 
-  std::string add(const char* op, const OwnedGraph::Names& inputs, Attributes attributes = {}) {
+  std::string add(const char* op, const Names& inputs, Attributes attributes = {}) {
     std::string output = fmt::format("#{}", count_++);
     graph_.add_node(op, name_, inputs, {output}, std::move(attributes));
     return output;
@@ -104,10 +113,36 @@ class LayerWriter {
     return add("Mul", {twice, number(0.5)});
   }
 
-  // Empty if the layer has none.
-  std::string tensor(const char* role) { return tensors_[name_ + "." + role]; }
+  // Adds one of the layer's weights, under PyTorch's name for it. Empty if the layer lacks it.
+  std::string tensor(const char* role) {
+    const auto found = tensors_.find(name_ + "." + role);
+    if (found == tensors_.end()) return "";
+    graph_.add_constant(found->second);
+    return found->first;
+  }
 
-  std::string slide(const char* op, const sc_layer& layer, const OwnedGraph::Names& inputs,
+  std::string add_graph(const OwnedGraph& layer, const std::string& x) {
+    GraphDraft& inner = graph_.keep(GraphDraft(layer));
+    if (inner.opset != opset_) throw DataError("its graphs have different opsets");
+    const auto rename = [&](const std::string& name) {
+      return name.empty() ? name : name == inner.inputs[0].name ? x : name_ + "." + name;
+    };
+    for (sc_tensor weight : std::span(inner.inputs).subspan(1)) {
+      weight.data = tensors_.at(rename(weight.name)).data;
+      inner.constants[weight.name] = weight;
+    }
+    for (const auto& [name, given] : inner.constants)
+      graph_.add_constant(
+          graph_.make_tensor(rename(name), given.type, shape_of(given), given.data));
+    for (GraphDraft::Node& node : inner.nodes) {
+      for (Names* const names : {&node.inputs, &node.outputs})
+        std::ranges::transform(*names, names->begin(), rename);
+      graph_.add_node(node.op, node.name, node.inputs, node.outputs, node.attributes);
+    }
+    return rename(inner.outputs[0]);
+  }
+
+  std::string slide(const char* op, const sc_layer& layer, const Names& inputs,
                     Attributes attributes = {}) {
     const auto stride = [&](int axis) {
       return layer.stride[axis] > 0        ? layer.stride[axis]
@@ -136,7 +171,7 @@ class LayerWriter {
                   {"group", Sizes{settings.groups}}});
   }
 
-  std::string add_layer(const Layer& layer, const OwnedGraph::Names& inputs) {
+  std::string add_layer(const Layer& layer, const Names& inputs) {
     const double epsilon = layer.settings.epsilon > 0 ? layer.settings.epsilon : 1e-5;
     switch (layer.settings.kind) {
       case SC_LAYER_CONV:
@@ -186,14 +221,17 @@ class LayerWriter {
         return add("Mul", {inputs[0], hard_sigmoid(inputs[0])});
       case SC_LAYER_GELU:
         return gelu(inputs[0]);
+      case SC_LAYER_GRAPH:
+        return add_graph(*layer.graph, inputs[0]);
       default:
         throw DataError("layer \"{}\" cannot be part of a graph", name_);
     }
   }
 
   OwnedGraph graph_;
-  std::map<std::string, std::string> tensors_;  // by PyTorch's names
-  std::string name_;                            // of the layer in hand
+  std::map<std::string, sc_tensor> tensors_;  // by PyTorch's names
+  std::string name_;                          // of the layer being written
+  std::int64_t opset_ = 0;
   int count_ = 0;
 };
 
@@ -202,7 +240,8 @@ class LayerWriter {
 bool is_onnx(const Path& path) {
   return within(path.string(), [&] {
     const MappedFile file(path);
-    if (looks_like_safetensors(file.bytes())) return false;
+    if (looks_like_safetensors(file.bytes()))
+      return holds_just_a_graph(parse_safetensors(file.bytes()));
     // Writers put the version of the format, which is field 1, first.
     return lower_case(path.extension()) == ".onnx" ||
            (file.bytes().starts_with('\x08') && file.bytes().size() != kClassicFileBytes);
@@ -211,9 +250,19 @@ bool is_onnx(const Path& path) {
 
 OwnedGraph graph_of(const Model& model) { return LayerWriter(model).write(model.description); }
 
+OnnxFile load_onnx(const Path& path) {
+  return within(path.string(), [&] {
+    const auto mapped = std::make_shared<MappedFile>(path);
+    const std::string_view bytes = mapped->bytes();
+    OnnxFile file = looks_like_safetensors(bytes) ? read_graph_checkpoint(parse_safetensors(bytes))
+                                                  : OnnxFile{parse_onnx(bytes, path), bytes};
+    file.storage = mapped;
+    return file;
+  });
+}
+
 OwnedGraph load_graph(const Path& path) {
-  if (!is_onnx(path)) return graph_of(load_model(path));
-  return within(path.string(), [&] { return parse_onnx(MappedFile(path).bytes(), path); });
+  return is_onnx(path) ? load_onnx(path).graph : graph_of(load_model(path));
 }
 
 }  // namespace specconv::io

@@ -1,4 +1,4 @@
-// Any model's file as a graph for inference.
+// Any model's file as a graph for inference, and graphs as files.
 #pragma once
 
 #include "host/model/owned_graph.hpp"
@@ -6,25 +6,47 @@
 
 namespace specconv::io {
 
-// By its suffix or its first bytes.
-bool is_onnx(const Path& path);
-
-// External data is read only from within the folder of `path`, or of the file that it links to.
-host::OwnedGraph parse_onnx(std::string_view file, const Path& path);
-
-// Of a file that parses. Only those of onnx_bytes() have any.
-std::vector<std::string> onnx_class_names(std::string_view file);
-
-// Gives a model the levels and the record that onnx_bytes() noted in a file that parses, if any.
-void read_onnx_notes(std::string_view file, Model& model);
-
-std::string onnx_bytes(const Model& model);
-bool is_own_onnx(std::string_view file);
+// An ONNX file, a checkpoint or a model.dat.
+host::OwnedGraph load_graph(const Path& path);
 
 // From images between 0 and 1 to logits.
 host::OwnedGraph graph_of(const Model& model);
 
-// An ONNX file, a checkpoint or a model.dat.
-host::OwnedGraph load_graph(const Path& path);
+// An ONNX file, by its suffix or its first bytes, or a checkpoint that holds just an ONNX graph.
+bool is_onnx(const Path& path);
+
+// What such a file holds.
+struct OnnxFile {
+  host::OwnedGraph graph;
+  // For its metadata, and its inputs and outputs as it declares them. It may lack the weights.
+  std::string_view bytes;
+  std::shared_ptr<const void> storage = {};  // of those bytes
+};
+OnnxFile load_onnx(const Path& path);
+
+// External data is read only from within the folder of `path`, or of the file that it links to.
+host::OwnedGraph parse_onnx(std::string_view file, const Path& path);
+
+// Of a file that parses. Only those that `convert` wrote have any.
+std::vector<std::string> onnx_class_names(std::string_view file);
+
+// A classifier, with its classes, levels and training record in the metadata.
+std::string onnx_bytes(const Model& model);
+// Whether that wrote the file, and nobody has edited it since.
+bool is_own_onnx(std::string_view file);
+// The classes, levels and record in a file's metadata. If it is one of ours that describes its
+// layers, the result has those too, with their weights.
+Model read_onnx_notes(const OnnxFile& file);
+
+// Any network, as it is but for its training record.
+std::string onnx_bytes(const OnnxFile& file);
+bool is_whole_copy(std::string_view file);  // whether that wrote it
+std::string checkpoint_bytes(const OnnxFile& whole);
+// Defines NAME_graph, and NAME_parts for the algorithm. The name must be a C name.
+std::string c_source(const OnnxFile& file, std::string_view name, sc_algorithm algorithm);
+
+// The inverse of checkpoint_bytes(), for a checkpoint that has no description.
+bool holds_just_a_graph(const Safetensors& file);
+OnnxFile read_graph_checkpoint(const Safetensors& file);
 
 }  // namespace specconv::io

@@ -32,13 +32,23 @@ std::int64_t element_count(const sc_tensor& tensor) {
       std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{1}, std::multiplies()));
 }
 
-double GraphDraft::Node::number(std::string_view attribute, double otherwise) const {
+std::string_view bytes_of(const sc_tensor& constant) {
+  if (sc_element_bytes(constant.type) == 0) {
+    throw DataError("tensor \"{}\" has ONNX's element type {}; export the model in float32",
+                    constant.name, constant.type);
+  }
+  return {static_cast<const char*>(constant.data),
+          element_count(constant) * sc_element_bytes(constant.type)};
+}
+
+double GraphDraft::Node::number(std::string_view attribute, double otherwise,
+                                std::size_t index) const {
   for (const auto& [key, value] : attributes) {
     if (key != attribute) continue;
     const auto* const ints = std::get_if<Sizes>(&value);
     const auto* const reals = std::get_if<std::vector<double>>(&value);
-    if (ints != nullptr && !ints->empty()) return static_cast<double>(ints->front());
-    if (reals != nullptr && !reals->empty()) return reals->front();
+    if (ints != nullptr && index < ints->size()) return static_cast<double>((*ints)[index]);
+    if (reals != nullptr && index < reals->size()) return (*reals)[index];
   }
   return otherwise;
 }
@@ -111,6 +121,13 @@ std::string GraphDraft::add_integers(const Sizes& values) {
   constants[name] = storage.make_tensor(name, SC_ELEMENT_INT64, Sizes{std::ssize(values)},
                                         storage.keep(values).data());
   return name;
+}
+
+std::string GraphDraft::add_node(const char* op, Names operands,
+                                 std::vector<OwnedGraph::Attribute> attributes) {
+  std::string output = new_name(op);
+  nodes.push_back({op, output, std::move(operands), {output}, std::move(attributes)});
+  return output;
 }
 
 NameSet GraphDraft::varying() const {

@@ -18,6 +18,7 @@ inline Sizes shape_of(const sc_tensor& tensor) {
   return {tensor.shape, tensor.shape + std::max(tensor.rank, 0)};
 }
 std::int64_t element_count(const sc_tensor& tensor);
+std::string_view bytes_of(const sc_tensor& constant);
 
 struct GraphDraft {
   struct Node {
@@ -25,8 +26,8 @@ struct GraphDraft {
     Names inputs, outputs;
     std::vector<host::OwnedGraph::Attribute> attributes = {};
 
-    // An attribute's first number.
-    double number(std::string_view attribute, double otherwise) const;
+    // One of an attribute's numbers.
+    double number(std::string_view attribute, double otherwise, std::size_t index = 0) const;
   };
 
   explicit GraphDraft(host::OwnedGraph graph);
@@ -36,8 +37,10 @@ struct GraphDraft {
 
   // `wanted`, with a number after it if the graph has had that name.
   std::string new_name(const std::string& wanted);
-  // Returns its name.
+  // Each returns the new tensor's name.
   std::string add_integers(const Sizes& values);
+  std::string add_node(const char* op, Names operands,
+                       std::vector<host::OwnedGraph::Attribute> attributes = {});
 
   // The tensors that depend on the inputs' values, and not just on their shapes.
   NameSet varying() const;

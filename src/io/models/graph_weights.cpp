@@ -1,6 +1,7 @@
 #include "io/models/graph_weights.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "io/text.hpp"
@@ -51,6 +52,9 @@ class WeightFinder {
       return false;
     const std::int64_t count = element_count(found->second);
     if (is_learnt(node)) return count > 0;
+    const std::span values(static_cast<const float*>(found->second.data), count);
+    if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
+      return false;  // a mask
     const bool reads_pixels = has_any(varying_, node.inputs) && !has_any(features_, node.inputs);
     if (!trains_) return count > (reads_pixels ? 3 : 1);
     // A step could take a divisor through zero.

@@ -54,6 +54,9 @@ Model parse_model(std::string_view file);
 std::string checkpoint_bytes(const Model& model);
 bool is_checkpoint(const Safetensors& contents);
 
+// A float32 constant of a graph, as a checkpoint holds it.
+StoredTensor stored(const sc_tensor& constant);
+
 // From PyTorch's tensors, which must be exactly those of the resolved description.
 Values weights_from_tensors(const Safetensors& contents, const Network& network);
 

@@ -76,21 +76,14 @@ Network::Network(Description description, const Plan& plan) : description_(std::
   options.batch = plan.batch;
   options.frozen_layers = plan.frozen_layers;
   options.machine = &machine;
-  memory_.resize(plan.parts != nullptr ? sc_net_bytes_from(plan.parts, &graph)
-                                       : sc_net_bytes(&graph));
-  const auto init = [&](sc_error* cause) {
-    if (plan.parts != nullptr) {
-      return sc_net_init_from(plan.parts, &graph, &options, memory_.data(), memory_.size(), &net_,
-                              cause);
-    }
-    return sc_net_init(&graph, &options, memory_.data(), memory_.size(), &net_, cause);
-  };
-  const sc_status status = init(&error);
-  // A linear layer on a very large image may fit only in shards, where it needs no workspace.
-  options.schedule = SC_SCHEDULE_SHARDS;
-  if (status != SC_UNSUPPORTED || init(nullptr) != SC_OK) check(status, error);
+  options.allocate = host::Blocks::allocate;
+  options.heap = &memory_;
+  check(plan.parts != nullptr
+            ? sc_net_init_from(plan.parts, &graph, &options, nullptr, 0, &net_, &error)
+            : sc_net_init(&graph, &options, nullptr, 0, &net_, &error),
+        error);
   check(sc_net_describe(net_, &info_, &error), error);
-  if (plan.limits_classes && info_.class_count > kMaxClasses) {
+  if (info_.class_count > kMaxClasses) {
     throw DataError("{} outputs pass the limit of {} classes", info_.class_count, kMaxClasses);
   }
 }

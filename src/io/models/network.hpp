@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "host/model/blocks.hpp"
 #include "io/models/description.hpp"
 
 namespace specconv::io {
@@ -54,7 +55,6 @@ struct Plan {
   std::int32_t threads = 0;  // 0: the machine's
   bool oblivious = false;
   std::int64_t frozen_layers = 0;
-  bool limits_classes = true;             // a backbone may end in any number of features
   const sc_part* const* parts = nullptr;  // null for everything
 };
 
@@ -81,13 +81,13 @@ class Network {
   // Throws if its workspace is more than this machine has.
   void check_memory() const;
 
-  // Valid until any network's next call of this.
+  // All networks share one workspace, so the result is valid until the next call on any of them.
   sc_context context() const;
 
  private:
   Description description_;
   std::deque<sc_graph> graphs_;
-  std::vector<std::byte> memory_;
+  host::Blocks memory_;
   sc_net* net_ = nullptr;
   sc_net_info info_ = SC_NET_INFO_INIT;
 };

@@ -25,7 +25,14 @@ enum AttributeField {
   kInts = 8,
   kKind = 20
 };
-enum AttributeKind { kIsFloat = 1, kIsInt = 2, kIsTensor = 4, kIsFloats = 6, kIsInts = 7 };
+enum AttributeKind {
+  kIsFloat = 1,
+  kIsInt = 2,
+  kIsText = 3,
+  kIsTensor = 4,
+  kIsFloats = 6,
+  kIsInts = 7
+};
 enum TensorField {
   kDims = 1,
   kDataType = 2,

@@ -1,126 +1,230 @@
-// Writes a trained network as an ONNX file, and reads back the notes that go with it.
+// Writes graphs as ONNX files, and reads back the notes that go with a classifier.
 #include <protozero/pbf_writer.hpp>
 
 #include "io/json.hpp"
+#include "io/limits.hpp"
 #include "io/models/graph.hpp"
+#include "io/models/graph_draft.hpp"
 #include "io/models/onnx_fields.hpp"
 #include "io/models/onnx_numbers.hpp"
 #include "io/output_file.hpp"
+#include "io/text.hpp"
 
 namespace specconv::io {
 namespace {
 
 using namespace onnx;
 using protozero::pbf_writer;
+using Notes = std::map<std::string_view, std::string>;
 
-// The version of the file's format, then the name of its writer.
-constexpr std::string_view kOpening = "\x08\x06\x12\x08specconv";
+// The version of the file's format, then the name of its writer. Only the first promises a
+// classifier that takes pixels of 0 to 1.
+constexpr std::string_view kClassifierOpening = "\x08\x06\x12\x08specconv";
+constexpr std::string_view kCopyOpening = "\x08\x06\x12\x0dspecconv copy";
 
+constexpr const char* kDescriptionKey = "specconv_description";
 constexpr const char* kLevelsKey = "specconv_levels";
 constexpr const char* kRecordKey = "specconv_data";
 constexpr const char* kSealKey = "specconv_crc32";
 
-void write_value(pbf_writer& graph, int field, const char* name,
-                 std::span<const std::int64_t> shape) {
-  pbf_writer value(graph, field);
-  value.add_string(kValueName, name);
-  pbf_writer type(value, kValueType);
-  pbf_writer tensor(type, kTensorType);
-  tensor.add_int32(kElementType, SC_ELEMENT_FLOAT32);
-  pbf_writer sizes(tensor, kShape);
-  for (const std::int64_t size : shape) {
-    pbf_writer dim(sizes, kDim);
-    size < 0 ? dim.add_string(kDimName, "batch") : dim.add_int64(kDimValue, size);
+std::vector<std::string_view> fields_of(std::string_view message, unsigned number) {
+  std::vector<std::string_view> found;
+  for (WireFields fields(message); fields.next();) {
+    if (std::string_view bytes; fields.read(number, bytes)) found.push_back(bytes);
   }
+  return found;
 }
 
-void write_constant(pbf_writer& graph, const sc_tensor& constant) {
-  pbf_writer tensor(graph, kInitializer);
-  std::size_t bytes = sc_element_bytes(constant.type);
-  for (const std::int64_t size : std::span(constant.shape, constant.rank)) {
-    tensor.add_int64(kDims, size);
-    bytes *= size;
+std::string_view field_of(std::string_view message, unsigned number) {
+  const std::vector<std::string_view> found = fields_of(message, number);
+  return found.empty() ? "" : found.back();
+}
+
+Notes notes_of(std::string_view file) {
+  Notes notes;
+  try {
+    for (const std::string_view entry : fields_of(file, kMetadata))
+      notes[field_of(entry, kKey)] = field_of(entry, kValue);
+  } catch (const protozero::exception&) {
+    throw DataError("its metadata is damaged; export or fetch it again");
   }
+  return notes;
+}
+
+std::string declaration(const sc_tensor& declared) {
+  std::string bytes;
+  pbf_writer value(bytes);
+  value.add_string(kValueName, declared.name);
+  std::string sizes, tensor, type;
+  for (const std::int64_t size : shape_of(declared)) {
+    std::string dim;
+    if (size >= 0) pbf_writer(dim).add_int64(kDimValue, size);
+    if (size < 0 && sizes.empty()) pbf_writer(dim).add_string(kDimName, "batch");
+    pbf_writer(sizes).add_message(kDim, dim);
+  }
+  pbf_writer(tensor).add_int32(kElementType, declared.type);
+  if (declared.rank >= 0) pbf_writer(tensor).add_message(kShape, sizes);
+  pbf_writer(type).add_message(kTensorType, tensor);
+  value.add_message(kValueType, type);
+  return bytes;
+}
+
+void write_tensor(pbf_writer& parent, int field, const sc_tensor& constant) {
+  pbf_writer tensor(parent, field);
+  for (const std::int64_t size : shape_of(constant)) tensor.add_int64(kDims, size);
   tensor.add_int32(kDataType, constant.type);
   tensor.add_string(kTensorName, constant.name);
-  tensor.add_bytes(kRawData, static_cast<const char*>(constant.data), bytes);
+  const std::string_view data = bytes_of(constant);
+  tensor.add_bytes(kRawData, data.data(), data.size());
 }
 
-// A trained network's attributes are single numbers, or lists of several integers.
-void write_node(pbf_writer& graph, const sc_node& node) {
-  pbf_writer message(graph, kNode);
-  for (const char* input : std::span(node.inputs, node.input_count))
-    message.add_string(kInput, input);
-  message.add_string(kOutput, node.outputs[0]);
-  message.add_string(kNodeName, std::string(node.name) + node.outputs[0]);  // each must be unique
-  message.add_string(kOp, node.op);
-  for (const sc_attribute& given : std::span(node.attributes, node.attribute_count)) {
-    pbf_writer attribute(message, kAttribute);
-    attribute.add_string(kAttributeName, given.name);
-    if (given.reals != nullptr) {
-      attribute.add_float(kFloat, static_cast<float>(given.reals[0]));
-      attribute.add_int32(kKind, kIsFloat);
-      continue;
-    }
+void write_attribute(pbf_writer& node, const sc_attribute& given) {
+  pbf_writer attribute(node, kAttribute);
+  attribute.add_string(kAttributeName, given.name);
+  // An sc_attribute does not tell a list of one from a single number, but ONNX does.
+  const bool is_list =
+      given.count != 1 ||
+      is_one_of(given.name, {"axes", "dilations", "ends", "kernel_shape", "output_padding",
+                             "output_shape", "pads", "perm", "scales", "split", "starts", "strides",
+                             "value_floats", "value_ints"});
+  if (given.tensor != nullptr) {
+    write_tensor(attribute, kTensor, *given.tensor);
+    attribute.add_int32(kKind, kIsTensor);
+  } else if (given.text != nullptr) {
+    attribute.add_string(kText, given.text);
+    attribute.add_int32(kKind, kIsText);
+  } else if (given.reals != nullptr) {
+    for (const double number : std::span(given.reals, given.count))
+      attribute.add_float(is_list ? kFloats : kFloat, static_cast<float>(number));
+    attribute.add_int32(kKind, is_list ? kIsFloats : kIsFloat);
+  } else {
     for (const std::int64_t number : std::span(given.ints, given.count))
-      attribute.add_int64(given.count > 1 ? kInts : kInt, number);
-    attribute.add_int32(kKind, given.count > 1 ? kIsInts : kIsInt);
+      attribute.add_int64(is_list ? kInts : kInt, number);
+    attribute.add_int32(kKind, is_list ? kIsInts : kIsInt);
   }
 }
 
-void write_note(pbf_writer& file, const char* key, const std::string& value) {
-  pbf_writer entry(file, kMetadata);
-  entry.add_string(kKey, key);
-  entry.add_string(kValue, value);
+void write_nodes(pbf_writer& graph, std::span<const sc_node> nodes) {
+  NameSet names;  // ONNX Runtime refuses a name that two nodes have
+  for (const sc_node& node : nodes) {
+    pbf_writer message(graph, kNode);
+    for (const char* input : std::span(node.inputs, node.input_count))
+      message.add_string(kInput, input);
+    for (const char* output : std::span(node.outputs, node.output_count))
+      message.add_string(kOutput, output);
+    std::string name = node.name;
+    if (!name.empty() && names.contains(name) && node.output_count > 0) name += node.outputs[0];
+    if (names.insert(name).second) message.add_string(kNodeName, name);
+    message.add_string(kOp, node.op);
+    for (const sc_attribute& attribute : std::span(node.attributes, node.attribute_count))
+      write_attribute(message, attribute);
+  }
+}
+
+// What a file says beside its graph.
+struct Heading {
+  std::string_view opening;
+  std::string name;
+  Notes notes;
+  Notes declarations = {};  // of inputs and outputs, by name
+};
+
+std::string file_bytes(const sc_graph& view, const Heading& heading) {
+  std::size_t weight_bytes = 0;
+  for (const sc_tensor& constant : std::span(view.constants, view.constant_count))
+    weight_bytes += bytes_of(constant).size();
+  if (weight_bytes > kMaxOnnxBytes)
+    throw DataError("it is over 2 GiB, which no ONNX file can be; write a .safetensors file");
+  std::string bytes(heading.opening);
+  pbf_writer file(bytes);
+  file.add_string(kProducerVersion, sc_version());
+  {
+    pbf_writer graph(file, kGraph);
+    write_nodes(graph, std::span(view.nodes, view.node_count));
+    graph.add_string(kGraphName, heading.name);
+    for (const sc_tensor& constant : std::span(view.constants, view.constant_count))
+      write_tensor(graph, kInitializer, constant);
+    const auto declare = [&](int field, const sc_tensor& tensor) {
+      const auto given = heading.declarations.find(tensor.name);
+      graph.add_message(field,
+                        given != heading.declarations.end() ? given->second : declaration(tensor));
+    };
+    for (const sc_tensor& input : std::span(view.inputs, view.input_count))
+      declare(kGraphInput, input);
+    for (const char* output : std::span(view.outputs, view.output_count))
+      declare(kGraphOutput, {0, output, SC_ELEMENT_FLOAT32, -1, {}, nullptr});
+  }
+  pbf_writer(file, kOpset).add_int64(kVersion, view.opset);
+  const auto write_note = [&](std::string_view key, std::string_view value) {
+    pbf_writer entry(file, kMetadata);
+    entry.add_string(kKey, std::string(key));
+    entry.add_string(kValue, std::string(value));
+  };
+  for (const auto& [key, value] : heading.notes) write_note(key, value);
+  write_note(kSealKey, kBlankSeal);
+  return sealed(std::move(bytes));
 }
 
 }  // namespace
 
 std::string onnx_bytes(const Model& model) {
-  const host::OwnedGraph owned = graph_of(model);
-  const sc_graph view = owned.view();
-  std::string bytes(kOpening);
-  pbf_writer file(bytes);
-  file.add_string(kProducerVersion, sc_version());
-  {
-    pbf_writer graph(file, kGraph);
-    for (const sc_node& node : std::span(view.nodes, view.node_count)) write_node(graph, node);
-    graph.add_string(kGraphName, model.description.name);
-    for (const sc_tensor& constant : std::span(view.constants, view.constant_count))
-      write_constant(graph, constant);
-    write_value(graph, kGraphInput, view.inputs->name, {view.inputs->shape, 4});
-    const std::int64_t logits[] = {-1, std::ssize(model.class_names)};
-    write_value(graph, kGraphOutput, view.outputs[0], logits);
-  }
-  pbf_writer(file, kOpset).add_int64(kVersion, view.opset);
-  write_note(file, kClassesKey, json_text(model.class_names));
-  if (const std::optional<Levels>& levels = model.description.levels) {
-    write_note(file, kLevelsKey, json_text(levels_json(*levels)));
-  }
-  if (!model.record.images.empty()) {
-    write_note(file, kRecordKey, json_text(record_json(model.record, true)));
-  }
-  write_note(file, kSealKey, std::string(kBlankSeal));
-  return sealed(std::move(bytes));
+  const Description& description = model.description;
+  Heading heading{
+      kClassifierOpening, description.name, {{kClassesKey, json_text(model.class_names)}}};
+  if (std::ranges::none_of(description.layers, &Layer::has_graph))
+    heading.notes[kDescriptionKey] = json_text(description_json(description));
+  if (description.levels) heading.notes[kLevelsKey] = json_text(levels_json(*description.levels));
+  if (!model.record.images.empty())
+    heading.notes[kRecordKey] = json_text(record_json(model.record, true));
+  heading.declarations["logits"] = declaration(
+      {0, "logits", SC_ELEMENT_FLOAT32, 2, {-1, std::ssize(model.class_names)}, nullptr});
+  return file_bytes(graph_of(model).view(), heading);
 }
 
-void read_onnx_notes(std::string_view file, Model& model) {
-  for (WireFields fields(file); fields.next();) {
-    std::string_view entry, key, value;
-    if (!fields.read(kMetadata, entry)) continue;
-    for (WireFields pair(entry); pair.next();) {
-      if (!pair.read(kKey, key)) pair.read(kValue, value);
-    }
-    within(key, [&] {
-      if (key == kLevelsKey) model.description.levels = read_levels(parse_json(value));
-      if (key == kRecordKey) model.record = read_record(parse_json(value));
-    });
+std::string onnx_bytes(const OnnxFile& file) {
+  const std::string_view graph = field_of(file.bytes, kGraph), name = field_of(graph, kGraphName);
+  Heading heading{kCopyOpening, std::string(name.empty() ? "graph" : name), notes_of(file.bytes)};
+  for (const char* key : {kRecordKey, kSealKey}) heading.notes.erase(key);
+  for (const unsigned field : {kGraphInput, kGraphOutput}) {
+    for (const std::string_view value : fields_of(graph, field))
+      heading.declarations.emplace(field_of(value, kValueName), value);
   }
+  // Older files list their weights among the inputs too, and need not give their shapes there.
+  for (const std::string_view tensor : fields_of(graph, kInitializer))
+    heading.declarations.erase(field_of(tensor, kTensorName));
+  return file_bytes(file.graph.view(), heading);
 }
+
+Model read_onnx_notes(const OnnxFile& file) {
+  const Notes notes = notes_of(file.bytes);
+  const auto read = [&](const char* key, const auto& use) {
+    if (notes.contains(key)) within(key, [&] { use(notes.at(key)); });
+  };
+  Model model;
+  model.class_names = onnx_class_names(file.bytes);
+  read(kDescriptionKey, [&](const std::string& text) {
+    if (!is_own_onnx(file.bytes)) return;
+    model.description = parse_description(text);
+    const Network network(model.description, {});
+    const GraphDraft graph(file.graph);
+    Safetensors state;
+    for (const TensorPlace& place : network.tensors()) {
+      const auto found = graph.constants.find(place.name);
+      if (found != graph.constants.end()) state.tensors[place.name] = stored(found->second);
+    }
+    model.weights = weights_from_tensors(state, network);
+  });
+  read(kLevelsKey,
+       [&](const auto& text) { model.description.levels = read_levels(parse_json(text)); });
+  read(kRecordKey, [&](const auto& text) { model.record = read_record(parse_json(text)); });
+  return model;
+}
+
+bool is_whole_copy(std::string_view file) { return file.starts_with(kCopyOpening); }
 
 // Earlier releases wrote no seal.
 bool is_own_onnx(std::string_view file) {
-  return file.starts_with(kOpening) &&
+  return file.starts_with(kClassifierOpening) &&
          (has_intact_seal(file) || file.rfind(kSealKey) == std::string_view::npos);
 }
 

@@ -1,5 +1,6 @@
 #include "io/models/safetensors.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -30,14 +31,7 @@ StoredTensor read_entry(const Json& entry, std::string_view data) {
   return tensor;
 }
 
-}  // namespace
-
-bool looks_like_safetensors(std::string_view file) {
-  // No real header is so long that the last bytes of its length are not zero.
-  return file.size() > kLengthBytes && file.substr(6, 3) == std::string_view("\0\0{", 3);
-}
-
-Safetensors parse_safetensors(std::string_view file) {
+Safetensors parse(std::string_view file) {
   if (!looks_like_safetensors(file)) throw DataError("it is not a safetensors file");
   std::uint64_t length = 0;
   std::memcpy(&length, file.data(), kLengthBytes);
@@ -63,11 +57,27 @@ Safetensors parse_safetensors(std::string_view file) {
   return contents;
 }
 
+}  // namespace
+
+bool looks_like_safetensors(std::string_view file) {
+  // The header's length is below 2^48, so its last two bytes are zero. Then the JSON begins.
+  return file.size() > kLengthBytes && file.substr(6, 3) == std::string_view("\0\0{", 3);
+}
+
+Safetensors parse_safetensors(std::string_view file) {
+  return advising("use another copy of it", [&] { return parse(file); });
+}
+
 std::string serialize(const Safetensors& contents) {
   Json header;
   header[kMetadata] = contents.metadata;
+  // Tensors of bytes go last, so that the others stay aligned.
+  std::vector<std::pair<std::string, StoredTensor>> tensors(contents.tensors.begin(),
+                                                            contents.tensors.end());
+  std::ranges::stable_partition(tensors,
+                                [](const auto& each) { return each.second.dtype != "U8"; });
   std::size_t end = 0;
-  for (const auto& [name, tensor] : contents.tensors) {
+  for (const auto& [name, tensor] : tensors) {
     header[name] = {{"dtype", tensor.dtype},
                     {"shape", tensor.shape},
                     {"data_offsets", {end, end + tensor.bytes.size()}}};
@@ -82,7 +92,7 @@ std::string serialize(const Safetensors& contents) {
   std::string file(reinterpret_cast<const char*>(&length), kLengthBytes);
   file.reserve(kLengthBytes + length + end);
   file += text;
-  for (const auto& [name, tensor] : contents.tensors) file += tensor.bytes;
+  for (const auto& [name, tensor] : tensors) file += tensor.bytes;
   return file;
 }
 

@@ -1,0 +1,55 @@
+"""`convert` keeps a network that is no classifier whole."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from command import refusal, run
+from unet import answers, write_unet
+
+
+@pytest.fixture
+def unet(tmp_path):
+    return write_unet(tmp_path / "unet.onnx", save_as_external_data=True, size_threshold=512)
+
+
+@pytest.mark.parametrize("through", [[], ["a.safetensors"], ["a.safetensors", "b.safetensors"]])
+def test_a_copy_has_the_same_answers_names_and_metadata(tmp_path, unet, through):
+    (tmp_path / "elsewhere").mkdir()
+    copy = unet
+    for name in [*through, "copy.onnx"]:
+        run("convert", copy, copy := tmp_path / "elsewhere" / name)
+    onnx.checker.check_model(copy, full_check=True)
+    assert answers(copy) == pytest.approx(answers(unet), abs=1e-6)
+    found, expected = onnx.load(copy), onnx.load(unet)
+    assert (found.graph.input, found.graph.output) == (expected.graph.input, expected.graph.output)
+    assert expected.metadata_props[0] in found.metadata_props
+
+
+def test_its_checkpoint_is_taken_as_the_file_is(tmp_path, unet, out):
+    run("convert", unet, out)
+    first = numpy_helper.to_array(onnx.load(unet).graph.initializer[0])
+    assert (load_file(out)["network.c0"] == first).all()
+    assert run("info", out)[0]["inputs"] == run("info", unet)[0]["inputs"]
+    assert "model.dat can hold only" in refusal("convert", out, tmp_path / "model.dat")
+
+
+def test_a_faulty_checkpoint_is_refused(tmp_path, unet, out):
+    run("convert", unet, out)
+    with safe_open(out, "np") as file:
+        tensors, notes = load_file(out), file.metadata()
+
+    def message(changes, **metadata):
+        save_file(tensors | changes, tmp_path / "bad.safetensors", notes | metadata)
+        return refusal("info", tmp_path / "bad.safetensors")
+
+    assert "checksum" in message({"network.c0": tensors["network.c0"] + 1})
+    assert "version is 99" in message({}, specconv_format="99")
+    del notes["tensors_crc32"]
+    assert "needs 4x2x3x3" in message({"network.c0": tensors["network.c0"][1:]})
+    assert "cut short" in message({"onnx:network": tensors["onnx:network"][:99]})
+    with_external_data = memoryview(unet.read_bytes())
+    assert "cannot be read" in message({"onnx:network": np.array(with_external_data)})
