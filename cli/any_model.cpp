@@ -145,10 +145,4 @@ AnyModel read_any_model(const ConvertOptions& options) {
   return any;
 }
 
-io::Model read_model(const ConvertOptions& options) {
-  AnyModel any = read_any_model(options);
-  if (io::Model* const model = std::get_if<io::Model>(&any)) return std::move(*model);
-  throw io::DataError("{} {}; give --arrays", options.from, kNoClassifier);
-}
-
 }  // namespace specconv::cli

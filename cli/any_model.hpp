@@ -12,7 +12,5 @@ namespace specconv::cli {
 using AnyModel = std::variant<io::Model, io::OnnxFile>;
 
 AnyModel read_any_model(const ConvertOptions& options);
-// Refuses all but a classifier.
-io::Model read_model(const ConvertOptions& options);
 
 }  // namespace specconv::cli

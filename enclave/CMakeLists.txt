@@ -24,15 +24,16 @@ function(specconv_make_trusted target)
   target_compile_options(${target} PRIVATE -fstack-protector-strong -fvisibility=hidden)
 endfunction()
 
-add_library(specconv_enclave_formats STATIC formats/formats.cpp formats/model.cpp)
+add_library(specconv_enclave_formats STATIC formats/array_network.cpp formats/arrays.cpp
+  formats/formats.cpp formats/graph.cpp formats/model.cpp)
 specconv_make_trusted(specconv_enclave_formats)
 target_include_directories(specconv_enclave_formats PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(specconv_enclave_formats PUBLIC specconv_core)
 
-add_library(specconv_owner STATIC owner/cipher.cpp owner/packing.cpp owner/pem.cpp
-  owner/streams.cpp)
-set_source_files_properties(owner/packing.cpp owner/pem.cpp PROPERTIES
-  COMPILE_OPTIONS "${SPECCONV_QUICK_TO_COMPILE}")
+add_library(specconv_owner STATIC owner/array_packing.cpp owner/cipher.cpp
+  owner/graph_records.cpp owner/npy.cpp owner/packing.cpp owner/pem.cpp owner/streams.cpp)
+set_source_files_properties(owner/array_packing.cpp owner/graph_records.cpp owner/packing.cpp
+  owner/pem.cpp PROPERTIES COMPILE_OPTIONS "${SPECCONV_QUICK_TO_COMPILE}")
 target_link_libraries(specconv_owner PUBLIC specconv_enclave_formats specconv_io OpenSSL::Crypto)
 
 # Unoptimised, since CLI11 takes longer to compile than the rest of the enclave.
@@ -43,6 +44,7 @@ function(specconv_add_enclave_program target main)
 endfunction()
 
 specconv_add_enclave_program(specconv-owner owner_main.cpp specconv_commands)
+target_sources(specconv-owner PRIVATE programs/array_files.cpp)
 set_target_properties(specconv-owner PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # The two sides of the boundary are compiled against the SDK, and by the tests against a stand-in.

@@ -8,7 +8,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 seconds=${1:-10}
 targets=("${@:2}")
-((${#targets[@]} > 0)) || targets=(idx cifar csv image description model onnx stream)
+((${#targets[@]} > 0)) || targets=(idx cifar csv image description model onnx stream records npy)
 folder=$root/build/sanitize/fuzz
 
 configure sanitize

@@ -78,9 +78,8 @@ sc_status accept_header(StreamHeader& header, Kind kind, std::size_t file_bytes,
         kind == Kind::kAnswers ? kClasses * sizeof(float) : kImageSide * kImageSide;
     header.record_images = kBatchImages;
   }
-  // With neither images nor a body, no record would vouch for the header.
-  const bool holds_model = kind == Kind::kTraining || kind == Kind::kWeights;
-  const std::uint32_t least = holds_model && header.body_bytes > 0 ? 0 : 1;
+  // Decrypting a record is what authenticates the header, so a stream needs images or a body.
+  const std::uint32_t least = header.body_bytes > 0 ? 0 : 1;
   if (header.images < least || header.images > kMaxImages) {
     return Failure(error, SC_INVALID_SHAPE) << "the " << name_of(kind) << " has " << header.images
                                             << " images but may have 1 to " << kMaxImages;

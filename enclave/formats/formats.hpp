@@ -13,14 +13,14 @@
 
 namespace specconv::enclave {
 
-inline constexpr std::uint32_t kVersion = 2;
+inline constexpr std::uint32_t kVersion = 3;
 inline constexpr std::uint32_t kMaxImages = 1 << 26;
 inline constexpr std::uint32_t kMaxEpochs = 10000;
 inline constexpr std::uint64_t kMaxRecordBytes = 1 << 27;
 inline constexpr std::uint64_t kMaxBodyBytes = std::uint64_t{1} << 33;
 inline constexpr std::int32_t kMaxThreads = 16;  // TCSNum in trusted/config.xml
 
-// Files of version 1 are for one network, LeNet-5, and leave its sizes unsaid.
+// Files of version 1 are for one network, LeNet-5, so they do not hold these sizes.
 namespace first_format {
 inline constexpr std::uint32_t kImageSide = 28;
 inline constexpr std::uint32_t kClasses = 10;
@@ -52,7 +52,7 @@ struct Preamble {
 
 sc_status check_preamble(const Preamble& preamble, Kind kind, sc_error* error);
 
-// What sealed files hide.
+// The secret contents of sealed files.
 struct Identity {
   static constexpr Preamble kPreamble = {.version = 1, .kind = Kind::kIdentity};
   Bytes<32> private_key;  // little-endian
@@ -90,7 +90,8 @@ struct Record {
 };
 
 // A stream is this header, the records of its body, and then those of its images. The body is a
-// model (formats/model.hpp), or in answers the model's notes.
+// model (formats/model.hpp), arrays (formats/arrays.hpp), or in answers to images the model's
+// notes.
 struct StreamHeader {
   Preamble preamble;
   StreamId id{};  // random, so that no two streams share a key
@@ -104,6 +105,7 @@ struct StreamHeader {
   std::uint32_t image_bytes = 0;  // of pixels, or in answers of logits
   std::uint32_t record_images = 1;
 
+  bool holds_arrays() const { return images == 0; }  // of a query or answers
   bool is_first_format() const { return preamble.version == 1; }
   std::size_t size() const {
     return is_first_format() ? first_format::kHeaderBytes : sizeof(StreamHeader);
@@ -124,8 +126,8 @@ struct StreamHeader {
   std::uint64_t file_bytes() const;
 };
 
-// Takes a file's first bytes, fills in what version 1 leaves unsaid, and checks what can be checked
-// without a key.
+// Takes a file's first bytes, fills in the fields that version 1 lacks, and checks what can be
+// checked without a key.
 sc_status accept_header(StreamHeader& header, Kind kind, std::size_t file_bytes, sc_error* error);
 
 // A stream's key is the first half of the SHA-256 of this: the one-step derivation of NIST SP

@@ -1,5 +1,8 @@
 // A model as a stream's body holds it: plain numbers, which need no parser. The parts are its head,
-// layers, tables of connections, notes, weights and moments, in that order.
+// layers, tables of connections, graphs, notes, weights and moments, in that order.
+//
+// A classifier has a graph (formats/graph.hpp) for each layer of the kind SC_LAYER_GRAPH. A network
+// of arrays has no layers, and one graph.
 #pragma once
 
 #include <specconv/net.h>
@@ -10,7 +13,9 @@
 namespace specconv::enclave {
 
 inline constexpr std::uint64_t kMaxConnectionBytes = 1 << 20;
+inline constexpr std::uint64_t kMaxGraphsBytes = 1 << 26;
 inline constexpr std::uint64_t kMaxNotesBytes = 1 << 24;
+inline constexpr std::uint64_t kMaxWeightsBytes = SC_MAX_WEIGHTS * sizeof(double);
 
 // As sc_layer, with numbers for its pointers.
 struct StoredLayer {
@@ -55,27 +60,36 @@ struct ModelHead {
   std::array<double, 3> mean{}, deviation{};
 
   std::int32_t class_count = 0;
-  std::int32_t head_layer = 0;  // the layers before it are frozen in the course's first steps
+  std::int32_t head_layer = 0;  // the first course.head_steps steps train no layer before this one
   net::Course course;
   std::int64_t step = 0;
-  // Two seeds, because the host sees the order of images and their crops, and can work theirs out.
+  // The host sees the order of images and their crops, and could work out `open_seed` from those.
+  // So dropout has a seed of its own.
   std::uint64_t dropout_seed = 0, open_seed = 0;
 
   std::uint64_t connections_bytes = 0;
   std::uint64_t notes_bytes = 0;  // the owner's names for things, which the enclave only carries
   std::uint64_t weights_bytes = 0, moments_bytes = 0;
+  // Version 2 ends here.
+  std::uint64_t graphs_bytes = 0;
+  std::uint64_t array_count = 0;  // that a query gives to a network of arrays
 
+  static std::size_t size_in(std::uint32_t version) {
+    return version < 3 ? offsetof(ModelHead, graphs_bytes) : sizeof(ModelHead);
+  }
+
+  bool takes_arrays() const { return layer_count == 0; }
   bool is_finished() const { return step == course.steps; }
   std::size_t item_bytes() const { return dtype == SC_FLOAT32 ? sizeof(float) : sizeof(double); }
-  std::uint64_t body_bytes() const {
-    return sizeof(ModelHead) + layer_count * sizeof(StoredLayer) + connections_bytes + notes_bytes +
-           weights_bytes + moments_bytes;
+  std::uint64_t body_bytes(std::uint32_t version = kVersion) const {
+    return size_in(version) + layer_count * sizeof(StoredLayer) + connections_bytes + graphs_bytes +
+           notes_bytes + weights_bytes + moments_bytes;
   }
 };
 
 // Checks the sizes of the parts, and the course. The layers are left to the core.
-sc_status check_head(const ModelHead& head, std::uint64_t body_bytes, sc_error* error);
+sc_status check_head(const ModelHead& head, const StreamHeader& stream, sc_error* error);
 
-static_assert(sizeof(StoredLayer) == 144 && sizeof(ModelHead) == 240, "no padding");
+static_assert(sizeof(StoredLayer) == 144 && sizeof(ModelHead) == 256, "no padding");
 
 }  // namespace specconv::enclave

@@ -8,7 +8,6 @@
 #include "formats/header.hpp"
 #include "io/datasets/balance.hpp"
 #include "owner/cipher.hpp"
-#include "owner/packing.hpp"
 
 namespace specconv::enclave {
 namespace {
@@ -25,8 +24,8 @@ T draw_random() {
   return value;
 }
 
-StreamHeader new_header(Kind kind, const Channel& channel, std::size_t images,
-                        io::ImageShape shape) {
+StreamHeader new_header(Kind kind, const Channel& channel, std::size_t images = 0,
+                        io::ImageShape shape = {}) {
   if (images > kMaxImages) {
     throw io::DataError("there are {} images but a {} takes up to {}", images, name_of(kind),
                         kMaxImages);
@@ -54,7 +53,19 @@ EncryptedFile encrypt(const Channel& channel, StreamHeader header, std::string_v
   return file;
 }
 
-// A batch is a whole number of records. Small data gets enough of them to shuffle.
+EncryptedFile encrypt_body(const Channel& channel, const StreamHeader& header,
+                           std::string_view body) {
+  return encrypt(channel, header, body, [](std::size_t) { return nullptr; });
+}
+
+StreamHeader header_of_answers(std::string_view answers, std::string_view query) {
+  const StreamHeader header = read_header(answers, Kind::kAnswers);
+  if (header.refers_to == read_header(query, Kind::kQuery).id) return header;
+  throw io::DataError("these are the answers to another query; ask the host for the right ones");
+}
+
+// A batch must be a whole number of records. Epochs shuffle whole records, so small data gets at
+// least 1,024 of them, or one for each image.
 std::uint32_t training_record_images(std::int64_t batch, const io::Images& images) {
   const std::int64_t most =
       lesser(kTrainingRecordBytes / images.shape.bytes(), images.count() / 1024);
@@ -79,13 +90,14 @@ EncryptedFile encrypt_training(const Channel& channel, const io::Model& model,
   StreamHeader header = new_header(Kind::kTraining, channel, length, images.shape);
   header.epochs = recipe.epochs;
   header.record_images = training_record_images(recipe.batch, images);
-  // Data often lies class by class, and the host sees which record is read when.
+  // Data often lies class by class. In that order, a record's number would show the host its
+  // labels.
   std::vector<std::uint32_t> order(header.images);
   std::iota(order.begin(), order.end(), 0);
   if (recipe.shuffle) sc_shuffle(order.data(), header.images, draw_seed(), 0);
   const std::size_t bytes = header.image_bytes;
   std::vector<std::uint8_t> text(header.image_record(0).bytes);
-  const std::string body = pack(model, recipe.course(length), draw_seed(), draw_seed());
+  const std::string body = pack(model, recipe.course(length), draw_seed(), draw_seed()).body();
   return encrypt(channel, header, body, [&](std::size_t number) {
     const std::size_t count = header.images_in(number);
     for (std::size_t i = 0; i < count; ++i) {
@@ -99,9 +111,8 @@ EncryptedFile encrypt_training(const Channel& channel, const io::Model& model,
   });
 }
 
-EncryptedFile encrypt_model(const Channel& channel, const io::Model& model) {
-  return encrypt(channel, new_header(Kind::kTraining, channel, 0, model.description.input),
-                 pack(model, {}, 0, 0), [](std::size_t) { return nullptr; });
+EncryptedFile encrypt_model(const Channel& channel, const PackedModel& model) {
+  return encrypt_body(channel, new_header(Kind::kTraining, channel), model.body());
 }
 
 EncryptedFile encrypt_query(const Channel& channel, std::span<const std::uint8_t> pixels,
@@ -115,17 +126,25 @@ EncryptedFile encrypt_query(const Channel& channel, std::span<const std::uint8_t
   });
 }
 
-io::Model decrypt_model(const Channel& channel, std::string_view file, Kind kind) {
+EncryptedFile encrypt_query(const Channel& channel, const PackedModel& network,
+                            const std::vector<Array>& inputs, const StreamId& training) {
+  StreamHeader header = new_header(Kind::kQuery, channel);
+  header.refers_to = training;
+  return encrypt_body(channel, header, pack_inputs(network, inputs));
+}
+
+PackedModel decrypt_model(const Channel& channel, std::string_view file, Kind kind) {
   const StreamHeader header = read_header(file, kind);
-  if (kind == Kind::kTraining && header.is_first_format()) return read_notes("");
-  return unpack(Cipher(channel.secret, header).decrypt_body(file));
+  return PackedModel::from_body(Cipher(channel.secret, header).decrypt_body(file), header);
+}
+
+Outputs decrypt_outputs(const Channel& channel, std::string_view answers, std::string_view query) {
+  const Cipher cipher(channel.secret, header_of_answers(answers, query));
+  return unpack_outputs(cipher.decrypt_body(answers));
 }
 
 Answers decrypt_answers(const Channel& channel, std::string_view answers, std::string_view query) {
-  const StreamHeader header = read_header(answers, Kind::kAnswers);
-  if (header.refers_to != read_header(query, Kind::kQuery).id) {
-    throw io::DataError("these are the answers to another query; ask the host for the right ones");
-  }
+  const StreamHeader header = header_of_answers(answers, query);
   const Cipher cipher(channel.secret, header);
   Answers read{read_notes(cipher.decrypt_body(answers)), {}};
   const std::ptrdiff_t classes = std::ssize(read.model.class_names);

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "io/datasets/data_set.hpp"
-#include "io/models/model.hpp"
+#include "owner/array_packing.hpp"
 #include "owner/pem.hpp"
 
 namespace specconv::enclave {
 
-// Like the data that it holds, it need not fit in memory.
+// As with a data set's pixels, its contents may be larger than the machine's memory.
 struct EncryptedFile {
   io::Pixels contents;
 
@@ -28,22 +28,27 @@ EncryptedFile encrypt_training(const Channel& channel, const io::Model& model,
                                const io::Images& images);
 
 // A training stream without images.
-EncryptedFile encrypt_model(const Channel& channel, const io::Model& model);
+EncryptedFile encrypt_model(const Channel& channel, const PackedModel& model);
 
 // `pixels` is whole images, which keep their order. If `training` is not zeros, only the model from
 // the training stream of that id will answer.
 EncryptedFile encrypt_query(const Channel& channel, std::span<const std::uint8_t> pixels,
                             io::ImageShape shape, const StreamId& training = {});
 
-// The model in a training stream or a stream of weights.
-io::Model decrypt_model(const Channel& channel, std::string_view file, Kind kind);
+// For a network of arrays, which came in the training stream of that id.
+EncryptedFile encrypt_query(const Channel& channel, const PackedModel& network,
+                            const std::vector<Array>& inputs, const StreamId& training);
+
+// The model in a stream of weights, or in a training stream that is not of version 1.
+PackedModel decrypt_model(const Channel& channel, std::string_view file, Kind kind);
 
 struct Answers {
-  io::Model model;  // without weights
+  io::Model model;  // without weights or graphs
   std::vector<std::vector<float>> logits;
 };
 
-// Returns only if all of the answers are authentic, and are to this query.
+// These return only if all of the answers are authentic, and are to this query.
 Answers decrypt_answers(const Channel& channel, std::string_view answers, std::string_view query);
+Outputs decrypt_outputs(const Channel& channel, std::string_view answers, std::string_view query);
 
 }  // namespace specconv::enclave

@@ -7,6 +7,7 @@
 #include "host/enclave.hpp"
 #include "io/models/network.hpp"
 #include "owner/pem.hpp"
+#include "programs/files.hpp"
 #include "programs/interruptions.hpp"
 #include "programs/program.hpp"
 
@@ -33,7 +34,7 @@ int thread_count(const Options& options) {
   sc_machine machine = SC_MACHINE_INIT;
   sc_error error;
   io::check(sc_host_machine(&machine, &error), error);
-  // A batch is eight of the widest vectors of images, so more threads would only wait.
+  // LeNet-5's batch of 128 images fills eight vectors of 16, so more threads would only wait.
   return lesser(machine.threads, 8);
 }
 

@@ -1,4 +1,4 @@
-// `specconv-owner`: encrypts models and images for an enclave, and reads what comes back.
+// `specconv-owner`: encrypts models, images and arrays for an enclave, and reads what comes back.
 #include <algorithm>
 #include <cmath>
 
@@ -6,13 +6,15 @@
 #include "console.hpp"
 #include "data.hpp"
 #include "formats/header.hpp"
+#include "graphs.hpp"
 #include "io/datasets/balance.hpp"
 #include "io/datasets/split.hpp"
 #include "io/json.hpp"
 #include "options.hpp"
 #include "outputs.hpp"
-#include "owner/packing.hpp"
 #include "owner/streams.hpp"
+#include "programs/array_files.hpp"
+#include "programs/files.hpp"
 #include "programs/program.hpp"
 #include "run_setup.hpp"
 #include "scoring.hpp"
@@ -22,7 +24,7 @@ namespace {
 
 struct Options {
   std::string key, enclave, out, received, query, training;
-  std::vector<std::string> images;
+  std::vector<std::string> inputs, outputs;
   cli::DataOptions data;
   cli::TrainOptions run;
   cli::ConvertOptions model;
@@ -37,7 +39,7 @@ void write_training(const Options& options) {
   cli::TrainOptions run = options.run;
   run.holds_out = false;  // nothing is scored inside
   run.seed = draw_seed() & io::kMaxSeed;
-  // This is the model that a query can ask without --training.
+  // With no option about the model, it takes grey 28x28 images, as a query without --training has.
   const bool is_plain = run.model.empty() && run.init.empty() && run.input == cli::InputOptions();
   if (is_plain) run.input = {1, first_format::kImageSide, first_format::kImageSide};
   cli::RunSetup setup = cli::start_run(run, {});
@@ -50,10 +52,17 @@ void write_training(const Options& options) {
   out.write(encrypt_training(channel, setup.model, setup.data.train).bytes());
 }
 
+PackedModel pack_file(const cli::ConvertOptions& options) {
+  const cli::AnyModel any = cli::read_any_model(options);
+  if (const auto* classifier = std::get_if<io::Model>(&any)) return pack(*classifier);
+  return cli::within_graph(options.from,
+                           [&] { return pack_array_network(std::get<io::OnnxFile>(any)); });
+}
+
 void write_model(const Options& options) {
   const NewFile out(options.out);
   const Channel channel = options.channel();
-  out.write(encrypt_model(channel, cli::read_model(options.model)).bytes());
+  out.write(encrypt_model(channel, pack_file(options.model)).bytes());
 }
 
 io::DataSet load_data(const Options& options, const io::Model& model) {
@@ -67,31 +76,47 @@ io::DataSet load_data(const Options& options, const io::Model& model) {
 
 io::Images& test_images(io::DataSet& data) { return data.is_divided() ? data.test : data.train; }
 
-// What a query takes its model to be without --training. The data's own classes then stand.
+// The model that a query without --training assumes. It has no classes, so the data's own are used.
 io::Model plain_model() { return {read_notes("").description, {}, {}, {}}; }
 
-void write_query(const Options& options) {
-  const NewFile out(options.out);
-  const Channel channel = options.channel();
-  io::Model model = plain_model();
-  StreamId training{};
-  if (!options.training.empty()) {
-    const auto file = map_file(options.training);
-    model = decrypt_model(channel, file->bytes(), Kind::kTraining);
-    training = read_header(file->bytes(), Kind::kTraining).id;
-  }
+EncryptedFile query_of_images(const Options& options, const io::Model& model,
+                              const StreamId& training) {
   const io::ImageShape shape = model.description.input;
   const io::Levels levels = model.description.levels.value_or(io::Levels());
-  io::Pixels pixels(options.images.size() * shape.bytes());
-  for (std::size_t i = 0; i < options.images.size(); ++i) {
-    io::fit_image(io::read_picture(options.images[i], levels).upright(), shape,
-                  &pixels[i * shape.bytes()]);
+  io::Pixels pixels(options.inputs.size() * shape.bytes());
+  for (std::size_t i = 0; i < options.inputs.size(); ++i) {
+    const std::string& path = options.inputs[i];
+    if (io::lower_case(path).ends_with(".npy")) {
+      throw cli::UsageError(path +
+                            " is an array, but the model takes images; give --training with a "
+                            "network of arrays, which `send --arrays` makes of any ONNX file");
+    }
+    io::fit_image(io::read_picture(path, levels).upright(), shape, &pixels[i * shape.bytes()]);
   }
-  if (options.images.empty()) {
+  if (options.inputs.empty()) {
     io::DataSet data = load_data(options, model);
     pixels = std::move(test_images(data).pixels);
   }
-  out.write(encrypt_query(channel, pixels, shape, training).bytes());
+  return encrypt_query(options.channel(), pixels, shape, training);
+}
+
+EncryptedFile make_query(const Options& options) {
+  const Channel channel = options.channel();
+  if (options.training.empty()) return query_of_images(options, plain_model(), {});
+  const auto file = map_file(options.training);
+  const StreamHeader training = read_header(file->bytes(), Kind::kTraining);
+  if (training.is_first_format()) return query_of_images(options, read_notes(""), training.id);
+  const PackedModel model = decrypt_model(channel, file->bytes(), Kind::kTraining);
+  if (!model.head.takes_arrays()) {
+    return query_of_images(options, read_notes(model.notes), training.id);
+  }
+  return encrypt_query(channel, model, read_inputs(input_names(model), options.inputs),
+                       training.id);
+}
+
+void write_query(const Options& options) {
+  const NewFile out(options.out);
+  out.write(make_query(options).bytes());
 }
 
 double softmax_of(const std::vector<float>& logits, std::size_t label) {
@@ -110,7 +135,8 @@ io::DataSet data_of_query(const Options& options, const Answers& answers, bool n
   return data;
 }
 
-// As `specconv eval` does, it leaves out the images that the model trained on, unless that is all.
+// As `specconv eval` does, this leaves out the images that the model trained on, unless it trained
+// on all of them.
 io::Json accuracy_line(io::DataSet data, const io::TrainingRecord& record,
                        const std::vector<cli::Guess>& guesses) {
   const bool has_test_part = data.is_divided();
@@ -131,13 +157,11 @@ io::Json accuracy_line(io::DataSet data, const io::TrainingRecord& record,
   return line;
 }
 
-void print_answers(const Options& options) {
-  const auto query = map_file(options.query);
-  const Answers answers =
-      decrypt_answers(options.channel(), map_file(options.received)->bytes(), query->bytes());
+void print_answers(const Options& options, std::string_view received, std::string_view query) {
+  const Answers answers = decrypt_answers(options.channel(), received, query);
   std::optional<io::DataSet> data;
   if (!options.data.path.empty()) {
-    const StreamId training = read_header(query->bytes(), Kind::kQuery).refers_to;
+    const StreamId training = read_header(query, Kind::kQuery).refers_to;
     data = data_of_query(options, answers, training != StreamId{});
   }
   std::vector<cli::Guess> guesses;
@@ -152,18 +176,32 @@ void print_answers(const Options& options) {
   if (data) cli::print_json(accuracy_line(std::move(*data), answers.model.record, guesses));
 }
 
+void read_answers(const Options& options) {
+  const auto received = map_file(options.received), query = map_file(options.query);
+  if (!read_header(query->bytes(), Kind::kQuery).holds_arrays()) {
+    if (options.outputs.empty()) return print_answers(options, received->bytes(), query->bytes());
+    throw cli::UsageError("--out is for a query of arrays; answers to images are printed");
+  }
+  if (options.logits || !options.data.path.empty()) {
+    throw cli::UsageError("--logits and --data are for a query of images; give --out alone");
+  }
+  write_outputs(decrypt_outputs(options.channel(), received->bytes(), query->bytes()),
+                options.outputs);
+}
+
 void write_checkpoint(const Options& options) {
   cli::check_suffix(options.out, ".safetensors");
   const NewFile out(options.out);
   const auto file = map_file(options.received);
-  const io::Model model = decrypt_model(options.channel(), file->bytes(), Kind::kWeights);
+  const PackedModel model = decrypt_model(options.channel(), file->bytes(), Kind::kWeights);
   if (!options.training.empty() &&
       read_header(file->bytes(), Kind::kWeights).refers_to !=
           read_header(map_file(options.training)->bytes(), Kind::kTraining).id) {
     throw io::DataError("these weights are not from {}; ask the host for the right ones",
                         options.training);
   }
-  out.write(io::checkpoint_bytes(model));
+  out.write(model.head.takes_arrays() ? io::checkpoint_bytes(unpack_array_network(model))
+                                      : io::checkpoint_bytes(unpack(model)));
 }
 
 class CommandLine {
@@ -213,12 +251,15 @@ class CommandLine {
     command.add_option("--classes", model.class_list, "A file with one class name a line");
     cli::add_input_options(command, model.input);
     cli::add_level_options(command, model.levels);
+    command.add_flag("--arrays", model.arrays, "Have an ONNX classifier take and give arrays too");
   }
 
   void add_query() {
-    CLI::App& command = add_command("query", "Encrypt images to be classified", write_query);
-    CLI::App* const source = command.add_option_group("Images")->require_option(1);
-    source->add_option("images", options_.images, "Image files");
+    CLI::App& command =
+        add_command("query", "Encrypt images, or a network's input arrays", write_query);
+    CLI::App* const source = command.add_option_group("Inputs")->require_option(1);
+    source->add_option("files", options_.inputs,
+                       "Image files, or an .npy file for each input: FILE or NAME=FILE");
     source->add_option("--data", options_.data.path, "A data set's test part");
     cli::add_label_column(command, options_.data.choices.label_column);
     command.add_option("--training", options_.training,
@@ -228,12 +269,14 @@ class CommandLine {
 
   void add_read() {
     CLI::App& command =
-        add_command("read", "Check and print the answers to a query", print_answers);
+        add_command("read", "Check the answers to a query, and print or save them", read_answers);
     command.add_option("answers", options_.received, "From `specconv-enclave predict`")->required();
     command.add_option("--query", options_.query, "Your own copy of the query")->required();
     command.add_option("--data", options_.data.path, "The query's data set, to print the accuracy");
     cli::add_label_column(command, options_.data.choices.label_column);
     command.add_flag("--logits", options_.logits, "Print each image's logits too");
+    command.add_option("--out", options_.outputs,
+                       "An .npy file to write for each output: FILE or NAME=FILE");
   }
 
   void add_weights() {
@@ -244,8 +287,9 @@ class CommandLine {
     command.add_option("--out", options_.out, "The checkpoint to write")->required();
   }
 
-  CLI::App app_{"Encrypts models and images for specconv-enclave, and reads what comes back.",
-                "specconv-owner"};
+  CLI::App app_{
+      "Encrypts models, images and arrays for specconv-enclave, and reads what comes back.",
+      "specconv-owner"};
   Options options_;
 };
 

@@ -1,27 +1,14 @@
-// What the two programs share: files, and the exit status.
+// What the two programs share: how they end.
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cctype>
 #include <cstdio>
-#include <memory>
 
 #include "io/error.hpp"
-#include "io/output_file.hpp"
 
 namespace specconv::enclave {
-
-inline std::unique_ptr<io::MappedFile> map_file(const std::string& path) {
-  return io::within(path, [&] { return std::make_unique<io::MappedFile>(path); });
-}
-
-// Nothing is ever replaced, since a lost key or sealed file cannot be made again.
-struct NewFile : io::OutputFile {
-  explicit NewFile(const std::string& path) : OutputFile(path) {
-    if (std::filesystem::exists(path)) {
-      throw io::DataError("{} exists; remove it or choose another name", path);
-    }
-  }
-};
 
 // Runs the callback of the chosen subcommand. Returns 0, 1 for bad data, or 2 for a bad call.
 inline int run_program(CLI::App& app, int argc, char** argv) {
@@ -35,7 +22,11 @@ inline int run_program(CLI::App& app, int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s: %s\n", app.get_name().c_str(), error.what());
+    // It may quote a graph's names, which must not steer the terminal.
+    std::string message = error.what();
+    std::ranges::replace_if(
+        message, [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
+    std::fprintf(stderr, "%s: %s\n", app.get_name().c_str(), message.c_str());
     return 1;
   }
 }

@@ -1,5 +1,5 @@
-// Copies go through the SDK's memcpy, which keeps the CPU's stale data out of unaligned accesses
-// to the host's memory.
+// On some CPUs, an unaligned access to the host's memory can leak stale data from the enclave. The
+// SDK's memcpy guards against that, so every copy goes through it.
 #include "trusted/host_memory.hpp"
 
 #include <sgx_trts.h>

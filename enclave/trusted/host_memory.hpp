@@ -6,6 +6,8 @@
 
 #include <cstddef>
 
+#include "formats/speculation.hpp"
+
 namespace specconv::enclave {
 
 class HostInput {
@@ -40,8 +42,5 @@ class HostOutput {
   std::size_t bytes_ = 0;
   const char* name_ = "";
 };
-
-// After a check on a value from the host: nothing runs ahead on the guess that it passed.
-inline void stop_speculation() { __builtin_ia32_lfence(); }
 
 }  // namespace specconv::enclave

@@ -1,9 +1,9 @@
-// What the enclave does. Nothing here branches on a pixel, a label or a weight, and no status or
-// message depends on one.
+// What the enclave does. Nothing here branches on a pixel, an array's element, a label or a
+// weight, and no status or message depends on one.
 #pragma once
 
 #include "trusted/host_memory.hpp"
-#include "trusted/network.hpp"
+#include "trusted/workers.hpp"
 
 namespace specconv::enclave {
 

@@ -8,12 +8,6 @@ namespace {
 
 constexpr std::size_t kSealedKeyBytes = sealed_file_bytes(sizeof(ModelKey));
 
-template <class T>
-sc_status read_part(StreamReader& stream, Private<T>& part, std::size_t count, sc_error* error) {
-  SPECCONV_TRY(part.allocate(count, error));
-  return stream.read_body(part.get(), count * sizeof(T), error);
-}
-
 }  // namespace
 
 sc_status Model::open_sent(StreamReader& training, const SharedSecret& secret, sc_error* error) {
@@ -41,13 +35,15 @@ sc_status Model::open_sealed(const HostInput& file, sc_error* error) {
 }
 
 sc_status Model::read_outline(StreamReader& stream, sc_error* error) {
-  SPECCONV_TRY(stream.read_body(&head(), sizeof head(), error));
-  SPECCONV_TRY(check_head(head(), stream.header().body_bytes, error));
+  const StreamHeader& header = stream.header();
+  SPECCONV_TRY(stream.read_body(&head(), ModelHead::size_in(header.preamble.version), error));
+  SPECCONV_TRY(check_head(head(), header, error));
   stop_speculation();
-  SPECCONV_TRY(read_part(stream, layers_, head().layer_count, error));
-  SPECCONV_TRY(read_part(stream, connections_, head().connections_bytes, error));
+  SPECCONV_TRY(stream.read_body(layers_, head().layer_count, error));
+  SPECCONV_TRY(stream.read_body(connections_, head().connections_bytes, error));
+  SPECCONV_TRY(stream.read_body(graphs_, head().graphs_bytes, error));
   source_ = &stream;
-  return read_part(stream, notes_, head().notes_bytes, error);
+  return stream.read_body(notes_, head().notes_bytes, error);
 }
 
 sc_status Model::become_lenet5(sc_error* error) {
@@ -79,7 +75,7 @@ sc_status Model::load(std::uint64_t moments_bytes, sc_error* error) {
   head().moments_bytes = moments_bytes;
   SPECCONV_TRY(moments_.allocate(moments_bytes, error));
   if (source_ == nullptr) return SC_OK;
-  SPECCONV_TRY(read_part(*source_, weights_, head().weights_bytes, error));
+  SPECCONV_TRY(source_->read_body(weights_, head().weights_bytes, error));
   return source_->read_body(moments(), stored, error);
 }
 
@@ -110,6 +106,7 @@ sc_status Model::write(const HostOutput& file, std::size_t offset, sc_error* err
   SPECCONV_TRY(writer.append_body(&head(), sizeof head(), error));
   SPECCONV_TRY(writer.append_body(layers(), head().layer_count * sizeof(StoredLayer), error));
   SPECCONV_TRY(writer.append_body(connections(), head().connections_bytes, error));
+  SPECCONV_TRY(writer.append_body(graphs(), head().graphs_bytes, error));
   SPECCONV_TRY(writer.append_body(notes(), head().notes_bytes, error));
   SPECCONV_TRY(writer.append_body(weights(), head().weights_bytes, error));
   return writer.append_body(moments(), head().moments_bytes, error);

@@ -9,12 +9,13 @@ namespace specconv::enclave {
 
 class Model {
  public:
-  // Either of these, once. The stream must outlive the model.
+  // Call one of these two, once. The stream must outlive the model.
   sc_status open_sent(StreamReader& training, const SharedSecret& secret, sc_error* error);
   sc_status open_sealed(const HostInput& file, sc_error* error);
 
-  // Then this. Where the file has no moments, they start as so many bytes of zeros.
+  // Reads the weights and the optimiser's moments. Where the file has none, they start as zeros.
   sc_status load(std::uint64_t moments_bytes, sc_error* error);
+  // What the model takes once it is loaded, with the buffers to read and write it.
   std::uint64_t heap_bytes(std::uint64_t moments_bytes) const;
 
   ModelHead& head() { return head_.value; }
@@ -25,11 +26,12 @@ class Model {
 
   const StoredLayer* layers() const { return layers_.get(); }
   const std::uint8_t* connections() const { return connections_.get(); }
+  const std::uint8_t* graphs() const { return graphs_.get(); }
   const std::uint8_t* notes() const { return notes_.get(); }
   void* weights() const { return weights_.get(); }
   void* moments() const { return moments_.get(); }
 
-  // The sizes of the two files below, with so many bytes of moments.
+  // The sizes of the files that seal() and export_to() write.
   std::uint64_t sealed_bytes(std::uint64_t moments_bytes) const;
   std::uint64_t exported_bytes() const { return weights_header(0).file_bytes(); }
 
@@ -38,6 +40,7 @@ class Model {
   sc_status export_to(const HostOutput& file, sc_error* error) { return write(file, 0, error); }
 
  private:
+  // Reads all parts of the body that come before the weights.
   sc_status read_outline(StreamReader& stream, sc_error* error);
   sc_status become_lenet5(sc_error* error);
   sc_status open_first_format(const HostInput& file, sc_error* error);
@@ -48,9 +51,9 @@ class Model {
   StreamId origin_{};
   Wiped<ModelHead> head_;
   Private<StoredLayer> layers_;
-  Private<std::uint8_t> connections_, notes_, weights_, moments_;
+  Private<std::uint8_t> connections_, graphs_, notes_, weights_, moments_;
   StreamReader sealed_;
-  StreamReader* source_ = nullptr;  // of the weights, unless they are here already
+  StreamReader* source_ = nullptr;  // that load() reads; null for a model of version 1
 };
 
 }  // namespace specconv::enclave

@@ -1,12 +1,13 @@
 #include "trusted/pool.hpp"
 
-#include "trusted/host_memory.hpp"
+#include "formats/speculation.hpp"
 
 namespace specconv::enclave {
 namespace {
 
-// Some hundreds of microseconds: longer than any gap within a run, since leaving and entering costs
-// a thread its TLB. Sleeping is left to the host.
+// An idle thread spins this often, some hundreds of microseconds, and then returns to the host,
+// which may put it to sleep. That outlasts any gap within a run: leaving the enclave empties the
+// TLB.
 constexpr int kIdleSpins = 1 << 14;
 
 }  // namespace

@@ -1,8 +1,9 @@
-// The core's parallel_for, on threads that the host lends and that nothing here relies on.
+// The core's parallel_for, on threads that the host lends. No result depends on those threads.
 //
-// Each seat has a share of the tasks, which goes to whoever claims it first: a thread that came for
-// that seat, or else the caller. So a thread that never comes, comes twice or names the wrong seat
-// changes the time and nothing else. One that is stopped within a task stops the caller too.
+// A thread enters with a number, its seat. Each seat has a share of the tasks, which goes to
+// whoever claims it first: a thread of that seat, or else the caller. So a thread that never comes,
+// comes twice or names the wrong seat changes only the time taken. The caller does wait for a
+// thread that the host stops within a task.
 #pragma once
 
 #include <atomic>

@@ -1,17 +1,10 @@
 // Memory for secrets, which is wiped on every way out of a call.
 #pragma once
 
-#include <cstdlib>
-#include <cstring>
-
 #include "base/failure.hpp"
+#include "formats/wiped_memory.hpp"
 
 namespace specconv::enclave {
-
-inline void wipe(void* memory, std::size_t bytes) {
-  std::memset(memory, 0, bytes);
-  asm volatile("" : : "r"(memory) : "memory");  // or the compiler drops a store that nobody reads
-}
 
 // A small value on the stack.
 template <class T>
@@ -24,7 +17,7 @@ struct Wiped {
   T value{};
 };
 
-// For a job that is about to allocate this much.
+// Refuses a job that is about to allocate so many bytes in all, unless they fit.
 inline sc_status check_heap(std::uint64_t bytes, sc_error* error) {
   constexpr std::uint64_t kOtherMib = 2;  // the SDK's cryptography, and the allocator's own
   const std::uint64_t mib = (bytes >> 20) + 1 + kOtherMib;
@@ -34,21 +27,22 @@ inline sc_status check_heap(std::uint64_t bytes, sc_error* error) {
          << SPECCONV_SGX_HEAP_MIB << "; build it with -DSPECCONV_SGX_HEAP_MIB=" << mib;
 }
 
+// Passes on the status of a step that planned in `heap`. A plan that ran out of memory stopped
+// early, so its size is only a lower bound.
+inline sc_status check_planning(sc_status status, const WipedHeap& heap, sc_error* error) {
+  if (status != SC_OUT_OF_MEMORY) return status;
+  return Failure(error, status) << "the model's plan alone needs over "
+                                << (heap.asked_bytes() >> 20)
+                                << " MiB, for which the enclave's heap of " << SPECCONV_SGX_HEAP_MIB
+                                << " has no room; raise SPECCONV_SGX_HEAP_MIB";
+}
+
 // Plain values on the enclave's heap, zeros at first. Allocate once.
 template <class T>
 class Private {
  public:
-  Private() = default;
-  Private(const Private&) = delete;
-  Private& operator=(const Private&) = delete;
-  ~Private() {
-    if (values_ != nullptr) wipe(values_, count_ * sizeof(T));
-    std::free(values_);
-  }
-
   sc_status allocate(std::size_t count, sc_error* error) {
-    values_ = static_cast<T*>(std::calloc(count > 0 ? count : 1, sizeof(T)));
-    count_ = count;
+    values_ = heap_.take<T>(count);
     if (values_ != nullptr) return SC_OK;
     return Failure(error, SC_OUT_OF_MEMORY)
            << "the enclave's heap has no room for " << count * sizeof(T)
@@ -59,8 +53,8 @@ class Private {
   T* operator->() const { return values_; }
 
  private:
+  WipedHeap heap_;
   T* values_ = nullptr;
-  std::size_t count_ = 0;
 };
 
 }  // namespace specconv::enclave

@@ -10,7 +10,8 @@ namespace {
 
 static_assert(sizeof(sgx_sealed_data_t) == kSealHeaderBytes);
 
-// By the signer rather than by the code, so that a later release opens what this one sealed.
+// The sealing key depends on who signed the enclave, and not on its code, so that a later release
+// opens what this one sealed.
 constexpr std::uint16_t kPolicy = SGX_KEYPOLICY_MRSIGNER;
 
 // As in sgx_seal_data(): the debug flag and the reserved bits change the key, and XFRM does not.

@@ -9,8 +9,8 @@ sgx_aes_gcm_128bit_tag_t* tag_after(std::uint8_t* text, std::size_t bytes) {
 
 sc_status check_within_body(const StreamHeader& header, std::uint64_t end, sc_error* error) {
   if (end <= header.body_bytes) return SC_OK;
-  return Failure(error, SC_INVALID_SHAPE)
-         << "the " << name_of(header.preamble.kind) << " is too short for a model";
+  return Failure(error, SC_INVALID_SHAPE) << "the " << name_of(header.preamble.kind)
+                                          << " is too short for what it says that it holds";
 }
 
 const char* other_keys(Kind kind) {
@@ -53,7 +53,7 @@ sc_status StreamReader::read_body(void* to, std::size_t bytes, sc_error* error) 
 
 sc_status StreamReader::read(const Record& record, sc_error* error) {
   const auto nonce = record.nonce();
-  // Decrypting from the host's memory would let it show the tag one text and the cipher another.
+  // Copy first, or the host could change the record between its authentication and its decryption.
   file_.read(record.offset, record_.get(), record.bytes + kTagBytes);
   const sgx_status_t status = sgx_rijndael128GCM_decrypt(
       &key_.value, record_.get(), record.bytes, text_.get(), nonce.data(), nonce.size(), nullptr, 0,
@@ -68,7 +68,8 @@ sc_status StreamReader::read(const Record& record, sc_error* error) {
 sc_status StreamWriter::open(const StreamHeader& header, const SharedSecret& secret,
                              sc_error* error) {
   header_ = header;
-  // The host can repeat a call to get other contents, so the key must not follow from its inputs.
+  // A random id gives a new key. Otherwise the host could repeat a call, with other threads for
+  // one, and get two different texts under the same key and nonce.
   SPECCONV_TRY(draw_random(header_.id.data(), header_.id.size(), error));
   SPECCONV_TRY(derive_stream_key(secret, header_, key_.value, error));
   SPECCONV_TRY(record_.allocate(header_.largest_record_bytes() + kTagBytes, error));

@@ -7,7 +7,7 @@
 
 namespace specconv::enclave {
 
-// What either end of a stream takes from the heap.
+// What a StreamReader or a StreamWriter takes from the heap.
 inline std::size_t buffer_bytes(const StreamHeader& header) {
   return 2 * header.largest_record_bytes() + kTagBytes;
 }
@@ -22,6 +22,11 @@ class StreamReader {
 
   // Takes the next bytes of the body. Read all that is wanted of it before any images.
   sc_status read_body(void* to, std::size_t bytes, sc_error* error);
+  template <class T>
+  sc_status read_body(Private<T>& to, std::size_t count, sc_error* error) {
+    SPECCONV_TRY(to.allocate(count, error));
+    return read_body(to.get(), count * sizeof(T), error);
+  }
 
   // Fetches, authenticates and decrypts one record of images into text().
   sc_status read_images(std::uint32_t number, sc_error* error) {

@@ -36,7 +36,7 @@ sc_status Trainer::prepare(sc_error* error) {
     SPECCONV_TRY(
         head_alone_.plan(model_, {SC_NET_TRAINING, batch, head.head_layer}, workers_, error));
   }
-  SPECCONV_TRY(Network::check_images(model_, header, error));
+  SPECCONV_TRY(Classifier::check_images(model_, header, error));
   const std::size_t workspace_bytes =
       greater(whole_.info().workspace_bytes, head_alone_.info().workspace_bytes);
   const std::size_t moments_bytes =
@@ -109,7 +109,7 @@ sc_status Trainer::step(sc_error* error) {
   batch.step = course.step_in_phase(head.step);
   if (batch.step == 0) std::memset(model_.moments(), 0, head.moments_bytes);
   const sc_optimizer optimizer = course.optimizer_at(head.step, model_.moments());
-  const Network& network = course.trains_head(head.step) ? head_alone_ : whole_;
+  const Classifier& network = course.trains_head(head.step) ? head_alone_ : whole_;
   SPECCONV_TRY(
       sc_net_train(network.get(), model_.weights(), &batch, &optimizer, nullptr, &context_, error));
   ++head.step;

@@ -1,7 +1,7 @@
-// Takes a model along its course, on the images of a training stream.
+// Trains a classifier by its recipe, on the images of a training stream.
 #pragma once
 
-#include "trusted/network.hpp"
+#include "trusted/classifier.hpp"
 
 namespace specconv::enclave {
 
@@ -11,8 +11,8 @@ class Trainer {
   Trainer(Model& model, StreamReader& stream, Workers workers)
       : model_(model), stream_(stream), workers_(workers) {}
 
-  // Checks the graph, the course and the heap, and loads the weights. A model with no steps left is
-  // checked for prediction.
+  // Checks the layers, the recipe and the heap, and loads the weights. A model with no steps left
+  // is checked for prediction.
   sc_status prepare(sc_error* error);
   sc_status step(sc_error* error);
 
@@ -25,7 +25,7 @@ class Trainer {
   Model& model_;
   StreamReader& stream_;
   Workers workers_;
-  Network whole_, head_alone_;
+  Classifier whole_, head_alone_;  // the second trains only from the head's layer on
   sc_context context_ = SC_CONTEXT_INIT;
   std::int64_t ordered_epoch_ = -1;
   Private<std::byte> workspace_;

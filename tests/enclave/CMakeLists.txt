@@ -14,17 +14,23 @@ specconv_add_host_side(stand_in_host 1)
 target_link_libraries(stand_in_host PUBLIC stand_in_trusted)
 specconv_add_enclave_program(stand_in_enclave enclave_main.cpp stand_in_host)
 
-specconv_add_test(enclave_tests boundary_test.cpp models_test.cpp)
+specconv_add_test(enclave_tests arrays_test.cpp boundary_test.cpp models_test.cpp)
 target_link_libraries(enclave_tests PRIVATE stand_in_trusted)
 target_compile_definitions(enclave_tests PRIVATE
   SPECCONV_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}")
 
+# The answers of networks of arrays are compared with those of the Python package.
+set(program_tests ${CMAKE_CURRENT_SOURCE_DIR}/test_programs.py)
+if(SPECCONV_PYTHON)
+  list(APPEND program_tests ${CMAKE_CURRENT_SOURCE_DIR}/test_arrays.py)
+endif()
 foreach(program stand_in_enclave specconv-enclave)
   if(SPECCONV_PYTEST AND TARGET ${program} AND NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
     add_test(NAME Programs.${program} COMMAND ${CMAKE_COMMAND} -E env
-      PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli SPECCONV_OWNER=$<TARGET_FILE:specconv-owner>
+      PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli:${PROJECT_BINARY_DIR}/python
+      SPECCONV_OWNER=$<TARGET_FILE:specconv-owner>
       SPECCONV_ENCLAVE=$<TARGET_FILE:${program}> SPECCONV_CLI=$<TARGET_FILE:specconv_cli>
-      ${SPECCONV_PYTEST} -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_programs.py)
+      ${SPECCONV_PYTEST} -p no:cacheprovider ${program_tests})
     set_tests_properties(Programs.${program} PROPERTIES LABELS enclave)
   endif()
 endforeach()

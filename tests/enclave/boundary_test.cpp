@@ -15,7 +15,7 @@ class Boundary : public HostCalls, public testing::WithParamInterface<int> {
  protected:
   Boundary() : HostCalls(GetParam()) {}
 };
-INSTANTIATE_TEST_SUITE_P(Format, Boundary, testing::Values(1, 2));
+INSTANTIATE_TEST_SUITE_P(Format, Boundary, testing::Values(1, 2, 3));
 
 TEST_P(Boundary, StoredFilesStillOpen) {
   const auto then = logits();
@@ -28,9 +28,21 @@ TEST_P(Boundary, StoredFilesStillOpen) {
   EXPECT_EQ(train(), SC_OK) << error.message;
 }
 
+TEST_P(Boundary, StoredProgressResumesToTheStoredModel) {
+  if (GetParam() == 1) return;  // which had no progress
+  const Logits then = logits();
+  progress = stored("progress");
+  ASSERT_EQ(train(), SC_OK) << error.message;
+  EXPECT_GT(report.steps_taken, 0);
+  EXPECT_LT(report.steps_taken, report.steps);
+  model = trained;
+  ASSERT_EQ(predict(), SC_OK) << error.message;
+  expect_near(logits(), then);
+}
+
 TEST_P(Boundary, TheOwnerGetsTheWeightsThatAnswer) {
   ASSERT_EQ(export_weights(), SC_OK) << error.message;
-  const io::Model home = decrypt_model(channel, weights, Kind::kWeights);
+  const io::Model home = classifier_in(weights, Kind::kWeights);
   const std::vector<std::uint8_t> pixels = some_pixels(3, home.description.input);
   query = encrypt_query(channel, pixels, home.description.input).bytes();
   ASSERT_EQ(predict(), SC_OK) << error.message;

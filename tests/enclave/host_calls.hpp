@@ -50,7 +50,8 @@ inline void expect_near(const Logits& found, const Logits& expected) {
   }
 }
 
-// The stand-in sealed the stored files. Their keys guard nothing, and are in format-1 alone.
+// The stored files were sealed by the stand-in for the SDK. All versions use the keys in format-1,
+// which guard nothing.
 class HostCalls : public testing::Test {
  protected:
   explicit HostCalls(int version) : version_(version) {}
@@ -75,9 +76,12 @@ class HostCalls : public testing::Test {
   }
   sc_status export_weights() { return fetch(weights, ecall_export, model.data(), model.size()); }
 
+  io::Model classifier_in(const std::string& file, Kind kind) const {
+    return unpack(decrypt_model(channel, file, kind));
+  }
   Logits logits() const { return decrypt_answers(channel, answers, query).logits; }
 
-  // Another owner, with a true channel to the same enclave.
+  // Another owner, with keys of their own to the same enclave.
   Channel stranger() const {
     return open_channel(folder_of(2) / "stranger.pem", keys_ / "enclave.pem");
   }

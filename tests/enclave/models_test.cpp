@@ -62,7 +62,7 @@ class Models : public HostCalls {
   std::string checkpoint_of_trained() {
     model = std::exchange(trained, {});
     EXPECT_EQ(export_weights(), SC_OK) << error.message;
-    return io::checkpoint_bytes(decrypt_model(channel, weights, Kind::kWeights));
+    return io::checkpoint_bytes(classifier_in(weights, Kind::kWeights));
   }
 
   static void swap_records(std::string& file, const Record& a, const Record& b) {
@@ -75,7 +75,7 @@ TEST_F(Models, ASentModelGivesItsLogitsAndComesBackWhole) {
   for (const sc_dtype dtype : {SC_FLOAT32, SC_FLOAT64}) {
     io::Model sent = new_model(dtype);
     sent.run.reset();
-    stream = encrypt_model(channel, sent).bytes();
+    stream = encrypt_model(channel, pack(sent)).bytes();
     ASSERT_EQ(train(), SC_OK) << error.message;
     EXPECT_EQ(checkpoint_of_trained(), io::checkpoint_bytes(sent));
     const std::vector<std::uint8_t> pixels = some_pixels(130, kShape);
@@ -89,7 +89,7 @@ TEST_F(Models, ARunStoppedAtEveryStepEndsWithTheSameBits) {
   stream = new_training(channel);
   ASSERT_EQ(train(), SC_OK) << error.message;
   const std::string unstopped = checkpoint_of_trained();
-  EXPECT_NE(unstopped, io::checkpoint_bytes(decrypt_model(channel, stream, Kind::kTraining)));
+  EXPECT_NE(unstopped, io::checkpoint_bytes(classifier_in(stream, Kind::kTraining)));
   stop[0] = 1;
   for (int step = 1; step <= 6; ++step, progress = trained) {
     ASSERT_EQ(train(), SC_OK) << error.message;
@@ -127,7 +127,7 @@ TEST_F(Models, ProgressGoesOnOnlyWithItsOwnStream) {
   StreamHeader header = read_header(stream, Kind::kTraining);
   header.owner = stranger().owner;
   const Cipher cipher(stranger().secret, header);
-  cipher.encrypt_body(pack(new_model(), {}, 0, 0).append(header.body_bytes, '\0'), stream.data());
+  cipher.encrypt_body(pack(new_model()).body().append(header.body_bytes, '\0'), stream.data());
   const std::vector<std::uint8_t> zeros(header.largest_record_bytes());
   for (std::uint32_t i = 0; i < header.image_records(); ++i) {
     cipher.encrypt(header.image_record(i), zeros.data(), stream.data());
@@ -145,7 +145,7 @@ TEST_F(Models, AnotherOwnersKeyDoesNotOpenTheWeights) {
 }
 
 TEST_F(Models, AQueryIsAnsweredOnlyByTheModelThatItNames) {
-  const io::ImageShape shape = decrypt_model(channel, stream, Kind::kTraining).description.input;
+  const io::ImageShape shape = classifier_in(stream, Kind::kTraining).description.input;
   query = encrypt_query(channel, some_pixels(1, shape), shape, {1}).bytes();
   expect_refusal(predict(), "for another model");
   query = encrypt_query(channel, some_pixels(1, {1, 5, 5}), {1, 5, 5}).bytes();
@@ -159,8 +159,8 @@ TEST_F(Models, RecordsCannotBeSwapped) {
 
   model = stored("model", 1);
   ASSERT_EQ(export_weights(), SC_OK);
-  const io::Model large = decrypt_model(channel, weights, Kind::kWeights);
-  stream = encrypt_model(channel, large).bytes();
+  const io::Model large = classifier_in(weights, Kind::kWeights);
+  stream = encrypt_model(channel, pack(large)).bytes();
   header = read_header(stream, Kind::kTraining);
   swap_records(stream, header.body_record(1), header.body_record(2));
   expect_refusal(train(), "model record 1 of the training stream was changed");
@@ -172,7 +172,7 @@ TEST_F(Models, RecordsCannotBeSwapped) {
   expect_refusal(predict(), "record 0 of the query was changed");
 }
 
-TEST_F(Models, AGraphThatLiesIsRefused) {
+TEST_F(Models, LayersThatLieAreRefused) {
   const std::pair<const char*, Lie> lies[] = {
       {"do not fit its", [](auto& head, auto*) { head.layer_count = 8; }},
       {"do not fit its", [](auto& head, auto*) { head.layer_count = -1; }},
@@ -190,6 +190,7 @@ TEST_F(Models, AGraphThatLiesIsRefused) {
       {"is not there", [](auto&, auto* layers) { layers[3].inputs[1] = -2; }},
       {"is not there", [](auto&, auto* layers) { layers[6].connections_bytes = -6; }},
       {"connection table", [](auto&, auto* layers) { layers[0].connections_bytes = 5; }},
+      {"is not there", [](auto&, auto* layers) { layers[2].kind = SC_LAYER_GRAPH; }},
       {"unknown kind", [](auto&, auto* layers) { layers[2].kind = 99; }},
       {"out of range", [](auto& head, auto*) { head.step = -1; }},
       {"out of range", [](auto& head, auto*) { head.course.batch = 0; }},
@@ -225,7 +226,7 @@ TEST_F(Models, RandomLiesAreRefusedOrTrain) {
 
 TEST_F(Models, AModelTooLargeForTheHeapIsToldItsSize) {
   io::Model wide{io::parse_description(R"({"layers": [
-      {"type": "conv", "outputs": 1000, "kernel": 1}, {"type": "batch_norm"}, {"type": "tanh"},
+      {"type": "conv", "outputs": 200, "kernel": 1}, {"type": "batch_norm"}, {"type": "tanh"},
       {"type": "global_avg_pool"}, {"type": "linear", "outputs": 2}]})"),
                  io::numbered_classes(2),
                  {},
@@ -238,7 +239,7 @@ TEST_F(Models, AModelTooLargeForTheHeapIsToldItsSize) {
   stream = encrypt_training(channel, wide, images).bytes();
   expect_refusal(train(), "build it with -DSPECCONV_SGX_HEAP_MIB=");
   const std::string message = error.message;
-  const long one_activation_mib = 64L * 1000 * 250 * 250 * 4 >> 20;
+  const long one_activation_mib = 64L * 200 * 250 * 250 * 4 >> 20;
   EXPECT_GT(std::stol(message.substr(message.rfind('=') + 1)), one_activation_mib);
 }
 
@@ -252,9 +253,11 @@ TEST_F(Models, EachRunOfVersion1DrawsItsOwnSeed) {
 }
 
 TEST_F(Models, StoredWeightsAreThoseOfTheStoredModel) {
-  trained = model;
-  EXPECT_EQ(checkpoint_of_trained(),
-            io::checkpoint_bytes(decrypt_model(channel, stored("weights"), Kind::kWeights)));
+  for (const int version : {2, 3}) {
+    trained = stored("model", version);
+    EXPECT_EQ(checkpoint_of_trained(),
+              io::checkpoint_bytes(classifier_in(stored("weights", version), Kind::kWeights)));
+  }
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 """specconv-owner and specconv-enclave, from keys to answers. Each call is a new enclave."""
 
-import json
 import os
 import signal
 import subprocess
@@ -9,20 +8,7 @@ import numpy as np
 import pytest
 
 from command import bars, describe, write_folders, write_idx
-
-KEYS = "--key", "owner.pem", "--enclave", "enclave.pem"
-
-
-def call(program, *words, status=0):
-    words = [os.environ[f"SPECCONV_{program.upper()}"], *map(str, words)]
-    done = subprocess.run(words, capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()] if status == 0 else done.stderr
-
-
-def make_key(path, curve="P-256"):
-    words = ["openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", f"ec_paramgen_curve:{curve}"]
-    subprocess.run([*words, "-out", path], check=True)
+from enclave_programs import KEYS, call, make_key
 
 
 @pytest.fixture(scope="module", autouse=True)

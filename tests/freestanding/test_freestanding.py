@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import archive
-from builds import CORE, HERE, ROOT
+from builds import BUILD, CORE, HERE, ROOT
 
 STACK_LIMIT_BYTES = 64 * 1024
 
@@ -38,6 +38,21 @@ CALLS_MALLOC = "void* grab() { return __builtin_malloc(1); }"
 def test_imports_only_the_memory_functions(compiler, plant):
     assert archive.forbidden_imports(CORE, compiler) == []
     assert archive.forbidden_imports(plant(CALLS_MALLOC, into=CORE), compiler) == ["malloc"]
+
+
+def test_the_enclave_imports_only_what_the_sdk_has(compiler):
+    trusted = BUILD / "tests/enclave/libstand_in_trusted.a"
+    formats = BUILD / "enclave/libspecconv_enclave_formats.a"
+    if not trusted.exists():
+        pytest.skip("this build has no enclave")
+    imports = {
+        name for part in (trusted, formats) for name in archive.forbidden_imports(part, compiler)
+    }
+    imports -= {name for part in (trusted, formats, CORE) for name in archive.exported_names(part)}
+    assert {name for name in imports if not name.startswith("sgx_")} - {"memcmp"} == {
+        "calloc",
+        "free",
+    }
 
 
 def test_links_without_the_standard_libraries(compiler, plant, tmp_path):

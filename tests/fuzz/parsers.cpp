@@ -6,12 +6,14 @@
 #include <cstdlib>
 #include <map>
 
+#include "formats/array_network.hpp"
 #include "formats/header.hpp"
 #include "host/model/error.hpp"
 #include "host/model/model.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/datasets/image_labels.hpp"
 #include "io/models/graph.hpp"
+#include "owner/npy.hpp"
 
 namespace specconv::io {
 namespace {
@@ -140,6 +142,29 @@ void stream(std::string_view bytes) {
   }
 }
 
+// The enclave's records of a graph. Those that it takes are planned, with each input as an array.
+void records(std::string_view bytes) {
+  using namespace enclave;
+  const std::vector<std::uint8_t> aligned(bytes.begin(), bytes.end());
+  StoredGraph stored{};
+  bytes.copy(reinterpret_cast<char*>(&stored), sizeof stored);
+  ModelHead head;
+  head.graphs_bytes = bytes.size();
+  head.array_count = stored.input_count;
+  ArrayNetwork network;
+  if (network.open(head, aligned.data(), nullptr) == SC_OK) network.check(nullptr);
+}
+
+// Whatever opens is written in a form that opens again, unchanged.
+void npy(std::string_view bytes) {
+  const std::string written = enclave::npy_bytes(enclave::parse_npy(bytes));
+  try {
+    require(enclave::npy_bytes(enclave::parse_npy(written)) == written);
+  } catch (const DataError&) {
+    require(false);
+  }
+}
+
 void (*target)(std::string_view) = nullptr;
 
 }  // namespace
@@ -150,7 +175,8 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   const std::map<std::string_view, decltype(target)> targets = {
       {"--target=idx", idx},       {"--target=cifar", cifar}, {"--target=csv", csv},
       {"--target=image", image},   {"--target=model", model}, {"--target=description", description},
-      {"--target=stream", stream}, {"--target=onnx", onnx}};
+      {"--target=stream", stream}, {"--target=onnx", onnx},   {"--target=records", records},
+      {"--target=npy", npy}};
   require(*argc > 1);
   target = targets.at((*argv)[1]);
   return 0;

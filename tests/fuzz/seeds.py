@@ -6,6 +6,7 @@ import struct
 import sys
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 ROOT = Path(__file__).parents[2]
@@ -18,6 +19,11 @@ def picture(mode, file_format, **options):
     file = io.BytesIO()
     image = Image.radial_gradient("L").resize((9, 12)).convert(mode)
     image.save(file, file_format, exif=exif, **options)
+    return file.getvalue()
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
     return file.getvalue()
 
 
@@ -44,8 +50,10 @@ seeds = {
     "stream": [
         path.read_bytes()
         for name in ("training", "query", "answers", "weights")
-        for path in ROOT.glob(f"tests/enclave/format-*/{name}")
+        for path in ROOT.glob(f"tests/enclave/format-*/*{name}")
     ],
+    "records": [(ROOT / "tests/enclave/format-3/graph-records").read_bytes()],
+    "npy": [npy(np.ones((2, 3), kind, order)) for kind in ("f2", ">f8", "u1") for order in "CF"],
 }
 for target, inputs in seeds.items():
     folder = Path(sys.argv[1]) / target

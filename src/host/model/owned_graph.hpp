@@ -21,6 +21,15 @@ class OwnedGraph {
     std::variant<Sizes, std::vector<double>, std::string, sc_tensor> value;
   };
 
+  OwnedGraph() = default;
+  // Copies only the graph's own lists. Have keep() hold what those point to.
+  explicit OwnedGraph(const sc_graph& graph)
+      : opset_(graph.opset),
+        inputs_(graph.inputs, graph.inputs + graph.input_count),
+        constants_(graph.constants, graph.constants + graph.constant_count),
+        nodes_(graph.nodes, graph.nodes + graph.node_count),
+        outputs_(graph.outputs, graph.outputs + graph.output_count) {}
+
   // A shape that is absent leaves the rank free.
   sc_tensor make_tensor(const std::string& name, sc_element_type type,
                         const std::optional<Sizes>& shape, const void* data = nullptr);

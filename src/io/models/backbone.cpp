@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "io/error.hpp"
+#include "io/half.hpp"
 
 namespace specconv::io {
 namespace {
@@ -34,15 +35,6 @@ bool fits(const Description& description, const Safetensors& state) {
     unexplained -= is_there ? 1 : 0;
   }
   return unexplained == 0;
-}
-
-float from_half(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const auto fraction = static_cast<float>(bits & 1023);
-  const float size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                     : exponent == 0 ? std::ldexp(fraction, -24)
-                                     : std::ldexp(fraction + 1024, exponent - 25);
-  return bits >> 15 != 0 ? -size : size;
 }
 
 std::string widened(const StoredTensor& tensor) {
