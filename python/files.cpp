@@ -42,8 +42,9 @@ nb::tuple read_checkpoint(const io::Path& path) {
   io::Model model = io::load_model(path);
   const nb::capsule owner = owner_of(std::move(model.weights));
   const auto& weights = *static_cast<io::Values*>(owner.data());
-  const nb::dict tensors;
-  for (const io::TensorPlace& place : io::Network(model.description, {}).tensors()) {
+  const io::Network network(model.description, {});
+  const nb::dict tensors, graphs;
+  for (const io::TensorPlace& place : network.tensors()) {
     sc_tensor tensor = SC_TENSOR_INIT;
     tensor.type = weights.dtype() == SC_FLOAT64 ? SC_ELEMENT_FLOAT64 : SC_ELEMENT_FLOAT32;
     tensor.rank = static_cast<std::int32_t>(place.shape.size());
@@ -51,8 +52,14 @@ nb::tuple read_checkpoint(const io::Path& path) {
     tensor.data = weights.data() + place.offset * weights.item_bytes();
     tensors[as_text(place.name)] = array_of(tensor, owner);
   }
+  for (std::size_t i = 0; i < model.description.layers.size(); ++i) {
+    const io::Layer& layer = model.description.layers[i];
+    if (!layer.graph) continue;
+    graphs[as_text(layer.name)] =
+        nb::make_tuple(owning_graph(*layer.graph), as_tuple(network.layer_info(i).output_shape, 3));
+  }
   const std::string description = io::json_text(description_json(model.description));
-  return nb::make_tuple(as_text(description), classes_of(model), tensors);
+  return nb::make_tuple(as_text(description), classes_of(model), tensors, graphs);
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ def augment(pixels: Tensor, shift: int, flip: bool) -> Tensor:
 
 def build(description: dict[str, Any], layout: str) -> nn.Module:
     unscaled = description | {"input": description["input"] | {"standardize": False}}
-    model = Classifier(unscaled, []).to_empty(device="cpu")
+    model = Classifier(unscaled, [], {}).to_empty(device="cpu")
     for module in model.modules():
         if isinstance(module, nn.Conv2d | nn.Linear):
             nn.init.xavier_uniform_(module.weight)

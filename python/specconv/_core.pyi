@@ -32,8 +32,10 @@ def draw_noise(state: object, chance: float, kept: float, noise: object, /) -> N
 def read_graph(path: str | PathLike[str], /) -> tuple[Graph, list[str]]:
     """Any model's file, for inference, and a checkpoint's class names."""
 
-def read_checkpoint(path: str | PathLike[str], /) -> tuple[str, list[str], dict[str, NDArray[Any]]]:
-    """Its description as JSON, its class names, and its weights by PyTorch's names."""
+def read_checkpoint(
+    path: str | PathLike[str], /
+) -> tuple[str, list[str], dict[str, NDArray[Any]], dict[str, tuple[Graph, tuple[int, ...]]]]:
+    """Its description as JSON, classes, weights, and each graph layer's graph and output shape."""
 
 class Plan:
     """Arrays are NumPy's or DLPack capsules, with the planned type, shape and strides."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 from pathlib import Path
 
@@ -10,15 +11,18 @@ import pytest
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+from torch import nn
 
 import specconv.torch
 from bench.common import models
-from graphs import by_onnx_runtime
+from graphs import Sketch, by_onnx_runtime
 
 pytestmark = pytest.mark.skipif(
     "SPECCONV_CLI" not in os.environ, reason="SPECCONV_CLI names no command"
 )
+
+PLAIN_PIXELS = "--mean", 0, "--deviation", 1
 
 EVERY_OTHER_LAYER = {
     "input": {"standardize": False},
@@ -125,6 +129,80 @@ def test_onnx_out_and_in_again(tmp_path, pixels, network):
     ):
         np.testing.assert_allclose(logits, expected, atol=1e-4)
     assert specconv.torch.load(back).classes == ["a", "b", "c"]
+
+
+@pytest.fixture(params=["any batch", "five at a time"])
+def exported(request, tmp_path):
+    """A network that no list of layers describes. It is also written to net.onnx."""
+    network = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3, 2, bias=False), nn.BatchNorm2d(8), nn.ELU(), nn.PixelShuffle(2)),
+        *(nn.Conv2d(2, 6, 3, 2), nn.Softplus(), nn.MaxPool2d(5), nn.Flatten(), nn.Linear(24, 3)),
+    )
+    for tensor in network[1].state_dict().values():  # or the exporter would merge equal ones
+        tensor += torch.rand(tensor.shape).to(tensor)
+    network.has_any_batch = request.param == "any batch"
+    # The command cannot free the batch of a graph that has a constant for each image.
+    hook = network.register_forward_pre_hook(
+        lambda _, x: None if network.has_any_batch else x[0] + torch.zeros(5, 1, 1, 1)
+    )
+    torch.onnx.export(
+        network.eval(),
+        torch.zeros(5, 3, 32, 32),
+        tmp_path / "net.onnx",
+        do_constant_folding=False,
+        opset_version=11,
+        dynamo=False,
+    )
+    hook.remove()
+    return network
+
+
+def test_a_fine_tuned_onnx_file_is_a_module(tmp_path, pixels, exported):
+    out, onnx = tmp_path / "out.safetensors", tmp_path / "out.onnx"
+    words = "--init", tmp_path / "net.onnx", "--epochs", 2, "--head-steps", 2, *PLAIN_PIXELS
+    run("train", "--data", tmp_path / "data", "--out", out, *words)
+    run("convert", out, onnx)
+    model, images = specconv.torch.load(out), pixels[:5] / 255
+    (expected,) = by_onnx_runtime(onnx, images.numpy())
+    assert expected.std(0).min() > 1e-4
+    np.testing.assert_allclose(model(images).detach(), expected, atol=1e-5)
+    copies = pickle.loads(pickle.dumps(model)), specconv.torch.freeze(model)
+    for twin in (*copies, torch.compile(model, backend="specconv")):
+        with torch.inference_mode():
+            np.testing.assert_allclose(twin(images), expected, atol=1e-5)
+    stored = {k: v for k, v in load_file(out).items() if not k.startswith(("optimizer.", "onnx:"))}
+    torch.testing.assert_close(dict(model.state_dict()), stored, atol=0, rtol=0)
+    model.load_state_dict(stored)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float64, 1e-7)])
+def test_a_graph_trains_as_the_exported_network(tmp_path, exported, dtype, tolerance):
+    run("convert", tmp_path / "net.onnx", tmp_path / "out.safetensors", *PLAIN_PIXELS)
+    model = specconv.torch.load(tmp_path / "out.safetensors").to(dtype)
+    noise = torch.rand(12, 3, 32, 32, dtype=dtype)  # a blank image would tie in max pooling
+
+    def step(module, training):
+        images = noise.clone().requires_grad_()
+        logits = module.train(training)(images)
+        loss = F.cross_entropy(logits, torch.arange(12) // 4)
+        loss.backward(retain_graph=True)
+        loss.backward()
+        gradients = [images.grad, *(each.grad for each in module.parameters())]
+        return logits, gradients, [each for each in module.buffers() if each.is_floating_point()]
+
+    for training in (False, True):
+        expected = step(exported.to(dtype), training and exported.has_any_batch)
+        torch.testing.assert_close(step(model, training), expected, atol=tolerance, rtol=0)
+
+
+def test_a_checkpoint_of_just_a_graph_is_for_model(tmp_path):
+    sketch, out = Sketch(x=(1, 3, 8, 8)), tmp_path / "out.safetensors"
+    path = sketch.save(tmp_path, sketch.conv("x", 3, 4))
+    run("convert", path, out)
+    (x,) = sketch.examples()
+    np.testing.assert_allclose(specconv.Model(out)(x), by_onnx_runtime(path, x)[0], atol=1e-5)
+    with pytest.raises(ValueError, match=r"specconv\.Model"):
+        specconv.torch.load(out)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from specconv import _core
-from specconv.torch._layers import make_layer
+from specconv.torch._graph_layer import GraphLayer
+from specconv.torch._layers import holder_of, make_layer
 
 
 class Classifier(nn.Module):
@@ -18,7 +19,12 @@ class Classifier(nn.Module):
     Its state dict has the checkpoint's names, so `specconv convert` takes it back.
     """
 
-    def __init__(self, description: Mapping[str, Any], classes: Sequence[str]) -> None:
+    def __init__(
+        self,
+        description: Mapping[str, Any],
+        classes: Sequence[str],
+        graphs: Mapping[str, nn.Module],
+    ) -> None:
         super().__init__()
         given = description["input"]
         self.input_shape = (given["channels"], given["height"], given["width"])
@@ -30,28 +36,22 @@ class Classifier(nn.Module):
             given.get(key, [])[: given["channels"]] for key in ("mean", "deviation")
         ]
         self._sources: dict[str, list[str]] = {}
-        modules = {}
+        modules = dict(graphs)
         # Tensors without storage carry each layer's shape to the next.
         previous = "input"
         examples = {previous: torch.empty(2, *self.input_shape, device="meta")}
         for layer in description["layers"]:
             name, sources = layer["name"], layer.get("inputs", [layer.get("input", previous)])
-            with torch.device("meta"):
-                modules[name] = make_layer(layer, examples[sources[0]].shape[1:])
+            if name not in graphs:
+                with torch.device("meta"):
+                    modules[name] = make_layer(layer, examples[sources[0]].shape[1:])
             examples[name] = modules[name](*(examples[source] for source in sources))
             self._sources[name] = sources
             previous = name
         # Longer names last, so that "a.b" finds the layer "a" in place.
         for name in sorted(modules, key=lambda name: name.count(".")):
-            self._register(name, modules[name])
-
-    def _register(self, name: str, module: nn.Module) -> None:
-        # Not add_module, which refuses such likely names as "classes" and "train".
-        parent: Any = self
-        *path, last = name.split(".")
-        for part in path:
-            parent = parent._modules.setdefault(part, nn.Module())
-        parent._modules[last] = module
+            holder, last = holder_of(self, name)
+            holder._modules[last] = modules[name]
 
     def forward(self, images: Tensor) -> Tensor:
         if tuple(images.shape[1:]) != self.input_shape:
@@ -80,8 +80,12 @@ def standardize(images: Tensor) -> Tensor:
 
 def load(path: str | os.PathLike[str]) -> Classifier:
     """Returns a checkpoint's network in evaluation mode, with its `classes` and `input_shape`."""
-    description, classes, tensors = _core.read_checkpoint(path)
-    model = Classifier(json.loads(description), classes)
-    state = {name: torch.from_numpy(tensor) for name, tensor in tensors.items()}
-    model.load_state_dict(state, assign=True)
+    description, classes, arrays, graphs = _core.read_checkpoint(path)
+    state = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    layers = {}
+    for name, (graph, output_shape) in graphs.items():
+        own = {given.name: state.pop(f"{name}.{given.name}") for given in graph.inputs[1:]}
+        layers[name] = GraphLayer(graph, output_shape, own)
+    model = Classifier(json.loads(description), classes, layers)
+    model.load_state_dict(state, strict=False, assign=True)  # the reader has checked the names
     return model.eval()

@@ -114,3 +114,11 @@ def make_layer(layer: Layer, shape: torch.Size) -> nn.Module:
         case "dropout":
             return nn.Dropout(layer["rate"])
     return _PLAIN[layer["type"]]()
+
+
+def holder_of(root: Any, name: str) -> tuple[nn.Module, str]:
+    """For "a.b.c", the submodule "a.b", which is made if it is missing, and "c"."""
+    *path, last = name.split(".")
+    for part in path:  # not add_module, which refuses such likely names as "classes" and "train"
+        root = root._modules.setdefault(part, nn.Module())
+    return root, last
