@@ -6,17 +6,18 @@ namespace specconv::ops {
 namespace {
 
 void run(const Node& node, const Frame& frame) {
-  const auto [rate, stream] = node.attributes<Dropout>();
+  const Dropout& dropout = node.attributes<Dropout>();
   const auto* const given = reinterpret_cast<const std::uint64_t*>(frame.address(node.input(1)));
   const Shape& shape = node.output().shape;
-  const std::uint64_t key = Random(given[0], Purpose::kDropout, given[1] + stream).next();
+  const std::uint64_t key = Random(given[0], Purpose::kDropout, given[1] + dropout.stream).next();
   const std::uint64_t first = given[2] * static_cast<std::uint64_t>(shape.sample_elements());
   const Tensor from = tensor_of(frame, node.input()), to = tensor_of(frame, node.output());
   const LoopNest nest(shape, {to.strides, from.strides, dense_strides(shape)});
   nest.run(frame.context, frame.workers, [&](int, const LoopNest::Block& block) {
     const kernels::Dropping dropping{static_cast<std::uint32_t>(first + block.offsets[2]),
                                      static_cast<std::uint32_t>(nest.row_stride(2)),
-                                     static_cast<std::uint32_t>(nest.column_stride(2)), key, rate};
+                                     static_cast<std::uint32_t>(nest.column_stride(2)), key,
+                                     dropout.rate};
     frame.kernels().drop(dropping, block.extent, block.matrix(1, from), block.matrix(0, to));
   });
 }
