@@ -23,8 +23,8 @@ int read_sizes(nb::handle tuple, std::span<int64_t> target) {
 
 nb::str as_text(std::string_view bytes) {
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
+  PyObject* const text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace");
+  return nb::steal<nb::str>(text);
 }
 
 void set_python_error(sc_status status, const char* message) {

@@ -13,7 +13,7 @@ using Input = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 // None of these copies a tensor's data. `owner` is what keeps that alive for Python.
 sc_tensor tensor_of(const Input& array);
 nb::object array_of(const sc_tensor& tensor, nb::handle owner);
-host::OwnedGraph from_python(nb::handle graph);
+host::OwnedGraph from_python(nb::handle source);
 nb::object to_python(const sc_graph& graph, nb::handle owner);
 
 }  // namespace specconv::python
