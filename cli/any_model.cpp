@@ -65,16 +65,17 @@ void check_faithful(const ImageGraph& graph, const ConvertOptions& options) {
 }
 
 std::optional<io::Model> as_classifier(const io::OnnxFile& file, const ConvertOptions& options) {
-  io::Model model = io::read_onnx_notes(file);
-  if (model.weights.count() > 0 && options.levels == LevelOptions() &&
-      options.input == InputOptions())
+  io::Model model = io::read_onnx_notes(file.bytes);
+  if (options.levels == LevelOptions() && options.input == InputOptions() &&
+      io::read_own_layers(file, model))
     return model;
   if (!takes_images(file.graph.view()) || file.graph.view().output_count > 1) return std::nullopt;
   std::optional<ImageGraph> graph;
   try {
     graph.emplace(file.graph, options.input, io::is_own_onnx(file.bytes));
-  } catch (const host::ModelError&) {
-    if (options.input != InputOptions()) throw;  // or else the guess at its free sizes failed
+  } catch (const std::runtime_error&) {
+    // Without --size, a network that fails at a classifier's sizes is some other kind.
+    if (options.input != InputOptions()) throw;
   }
   if (!graph || !graph->is_classifier()) return std::nullopt;
   check_faithful(*graph, options);

@@ -94,8 +94,9 @@ FirstModel trained_model(const TrainOptions& options) {
   }
   if (is_onnx) {
     const io::OnnxFile file = open_onnx(options.init);
-    const io::Model parent = within_graph(options.init, [&] { return io::read_onnx_notes(file); });
-    if (parent.weights.count() > 0 && options.levels == LevelOptions())
+    io::Model parent = within_graph(options.init, [&] { return io::read_onnx_notes(file.bytes); });
+    if (options.levels == LevelOptions() &&
+        within_graph(options.init, [&] { return io::read_own_layers(file, parent); }))
       return under_new_head(io::loosen(parent), parent);
     return graph_under_new_head(options, file.graph, io::is_own_onnx(file.bytes), parent);
   }

@@ -45,6 +45,7 @@ host::Model for_few_runs(const io::GraphDraft& graph) {
 std::vector<float> answer(host::Model& model, sc_tensor input, const float* pixels) {
   input.data = pixels;
   const auto plan = model.plan_for(&input);
+  if (plan->output(0).type != SC_ELEMENT_FLOAT32) throw io::DataError("its output is not float32");
   std::vector<float> result(io::element_count(plan->output(0)));
   void* const output = result.data();
   model.run(*plan, &input, &output);
@@ -147,7 +148,10 @@ void ImageGraph::end_in_logits() {
   const std::string output = graph_.outputs[0];
   const Node* node = producer(output);
   while (node != nullptr && only_reshapes(node->op)) node = producer(node->inputs[0]);
-  if (node != nullptr && node->op.ends_with("Softmax")) return end_in_rows(Names(node->inputs)[0]);
+  if (node != nullptr && node->op.ends_with("Softmax")) {
+    const std::string logits = node->inputs[0];
+    if (classes_in(shape(logits), batch()) > 1) return end_in_rows(logits);
+  }
   end_in_rows(output);
   if (ending_ != io::Ending::kSoftmax) return;
   // Probabilities that were clipped or averaged after their softmax.

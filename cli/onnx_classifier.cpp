@@ -38,7 +38,7 @@ class OnnxClassifier : public Classifier {
     const io::OnnxFile file = quoting_safely([&] { return io::load_onnx(path); });
     within_graph(path, [&] {
       graph_ = start_graph(file.graph, common);
-      model_ = io::read_onnx_notes(file);
+      model_ = io::read_onnx_notes(file.bytes);
       read_input(options);
     });
     model_.description.name = io::Path(path).stem();

@@ -1,5 +1,7 @@
 """`convert` keeps a network that is no classifier whole."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -35,6 +37,15 @@ def test_its_checkpoint_is_taken_as_the_file_is(tmp_path, unet, out):
     assert (load_file(out)["network.c0"] == first).all()
     assert run("info", out)[0]["inputs"] == run("info", unet)[0]["inputs"]
     assert "model.dat can hold only" in refusal("convert", out, tmp_path / "model.dat")
+
+
+def test_a_stored_graph_gives_its_answers(tmp_path, unet):
+    run(
+        "convert",
+        Path(__file__).parent / "graphs/format-4.safetensors",
+        copy := tmp_path / "a.onnx",
+    )
+    assert answers(copy) == pytest.approx(answers(unet), abs=1e-6)
 
 
 def test_a_faulty_checkpoint_is_refused(tmp_path, unet, out):

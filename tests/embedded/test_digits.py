@@ -132,18 +132,17 @@ def test_a_classifier_that_is_a_graph(run_on_board, work, files):
     specconv("convert", work / "model.safetensors", onnx := work / "lenet.onnx")
     specconv("convert", onnx, work / "graph.c", "--mean", 0)  # with which it is read as a graph
     assert "sc_part_graph" in (work / "graph.c").read_text()
-    done = run_on_board("graph.c", RAM_KIB=256, BUFFER_KIB=200)
+    done = run_on_board("graph.c", RAM_KIB=128, BUFFER_KIB=110)
     assert (done.returncode, done.stdout.splitlines()) == (0, predictions(onnx, files))
 
 
-def test_a_unet_from_onnx(run_on_board, work, tmp_path):
+def test_a_unet_from_onnx(run_on_board, work):
     specconv("convert", file := unet.write_unet(work / "unet.onnx"), work / "unet.c")
     project = shutil.copytree(ROOT / "examples/digits", work / "project")
     shutil.copy(ROOT / "tests/cli/exported_graph.c", project / "digits.c")
-    done = run_on_board("unet.c", project, unet.program_input(), RAM_KIB=256, BUFFER_KIB=200)
+    done = run_on_board("unet.c", project, unet.program_input(), RAM_KIB=128, BUFFER_KIB=110)
     assert done.returncode == 0, done.stdout
     assert unet.program_answers(done.stdout) == pytest.approx(unet.answers(file), abs=1e-5)
-    print(output_of("arm-none-eabi-size", tmp_path / "digits"))
 
 
 def test_a_short_buffer_is_refused(run_on_board):

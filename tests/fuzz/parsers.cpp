@@ -76,23 +76,30 @@ void description(std::string_view bytes) {
 }
 
 // Whatever opens is written in a form that opens again, unchanged.
-void model(std::string_view bytes) {
+void model(std::string_view bytes) try {
   std::string padded(bytes);
   if (!looks_like_safetensors(bytes) && bytes.size() % 64 == 0) padded.resize(kClassicFileBytes);
+  if (looks_like_safetensors(bytes) && holds_just_a_graph(parse_safetensors(bytes))) {
+    onnx_bytes(read_graph_checkpoint(parse_safetensors(bytes)));
+    return;
+  }
   const std::string written = checkpoint_bytes(parse_model(padded));
   try {
     require(checkpoint_bytes(parse_model(written)) == written);
   } catch (const DataError&) {
     require(false);
   }
+} catch (const host::ModelError& error) {
+  throw DataError("{}", error.what());
 }
 
-// Whatever loads is planned, and run if that is quick.
+// Whatever loads is planned. If it is small, it is run, and taken through a checkpoint.
 void onnx(std::string_view bytes) try {
   constexpr std::int64_t kMostElements = 1 << 12;
   sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
   options.prepared_cap_bytes = 1 << 20;
-  host::Model model(parse_onnx(bytes, "/nonexistent/model.onnx"), &options);
+  const host::OwnedGraph graph = parse_onnx(bytes, "/nonexistent/model.onnx");
+  host::Model model(graph, &options);
   const std::vector<double> zeros(kMostElements);
   const auto is_small = [](std::span<const std::int64_t> shape) {
     double elements = 1;
@@ -121,6 +128,8 @@ void onnx(std::string_view bytes) try {
     outputs.push_back(results.emplace_back(size).data());
   }
   model.run(*plan, inputs.data(), outputs.data());
+  const std::string kept = checkpoint_bytes(OnnxFile{graph, bytes});
+  onnx_bytes(read_graph_checkpoint(parse_safetensors(kept)));
 } catch (const host::ModelError& error) {
   throw DataError("{}", error.what());
 }

@@ -45,7 +45,7 @@ seeds = {
         b"II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0",
     ],
     "description": [path.read_bytes() for path in ROOT.glob("src/io/models/built_in/*.json")],
-    "model": [path.read_bytes() for path in ROOT.glob("tests/cli/*.safetensors")],
+    "model": [path.read_bytes() for path in ROOT.glob("tests/cli/**/*.safetensors")],
     "onnx": [path.read_bytes() for path in ONNX_CASES.glob("*/model.onnx")],
     "stream": [
         path.read_bytes()

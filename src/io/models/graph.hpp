@@ -34,9 +34,10 @@ std::vector<std::string> onnx_class_names(std::string_view file);
 std::string onnx_bytes(const Model& model);
 // Whether that wrote the file, and nobody has edited it since.
 bool is_own_onnx(std::string_view file);
-// The classes, levels and record in a file's metadata. If it is one of ours that describes its
-// layers, the result has those too, with their weights.
-Model read_onnx_notes(const OnnxFile& file);
+// A model with just the classes, levels and record that a file's metadata has.
+Model read_onnx_notes(std::string_view file);
+// If the file is our own and describes its layers, gives them to `model` with their weights.
+bool read_own_layers(const OnnxFile& file, Model& model);
 
 // Any network, as it is but for its training record.
 std::string onnx_bytes(const OnnxFile& file);

@@ -195,29 +195,32 @@ std::string onnx_bytes(const OnnxFile& file) {
   return file_bytes(file.graph.view(), heading);
 }
 
-Model read_onnx_notes(const OnnxFile& file) {
-  const Notes notes = notes_of(file.bytes);
-  const auto read = [&](const char* key, const auto& use) {
-    if (notes.contains(key)) within(key, [&] { use(notes.at(key)); });
-  };
+Model read_onnx_notes(std::string_view file) {
   Model model;
-  model.class_names = onnx_class_names(file.bytes);
-  read(kDescriptionKey, [&](const std::string& text) {
-    if (!is_own_onnx(file.bytes)) return;
-    model.description = parse_description(text);
-    const Network network(model.description, {});
-    const GraphDraft graph(file.graph);
-    Safetensors state;
-    for (const TensorPlace& place : network.tensors()) {
-      const auto found = graph.constants.find(place.name);
-      if (found != graph.constants.end()) state.tensors[place.name] = stored(found->second);
-    }
-    model.weights = weights_from_tensors(state, network);
-  });
-  read(kLevelsKey,
-       [&](const auto& text) { model.description.levels = read_levels(parse_json(text)); });
-  read(kRecordKey, [&](const auto& text) { model.record = read_record(parse_json(text)); });
+  model.class_names = onnx_class_names(file);
+  for (const auto& note : notes_of(file)) {
+    within(note.first, [&] {
+      const auto& [key, value] = note;
+      if (key == kLevelsKey) model.description.levels = read_levels(parse_json(value));
+      if (key == kRecordKey) model.record = read_record(parse_json(value));
+    });
+  }
   return model;
+}
+
+bool read_own_layers(const OnnxFile& file, Model& model) {
+  const Notes notes = notes_of(file.bytes);
+  if (!notes.contains(kDescriptionKey) || !is_own_onnx(file.bytes)) return false;
+  model.description = parse_description(notes.at(kDescriptionKey));
+  const Network network(model.description, {});
+  const GraphDraft graph(file.graph);
+  Safetensors state;
+  for (const TensorPlace& place : network.tensors()) {
+    const auto found = graph.constants.find(place.name);
+    if (found != graph.constants.end()) state.tensors[place.name] = stored(found->second);
+  }
+  model.weights = weights_from_tensors(state, network);
+  return std::ssize(model.class_names) == network.info().class_count;
 }
 
 bool is_whole_copy(std::string_view file) { return file.starts_with(kCopyOpening); }
