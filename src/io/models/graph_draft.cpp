@@ -3,8 +3,9 @@
 #include <specconv/net.h>
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
-#include <ranges>
+#include <utility>
 
 #include "host/model/model.hpp"
 #include "io/error.hpp"
@@ -87,8 +88,8 @@ void GraphDraft::drop_unused() {
     return std::ranges::any_of(
         node.outputs, [&](const auto& name) { return !name.empty() && needed.contains(name); });
   };
-  for (const Node& node : std::views::reverse(nodes)) {
-    if (is_needed(node)) needed.insert(node.inputs.begin(), node.inputs.end());
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (is_needed(*node)) needed.insert(node->inputs.begin(), node->inputs.end());
   }
   std::erase_if(nodes, std::not_fn(is_needed));
   std::erase_if(constants, [&](const auto& entry) { return !needed.contains(entry.first); });
@@ -135,10 +136,10 @@ NameSet GraphDraft::varying() const {
   for (const sc_tensor& input : inputs) found.insert(input.name);
   for (const Node& node : nodes) {
     if (is_one_of(node.op, {"Shape", "Size"})) continue;
-    const std::size_t read = node.op == "CastLike" ? 1 : node.inputs.size();
-    for (const std::string& input : node.inputs | std::views::take(read)) {
-      if (input.empty() || !found.contains(input)) continue;
-      found.insert(node.outputs.begin(), node.outputs.end());
+    for (const std::string& input : node.inputs) {
+      if (!input.empty() && found.contains(input))
+        found.insert(node.outputs.begin(), node.outputs.end());
+      if (node.op == "CastLike") break;  // its second input gives only a type
     }
   }
   return found;

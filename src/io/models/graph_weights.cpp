@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "io/text.hpp"
 
@@ -36,7 +35,8 @@ class WeightFinder {
       if (is_learnt(node) || has_any(features_, node.inputs))
         features_.insert(node.outputs.begin(), node.outputs.end());
     }
-    for (const Node& node : std::views::reverse(graph.nodes)) {
+    for (auto last = graph.nodes.rbegin(); last != graph.nodes.rend(); ++last) {
+      const Node& node = *last;
       if (is_one_of(node.op, {"Shape", "Size"})) continue;
       for (std::size_t i = 0; i < node.inputs.size(); ++i) {
         if (!varying_.contains(node.inputs[i]) && is_needed_to_plan(node, i))

@@ -74,8 +74,8 @@ std::string serialize(const Safetensors& contents) {
   // Tensors of bytes go last, so that the others stay aligned.
   std::vector<std::pair<std::string, StoredTensor>> tensors(contents.tensors.begin(),
                                                             contents.tensors.end());
-  std::ranges::stable_partition(tensors,
-                                [](const auto& each) { return each.second.dtype != "U8"; });
+  std::stable_partition(tensors.begin(), tensors.end(),
+                        [](const auto& each) { return each.second.dtype != "U8"; });
   std::size_t end = 0;
   for (const auto& [name, tensor] : tensors) {
     header[name] = {{"dtype", tensor.dtype},
