@@ -150,7 +150,11 @@ void ImageGraph::end_in_logits() {
   while (node != nullptr && only_reshapes(node->op)) node = producer(node->inputs[0]);
   if (node != nullptr && node->op.ends_with("Softmax")) {
     const std::string logits = node->inputs[0];
-    if (classes_in(shape(logits), batch()) > 1) return end_in_rows(logits);
+    const Sizes& sizes = shape(logits);
+    const auto axis = static_cast<std::int64_t>(node->number("axis", graph_.opset < 13 ? 1 : -1));
+    const bool is_over_classes = sizes.size() > 1 && sizes[(axis + sizes.size()) % sizes.size()] ==
+                                                         classes_in(sizes, batch());
+    if (is_over_classes) return end_in_rows(logits);
   }
   end_in_rows(output);
   if (ending_ != io::Ending::kSoftmax) return;
@@ -250,9 +254,12 @@ bool ImageGraph::answers_alike(const io::GraphDraft& freed) const {
   try {
     host::Model model = for_few_runs(freed);
     const std::vector<float> found = answer(model, both, pixels.data());
-    if (found.size() != expected.size() ||
-        model.plan_for(&both)->output(0).shape[0] != both.shape[0])
-      return false;
+    if (found.size() != expected.size()) return false;
+    // A Squeeze may treat a single image differently.
+    for (sc_tensor input = input_; const std::int64_t images : {std::int64_t{1}, both.shape[0]}) {
+      input.shape[0] = images;
+      if (model.plan_for(&input)->output(0).shape[0] != images) return false;
+    }
     double gap = 0, size = 0;
     for (std::size_t i = 0; i < found.size(); ++i) {
       gap = std::hypot(gap, found[i] - expected[i]);

@@ -258,6 +258,14 @@ def test_a_graph_that_would_mix_its_images_keeps_its_batch(write, colours, out):
     assert found == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("last", [step("Squeeze"), step("Softmax")])
+def test_convert_minds_axes_of_one_element(write, picture, out, last):
+    file = write(CONV, RELU, POOL, last, shape=(2, 3, 12, 12))
+    run("convert", file, out, *UNIT)
+    (found,), (expected,) = run("predict", out, picture), run("predict", file, picture, *UNIT)
+    assert found["probability"] == pytest.approx(expected["probability"], abs=1e-5)
+
+
 def test_only_weights_train_and_each_on_its_own(write, colours, out):
     ones, zeros = np.ones(4, "f"), np.zeros(4, "f")
     file = write(
