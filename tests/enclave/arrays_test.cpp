@@ -1,5 +1,4 @@
 // Networks of arrays, and the records of graphs, as a true or a false owner would send them.
-#include <cstring>
 #include <functional>
 
 #include "formats/graph.hpp"
@@ -194,21 +193,42 @@ TEST_F(Arrays, AModelThatLiesIsRefused) {
   }
 }
 
-// None may take the enclave out of its memory, which the sanitizers would report.
-TEST_F(Arrays, EachWordOfTheRecordsMayLie) {
+// Calls take(the records with one word changed), which says whether the enclave ran them. No lie
+// may take the enclave out of its memory, which the sanitizers would report.
+void change_each_word(const std::string& records, const std::function<bool(std::string)>& take) {
   constexpr std::int64_t kValues[] = {0, 1, 3, 9, -1, 1L << 16, 1L << 32, INT64_MAX, INT64_MIN};
-  const std::string body = body_of({array_of({1, 2, 3, 3}), array_of({1})});
-  Random random(3, Purpose::kWeights, 0);
-  int refused = 0, answered = 0;
-  for (std::size_t offset = 0; offset < network.graphs.size(); offset += 8) {
-    for (int round = 0; round < 2; ++round) {
-      PackedModel packed = network;
-      std::memcpy(&packed.graphs[offset], &kValues[random.below(std::size(kValues))], 8);
-      ++(send(packed) == SC_OK && ask(body) == SC_OK ? answered : refused);
+  int refused = 0, run = 0;
+  for (std::size_t offset = 0; offset < records.size(); offset += 8) {
+    for (const std::int64_t value : kValues) {
+      std::string changed = records;
+      changed.replace(offset, 8, bytes_of(value));
+      ++(take(changed) ? run : refused);
     }
   }
   EXPECT_GT(refused, 0);
-  EXPECT_GT(answered, 0);
+  EXPECT_GT(run, 0);
+}
+
+TEST_F(Arrays, EachWordOfANetworkMayLie) {
+  const std::string body = body_of({array_of({1, 2, 3, 3}), array_of({1})});
+  change_each_word(network.graphs, [&](std::string records) {
+    PackedModel packed = network;
+    packed.graphs = std::move(records);
+    return send(packed) == SC_OK && ask(body) == SC_OK;
+  });
+}
+
+TEST_F(Arrays, EachWordOfAGraphLayerMayLie) {
+  stream = stored("training");
+  stop[0] = 1;
+  const PackedModel classifier = decrypt_model(channel, stream, Kind::kTraining);
+  const Cipher cipher(channel.secret, read_header(stream, Kind::kTraining));
+  change_each_word(classifier.graphs, [&](std::string records) {
+    PackedModel packed = classifier;
+    packed.graphs = std::move(records);
+    cipher.encrypt_body(packed.body(), stream.data());
+    return train() == SC_OK;
+  });
 }
 
 TEST_F(Arrays, AQueryTooLargeForTheHeapIsToldItsSize) {
