@@ -109,6 +109,10 @@ class Planner {
   // Parts never take shards of lanes: the solvers that work in place need the channels there.
   sc_status choose_schedule(std::int64_t wanted) {
     if (const std::int64_t samples = fixed_samples(description_)) {
+      if (samples > SC_MAX_BATCH) {
+        return Failure(error_, SC_TOO_LARGE) << "a graph among the layers takes " << samples
+                                             << " samples at a time; the limit is " << SC_MAX_BATCH;
+      }
       use_shards(samples, 1, net_);
       return SC_OK;
     }
