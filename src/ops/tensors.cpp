@@ -168,11 +168,11 @@ Value& times_rows(Builder& builder, Value& a, Value& matrix) {
   if (!builder.ok()) return builder.nothing();
   const Conv product{Conv::Kind::kProduct};
   // A product reads its image where it lies, but packs its weights in every run unless they are
-  // prepared. So where a linear layer has few samples, they are better taken as its weights.
+  // constant. So where a linear layer has few samples, they are better taken as its weights. That
+  // also suits samples that lie side by side, which then fill the lanes as they are.
   constexpr std::int64_t kFewerRows = 8;
-  const bool is_prepared = matrix.is_constant() || builder.target().prepares_steady_inputs;
-  if (a.shape.rank == 2 && !is_prepared && a.shape[0] > 1 &&
-      kFewerRows * a.shape[0] <= matrix.shape[0]) {
+  if (a.shape.rank == 2 && !matrix.is_constant() && a.shape[0] > 1 &&
+      (kFewerRows * a.shape[0] <= matrix.shape[0] || fastest_axis(a) == 0)) {
     return swap_last_axes(
         builder, builder.compute(kConv, {&matrix, &a}, &product, {matrix.shape[0], a.shape[0]}));
   }

@@ -34,11 +34,11 @@ SPECCONV_INLINE Bits<Real<V>> is_nan(V x) {
 }
 template <class V>
 SPECCONV_INLINE V maximum(V a, V b) {
-  return choose((a > b) | is_nan(a), a, b);
+  return choose(is_nan(a), a, choose(a > b, a, b));
 }
 template <class V>
 SPECCONV_INLINE V minimum(V a, V b) {
-  return choose((a < b) | is_nan(a), a, b);
+  return choose(is_nan(a), a, choose(a < b, a, b));
 }
 template <class V>
 SPECCONV_INLINE V clip_to(V x, Real<V> low, Real<V> high) {

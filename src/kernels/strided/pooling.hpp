@@ -39,7 +39,13 @@ template <class T, WindowForm kForm, class Body>
 SPECCONV_INLINE void for_each_result(const WindowRun& run, const Body& body) {
   constexpr bool kIsDense = kForm != WindowForm::kScattered;
   constexpr std::integral_constant<int, 4> kSeveral;
+  constexpr std::integral_constant<int, 1> kOne;
   for (Index row = 0; row < run.rows; ++row) {
+    if (kForm == WindowForm::kDenseTwoByTwo && run.channels == kWidth<T>) {  // as in a shard
+      for (Index position = 0; position < run.positions; ++position)
+        body(row, position, 0, kOne, Lanes<T, kIsDense>{kWidth<T>});
+      continue;
+    }
     for (Index position = 0; position < run.positions; ++position) {
       Index first = 0;
       for (; kIsDense && first + kSeveral * kWidth<T> <= run.channels;
@@ -47,7 +53,7 @@ SPECCONV_INLINE void for_each_result(const WindowRun& run, const Body& body) {
         body(row, position, first, kSeveral, Lanes<T, true>{kWidth<T>});
       for_lanes<T, kIsDense>({first, run.channels},
                              [&](Index i, auto lanes) SPECCONV_INLINE_LAMBDA {
-                               body(row, position, i, std::integral_constant<int, 1>{}, lanes);
+                               body(row, position, i, kOne, lanes);
                              });
     }
   }
@@ -133,7 +139,7 @@ void unpool_run(const WindowRun run, Index stride, const WindowRun into) {
     for_each_tap<kForm>(run, into, [&](Index tap, Index other) SPECCONV_INLINE_LAMBDA {
       for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
         const Vec<T> value = lanes.get(window + tap + lane, run.channel_stride);
-        const Bits<T> wins = (value == largest[v]) | is_nan(value);
+        const Bits<T> wins = to_bits<T>(value) == to_bits<T>(largest[v]);  // which NaN does too
         add(other + lane, choose(wins, unclaimed[v], Vec<T>{}));
         unclaimed[v] = choose(wins, Vec<T>{}, unclaimed[v]);
       });

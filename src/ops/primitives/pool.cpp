@@ -200,6 +200,24 @@ void run_gradient(const Node& node, const Frame& frame) {
 int lane_axis(const Node& node) { return node.attributes<Pooling>().window.lane_axis; }
 void place(const Node& node) { give_own_memory(node.output(), lane_axis(node)); }
 
+// Where windows tile X, each is read just before its gradient is written. So the gradient can take
+// the memory of X, if only the pooling read that before.
+void place_gradient(const Node& node) {
+  const Value& x = node.input();
+  Value& gradient = node.output();
+  bool is_free = x.place.is_whole && gradient.place.owner == nullptr && x.type == gradient.type &&
+                 fastest_axis(x) == lane_axis(node) && PoolAxes(node, x.shape, node.input(1).shape).tile_input();
+  for (const Use* use = x.readers; use != nullptr; use = use->next) {
+    const Node& reader = *use->reader;
+    is_free = is_free && (use == &node.inputs[0] || (reader.op == &kPool && reader.position < node.position));
+  }
+  if (is_free && x.readers != nullptr) {
+    share_memory(gradient, x, x.place.strides);
+    gradient.place.is_whole = true;
+  }
+  place(node);
+}
+
 }  // namespace
 
 constexpr Operator kPool{
@@ -216,7 +234,7 @@ constexpr Operator kPoolGradient{
     .inputs = 2,
     .attribute_bytes = sizeof(Pooling),
     .request = [](const Node& node) { want_fastest(node.input(1), lane_axis(node)); },
-    .place = place,
+    .place = place_gradient,
     .run = run_gradient,
 };
 

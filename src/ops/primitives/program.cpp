@@ -18,7 +18,7 @@ struct State {
   ProgramCode code;
   int block[kMostOperands];  // for the inputs, then the outputs; or kNone
   int blocks;
-  bool sums_columns;
+  bool sums_columns, transposes;
 };
 
 State& state_of(const Node& node) { return *static_cast<State*>(node.state); }
@@ -120,6 +120,7 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
     } else {
       actions[i] = is_narrow ? Action::kStoreNarrow : Action::kStore;
     }
+    state.transposes |= !fits && actions[i] != Action::kSum;
     if (!fits) actions[i] = is_input ? Action::kLoad : Action::kStore;
     state.block[i] = fits ? kNone : state.blocks++;
   }
@@ -192,11 +193,19 @@ class Runner {
       all[i] = is_sum(i) ? block.matrix(1 + i, totals_[i].of(worker), SC_ELEMENT_FLOAT64)
                          : block.matrix(1 + i, frame_.address(value), value.type);
     }
-    for_each_block(block.extent,
-                   state_.blocks > 0 ? block_of(block.extent, kBlockElements) : block.extent,
-                   [&](Index row, Index column, Extent extent) {
-                     run_block(worker, all, row, column, extent);
-                   });
+    for_each_block(block.extent, block_for(block.extent), [&](Index row, Index column, Extent extent) {
+      run_block(worker, all, row, column, extent);
+    });
+  }
+
+  // The interpreter needs several rows to be quick. It gets those by cutting one long row up.
+  Extent block_for(Extent whole) const {
+    constexpr Index kSeveralRows = 8;
+    const bool is_staged = state_.blocks > 0;
+    if (!state_.sums_columns && !state_.transposes && whole.rows < kSeveralRows &&
+        whole.columns >= kSeveralRows * kernels::kMaxLanes)
+      return {1, is_staged ? kBlockElements : whole.columns};
+    return is_staged ? block_of(whole, kBlockElements) : whole;
   }
 
   void run_block(int worker, const AnyMatrix* all, Index row, Index column, Extent extent) const {
@@ -226,7 +235,6 @@ class Runner {
     }
   }
 
-  // The interpreter needs several rows to be quick, so one long row is cut into short ones.
   void interpret(Extent extent, std::span<kernels::OperandRows> operands) const {
     constexpr Index kColumns = kernels::kMaxLanes;
     if (extent.rows == 1 && !state_.sums_columns) {

@@ -64,7 +64,8 @@ Value& Backward::repeat(Node& formula, int depth) {
   const auto is_large = [&](const Use& use) {
     return use.value != nullptr && distinct_elements(*use.value) == value.shape.elements();
   };
-  if (formula.attributes<Formula>().binary == Binary::kPow ||
+  // A shard of samples stays in the cache, where storing costs next to nothing.
+  if (formula.attributes<Formula>().binary == Binary::kPow || fastest_axis(value) == 0 ||
       std::ranges::count_if(formula.inputs, is_large) != 1) {
     return value;
   }
