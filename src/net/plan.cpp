@@ -181,7 +181,7 @@ sc_status init_net(const NetEdition& edition, const sc_net_description* descript
   const sc_status status = Planner(edition, checked, heap, *made, error).plan(chosen);
   if (status == SC_OUT_OF_MEMORY && chosen.allocate == nullptr) {
     return Failure(error, SC_SHORT_BUFFER)
-           << "a graph among the layers needs more than sc_net_bytes(); set options.allocate";
+           << "the plan needs more than sc_net_bytes(); set options.allocate";
   }
   if (status == SC_OK) *net = made;
   return status;

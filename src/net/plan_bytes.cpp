@@ -67,7 +67,7 @@ std::size_t most_plan_bytes(const engine::Edition& edition, bool trains,
   // Training has a graph to choose the schedule by, one to predict and two with both passes. A
   // backward pass has several nodes for each, and fusing them makes more.
   const std::int64_t graphs = trains ? 4 : 1, convolution_plans = trains ? 5 : 1,
-                     growth = trains ? 40 : 1;
+                     growth = trains ? 64 : 1;
   const std::int64_t bytes =
       kCacheLineBytes + sizeof(sc_net) + edition.equipment_bytes +
       description.layer_count * sizeof(Layer) +

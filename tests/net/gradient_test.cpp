@@ -84,9 +84,7 @@ class EveryLayer : public testing::TestWithParam<Case> {
   }
 
   static std::vector<std::int32_t> schedules() {
-    const auto is_norm = [](const sc_layer& l) {
-      return l.kind == SC_LAYER_BATCH_NORM || l.kind == SC_LAYER_LAYER_NORM;
-    };
+    const auto is_norm = [](const sc_layer& l) { return l.kind == SC_LAYER_BATCH_NORM; };
     if (std::any_of(GetParam().middle.begin(), GetParam().middle.end(), is_norm)) {
       return {SC_SCHEDULE_LAYERS};
     }

@@ -104,6 +104,28 @@ TEST(Parts, EachSolverGivesTheWholeCoresLogits) {
   }
 }
 
+TEST(Parts, RandomNetworksFitInTheirBytesAndGiveTheWholeCoresLogits) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    Spec spec = random_spec(random);
+    spec.mode = SC_NET_INFERENCE;
+    TestNet<float> whole(spec);
+    ASSERT_EQ(whole.predict(), SC_OK) << whole.message();
+    const FromParts few(every_layer_and(round % 2 == 0 ? sc_part_in_place : sc_part_direct), spec);
+    ASSERT_EQ(few.planned, SC_OK) << round << ": " << few.error.message;
+    EXPECT_LT(relative_error(few.logits_for(whole), whole.logits), 3e-5) << round;
+  }
+}
+
+TEST(Parts, LongRunsOfOneKindFitInTheirBytes) {
+  for (const sc_layer& repeated : layers_that_keep_their_shape()) {
+    Spec spec = long_run_of(repeated);
+    spec.mode = SC_NET_INFERENCE;
+    const FromParts few(every_layer_and(sc_part_in_place), spec);
+    EXPECT_EQ(few.planned, SC_OK) << repeated.kind << ": " << few.error.message;
+  }
+}
+
 TEST(Parts, WhatTheyLackIsRefused) {
   const Spec spec = every_kind();
   const std::vector<const sc_part*> parts = every_layer_and(sc_part_in_place);

@@ -71,6 +71,48 @@ std::vector<sc_isa> supported_isas() {
 constexpr std::size_t kGuardBytes = 256;
 constexpr unsigned char kPoison = 0xFF;
 
+std::vector<sc_layer> layers_that_keep_their_shape() {
+  sc_layer depthwise = conv(4, 3, 1), gate = add(nullptr, "stem"),
+           leaky = layer(SC_LAYER_LEAKY_RELU);
+  depthwise.groups = 4;
+  gate.kind = SC_LAYER_MULTIPLY;
+  leaky.slope = 0.2;
+  std::vector<sc_layer> all = {conv(4, 3, 1),
+                               flagged(SC_LAYER_NO_BIAS, conv(4, 1)),
+                               depthwise,
+                               pool(SC_LAYER_MAX_POOL, 3, 1, 1),
+                               pool(SC_LAYER_AVERAGE_POOL, 3, 1, 1),
+                               add(nullptr, "stem"),
+                               gate,
+                               leaky,
+                               dropout(0.2),
+                               flagged(SC_LAYER_FIXED_STATISTICS, layer(SC_LAYER_BATCH_NORM))};
+  for (const sc_layer_kind kind :
+       {SC_LAYER_RELU, SC_LAYER_TANH, SC_LAYER_BATCH_NORM, SC_LAYER_LAYER_NORM, SC_LAYER_RELU6,
+        SC_LAYER_SIGMOID, SC_LAYER_HARD_SIGMOID, SC_LAYER_SILU, SC_LAYER_HARD_SWISH, SC_LAYER_GELU})
+    all.push_back(layer(kind));
+  return all;
+}
+
+Spec long_run_of(const sc_layer& repeated) {
+  Spec spec{std::vector<sc_layer>(100, repeated)};
+  spec.layers.front() = named("stem", conv(4, 3, 1));
+  spec.layers.back() = linear(3);
+  return spec;
+}
+
+Spec random_spec(std::mt19937& random) {
+  const std::vector<sc_layer> choices = layers_that_keep_their_shape();
+  const sc_layer endings[] = {pool(SC_LAYER_MAX_POOL, 2), pool(SC_LAYER_AVERAGE_POOL, 2),
+                              layer(SC_LAYER_GLOBAL_AVERAGE_POOL), conv(3, 2, 0, 2)};
+  Spec spec{{named("stem", conv(4, 3, 1))}};
+  for (auto count = random() % 7; count > 0; --count)
+    spec.layers.push_back(choices[random() % choices.size()]);
+  spec.layers.push_back(endings[random() % std::size(endings)]);
+  spec.layers.push_back(linear(3));
+  return spec;
+}
+
 template <class T>
 TestNet<T>::TestNet(const Spec& spec) {
   sc_net_description description = SC_NET_DESCRIPTION_INIT;

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cmath>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,12 @@ struct Spec {
   std::size_t workspace_cap_bytes = 0;
   std::int64_t frozen_layers = 0;
 };
+
+// Of four channels, after a layer called "stem" that gives so many.
+std::vector<sc_layer> layers_that_keep_their_shape();
+Spec long_run_of(const sc_layer& repeated);
+// A stem, some of those layers, one that shrinks the image, and a linear layer.
+Spec random_spec(std::mt19937& random);
 
 template <class T>
 class TestNet {
