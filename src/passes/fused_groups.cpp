@@ -49,7 +49,7 @@ class Neighbours {
       last_ = last_->next;
     while (!can_split(*first_)) first_ = first_->next;
     while (!can_split(*last_)) last_ = last_->previous;
-    if (first_ != last_) split();
+    if (first_ != last_ || parts_.workers > 1) split();
   }
 
  private:

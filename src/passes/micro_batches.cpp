@@ -1,6 +1,7 @@
 #include "passes/micro_batches.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace specconv::passes {
 namespace {
@@ -44,6 +45,20 @@ int count_micro_batches(const Node& node, const sc_machine& machine, int workers
   return static_cast<int>(count);
 }
 
+// Threads that share a convolution also share its transformed weights, and wait for each other.
+// Where each can hold them in its own cache, it is quicker for each to make them.
+bool is_best_apart(const Node& node, const sc_machine& machine) {
+  constexpr std::int64_t kLeastPositions = 1000, kGrowthInTransform = 4;
+  if (is_pooling(node)) return false;
+  const Value& weights = node.input(Conv::kW);
+  const std::int64_t samples = node.input().shape.samples();
+  const std::int64_t pixels = lesser(node.input().shape.pixels(), result_of(node).shape.pixels());
+  return samples % machine.threads == 0 && samples / machine.threads * pixels >= kLeastPositions &&
+         std::cmp_less_equal(
+             kGrowthInTransform * weights.shape.elements() * element_bytes(weights.type),
+             machine.l2_bytes);
+}
+
 }  // namespace
 
 bool is_pooling(const Node& node) { return node.op == &kPool || node.op == &kPoolGradient; }
@@ -55,7 +70,8 @@ const Value& result_of(const Node& anchor) {
 
 MicroBatches choose_micro_batches(const Node& anchor, const sc_machine& machine) {
   const int dealt = count_micro_batches(anchor, machine, machine.threads);
-  if (dealt >= kLeastToDeal) return {dealt, machine.threads};
+  if (dealt >= kLeastToDeal || is_best_apart(anchor, machine))
+    return {greater<int>(dealt, machine.threads), machine.threads};
   return {count_micro_batches(anchor, machine, 1), 1};
 }
 
