@@ -9,14 +9,6 @@ extern const sc_part* const model_parts[];
 extern const char* const model_classes[];
 extern const float model_weights[];
 
-#ifdef FROM_PARTS
-#define NET_BYTES(description) sc_net_bytes_from(model_parts, description)
-#define NET_INIT(...) sc_net_init_from(model_parts, __VA_ARGS__)
-#else
-#define NET_BYTES sc_net_bytes
-#define NET_INIT sc_net_init
-#endif
-
 enum { kPixels = 28 * 28, kClasses = 10 };
 
 static unsigned char memory[BUFFER_KIB * 1024];
@@ -31,11 +23,11 @@ static int fail(const char* message) {
 /* The plan takes the start of the buffer, and the workspace the rest. */
 static sc_status plan(sc_net** net, sc_context* context) {
   sc_net_options options = SC_NET_OPTIONS_INIT;
-  const size_t plan_bytes = NET_BYTES(&model_description);
+  const size_t plan_bytes = sc_net_bytes_from(model_parts, &model_description);
   options.algorithm = ALGORITHM;
   options.workspace_cap_bytes = sizeof memory - plan_bytes;
-  const sc_status status =
-      NET_INIT(&model_description, &options, memory, sizeof memory, net, &error);
+  const sc_status status = sc_net_init_from(model_parts, &model_description, &options, memory,
+                                            sizeof memory, net, &error);
   if (status != SC_OK) return status;
   context->workspace = memory + plan_bytes;
   context->workspace_bytes = sizeof memory - plan_bytes;

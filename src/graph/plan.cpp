@@ -15,7 +15,7 @@ void keep_alive(const Value& value, int now, int done, Arena& arena) {
       owner.place.worker_bytes = whole_lines(bytes);
       bytes = owner.place.worker_bytes * owner.producer->group_workers();
     }
-    arena.add(owner.buffer, bytes, now, now);
+    arena.add(owner.buffer, bytes, owner.producer != nullptr ? now : 0, now);
   }
   owner.buffer.dies = done;
 }
@@ -49,6 +49,8 @@ sc_status plan_nodes(Plan& plan, Heap& heap, sc_error* error) {
   for (const Node& node : plan.graph) {
     for (const Value& output : node.outputs) output.place.owner->buffer = {};
   }
+  for (Value* input = plan.graph.first_input(); input != nullptr; input = input->next_end)
+    input->buffer = {};
   Arena arena;
   for (Node& node : plan.graph) {
     Needs needs;

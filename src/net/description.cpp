@@ -133,7 +133,7 @@ void add_layers(const sc_net_description& description, LayerBuilder& builder) {
   sc_net& net = builder.net;
   Layer images{.name = "input",
                .tensors = {},
-               .result = &builder.add_input(builder.real_type(), net.images, kImages)};
+               .result = &builder.add_input(builder.real_type(), net.images, Builder::kInArena)};
   images.result->place.strides = dense_strides(net.images, net.lane_axis);
   for (int& number = builder.number; number < description.layer_count && builder.ok(); ++number) {
     sc_error cause;

@@ -64,8 +64,9 @@ void load_images(const Load<T>& load, T* images) {
   Team(load.context, load.net.target.machine.threads).split(room, [&](int worker, Range mine) {
     T* const image = load.scratch() + worker * count;
     for (Index i = mine.begin; i < mine.end; ++i) {
-      read(i, image);
-      load.transpose({channels, pixels}, image, pixels, images + i * count, channels);
+      read(i, channels > 1 ? image : images + i * count);
+      if (channels > 1)
+        load.transpose({channels, pixels}, image, pixels, images + i * count, channels);
     }
   });
 }

@@ -200,8 +200,8 @@ Value& add_concatenation(LayerBuilder& builder) {
 
 // In the order of their constants.
 constexpr LayerKind kLayerKinds[] = {
-    {SC_LAYER_CONV, add_conv, 7, 2},
-    {SC_LAYER_LINEAR, add_linear, 6, 2},
+    {SC_LAYER_CONV, add_conv, 6, 2},
+    {SC_LAYER_LINEAR, add_linear, 5, 2},
     {SC_LAYER_MAX_POOL, add_pooling, 3},
     {SC_LAYER_AVERAGE_POOL, add_pooling, 3},
     {SC_LAYER_GLOBAL_AVERAGE_POOL, add_global_mean, 2},

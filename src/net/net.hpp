@@ -11,7 +11,7 @@ struct Request;
 
 // The arrays that a network's graphs read and write. All of the weights are one array, and so is
 // their gradient.
-enum InputArray { kImages, kWeights, kLogitsGradient, kSampleShares, kDropoutKey, kInputArrays };
+enum InputArray { kWeights, kLogitsGradient, kSampleShares, kDropoutKey, kInputArrays };
 enum OutputArray { kLogits, kGradient, kStatistics, kOutputArrays };
 
 // A part of the weights, as net.h shows it.
@@ -65,7 +65,7 @@ struct alignas(kCacheLineBytes) Tally {
 // give each worker a region; the other schedule has one.
 struct WorkspaceMap {
   std::int64_t tallies = 0, regions = 0, region_bytes = 0;
-  // Within a region, which starts with the images.
+  // Within a region. The images are loaded into the arena.
   std::int64_t logits = 0, arena = 0, scratch = 0, scratch_bytes = 0;
   std::int64_t logits_gradient = 0, sample_shares = 0, statistics = 0, gradient = 0;
   std::int64_t later_gradient = 0;  // of each shard after a worker's first

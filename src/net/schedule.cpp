@@ -31,14 +31,15 @@ void map_workspace(sc_net& net) {
   const Footprint footprint = footprint_of(net);
   const std::int64_t samples = net.images.samples(), classes = net.class_count();
   // Images on their way to being transposed, and a vector of labels, logits and their gradients.
-  const std::int64_t own_scratch = greater(
-      net.images.sample_elements() * (net.lane_axis == 0 ? samples : net.target.machine.threads),
-      (1 + 2 * classes) * net.lanes);
+  const std::int64_t waiting = net.lane_axis == 0          ? samples
+                               : net.images.channels() > 1 ? net.target.machine.threads
+                                                           : 0;
+  const std::int64_t own_scratch =
+      greater(waiting * net.images.sample_elements(), (1 + 2 * classes) * net.lanes);
   WorkspaceMap& map = net.map = {};
   const auto take = [&](std::int64_t bytes) {
     return std::exchange(map.region_bytes, map.region_bytes + whole_lines(bytes));
   };
-  take(net.bytes_of(net.images.elements()));
   map.logits = take(net.bytes_of(samples * classes));
   map.arena = take(footprint.arena_bytes);
   map.scratch_bytes = greater(footprint.scratch_bytes, net.bytes_of(own_scratch));

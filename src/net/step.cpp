@@ -31,7 +31,7 @@ class Step {
   // For a batch that is not empty.
   sc_status run(sc_error* error) const {
     for (int worker = 0; worker < net_.workers; ++worker) new (&tally(worker)) Tally;
-    const void* const weights_alone[kInputArrays] = {nullptr, request_.weights};
+    const void* const weights_alone[kInputArrays] = {request_.weights};
     prepare(plan_, {.inputs = weights_alone, .prepared = workspace_}, context_for(0));
     const Index loads = ceil_div(count_, room_);
     Team(request_.context, net_.region_count()).split(loads, [&](int worker, Range mine) {
@@ -81,8 +81,8 @@ class Step {
     const std::uint64_t dropout_key[] = {
         batch_.seed, static_cast<std::uint64_t>(batch_.step) * (SC_MAX_LAYERS + 1),
         static_cast<std::uint64_t>(samples.begin)};
-    const void* const inputs[kInputArrays] = {region(worker), request_.weights, logits_gradient,
-                                              shares, dropout_key};
+    const void* const inputs[kInputArrays] = {request_.weights, logits_gradient, shares,
+                                              dropout_key};
     void* const outputs[kOutputArrays] = {logits, written, array(worker, map.statistics)};
     const graph::Arrays arrays{inputs, outputs, region(worker) + map.arena, workspace_};
     const sc_context context = context_for(worker);
@@ -91,7 +91,8 @@ class Step {
                                      worker == 0 ? request_.result.layer_times : nullptr};
     const Load<T> load{net_, batch_, samples, kernels_.training, context};
 
-    load_images(load, array(worker, 0));
+    const graph::Buffer& images = plan_.graph.first_input()->buffer;  // empty if nothing reads it
+    if (images.bytes > 0) load_images(load, array(worker, map.arena + images.offset));
     for (Index i = 0; &plan_ == net_.short_training && i < room_; ++i)
       shares[i] = i < count_ ? 1 / static_cast<T>(count_) : 0;
     graph::run(plan_, plan_.forward(), arrays, context, stopwatch);

@@ -16,7 +16,7 @@ constexpr double kZero = 0;
 
 // Windows can take far longer than their tensors' sizes suggest, so they wait for a run.
 bool can_fold(const Operator& op, std::span<Value* const> inputs) {
-  bool all = &op != &kConv && &op != &kPool && &op != &kPoolGradient;
+  bool all = &op != &kConv && &op != &kPool;
   for (const Value* input : inputs) all = all && (input == nullptr || input->is_constant());
   return all;
 }

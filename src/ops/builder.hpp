@@ -121,6 +121,8 @@ class Builder {
   std::span<Value*, 2> known_moments(const Value& value);
 
   // The graph's ends lie in the caller's arrays, from an element on, in the order of their axes.
+  // An input may lie in the arena instead, which the caller then fills before each run.
+  static constexpr int kInArena = -1;
   Value& add_input(sc_element_type type, const Shape& shape, int array, std::int64_t start = 0);
   Value& add_output(Value& value, int array, std::int64_t start = 0);
   // After the last output.

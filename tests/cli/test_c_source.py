@@ -101,7 +101,7 @@ def test_the_digits_example_runs_on_the_host(tmp_path):
         Image.fromarray(image).save(file)
     labels = [line["label"] for line in run("predict", tmp_path / "model.dat", *files)]
     sources = [ROOT / "examples/digits" / name for name in ("digits.c", "board_stdio.c")]
-    settings = "-DBUFFER_KIB=1024", "-DALGORITHM=SC_ALGORITHM_AUTO"
+    settings = "-DBUFFER_KIB=1024", "-DALGORITHM=SC_ALGORITHM_DIRECT"
     done = build_and_run(
         tmp_path / "digits",
         *settings,

@@ -34,7 +34,8 @@ def work(tmp_path_factory):
     folder = tmp_path_factory.mktemp("digits")
     specconv("train", "--data", FASHION, "--epochs", 1, "--out", folder / "model.safetensors")
     specconv("convert", folder / "model.safetensors", "--to", "c", folder / "model.c")
-    specconv("convert", folder / "model.safetensors", folder / "fft.c", "--algorithm", "fft")
+    for name in ("fft", "phasor"):
+        specconv("convert", folder / "model.safetensors", folder / f"{name}.c", "--algorithm", name)
     output_of("cmake", "--install", ROOT / "build/cortex-m4", "--prefix", folder / "prefix")
     return folder
 
@@ -89,7 +90,7 @@ def run_on_board(work, images, tmp_path):
     [
         {"RAM_KIB": 64},
         {"model": "fft.c", "ALGORITHM": "fft", "RAM_KIB": 128, "BUFFER_KIB": 110},
-        {"ALGORITHM": "phasor", "RAM_KIB": 128, "BUFFER_KIB": 110},
+        {"model": "phasor.c", "ALGORITHM": "phasor", "RAM_KIB": 128, "BUFFER_KIB": 110},
     ],
     ids=lambda settings: settings.get("ALGORITHM", "default"),
 )

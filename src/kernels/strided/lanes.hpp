@@ -5,6 +5,9 @@
 
 namespace specconv::kernels::SPECCONV_ISA::strided {
 
+// Without vectors one loop serves every stride, which saves a small device's flash.
+inline constexpr bool kIsScalar = kVectorBytes == 0;
+
 // The first `count` lanes of a vector, which lie side by side if kIsDense.
 template <class T, bool kIsDense>
 struct Lanes {

@@ -9,19 +9,20 @@ namespace specconv::kernels::SPECCONV_ISA::strided {
 template <class T, bool kRepeats>
 struct Rows {
   const T* row;
-  Index stride;
+  Index stride, column_stride;
 
   template <class Access>
   SPECCONV_INLINE Vec<T> get(Index column, Access access) const {
+    if constexpr (kIsScalar) column *= column_stride;
     return kRepeats ? splat(*row) : access.get(row + column);
   }
 };
 
 template <class T, Binary kKind, bool kRepeatsB, bool kRepeatsC>
 void combine_rows(Extent extent, const MapOperands<T>& operands, T low, T high) {
-  Rows<T, false> a{operands.a.data, operands.a.row_stride};
-  Rows<T, kRepeatsB> b{operands.b.data, operands.b.row_stride};
-  Rows<T, kRepeatsC> c{operands.c.data, operands.c.row_stride};
+  Rows<T, false> a{operands.a.data, operands.a.row_stride, 1};
+  Rows<T, kRepeatsB> b{operands.b.data, operands.b.row_stride, operands.b.column_stride};
+  Rows<T, kRepeatsC> c{operands.c.data, operands.c.row_stride, operands.c.column_stride};
   const Matrix<T> out = operands.out;
   for (Index row = 0; row < extent.rows; ++row) {
     T* const to = out.at(row);
@@ -35,6 +36,7 @@ void combine_rows(Extent extent, const MapOperands<T>& operands, T low, T high) 
 
 template <class T, Binary kKind>
 void combine_block(Extent extent, const MapOperands<T>& operands, T low, T high) {
+  if constexpr (kIsScalar) return combine_rows<T, kKind, false, false>(extent, operands, low, high);
   static constexpr decltype(&combine_block<T, kKind>) kForms[2][2] = {
       {combine_rows<T, kKind, false, false>, combine_rows<T, kKind, false, true>},
       {combine_rows<T, kKind, true, false>, combine_rows<T, kKind, true, true>}};
@@ -96,7 +98,7 @@ template <class T>
 void map(const Formula& formula, Extent extent, MapOperands<T> all) {
   const bool commutes = formula.binary == Binary::kAdd || formula.binary == Binary::kMul;
   if (commutes && all.a.column_stride == 0) all = {all.b, all.a, all.c, all.out};
-  constexpr Index kBlockElements = (kVectorBytes > 0 ? 4096 : 256) / sizeof(T);  // or a small stack
+  constexpr Index kBlockElements = (kIsScalar ? 256 : 4096) / sizeof(T);  // or a small stack
   const auto is_one_row = [&](Matrix<const T> matrix) {
     return matrix.row_stride == extent.columns * matrix.column_stride;
   };

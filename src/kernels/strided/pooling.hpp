@@ -52,9 +52,8 @@ SPECCONV_INLINE void for_each_result(const WindowRun& run, const Body& body) {
            first += kSeveral * kWidth<T>)
         body(row, position, first, kSeveral, Lanes<T, true>{kWidth<T>});
       for_lanes<T, kIsDense>({first, run.channels},
-                             [&](Index i, auto lanes) SPECCONV_INLINE_LAMBDA {
-                               body(row, position, i, kOne, lanes);
-                             });
+                             [&](Index i, auto lanes)
+                                 SPECCONV_INLINE_LAMBDA { body(row, position, i, kOne, lanes); });
     }
   }
 }

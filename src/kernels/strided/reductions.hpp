@@ -119,7 +119,7 @@ void reduce(Reduction reduction, Extent extent, Matrix<const T> from, const T* c
   static_for<4>([&](auto number) {
     constexpr auto kKind = static_cast<Reduction>(number());
     if (reduction != kKind) return;
-    const bool is_dense = from.column_stride == 1 && totals.column_stride <= 1;
+    const bool is_dense = !kIsScalar && from.column_stride == 1 && totals.column_stride <= 1;
     (is_dense ? Reducer<T, kKind, true>::run : Reducer<T, kKind, false>::run)(
         extent, from, {centres, totals.row_stride, totals.column_stride}, totals);
   });
@@ -164,8 +164,9 @@ void normalize(Extent extent, const MapOperands<T>& operands, T epsilon) {
 
 template <class T>
 void normalize_rows(Extent extent, const MapOperands<T>& operands, T epsilon) {
-  const bool is_dense = operands.a.column_stride == 1 && operands.b.column_stride == 1 &&
-                        operands.c.column_stride == 1 && operands.out.column_stride == 1;
+  const bool is_dense = !kIsScalar && operands.a.column_stride == 1 &&
+                        operands.b.column_stride == 1 && operands.c.column_stride == 1 &&
+                        operands.out.column_stride == 1;
   (is_dense ? normalize<T, true> : normalize<T, false>)(extent, operands, epsilon);
 }
 

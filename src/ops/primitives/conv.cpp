@@ -13,8 +13,13 @@ int lane_axis(const Node& node) { return node.attributes<Conv>().lane_axis(node.
 
 // Room for the scale or the bias, should its numbers not lie side by side.
 std::int64_t vector_bytes(const Node& node) {
-  return whole_lines(node.output().shape[channel_axis(node)] *
-                     element_bytes(node.input(Conv::kW).type));
+  const int axis = channel_axis(node);
+  const auto is_dense = [&](Conv::Input input) {
+    return !node.has_input(input) ||
+           broadcast_strides(node.input(input), node.output().shape)[axis] == 1;
+  };
+  if (is_dense(Conv::kScale) && is_dense(Conv::kBias)) return 0;
+  return whole_lines(node.output().shape[axis] * element_bytes(node.input(Conv::kW).type));
 }
 
 sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* error) {

@@ -206,10 +206,12 @@ void place_gradient(const Node& node) {
   const Value& x = node.input();
   Value& gradient = node.output();
   bool is_free = x.place.is_whole && gradient.place.owner == nullptr && x.type == gradient.type &&
-                 fastest_axis(x) == lane_axis(node) && PoolAxes(node, x.shape, node.input(1).shape).tile_input();
+                 fastest_axis(x) == lane_axis(node) &&
+                 PoolAxes(node, x.shape, node.input(1).shape).tile_input();
   for (const Use* use = x.readers; use != nullptr; use = use->next) {
     const Node& reader = *use->reader;
-    is_free = is_free && (use == &node.inputs[0] || (reader.op == &kPool && reader.position < node.position));
+    is_free = is_free &&
+              (use == &node.inputs[0] || (reader.op == &kPool && reader.position < node.position));
   }
   if (is_free && x.readers != nullptr) {
     share_memory(gradient, x, x.place.strides);

@@ -193,9 +193,10 @@ class Runner {
       all[i] = is_sum(i) ? block.matrix(1 + i, totals_[i].of(worker), SC_ELEMENT_FLOAT64)
                          : block.matrix(1 + i, frame_.address(value), value.type);
     }
-    for_each_block(block.extent, block_for(block.extent), [&](Index row, Index column, Extent extent) {
-      run_block(worker, all, row, column, extent);
-    });
+    for_each_block(block.extent, block_for(block.extent),
+                   [&](Index row, Index column, Extent extent) {
+                     run_block(worker, all, row, column, extent);
+                   });
   }
 
   // The interpreter needs several rows to be quick. It gets those by cutting one long row up.
