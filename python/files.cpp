@@ -33,8 +33,9 @@ nb::list classes_of(const io::Model& model) {
 nb::tuple read_graph(const io::Path& path) {
   check_opens(path);
   if (io::is_onnx(path)) return nb::make_tuple(owning_graph(io::load_graph(path)), nb::list());
-  const io::Model model = io::load_model(path);
-  return nb::make_tuple(owning_graph(io::graph_of(model)), classes_of(model));
+  io::Model model = io::load_model(path);
+  const nb::list classes = classes_of(model);
+  return nb::make_tuple(owning_graph(io::graph_of(std::move(model))), classes);
 }
 
 nb::tuple read_checkpoint(const io::Path& path) {

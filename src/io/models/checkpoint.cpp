@@ -95,8 +95,12 @@ Values get_tensors(const std::vector<TensorPlace>& places, sc_dtype dtype,
   for (const TensorPlace& place : places) {
     const std::string_view bytes = file.tensors.at(place.name).bytes;
     std::memcpy(values.data() + place.offset * values.item_bytes(), bytes.data(), bytes.size());
+  }
+  const bool is_finite = values.is_finite();  // far quicker than the search below
+  for (const TensorPlace& place : places) {
     const bool is_square =
         place.name.ends_with(".running_var") || place.name.ends_with(".exp_avg_sq");
+    if (is_finite && !is_square) continue;
     for (std::int64_t i = place.offset; i < place.offset + place.count; ++i) {
       if (!std::isfinite(values.get(i)) || (is_square && values.get(i) < 0)) {
         throw DataError("\"{}\" holds {}", place.name, values.get(i));

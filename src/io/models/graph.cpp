@@ -28,9 +28,10 @@ std::int64_t opset_for(const Description& description) {
 
 class LayerWriter {
  public:
-  explicit LayerWriter(const Model& model) {
-    const Values& weights = graph_.keep(model.weights.as(SC_FLOAT32));
-    for (const TensorPlace& place : Network(model.description, {}).tensors()) {
+  LayerWriter(const Description& description, Values given) {
+    const Values& weights =
+        graph_.keep(given.dtype() == SC_FLOAT32 ? std::move(given) : given.as(SC_FLOAT32));
+    for (const TensorPlace& place : Network(description, {}).tensors()) {
       tensors_[place.name] = graph_.make_tensor(place.name, SC_ELEMENT_FLOAT32, place.shape,
                                                 weights.data() + place.offset * sizeof(float));
     }
@@ -248,7 +249,9 @@ bool is_onnx(const Path& path) {
   });
 }
 
-OwnedGraph graph_of(const Model& model) { return LayerWriter(model).write(model.description); }
+OwnedGraph graph_of(Model model) {
+  return LayerWriter(model.description, std::move(model.weights)).write(model.description);
+}
 
 OnnxFile load_onnx(const Path& path) {
   return within(path.string(), [&] {

@@ -10,7 +10,7 @@ namespace specconv::io {
 host::OwnedGraph load_graph(const Path& path);
 
 // From images between 0 and 1 to logits.
-host::OwnedGraph graph_of(const Model& model);
+host::OwnedGraph graph_of(Model model);
 
 // An ONNX file, by its suffix or its first bytes, or a checkpoint that holds just an ONNX graph.
 bool is_onnx(const Path& path);

@@ -6,10 +6,17 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/pages.hpp"
 #include "io/error.hpp"
 #include "io/limits.hpp"
 
 namespace specconv::io {
+
+Values::Values(sc_dtype dtype, std::int64_t count) : dtype_(dtype) {
+  bytes_.reserve(count * item_bytes());
+  host::advise_huge_pages(bytes_.data(), bytes_.capacity());
+  bytes_.resize(count * item_bytes());
+}
 
 double Values::get(std::int64_t index) const {
   if (dtype_ == SC_FLOAT32) return reinterpret_cast<const float*>(data())[index];
@@ -25,10 +32,11 @@ void Values::set(std::int64_t index, double value) {
 }
 
 bool Values::is_finite() const {
-  for (std::int64_t i = 0, end = count(); i < end; ++i) {
-    if (!std::isfinite(get(i))) return false;
-  }
-  return true;
+  const auto all_finite = [end = count()](const auto* values) {
+    return std::count_if(values, values + end, [](auto x) { return std::isfinite(x); }) == end;
+  };
+  return dtype_ == SC_FLOAT32 ? all_finite(reinterpret_cast<const float*>(data()))
+                              : all_finite(reinterpret_cast<const double*>(data()));
 }
 
 Values Values::as(sc_dtype dtype) const {

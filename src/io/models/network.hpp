@@ -17,9 +17,7 @@ namespace specconv::io {
 class Values {
  public:
   Values() = default;
-  Values(sc_dtype dtype, std::int64_t count) : dtype_(dtype) {
-    bytes_.resize(count * item_bytes());
-  }
+  Values(sc_dtype dtype, std::int64_t count);
 
   sc_dtype dtype() const { return dtype_; }
   std::int64_t item_bytes() const { return dtype_ == SC_FLOAT32 ? 4 : 8; }
