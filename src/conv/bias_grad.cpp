@@ -47,7 +47,7 @@ class Rows {
 };
 
 template <class T>
-T sum_one_channel(const kernels::Table<Uniform<T>>& table, const Rows& rows, const T* channel) {
+T sum_one_channel(const kernels::Table<T>& table, const Rows& rows, const T* channel) {
   double totals[kernels::kMaxLanes] = {};
   const Index vectors = rows.stride() == 1 ? rows.length() / table.lanes : 0;
   rows.for_each([&](Index row) {
@@ -66,8 +66,8 @@ T sum_one_channel(const kernels::Table<Uniform<T>>& table, const Rows& rows, con
 constexpr Index kVectorsAtOnce = 8;
 
 template <class T>
-void sum_adjacent_channels(const kernels::Table<Uniform<T>>& table, const Rows& rows,
-                           const T* first, Index vectors, T* sums) {
+void sum_adjacent_channels(const kernels::Table<T>& table, const Rows& rows, const T* first,
+                           Index vectors, T* sums) {
   constexpr Index kPiece = 64;
   double totals[kVectorsAtOnce * kernels::kMaxLanes] = {};
   rows.for_each([&](Index row) {
@@ -85,8 +85,8 @@ void sum_adjacent_channels(const kernels::Table<Uniform<T>>& table, const Rows& 
 }  // namespace
 
 template <class T>
-void sum_channels(const kernels::Table<Uniform<T>>& table, const TensorLayout& layout,
-                  const T* tensor, T* sums, const Team& team) {
+void sum_channels(const kernels::Table<T>& table, const TensorLayout& layout, const T* tensor,
+                  T* sums, const Team& team) {
   const Rows rows(layout);
   const Index lanes = table.lanes;
   const Index vectors = layout.stride[1] == 1 ? layout.size[1] / lanes : 0;
@@ -103,9 +103,6 @@ void sum_channels(const kernels::Table<Uniform<T>>& table, const TensorLayout& l
   });
 }
 
-template void sum_channels(const kernels::Table<Uniform<float>>&, const TensorLayout&, const float*,
-                           float*, const Team&);
-template void sum_channels(const kernels::Table<Uniform<double>>&, const TensorLayout&,
-                           const double*, double*, const Team&);
+SPECCONV_INSTANTIATE(sum_channels);
 
 }  // namespace specconv::conv

@@ -8,7 +8,7 @@
 namespace specconv::conv {
 
 template <class T>
-void sum_channels(const kernels::Table<Uniform<T>>& table, const TensorLayout& layout,
-                  const T* tensor, T* sums, const Team& team);
+void sum_channels(const kernels::Table<T>& table, const TensorLayout& layout, const T* tensor,
+                  T* sums, const Team& team);
 
 }  // namespace specconv::conv

@@ -37,18 +37,17 @@ void for_each_rows(const TensorLayout& layout, T* results, const Team& team, con
 
 }  // namespace
 
-template <class P>
-void finish_results(const kernels::Table<P>& table, const TensorLayout& layout,
-                    typename P::Storage* results,
-                    const kernels::Epilogue<typename P::Sum>& epilogue, const Team& team) {
+template <class T>
+void finish_results(const kernels::Table<T>& table, const TensorLayout& layout, T* results,
+                    const kernels::Epilogue<T>& epilogue, const Team& team) {
   for_each_rows(layout, results, team, [&](const auto& rows, Index channel, Index offset) {
     table.epilogue.finish(rows, epilogue.from(channel, offset, layout.type));
   });
 }
 
-template <class P>
-void sum_moments(const kernels::Table<P>& table, const TensorLayout& layout,
-                 const typename P::Storage* results, double* moments, const Team& team) {
+template <class T>
+void sum_moments(const kernels::Table<T>& table, const TensorLayout& layout, const T* results,
+                 double* moments, const Team& team) {
   const Index channels = layout.size[1];
   __builtin_memset(moments, 0, 2 * channels * sizeof(double));
   for_each_rows(layout, results, team, [&](const auto& rows, Index channel, Index) {
@@ -56,11 +55,7 @@ void sum_moments(const kernels::Table<P>& table, const TensorLayout& layout,
   });
 }
 
-#define SPECCONV_INSTANTIATE(P)                                                               \
-  template void finish_results(const kernels::Table<P>&, const TensorLayout&, P::Storage*,    \
-                               const kernels::Epilogue<P::Sum>&, const Team&);                \
-  template void sum_moments(const kernels::Table<P>&, const TensorLayout&, const P::Storage*, \
-                            double*, const Team&);
-SPECCONV_FOR_EACH_PRECISION(SPECCONV_INSTANTIATE)
+SPECCONV_INSTANTIATE(finish_results);
+SPECCONV_INSTANTIATE(sum_moments);
 
 }  // namespace specconv::conv

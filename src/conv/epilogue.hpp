@@ -7,14 +7,13 @@
 
 namespace specconv::conv {
 
-template <class P>
-void finish_results(const kernels::Table<P>& table, const TensorLayout& layout,
-                    typename P::Storage* results,
-                    const kernels::Epilogue<typename P::Sum>& epilogue, const Team& team);
+template <class T>
+void finish_results(const kernels::Table<T>& table, const TensorLayout& layout, T* results,
+                    const kernels::Epilogue<T>& epilogue, const Team& team);
 
 // `moments` is that of sc_conv_epilogue.
-template <class P>
-void sum_moments(const kernels::Table<P>& table, const TensorLayout& layout,
-                 const typename P::Storage* results, double* moments, const Team& team);
+template <class T>
+void sum_moments(const kernels::Table<T>& table, const TensorLayout& layout, const T* results,
+                 double* moments, const Team& team);
 
 }  // namespace specconv::conv

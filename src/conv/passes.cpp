@@ -25,14 +25,11 @@ struct PreparedLayout {
   Index end;
 };
 
-template <class P>
+template <class T>
 class Passes {
-  using T = typename P::Storage;
-
  public:
-  Passes(const sc_conv_plan& plan, const sc_conv_tensors& tensors, const sc_context& context,
-         const kernels::Table<P>& table)
-      : plan_(plan), problem_(plan.problem), tensors_(tensors), context_(context), table_(table) {}
+  Passes(const sc_conv_plan& plan, const sc_conv_tensors& tensors, const sc_context& context)
+      : plan_(plan), problem_(plan.problem), tensors_(tensors), context_(context) {}
 
   void run(sc_passes passes) const {
     if ((passes & SC_PASS_BIAS_GRAD) != 0) bias_grad();
@@ -64,7 +61,7 @@ class Passes {
   }
 
  private:
-  static constexpr bool kMayReduce = std::is_same_v<P, Float32>;
+  static constexpr bool kMayReduce = std::is_same_v<T, float>;
 
   Team team() const { return Team(context_, plan_.machine.threads); }
   reduced::Converter converter() const { return {plan_.machine, context_}; }
@@ -92,7 +89,7 @@ class Passes {
     sum_moments(table_, layout, typed<T>(results), moments, team());
   }
 
-  void run_whole(const SweepPlan& plan, const SweepTensors<P>& tensors) const {
+  void run_whole(const SweepPlan& plan, const SweepTensors<T>& tensors) const {
     if constexpr (kMayReduce) {
       if (plan_.is_reduced()) return reduced::run_sweep(problem_, plan, table_, tensors, context_);
     }
@@ -100,11 +97,10 @@ class Passes {
   }
 
   // `pass` is the one whose result is the sweep's destination, or 0 if it has none.
-  void run_pass(const SweepPlan& plan, sc_passes pass, SweepTensors<P> tensors) const {
-    using Sum = typename P::Sum;
-    kernels::Epilogue<Sum> epilogue;
+  void run_pass(const SweepPlan& plan, sc_passes pass, SweepTensors<T> tensors) const {
+    kernels::Epilogue<T> epilogue;
     if (const sc_conv_epilogue* given = epilogue_of(pass)) {
-      epilogue = kernels::read_epilogue<Sum>(*given, tensors.bias);
+      epilogue = kernels::read_epilogue<T>(*given, tensors.bias);
       tensors.bias = nullptr;
       tensors.epilogue = &epilogue;
     }
@@ -125,7 +121,7 @@ class Passes {
 
   void gradients(const SweepPlan& sweep_plan, bool of_input, bool of_weight) const {
     const bool is_forward = sweep_plan.request.sweep.is_forward();
-    SweepTensors<P> tensors{};
+    SweepTensors<T> tensors{};
     tensors.source = is_forward ? tensors_.input : tensors_.output_grad;
     if (of_input) {
       tensors.weight = typed<T>(tensors_.weight);
@@ -162,48 +158,28 @@ class Passes {
   const Problem& problem_;
   const sc_conv_tensors& tensors_;
   const sc_context& context_;
-  const kernels::Table<P>& table_;
+  const kernels::Table<T> table_ = kernels::table_for<T>(plan_.machine.isa);
 };
 
 }  // namespace
 
-template <class P>
-void run_passes(const sc_conv_plan& plan, sc_passes passes, const sc_conv_tensors& tensors,
-                const sc_context& context, const kernels::Table<P>& table) {
-  Passes<P>(plan, tensors, context, table).run(passes);
-}
-
 void run_passes(const sc_conv_plan& plan, sc_passes passes, const sc_conv_tensors& tensors,
                 const sc_context& context) {
-  with_precision(plan.problem.dtype, [&]<class P>(P) {
-    run_passes(plan, passes, tensors, context, kernels::table_for<P>(plan.machine.isa));
-  });
+  with_precision(plan.problem.dtype,
+                 [&]<class T>(T) { Passes<T>(plan, tensors, context).run(passes); });
 }
 
 std::size_t prepared_bytes(const sc_conv_plan& plan) {
   return PreparedLayout(plan).end + kCacheLineBytes;
 }
 
-template <class P>
-void prepare(const sc_conv_plan& plan, const void* weight, void* prepared,
-             const sc_context& context, const kernels::Table<P>& table) {
-  sc_conv_tensors tensors = SC_CONV_TENSORS_INIT;
-  tensors.weight = weight;
-  Passes<P>(plan, tensors, context, table).prepare(align_to_line(prepared));
-}
-
 void prepare(const sc_conv_plan& plan, const void* weight, void* prepared,
              const sc_context& context) {
-  with_precision(plan.problem.dtype, [&]<class P>(P) {
-    prepare(plan, weight, prepared, context, kernels::table_for<P>(plan.machine.isa));
+  sc_conv_tensors tensors = SC_CONV_TENSORS_INIT;
+  tensors.weight = weight;
+  with_precision(plan.problem.dtype, [&]<class T>(T) {
+    Passes<T>(plan, tensors, context).prepare(align_to_line(prepared));
   });
 }
-
-#define SPECCONV_INSTANTIATE(P)                                                     \
-  template void run_passes(const sc_conv_plan&, sc_passes, const sc_conv_tensors&,  \
-                           const sc_context&, const kernels::Table<P>&);            \
-  template void prepare(const sc_conv_plan&, const void*, void*, const sc_context&, \
-                        const kernels::Table<P>&);
-SPECCONV_FOR_EACH_PRECISION(SPECCONV_INSTANTIATE)
 
 }  // namespace specconv::conv

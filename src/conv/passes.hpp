@@ -12,12 +12,4 @@ std::size_t prepared_bytes(const sc_conv_plan& plan);
 void prepare(const sc_conv_plan& plan, const void* weight, void* prepared,
              const sc_context& context);
 
-// The same, for a caller that has looked up the plan's kernels already.
-template <class P>
-void run_passes(const sc_conv_plan& plan, sc_passes passes, const sc_conv_tensors& tensors,
-                const sc_context& context, const kernels::Table<P>& table);
-template <class P>
-void prepare(const sc_conv_plan& plan, const void* weight, void* prepared,
-             const sc_context& context, const kernels::Table<P>& table);
-
 }  // namespace specconv::conv

@@ -47,8 +47,8 @@ struct Request : Operands {
 // Returns body(the table of kernels that will run the request).
 template <class Body>
 auto with_kernels(const Request& request, const Body& body) {
-  return with_precision(request.sum_type, [&]<class P>(P) {
-    return body(request.toolkit->table<P>(request.machine.isa));
+  return with_precision(request.sum_type, [&]<class T>(T) {
+    return body(request.toolkit->table<T>(request.machine.isa));
   });
 }
 
@@ -124,17 +124,17 @@ class AnySweepPlan {
 };
 
 // The request gives each tensor's type. A null destination or weight_grad is not computed.
-template <class P>
+template <class T>
 struct SweepTensors {
   const void* source = nullptr;
-  const typename P::Storage* weight = nullptr;
-  const typename P::Storage* bias = nullptr;
+  const T* weight = nullptr;
+  const T* bias = nullptr;
   const std::byte* prepared = nullptr;
   void* destination = nullptr;
   const void* cotangent = nullptr;
-  typename P::Storage* weight_grad = nullptr;
+  T* weight_grad = nullptr;
   // Only for a solver that has_epilogue, or sums_moments. An epilogue holds the bias itself.
-  const kernels::Epilogue<typename P::Sum>* epilogue = nullptr;
+  const kernels::Epilogue<T>* epilogue = nullptr;
   double* moments = nullptr;  // as in sc_conv_epilogue
 };
 
@@ -145,14 +145,14 @@ class Findings;
 struct WeightFacts;
 
 // One run of a sweep's plan.
-template <class P>
+template <class T>
 struct Run {
   const SweepPlan& plan;
-  const kernels::Table<P>& kernels;
-  SweepTensors<P> tensors;
+  const kernels::Table<T>& kernels;
+  SweepTensors<T> tensors;
   std::byte* workspace;  // on a cache line
   const sc_context& context;
-  const Round<typename P::Sum>& round;
+  const Round<T>& round;
   Findings& findings;
   const WeightFacts* facts;  // null unless a destination needs them
 };
@@ -164,11 +164,11 @@ inline bool should_stop(const SweepPlan& plan, const sc_context& context) {
          context.should_stop(context.stop_argument) != 0;
 }
 
-template <class P>
+template <class T>
 struct Routines {
   // Writes the plan's prepared_bytes from the run's weights.
-  void (*prepare)(const Run<P>& run, std::byte* prepared);
-  void (*run)(const Run<P>& run);
+  void (*prepare)(const Run<T>& run, std::byte* prepared);
+  void (*run)(const Run<T>& run);
 };
 
 class Candidates;
@@ -216,13 +216,13 @@ struct Solver {
 inline sc_status applies_always(const Solver&, const Request&, sc_error*) { return SC_OK; }
 
 // For a solver that reads the weights as they are.
-template <class P>
-void prepare_nothing(const Run<P>&, std::byte*) {}
+template <class T>
+void prepare_nothing(const Run<T>&, std::byte*) {}
 
 // A copy that links none of its float64 routines.
 template <class AnySolver>
 constexpr AnySolver in_float32(AnySolver solver) {
-  static_cast<Routines<Float64>&>(solver.routines) = {};
+  static_cast<Routines<double>&>(solver.routines) = {};
   return solver;
 }
 
@@ -236,13 +236,8 @@ inline bool leaves_gaps(const SweepPlan& plan) {
 
 // For function templates that take the precision.
 // NOLINTBEGIN(bugprone-macro-parentheses): a template's name takes none
-#define SPECCONV_ROUTINES(prepare, run)                                  \
-  {                                                                      \
-    {prepare<Float32>, run<Float32>}, { prepare<Float64>, run<Float64> } \
+#define SPECCONV_ROUTINES(prepare, run)                            \
+  {                                                                \
+    {prepare<float>, run<float>}, { prepare<double>, run<double> } \
   }
 // NOLINTEND(bugprone-macro-parentheses)
-#define SPECCONV_INSTANTIATE_ROUTINES(prepare, run)       \
-  template void prepare(const Run<Float32>&, std::byte*); \
-  template void prepare(const Run<Float64>&, std::byte*); \
-  template void run(const Run<Float32>&);                 \
-  template void run(const Run<Float64>&)

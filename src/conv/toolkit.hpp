@@ -10,20 +10,20 @@ namespace specconv::conv {
 
 struct Solver;
 struct SweepPlan;
-template <class P>
+template <class T>
 struct SweepTensors;
 
 struct Toolkit {
   std::span<const Solver* const> solvers;
-  kernels::Table<Float32> (*float32)(const Toolkit& toolkit, sc_isa isa);
-  kernels::Table<Float64> (*float64)(sc_isa isa);  // or null
+  kernels::Table<float> (*float32)(const Toolkit& toolkit, sc_isa isa);
+  kernels::Table<double> (*float64)(sc_isa isa);  // or null
   // run_sweep() of the guards. Null if all of the solvers work in place.
-  void (*run_guarded)(const SweepPlan& plan, const kernels::Table<Float32>& table,
-                      const SweepTensors<Float32>& tensors, const sc_context& context);
+  void (*run_guarded)(const SweepPlan& plan, const kernels::Table<float>& table,
+                      const SweepTensors<float>& tensors, const sc_context& context);
 
-  template <class P>
-  kernels::Table<P> table(sc_isa isa) const {
-    if constexpr (std::is_same_v<P, Float32>) {
+  template <class T>
+  kernels::Table<T> table(sc_isa isa) const {
+    if constexpr (std::is_same_v<T, float>) {
       return float32(*this, isa);
     } else {
       return float64(isa);

@@ -47,13 +47,13 @@ void clear_idle_taps(const Request& request, T* gradient, const Team& team) {
 }
 
 // Calls sweep(), and sets the results that have no terms.
-template <class P, class Sweeper>
-void with_unreached(const SweepPlan& plan, const SweepTensors<P>& tensors,
+template <class T, class Sweeper>
+void with_unreached(const SweepPlan& plan, const SweepTensors<T>& tensors,
                     const sc_context& context, const Sweeper& sweep) {
   const Request& request = plan.request;
   const Team team(context, request.machine.threads);
   if (tensors.destination != nullptr && leaves_gaps(plan))
-    fill(request.destination, typed<typename P::Storage>(tensors.destination), tensors.bias, team);
+    fill(request.destination, typed<T>(tensors.destination), tensors.bias, team);
   sweep();
   if (tensors.weight_grad != nullptr && request.sweep.has_idle_taps)
     clear_idle_taps(request, tensors.weight_grad, team);

@@ -132,7 +132,7 @@ template <const auto& kSolver>
 constexpr sc_part guarded_part(void (*choose_kernels)(sc_isa, Chosen&)) {
   return {.solvers = kOnly<kSolver>,
           .choose_kernels = choose_kernels,
-          .run_guarded = conv::run_sweep<Float32>};
+          .run_guarded = conv::run_sweep<float>};
 }
 
 }  // namespace

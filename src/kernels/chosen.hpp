@@ -1,14 +1,13 @@
 // A table of float32 kernels with only some of its parts. The others are all null.
 #pragma once
 
-#include "kernels/flat.hpp"
 #include "kernels/strided.hpp"
 #include "kernels/table.hpp"
 
 namespace specconv::kernels {
 
 struct Chosen {
-  using P = Float32;
+  using T = float;
   template <class Part>
   static constexpr Part kAbsent{};
 
@@ -17,7 +16,7 @@ struct Chosen {
 #undef SPECCONV_MEMBER
 
   // It needs the transfers.
-  Table<P> table() const {
+  Table<T> table() const {
 #define SPECCONV_REFER(type, name) , *name
     return {transfers->lanes SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_REFER)};
 #undef SPECCONV_REFER
@@ -26,12 +25,11 @@ struct Chosen {
 
 // A function for each part, so that naming one links no other.
 #define SPECCONV_GETTER(type, name) \
-  static const type* name() { return &here::name##_kernels<P>(); }
+  static const type* name() { return &Kernels<T>::name; }
 #define SPECCONV_GETTERS(isa, constant)                                               \
   namespace isa {                                                                     \
-  namespace here = isa;                                                               \
   struct Getters {                                                                    \
-    using P = Float32;                                                                \
+    using T = float;                                                                  \
     SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_GETTER)                                    \
     static const TrainingKernels<float>* prediction() { return &kPredictionKernels; } \
     static const StridedKernels& lean_strided() { return kLeanStridedKernels; }       \

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <limits>
 
-#include "base/arithmetic.hpp"
+#include "kernels/guards.hpp"
 
 namespace specconv::kernels::flat {
 
@@ -47,19 +47,8 @@ struct Fft {
   void (*multiply)(Block<T> a, Block<T> b, Block<T> products, Index points, bool accumulate);
 };
 
-// Elements of a caller's tensor.
-template <class T>
-struct Row {
-  const T* data;
-  Index count;
-  Index stride;
-};
-
 template <class T>
 inline constexpr T kLargest = std::numeric_limits<T>::max();
-// Below this, T holds every whole number.
-template <class T>
-inline constexpr T kWholeBound = static_cast<T>(sizeof(T) == 4 ? 0x1p24 : 0x1p53);
 
 // The values v for which above < key <= up_to, where the key is v * sign or, for a sign of 0, |v|.
 template <class T>
@@ -67,7 +56,7 @@ struct Selection {
   T above = -1;
   T up_to = kLargest<T>;
   int sign = 0;
-  bool only_whole = false;   // numbers below kWholeBound
+  bool only_whole = false;   // numbers below kWholeLimit
   bool is_inverted = false;  // all the others, with NaN
 
   bool operator==(const Selection&) const = default;
@@ -81,7 +70,7 @@ struct Survey {
   T peak = 0;  // the greatest magnitude of the selected values
   bool has_zero = false;
   bool has_nan = false;
-  bool has_fraction = false;  // any finite value but a whole number below kWholeBound
+  bool has_fraction = false;  // any finite value but a whole number below kWholeLimit
 };
 
 // What takes the place of a selected value. The others become 0.
@@ -104,7 +93,7 @@ struct View {
 template <class T>
 struct Finish {
   T scale = 1;
-  bool rounds = false;  // to a whole number, from below kWholeBound / 4
+  bool rounds = false;  // to a whole number, from below kWholeLimit / 4
   T second_scale = 1;
   T lowest = -std::numeric_limits<T>::infinity();
   T highest = std::numeric_limits<T>::infinity();

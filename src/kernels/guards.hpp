@@ -120,10 +120,8 @@ struct Magnitudes {
 };
 
 // For data with outliers, whole numbers, one sign, or magnitudes that lie far apart.
-template <class P>
+template <class T>
 struct GuardKernels {
-  using T = typename P::Sum;
-
   // Marks the values of any of these kinds, with kHuge above `limit`, and returns their lanes.
   LaneMask (*find_kinds)(Vectors<T> vectors, Kinds kinds, T limit, LaneMask* masks);
   // Marks and zeroes the magnitudes that are at least their lane's ceiling.
@@ -146,9 +144,9 @@ struct GuardKernels {
   void (*sum_infinities)(Vectors<T> sign_sums, const T* counts);
 
   // The kinds that occur in the row. It never reports kHuge.
-  Kinds (*kinds_in)(Row<typename P::Storage> row);
+  Kinds (*kinds_in)(Row<T> row);
   // Adds the magnitudes of the row, which must be finite.
-  void (*measure)(Row<typename P::Storage> row, Magnitudes& magnitudes);
+  void (*measure)(Row<T> row, Magnitudes& magnitudes);
 };
 
 }  // namespace specconv::kernels

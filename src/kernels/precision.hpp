@@ -37,35 +37,29 @@ SPECCONV_INLINE Void* element_at(Void* tensor, Index offset, sc_dtype type) {
   return typed<std::byte>(tensor) + (offset << kLog2Bytes[type]);
 }
 
-template <class StorageType, class SpectrumType, class SumType>
-struct Precision {
-  using Storage = StorageType;    // of the caller's tensors
-  using Spectrum = SpectrumType;  // of transformed tiles and weights: the operands of a product
-  using Sum = SumType;            // of everything that is computed: transforms, sums and the bias
-};
+using Float32 = float;
 
-template <class T>
-using Uniform = Precision<T, T, T>;
-
-using Float32 = Uniform<float>;
-using Float64 = Uniform<double>;
-
-// Returns body(the precision in which numbers of this type are summed).
+// A *precision* is float or double: the type of all sums, transforms and weights in a solver.
+// Returns body(a zero of the precision in which numbers of this type are summed).
 template <class Body>
 auto with_precision(sc_dtype dtype, const Body& body) {
-  return dtype != SC_FLOAT64 ? body(Float32{}) : body(Float64{});
+  return dtype != SC_FLOAT64 ? body(float{}) : body(double{});
 }
 
-// One Entry<P> for each precision.
+// One Entry<T> for each precision.
 template <template <class> class Entry>
-struct PerPrecision : Entry<Float32>, Entry<Float64> {
-  template <class P>
-  const Entry<P>& of() const {
+struct PerPrecision : Entry<float>, Entry<double> {
+  template <class T>
+  const Entry<T>& of() const {
     return *this;
   }
 };
 
 }  // namespace specconv
 
-// X(precision), for each one that has kernels.
-#define SPECCONV_FOR_EACH_PRECISION(X) X(Float32) X(Float64)
+// Instantiates a function template for both precisions.
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name takes none
+#define SPECCONV_INSTANTIATE(name)            \
+  template decltype(name<float>) name<float>; \
+  template decltype(name<double>) name<double>
+// NOLINTEND(bugprone-macro-parentheses)

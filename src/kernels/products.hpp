@@ -12,16 +12,16 @@ namespace specconv::kernels {
 // out[r][c] (+)= sum over d of left[row_offsets[r] + depth_offsets[d]] * right[d][c].
 // The two tables make one kernel serve every pass: exchanging them transposes the left operand,
 // and with offsets of positions and taps the product is a direct convolution.
-template <class Operand, class Sum = Operand>
+template <class T>
 struct Contraction {
-  const Operand* left;
+  const T* left;
   const Index* row_offsets;
   const Index* depth_offsets;
   // Columns are adjacent within each panel of RegisterBlock::panel_columns.
-  const Operand* right;
+  const T* right;
   Index right_depth_stride;
   Index right_panel_stride;
-  Sum* out;
+  T* out;
   Index out_row_stride;
   Index out_panel_stride;
   Index rows;
@@ -45,9 +45,9 @@ struct RegisterBlock {
   }
 };
 
-template <class Operand, class Sum = Operand>
+template <class T>
 struct Contractor {
-  void (*run)(const Contraction<Operand, Sum>& contraction);
+  void (*run)(const Contraction<T>& contraction);
   RegisterBlock block;
 };
 
@@ -62,22 +62,21 @@ struct LaneShape {
   Index weight_source_stride;
 };
 
-template <class Operand, class Sum = Operand>
+template <class T>
 struct LaneProductKernels {
   // destination = sum over the sources of source * weights
-  void (*multiply)(const LaneShape& shape, const Operand* source, const Operand* weights,
-                   Sum* destination);
+  void (*multiply)(const LaneShape& shape, const T* source, const T* weights, T* destination);
   // gradient (+)= source * cotangent, summed over the lanes if they share the weights. Zeros fill
   // up the last vector of each such spectrum of scalars. The cotangent lies as a destination does.
-  void (*correlate)(const LaneShape& shape, const Operand* source, const Operand* cotangent,
-                    Sum* gradient, bool accumulate);
+  void (*correlate)(const LaneShape& shape, const T* source, const T* cotangent, T* gradient,
+                    bool accumulate);
 };
 
-template <class P>
+template <class T>
 struct ProductKernels {
-  Contractor<typename P::Spectrum, typename P::Sum> scalars_by_vectors;
-  LaneProductKernels<typename P::Spectrum, typename P::Sum> own_weights;
-  LaneProductKernels<typename P::Spectrum, typename P::Sum> shared_weights;
+  Contractor<T> scalars_by_vectors;
+  LaneProductKernels<T> own_weights;
+  LaneProductKernels<T> shared_weights;
 };
 
 inline constexpr int kNarrowestStencil = 3;
@@ -131,11 +130,11 @@ struct DirectKernels {
   Contractor<T> vectors_by_vectors_to_scalars;  // summed over the lanes
 };
 
-template <class P>
+template <class T>
 struct PolarKernels {
-  ProductKernels<P> products;
+  ProductKernels<T> products;
   // In place. Angles are from -1/2 to 1/2, and that of zero is 0.
-  void (*from_rectangular)(Spectrum<typename P::Spectrum> spectrum, Index frequencies);
+  void (*from_rectangular)(Spectrum<T> spectrum, Index frequencies);
 };
 
 }  // namespace specconv::kernels

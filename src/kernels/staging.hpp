@@ -38,20 +38,20 @@ struct Vectors {
 };
 
 // The type of the elements in `memory` is that of the table which holds the mover.
-template <class Buffer>
+template <class T>
 struct Mover {
   // Fills the whole extent of the buffer, with zeros for padding.
-  void (*gather)(const Transfer& transfer, const void* memory, Buffer* buffer);
+  void (*gather)(const Transfer& transfer, const void* memory, T* buffer);
   // Writes each valid point plus bias[lane]. It may write one twice. `bias` is a whole vector.
-  void (*scatter)(const Transfer& transfer, const Buffer* buffer, const Buffer* bias, void* memory);
+  void (*scatter)(const Transfer& transfer, const T* buffer, const T* bias, void* memory);
 };
 
-template <class P>
+template <class T>
 struct TransferKernels {
   int lanes;
   // Rows whose elements lie up to this far apart move through a transpose in registers.
   int longest_transposed_step;
-  Mover<typename P::Sum> tensors;  // also between vectors and scalars within the workspace
+  Mover<T> tensors;  // also between vectors and scalars within the workspace
 };
 
 }  // namespace specconv::kernels

@@ -6,6 +6,7 @@
 
 #include "base/isa.hpp"
 #include "kernels/epilogue.hpp"
+#include "kernels/flat.hpp"
 #include "kernels/guards.hpp"
 #include "kernels/in_place.hpp"
 #include "kernels/precision.hpp"
@@ -15,53 +16,49 @@
 #include "kernels/transforms.hpp"
 
 // X(type, name)
-#define SPECCONV_FOR_EACH_KERNEL_PART(X)             \
-  X(TransferKernels<P>, transfers)                   \
-  X(ScreenKernels<typename P::Sum>, screens)         \
-  X(GuardKernels<P>, guards)                         \
-  X(WinogradKernels<P>, winograd)                    \
-  X(FftKernels<P>, fft)                              \
-  X(flat::Fft<typename P::Sum>, flat_fft)            \
-  X(flat::Rows<typename P::Sum>, flat_rows)          \
-  X(ProductKernels<P>, real)                         \
-  X(ProductKernels<P>, complex)                      \
-  X(PolarKernels<P>, polar)                          \
-  X(DirectKernels<typename P::Sum>, direct)          \
-  X(StencilTable<typename P::Sum>, stencils)         \
-  X(PlacedKernel<typename P::Sum>, placed_dense)     \
-  X(PlacedKernel<typename P::Sum>, placed_depthwise) \
-  X(PlacedKernel<typename P::Sum>, placed_members)   \
-  X(EpilogueKernels<typename P::Sum>, epilogue)      \
-  X(TrainingKernels<typename P::Sum>, training)
+#define SPECCONV_FOR_EACH_KERNEL_PART(X) \
+  X(TransferKernels<T>, transfers)       \
+  X(ScreenKernels<T>, screens)           \
+  X(GuardKernels<T>, guards)             \
+  X(WinogradKernels<T>, winograd)        \
+  X(FftKernels<T>, fft)                  \
+  X(flat::Fft<T>, flat_fft)              \
+  X(flat::Rows<T>, flat_rows)            \
+  X(ProductKernels<T>, real)             \
+  X(ProductKernels<T>, complex)          \
+  X(PolarKernels<T>, polar)              \
+  X(DirectKernels<T>, direct)            \
+  X(StencilTable<T>, stencils)           \
+  X(PlacedKernel<T>, placed_dense)       \
+  X(PlacedKernel<T>, placed_depthwise)   \
+  X(PlacedKernel<T>, placed_members)     \
+  X(EpilogueKernels<T>, epilogue)        \
+  X(TrainingKernels<T>, training)
 
 namespace specconv::kernels {
 
-// In flat.hpp, which only one solver needs.
-namespace flat {
 template <class T>
-struct Fft;
-template <class T>
-struct Rows;
-}  // namespace flat
-
-template <class P>
 struct Table {
-  Index lanes;  // of P::Sum in a vector
+  Index lanes;  // of T in a vector
 #define SPECCONV_MEMBER(type, name) const type& name;
   SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_MEMBER)
 #undef SPECCONV_MEMBER
 };
 
 // For a set that is_built().
-template <class P>
-Table<P> table_for(sc_isa isa);
+template <class T>
+Table<T> table_for(sc_isa isa);
 
-#define SPECCONV_DECLARE_PART(type, name) \
-  template <class P>                      \
-  const type& name##_kernels();
+// Each instruction set has its parts as the members of Kernels<T>.
+#define SPECCONV_DECLARE_PART(type, name) static const type name;
 #define SPECCONV_DECLARE_PARTS(isa, constant)                                          \
   namespace isa {                                                                      \
-  SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_DECLARE_PART)                                 \
+  template <class T>                                                                   \
+  struct Kernels {                                                                     \
+    SPECCONV_FOR_EACH_KERNEL_PART(SPECCONV_DECLARE_PART)                               \
+  };                                                                                   \
+  extern template struct Kernels<float>;                                               \
+  extern template struct Kernels<double>;                                              \
   extern const TrainingKernels<float> kPredictionKernels; /* without the optimisers */ \
   }
 SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_PARTS)
@@ -70,7 +67,7 @@ SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_PARTS)
 
 }  // namespace specconv::kernels
 
-// Follows the definition of a part's function.
-#define SPECCONV_INSTANTIATE_PART(name)                                   \
-  template decltype(name##_kernels<Float32>()) name##_kernels<Float32>(); \
-  template decltype(name##_kernels<Float64>()) name##_kernels<Float64>()
+// Follows the definition of a part.
+#define SPECCONV_INSTANTIATE_PART(name)                         \
+  template decltype(Kernels<float>::name) Kernels<float>::name; \
+  template decltype(Kernels<double>::name) Kernels<double>::name

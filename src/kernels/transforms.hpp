@@ -71,16 +71,10 @@ SPECCONV_INLINE constexpr Index transform_scratch_vectors(Index points, int rank
   return 2 * points * (rank - 1) + 3 * longest_axis;
 }
 
-// `Point` is the type of a tile, and of all arithmetic.
-template <class Point, class Frequency>
-using Transform = void (*)(const Basis<Point>& basis, const Tile<Point>& tile,
-                           Spectrum<Frequency> spectrum, Point* scratch);
-
-// A forward transform makes a product's operands. An inverse one may overwrite the sums it reads.
-template <class P>
-using ForwardTransform = Transform<typename P::Sum, typename P::Spectrum>;
-template <class P>
-using InverseTransform = Transform<typename P::Sum, typename P::Sum>;
+// Forward, from the tile to the spectrum, or inverse. An inverse may overwrite the spectrum.
+template <class T>
+using Transform = void (*)(const Basis<T>& basis, const Tile<T>& tile, Spectrum<T> spectrum,
+                           T* scratch);
 
 template <class T>
 struct Epilogue;
@@ -128,19 +122,19 @@ struct PlacedTransforms {
 
 // With d a whole tile, and g and e of extents that add up to size + 1 along each axis:
 //   correlation of d with g = inverse(of_data(d) * of_factor(g)), to the extent of e.
-template <class P>
+template <class T>
 struct WinogradKernels {
-  ForwardTransform<P> of_data;
-  ForwardTransform<P> of_factor;
-  InverseTransform<P> inverse;
+  Transform<T> of_data;
+  Transform<T> of_factor;
+  Transform<T> inverse;
   // Transforms in place with the same bits, for a square tile of this size. Null if there are none.
-  const PlacedTransforms<typename P::Sum>* (*placed)(Index size);
+  const PlacedTransforms<T>* (*placed)(Index size);
 };
 
-template <class P>
+template <class T>
 struct FftKernels {
-  ForwardTransform<P> forward;  // frequency k sums each point n, turned by -k . n / size
-  InverseTransform<P> inverse;  // not divided by the number of points
+  Transform<T> forward;  // frequency k sums each point n, turned by -k . n / size
+  Transform<T> inverse;  // not divided by the number of points
 };
 
 }  // namespace specconv::kernels

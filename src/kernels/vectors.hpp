@@ -57,10 +57,4 @@ SPECCONV_INLINE Vec<T> blend(Bits<T> mask, Vec<T> chosen, Vec<T> other = Vec<T>{
 #endif
 }
 
-// Keeps NaN.
-template <class T>
-SPECCONV_INLINE Vec<T> rectify(Vec<T> x) {
-  return blend<T>(x <= 0, Vec<T>{}, x);
-}
-
 }  // namespace specconv::kernels::SPECCONV_ISA

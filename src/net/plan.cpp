@@ -87,8 +87,8 @@ class Planner {
       target.precision = SC_PRECISION_BFLOAT16_PRODUCTS;
     SPECCONV_TRY(edition_.engine.equip(edition_.engine.parts, heap_, target, error_));
     net_.run = edition_.run;
-    net_.lanes = with_precision(description_.dtype, [&]<class P>(P) {
-      return target.toolkit->table<P>(target.machine.isa).lanes;
+    net_.lanes = with_precision(description_.dtype, [&]<class T>(T) {
+      return target.toolkit->table<T>(target.machine.isa).lanes;
     });
     net_.workers = target.machine.threads;
     net_.squared_loss = description_.loss == SC_LOSS_SQUARED;
@@ -191,8 +191,8 @@ NetEdition whole_net_edition() {
   static constexpr const sc_part* kEveryKind[] = {&kEveryLayer, &sc_part_graph, nullptr};
   NetEdition edition{engine::whole_edition(),
                      [](Request& request, sc_error* error) {
-                       return with_precision(dtype_of(request.net->target.type), [&]<class P>(P) {
-                         return run_step_in<P>(request, error);
+                       return with_precision(dtype_of(request.net->target.type), [&]<class T>(T) {
+                         return run_step_in<T>(request, error);
                        });
                      },
                      true};
@@ -201,7 +201,7 @@ NetEdition whole_net_edition() {
 }
 
 NetEdition net_edition_of(engine::Parts parts) {
-  return {engine::edition_of(parts), run_step_in<Float32>, false};
+  return {engine::edition_of(parts), run_step_in<float>, false};
 }
 
 std::span<std::byte> block_of(void* memory, std::size_t bytes) {

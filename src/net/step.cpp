@@ -11,16 +11,14 @@
 namespace specconv::net {
 namespace {
 
-template <class P>
+template <class T>
 class Step {
  public:
-  using T = typename P::Storage;
-
   explicit Step(Request& request)
       : request_(request),
         net_(*request.net),
         batch_(request.batch),
-        kernels_(net_.target.toolkit->table<P>(net_.target.machine.isa)),
+        kernels_(net_.target.toolkit->table<T>(net_.target.machine.isa)),
         workspace_(align_to_line(request.context.workspace)),
         count_(static_cast<Index>(batch_.count)),
         room_(static_cast<Index>(net_.images.samples())),
@@ -185,7 +183,7 @@ class Step {
   Request& request_;
   const sc_net& net_;
   const sc_batch& batch_;
-  const kernels::Table<P> kernels_;
+  const kernels::Table<T> kernels_;
   std::byte* workspace_;
   Index count_, room_;
   const graph::Plan& plan_;
@@ -193,12 +191,12 @@ class Step {
 
 }  // namespace
 
-template <class P>
+template <class T>
 sc_status run_step_in(Request& request, sc_error* error) {
-  return Step<P>(request).run(error);
+  return Step<T>(request).run(error);
 }
-template sc_status run_step_in<Float32>(Request&, sc_error*);
-template sc_status run_step_in<Float64>(Request&, sc_error*);
+template sc_status run_step_in<float>(Request&, sc_error*);
+template sc_status run_step_in<double>(Request&, sc_error*);
 
 sc_status run_step(Request& request, sc_error* error) {
   const sc_net& net = *request.net;

@@ -24,7 +24,7 @@ struct Request {
 sc_status run_step(Request& request, sc_error* error);
 
 // For sc_net::run, which takes no empty batch.
-template <class P>
+template <class T>
 sc_status run_step_in(Request& request, sc_error* error);
 
 }  // namespace specconv::net

@@ -110,13 +110,13 @@ struct OddRow {
       if (is_whole || t.one_in(2)) array.set(i, std::round(array[i]));
       if (t.one_in(20))
         array.set(i, t.template pick<double>(
-                         {kNan, kInfinity, -kInfinity, kWholeBound<T>, 1 - kWholeBound<T>}));
+                         {kNan, kInfinity, -kInfinity, kWholeLimit<T>, 1 - kWholeLimit<T>}));
     }
   }
 
   double operator[](Index i) const { return array[first + i * stride]; }
   static bool is_whole(double value) {
-    return value == std::round(value) && std::abs(value) < kWholeBound<T>;
+    return value == std::round(value) && std::abs(value) < kWholeLimit<T>;
   }
   bool selects(double value) const {
     const double key = selection.sign == 0 ? std::abs(value) : value * selection.sign;

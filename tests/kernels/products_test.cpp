@@ -216,7 +216,7 @@ struct LaneTensors {
     return s;
   }
 
-  const LaneProductKernels<T>& kernels(const ProductKernels<Uniform<T>>& part) const {
+  const LaneProductKernels<T>& kernels(const ProductKernels<T>& part) const {
     return shared ? part.shared_weights : part.own_weights;
   }
 
@@ -250,7 +250,7 @@ struct LaneTensors {
 class Products : public testing::TestWithParam<Algebra> {};
 
 template <class T>
-const ProductKernels<Uniform<T>>& part_for(const Trial<T>& t, Algebra algebra) {
+const ProductKernels<T>& part_for(const Trial<T>& t, Algebra algebra) {
   if (algebra == Algebra::kPolar) return t.kernels.polar.products;
   return algebra == Algebra::kReal ? t.kernels.real : t.kernels.complex;
 }

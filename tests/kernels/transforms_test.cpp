@@ -80,7 +80,7 @@ class Transformer {
     scratch_->allow_anything();
   }
 
-  Array<T>& forward(Transform<T, T> transform, const TestTile<T>& from) {
+  Array<T>& forward(Transform<T> transform, const TestTile<T>& from) {
     Array<T>& spectrum = new_spectrum();
     transform(basis_, from.tile, {spectrum.data(), stride}, scratch_->data());
     for_each_element([&](Index at) { spectrum.expect_finite(at); });
@@ -89,7 +89,7 @@ class Transformer {
 
   // Of the spectrum whose elements are value_at(offset).
   template <class ValueAt>
-  void inverse(Transform<T, T> transform, const TestTile<T>& to, const ValueAt& value_at) {
+  void inverse(Transform<T> transform, const TestTile<T>& to, const ValueAt& value_at) {
     Array<T>& spectrum = new_spectrum();
     for_each_element([&](Index at) {
       spectrum.set(at, value_at(at));

@@ -108,7 +108,7 @@ Trial<T>::Trial(sc_isa set, int trial_number)
     : Random(trial_number),
       isa(set),
       number(trial_number),
-      kernels(table_for<Uniform<T>>(set)),
+      kernels(table_for<T>(set)),
       lanes(kernels.lanes),
       trace_(__FILE__, __LINE__,
              std::string(sc_isa_name(set)) + ", float" + std::to_string(8 * sizeof(T)) +

@@ -83,7 +83,7 @@ class Trial : public conv_test::Random {
 
   const sc_isa isa;
   const int number;
-  const Table<Uniform<T>> kernels;
+  const Table<T> kernels;
   const Index lanes;
 
  private:

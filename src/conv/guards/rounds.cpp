@@ -30,14 +30,13 @@ bool has_short_phases(const Sweep& sweep) {
 }
 
 // The rounds after the first, for one of a sweep's results: the destination or the gradient.
-template <class P>
+template <class T>
 class LaterRounds {
-  using T = typename P::Sum;
   using View = kernels::View<T>;
   using Merge = kernels::Merge<T>;
 
  public:
-  LaterRounds(const Run<P>& first, Operand factor) : first_(first), factor_(factor) {
+  LaterRounds(const Run<T>& first, Operand factor) : first_(first), factor_(factor) {
     if (is_for_gradient()) {
       tensors_.destination = nullptr;
     } else {
@@ -89,9 +88,9 @@ class LaterRounds {
 
   // Prepared weights have lost their outliers, so only rounds that want those gone may use them.
   void run(const Round<T>& round, bool with_prepared = false) const {
-    SweepTensors<P> tensors = tensors_;
+    SweepTensors<T> tensors = tensors_;
     if (!with_prepared) tensors.prepared = nullptr;
-    plan_.solver->routines.of<P>().run({plan_, first_.kernels, tensors, first_.workspace,
+    plan_.solver->routines.of<T>().run({plan_, first_.kernels, tensors, first_.workspace,
                                         first_.context, round, first_.findings, first_.facts});
   }
 
@@ -227,10 +226,10 @@ class LaterRounds {
 
   static constexpr int kWholeBits = std::numeric_limits<T>::digits;
 
-  const Run<P>& first_;
+  const Run<T>& first_;
   const SweepPlan& plan_ = first_.plan;
   Operand factor_;
-  SweepTensors<P> tensors_ = first_.tensors;
+  SweepTensors<T> tensors_ = first_.tensors;
 };
 
 // Whether later rounds will change the destination. An inexact solver sets NaN in the first.
@@ -241,9 +240,9 @@ bool needs_later_rounds(const SweepPlan& plan, const Findings& findings) {
 }
 
 // Returns null if the run needs no facts. Moves `tensors.prepared` on to the solver's part.
-template <class P>
-const WeightFacts* find_facts(const SweepPlan& plan, const kernels::Table<P>& table,
-                              SweepTensors<P>& tensors, std::byte* memory, Findings& findings) {
+template <class T>
+const WeightFacts* find_facts(const SweepPlan& plan, const kernels::Table<T>& table,
+                              SweepTensors<T>& tensors, std::byte* memory, Findings& findings) {
   if (tensors.prepared == nullptr) {
     if (tensors.destination == nullptr || !needs_weight_facts(plan)) return nullptr;
     return survey_weights(table, plan.request, tensors.weight, memory);
@@ -255,21 +254,21 @@ const WeightFacts* find_facts(const SweepPlan& plan, const kernels::Table<P>& ta
 }
 
 // An exact solver needs no screen for the source's outliers, unless it multiplies them by padding.
-template <class P>
-Round<typename P::Sum> first_round(const SweepPlan& plan, const SweepTensors<P>& tensors) {
+template <class T>
+Round<T> first_round(const SweepPlan& plan, const SweepTensors<T>& tensors) {
   return {.screens_source = !plan.solver->is_exact() || tensors.weight_grad != nullptr ||
                             has_short_phases(plan.request.sweep)};
 }
 
-template <class P>
-void run_rounds(const SweepPlan& plan, const kernels::Table<P>& table, SweepTensors<P> tensors,
+template <class T>
+void run_rounds(const SweepPlan& plan, const kernels::Table<T>& table, SweepTensors<T> tensors,
                 const sc_context& context) {
   std::byte* const memory = align_to_line(context.workspace);
   const bool has_destination = tensors.destination != nullptr;
   Findings findings;
   const WeightFacts* const facts = find_facts(plan, table, tensors, memory, findings);
-  Round<typename P::Sum> round = first_round(plan, tensors);
-  Run<P> first{plan,    table, tensors,  memory + guard_workspace_bytes(plan),
+  Round<T> round = first_round(plan, tensors);
+  Run<T> first{plan,    table, tensors,  memory + guard_workspace_bytes(plan),
                context, round, findings, facts};
   // Later rounds work on plain sums, so then the epilogue has to wait.
   const auto*& fused = first.tensors.epilogue;
@@ -277,20 +276,20 @@ void run_rounds(const SweepPlan& plan, const kernels::Table<P>& table, SweepTens
       (facts != nullptr && facts->has_dead_taps) || needs_later_rounds(plan, findings)) {
     fused = nullptr;
   }
-  plan.solver->routines.of<P>().run(first);
+  plan.solver->routines.of<T>().run(first);
   if (!plan.request.is_oblivious) {
     const bool missed_outliers =
         !round.screens_source && (findings.outliers_of(Operand::kWeights) & kind::kInf) != 0;
     if (missed_outliers || (fused != nullptr && needs_later_rounds(plan, findings))) {
       round.screens_source |= missed_outliers;
       fused = nullptr;
-      plan.solver->routines.of<P>().run(first);
+      plan.solver->routines.of<T>().run(first);
     }
-    if (has_destination) LaterRounds<P>(first, Operand::kWeights).run();
-    if (tensors.weight_grad != nullptr) LaterRounds<P>(first, Operand::kCotangent).run();
+    if (has_destination) LaterRounds<T>(first, Operand::kWeights).run();
+    if (tensors.weight_grad != nullptr) LaterRounds<T>(first, Operand::kCotangent).run();
   }
   if (tensors.epilogue != fused) {
-    finish_results(table, plan.request.destination, typed<typename P::Storage>(tensors.destination),
+    finish_results(table, plan.request.destination, typed<T>(tensors.destination),
                    *tensors.epilogue, Team(context, plan.request.machine.threads));
   }
 }
@@ -328,19 +327,18 @@ Index guard_prepared_bytes(const SweepPlan& plan) {
   return greater(guard_workspace_bytes(plan), kCacheLineBytes);
 }
 
-template <class P>
-void run_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
-               const SweepTensors<P>& tensors, const sc_context& context) {
+template <class T>
+void run_sweep(const SweepPlan& plan, const kernels::Table<T>& table,
+               const SweepTensors<T>& tensors, const sc_context& context) {
   if (tensors.weight_grad == nullptr || plan.request.is_oblivious || plan.solver->is_exact()) {
     return run_rounds(plan, table, tensors, context);
   }
   TermFacts facts = survey_gradient_terms(table, plan.request, tensors);
   // A gradient's long sums round too.
-  const double error =
-      plan.solver->relative_error(plan) + 64 * std::numeric_limits<typename P::Sum>::epsilon();
+  const double error = plan.solver->relative_error(plan) + 64 * std::numeric_limits<T>::epsilon();
   if (facts.largest_sum * error >= 0.5) {
     if (AnySweepPlan exact; plan_exact_gradient(plan, exact)) {
-      SweepTensors<P> part = tensors;
+      SweepTensors<T> part = tensors;
       part.weight_grad = nullptr;
       if (part.destination != nullptr) run_rounds(plan, table, part, context);
       part = {.source = tensors.source,
@@ -356,8 +354,8 @@ void run_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
   }
 }
 
-Unfinished run_first_round(const SweepPlan& plan, const kernels::Table<Float32>& table,
-                           SweepTensors<Float32> tensors, const sc_context& context,
+Unfinished run_first_round(const SweepPlan& plan, const kernels::Table<float>& table,
+                           SweepTensors<float> tensors, const sc_context& context,
                            Findings& findings) {
   std::byte* const memory = align_to_line(context.workspace);
   const WeightFacts* const facts = find_facts(plan, table, tensors, memory, findings);
@@ -373,24 +371,22 @@ Unfinished run_first_round(const SweepPlan& plan, const kernels::Table<Float32>&
   if (left.destination) tensors.destination = nullptr;
   if (left.gradient) tensors.weight_grad = nullptr;
   if (tensors.destination == nullptr && tensors.weight_grad == nullptr) return left;
-  plan.solver->routines.of<Float32>().run({plan, table, tensors,
-                                           memory + guard_workspace_bytes(plan), context,
-                                           first_round(plan, tensors), findings, facts});
+  plan.solver->routines.of<float>().run({plan, table, tensors, memory + guard_workspace_bytes(plan),
+                                         context, first_round(plan, tensors), findings, facts});
   left.destination |= has_destination && has_outliers(Operand::kWeights);
   left.gradient |=
       has_gradient && (has_outliers(Operand::kSource) || has_outliers(Operand::kCotangent));
   return left;
 }
 
-template <class P>
-void prepare_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
-                   const typename P::Storage* weight, const sc_context& context,
-                   std::byte* prepared) {
+template <class T>
+void prepare_sweep(const SweepPlan& plan, const kernels::Table<T>& table, const T* weight,
+                   const sc_context& context, std::byte* prepared) {
   WeightFacts* facts = needs_weight_facts(plan)
                            ? survey_weights(table, plan.request, weight, prepared)
                            : new (prepared) WeightFacts{};
   Findings findings;
-  plan.solver->routines.of<P>().prepare({plan,
+  plan.solver->routines.of<T>().prepare({plan,
                                          table,
                                          {.weight = weight},
                                          align_to_line(context.workspace),
@@ -402,11 +398,7 @@ void prepare_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
   facts->outliers = findings.outliers_of(Operand::kWeights);
 }
 
-#define SPECCONV_INSTANTIATE(P)                                                               \
-  template void run_sweep(const SweepPlan&, const kernels::Table<P>&, const SweepTensors<P>&, \
-                          const sc_context&);                                                 \
-  template void prepare_sweep(const SweepPlan&, const kernels::Table<P>&, const P::Storage*,  \
-                              const sc_context&, std::byte*);
-SPECCONV_FOR_EACH_PRECISION(SPECCONV_INSTANTIATE)
+SPECCONV_INSTANTIATE(run_sweep);
+SPECCONV_INSTANTIATE(prepare_sweep);
 
 }  // namespace specconv::conv

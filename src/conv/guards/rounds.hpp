@@ -11,22 +11,21 @@ Index guard_prepared_bytes(const SweepPlan& plan);
 // The most that any plan's guards take of the workspace.
 Index most_guard_workspace_bytes(const Request& request);
 
-template <class P>
-void run_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
-               const SweepTensors<P>& tensors, const sc_context& context);
+template <class T>
+void run_sweep(const SweepPlan& plan, const kernels::Table<T>& table,
+               const SweepTensors<T>& tensors, const sc_context& context);
 
 // For a plan with narrow types. Returns which results need more rounds, and so must be made again
 // in float32. So must the destination of each sample with outliers, which `findings` marks.
 struct Unfinished {
   bool destination = false, gradient = false;
 };
-Unfinished run_first_round(const SweepPlan& plan, const kernels::Table<Float32>& table,
-                           SweepTensors<Float32> tensors, const sc_context& context,
+Unfinished run_first_round(const SweepPlan& plan, const kernels::Table<float>& table,
+                           SweepTensors<float> tensors, const sc_context& context,
                            Findings& findings);
 
-template <class P>
-void prepare_sweep(const SweepPlan& plan, const kernels::Table<P>& table,
-                   const typename P::Storage* weight, const sc_context& context,
-                   std::byte* prepared);
+template <class T>
+void prepare_sweep(const SweepPlan& plan, const kernels::Table<T>& table, const T* weight,
+                   const sc_context& context, std::byte* prepared);
 
 }  // namespace specconv::conv

@@ -55,12 +55,10 @@ class Rows {
   double repeats_ = 1;
 };
 
-template <class P>
+template <class T>
 class Surveyor {
-  using T = typename P::Storage;
-
  public:
-  Surveyor(const kernels::Table<P>& table, const TensorLayout& box, const NarrowTables& narrow = {})
+  Surveyor(const kernels::Table<T>& table, const TensorLayout& box, const NarrowTables& narrow = {})
       : kernels_(table.guards),
         rows_(box, narrow.of[box.type] ? narrow.of[box.type]->convert : nullptr) {}
 
@@ -94,7 +92,7 @@ class Surveyor {
   }
 
  private:
-  const kernels::GuardKernels<P>& kernels_;
+  const kernels::GuardKernels<T>& kernels_;
   Rows rows_;
 };
 
@@ -110,9 +108,8 @@ bool is_zero_in_every_channel(const TensorLayout& layout, const T* tap) {
   return true;
 }
 
-template <class P>
-bool has_dead_taps(const kernels::Table<P>& table, const TensorLayout& layout,
-                   const typename P::Storage* weight) {
+template <class T>
+bool has_dead_taps(const kernels::Table<T>& table, const TensorLayout& layout, const T* weight) {
   TensorLayout filter = layout;
   filter.size[0] = filter.size[1] = 1;
   if (Surveyor(table, filter).absent(weight, kind::kZero) != 0) return false;
@@ -147,9 +144,9 @@ bool needs_weight_facts(const SweepPlan& plan) {
   return plan.request.wants_destination && !plan.request.is_oblivious && !plan.solver->is_exact();
 }
 
-template <class P>
-WeightFacts* survey_weights(const kernels::Table<P>& table, const Request& request,
-                            const typename P::Storage* weight, std::byte* memory) {
+template <class T>
+WeightFacts* survey_weights(const kernels::Table<T>& table, const Request& request, const T* weight,
+                            std::byte* memory) {
   const Sweep& sweep = request.sweep;
   const TensorLayout& layout = request.weight;
   auto* facts = new (memory) WeightFacts{};
@@ -179,9 +176,9 @@ WeightFacts* survey_weights(const kernels::Table<P>& table, const Request& reque
   return facts;
 }
 
-template <class P>
-TermFacts survey_gradient_terms(const kernels::Table<P>& table, const Request& request,
-                                const SweepTensors<P>& tensors) {
+template <class T>
+TermFacts survey_gradient_terms(const kernels::Table<T>& table, const Request& request,
+                                const SweepTensors<T>& tensors) {
   const Surveyor source(table, request.source, request.narrow);
   const Surveyor cotangent(table, request.cotangent, request.narrow);
   // The terms have no facts if either operand has none. We cannot know which will show that first,
@@ -204,8 +201,8 @@ TermFacts survey_gradient_terms(const kernels::Table<P>& table, const Request& r
   return facts;
 }
 
-template <class P>
-bool is_all_nan(const kernels::Table<P>& table, const TensorLayout& layout, const void* tensor) {
+template <class T>
+bool is_all_nan(const kernels::Table<T>& table, const TensorLayout& layout, const void* tensor) {
   return Surveyor(table, layout).is_all_nan(tensor);
 }
 
@@ -219,12 +216,8 @@ bool has_outliers(const TensorLayout& layout, const void* tensor, kernels::Conve
   return found;
 }
 
-#define SPECCONV_INSTANTIATE(P)                                                      \
-  template WeightFacts* survey_weights(const kernels::Table<P>&, const Request&,     \
-                                       const P::Storage*, std::byte*);               \
-  template TermFacts survey_gradient_terms(const kernels::Table<P>&, const Request&, \
-                                           const SweepTensors<P>&);                  \
-  template bool is_all_nan(const kernels::Table<P>&, const TensorLayout&, const void*);
-SPECCONV_FOR_EACH_PRECISION(SPECCONV_INSTANTIATE)
+SPECCONV_INSTANTIATE(survey_weights);
+SPECCONV_INSTANTIATE(survey_gradient_terms);
+SPECCONV_INSTANTIATE(is_all_nan);
 
 }  // namespace specconv::conv

@@ -28,9 +28,9 @@ Index weight_facts_bytes(const Request& request);
 
 bool needs_weight_facts(const SweepPlan& plan);
 
-template <class P>
-WeightFacts* survey_weights(const kernels::Table<P>& table, const Request& request,
-                            const typename P::Storage* weight, std::byte* memory);
+template <class T>
+WeightFacts* survey_weights(const kernels::Table<T>& table, const Request& request, const T* weight,
+                            std::byte* memory);
 
 // What holds for all the terms of a weight gradient.
 struct TermFacts {
@@ -38,12 +38,12 @@ struct TermFacts {
   double largest_sum = 0;  // of their magnitudes, if they are whole numbers
 };
 
-template <class P>
-TermFacts survey_gradient_terms(const kernels::Table<P>& table, const Request& request,
-                                const SweepTensors<P>& tensors);
+template <class T>
+TermFacts survey_gradient_terms(const kernels::Table<T>& table, const Request& request,
+                                const SweepTensors<T>& tensors);
 
-template <class P>
-bool is_all_nan(const kernels::Table<P>& table, const TensorLayout& layout, const void* tensor);
+template <class T>
+bool is_all_nan(const kernels::Table<T>& table, const TensorLayout& layout, const void* tensor);
 
 // Whether any value is NaN, or above `limit` in magnitude.
 bool has_outliers(const TensorLayout& layout, const void* tensor, kernels::Convert widen,

@@ -108,12 +108,10 @@ void for_each_point(const Range (&box)[kAxes], const Body& body) {
   }
 }
 
-template <class P>
+template <class T>
 class GradientTerms {
-  using T = typename P::Storage;
-
  public:
-  explicit GradientTerms(const Run<P>& run) : run_(run) {}
+  explicit GradientTerms(const Run<T>& run) : run_(run) {}
 
   bool are_few() const {
     double share = 0;  // of a round's time
@@ -178,7 +176,7 @@ class GradientTerms {
     });
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const Request& request_ = run_.plan.request;
   const Sweep& sweep_ = request_.sweep;
   const Index inputs_ = request_.weight.size[1];  // of a group
@@ -186,16 +184,15 @@ class GradientTerms {
   const T limit_ = outlier_limit<T>(run_.plan);
 };
 
-template <class P>
-Finder<typename P::Storage> weight_finder(const Run<P>& run) {
-  return {{run.plan.request.weight, run.tensors.weight},
-          outlier_limit<typename P::Storage>(run.plan)};
+template <class T>
+Finder<T> weight_finder(const Run<T>& run) {
+  return {{run.plan.request.weight, run.tensors.weight}, outlier_limit<T>(run.plan)};
 }
 
 }  // namespace
 
-template <class P>
-bool has_few_weight_outliers(const Run<P>& first) {
+template <class T>
+bool has_few_weight_outliers(const Run<T>& first) {
   const Request& request = first.plan.request;
   const TensorLayout& outputs = request.sweep.is_forward() ? request.destination : request.source;
   const Index samples = round_up<Index>(outputs.size[0], first.plan.schedule.workers);
@@ -203,9 +200,8 @@ bool has_few_weight_outliers(const Run<P>& first) {
   return weight_finder(first).count(most) <= most;
 }
 
-template <class P>
-void add_weight_outliers(const Run<P>& first) {
-  using T = typename P::Storage;
+template <class T>
+void add_weight_outliers(const Run<T>& first) {
   const Request& request = first.plan.request;
   const Sweep& sweep = request.sweep;
   const Tensor<const T> source{request.source, typed<T>(first.tensors.source)};
@@ -237,21 +233,19 @@ void add_weight_outliers(const Run<P>& first) {
   });
 }
 
-template <class P>
-bool has_few_gradient_outliers(const Run<P>& first) {
-  return GradientTerms<P>(first).are_few();
+template <class T>
+bool has_few_gradient_outliers(const Run<T>& first) {
+  return GradientTerms<T>(first).are_few();
 }
 
-template <class P>
-void add_gradient_outliers(const Run<P>& first) {
-  GradientTerms<P>(first).add();
+template <class T>
+void add_gradient_outliers(const Run<T>& first) {
+  GradientTerms<T>(first).add();
 }
 
-#define SPECCONV_INSTANTIATE(P)                           \
-  template bool has_few_weight_outliers(const Run<P>&);   \
-  template void add_weight_outliers(const Run<P>&);       \
-  template bool has_few_gradient_outliers(const Run<P>&); \
-  template void add_gradient_outliers(const Run<P>&);
-SPECCONV_FOR_EACH_PRECISION(SPECCONV_INSTANTIATE)
+SPECCONV_INSTANTIATE(has_few_weight_outliers);
+SPECCONV_INSTANTIATE(add_weight_outliers);
+SPECCONV_INSTANTIATE(has_few_gradient_outliers);
+SPECCONV_INSTANTIATE(add_gradient_outliers);
 
 }  // namespace specconv::conv

@@ -6,18 +6,18 @@
 namespace specconv::conv {
 
 // Whether the outliers that the first round met in the weights are few enough for that.
-template <class P>
-bool has_few_weight_outliers(const Run<P>& first);
+template <class T>
+bool has_few_weight_outliers(const Run<T>& first);
 
 // Adds their terms to the destination.
-template <class P>
-void add_weight_outliers(const Run<P>& first);
+template <class T>
+void add_weight_outliers(const Run<T>& first);
 
 // Likewise for the source and the cotangent together, and the weights' gradient.
-template <class P>
-bool has_few_gradient_outliers(const Run<P>& first);
+template <class T>
+bool has_few_gradient_outliers(const Run<T>& first);
 
-template <class P>
-void add_gradient_outliers(const Run<P>& first);
+template <class T>
+void add_gradient_outliers(const Run<T>& first);
 
 }  // namespace specconv::conv

@@ -42,7 +42,7 @@ void Converter::clear(const Tensor& tensor) const {
   copy({{}, &zero}, tensor);
 }
 
-void Converter::sum_moments(const kernels::Table<Float32>& table, const Tensor& tensor,
+void Converter::sum_moments(const kernels::Table<float>& table, const Tensor& tensor,
                             double* moments) const {
   constexpr Index kBlockElements = 4096, kLineChannels = 32;
   const Index channels = tensor.layout.size[1], channel_stride = tensor.layout.stride[1];

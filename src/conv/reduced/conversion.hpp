@@ -33,8 +33,7 @@ class Converter {
   void copy(const Tensor& from, const Tensor& to) const;
   void clear(const Tensor& tensor) const;
   // `moments` is that of sc_conv_epilogue.
-  void sum_moments(const kernels::Table<Float32>& table, const Tensor& tensor,
-                   double* moments) const;
+  void sum_moments(const kernels::Table<float>& table, const Tensor& tensor, double* moments) const;
 
  private:
   kernels::Convert convert_;

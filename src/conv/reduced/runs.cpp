@@ -8,11 +8,11 @@
 namespace specconv::conv::reduced {
 namespace {
 
-using Tensors = SweepTensors<Float32>;
+using Tensors = SweepTensors<float>;
 
 class Runner {
  public:
-  Runner(const Problem& problem, const SweepPlan& plan, const kernels::Table<Float32>& table,
+  Runner(const Problem& problem, const SweepPlan& plan, const kernels::Table<float>& table,
          const Tensors& tensors, const sc_context& context)
       : problem_(problem), plan_(plan), table_(table), tensors_(tensors), context_(context) {}
 
@@ -136,7 +136,7 @@ class Runner {
 
   const Problem& problem_;
   const SweepPlan& plan_;
-  const kernels::Table<Float32>& table_;
+  const kernels::Table<float>& table_;
   Tensors tensors_;
   const sc_context& context_;
   const Request& request_ = plan_.request;
@@ -148,7 +148,7 @@ class Runner {
 
 }  // namespace
 
-void run_sweep(const Problem& problem, const SweepPlan& plan, const kernels::Table<Float32>& table,
+void run_sweep(const Problem& problem, const SweepPlan& plan, const kernels::Table<float>& table,
                const Tensors& tensors, const sc_context& context) {
   Findings findings;
   const Unfinished left = Runner(problem, plan, table, tensors, context).run_all(findings);
@@ -184,7 +184,7 @@ void run_sweep(const Problem& problem, const SweepPlan& plan, const kernels::Tab
 }
 
 void prepare_sweep(const Problem& problem, const SweepPlan& plan,
-                   const kernels::Table<Float32>& table, const void* weight,
+                   const kernels::Table<float>& table, const void* weight,
                    const sc_context& context, std::byte* prepared) {
   Runner(problem, plan, table, {.weight = typed<float>(weight)}, context).prepare(prepared);
 }
@@ -194,7 +194,7 @@ Index bias_grad_workspace_bytes(const Problem& problem) {
 }
 
 void sum_bias_grad(const Problem& problem, const sc_machine& machine,
-                   const kernels::Table<Float32>& table, const sc_conv_tensors& tensors,
+                   const kernels::Table<float>& table, const sc_conv_tensors& tensors,
                    const sc_context& context) {
   const Index channels = problem.output_grad.size[1];
   auto* const moments = reinterpret_cast<double*>(align_to_line(context.workspace));

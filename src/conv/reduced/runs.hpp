@@ -6,11 +6,11 @@
 
 namespace specconv::conv::reduced {
 
-void run_sweep(const Problem& problem, const SweepPlan& plan, const kernels::Table<Float32>& table,
-               const SweepTensors<Float32>& tensors, const sc_context& context);
+void run_sweep(const Problem& problem, const SweepPlan& plan, const kernels::Table<float>& table,
+               const SweepTensors<float>& tensors, const sc_context& context);
 
 void prepare_sweep(const Problem& problem, const SweepPlan& plan,
-                   const kernels::Table<Float32>& table, const void* weight,
+                   const kernels::Table<float>& table, const void* weight,
                    const sc_context& context, std::byte* prepared);
 
 // The bias gradient, where it or the output gradient is narrow.
@@ -19,7 +19,7 @@ inline bool converts_bias_grad(const Problem& problem) {
 }
 Index bias_grad_workspace_bytes(const Problem& problem);
 void sum_bias_grad(const Problem& problem, const sc_machine& machine,
-                   const kernels::Table<Float32>& table, const sc_conv_tensors& tensors,
+                   const kernels::Table<float>& table, const sc_conv_tensors& tensors,
                    const sc_context& context);
 
 }  // namespace specconv::conv::reduced

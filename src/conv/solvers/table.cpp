@@ -12,7 +12,7 @@ constexpr const Solver* kSolvers[] = {&kDirect,           &in_place::kDense, &in
                                       &flat::kFlatFft,    &kPhasor};
 
 constinit const Toolkit kWholeToolkit = {
-    kSolvers, [](const Toolkit&, sc_isa isa) { return kernels::table_for<Float32>(isa); },
-    kernels::table_for<Float64>, run_sweep<Float32>};
+    kSolvers, [](const Toolkit&, sc_isa isa) { return kernels::table_for<float>(isa); },
+    kernels::table_for<double>, run_sweep<float>};
 
 }  // namespace specconv::conv

@@ -88,8 +88,6 @@ SPECCONV_INLINE void with_activation(const Epilogue<T>& epilogue, const Body& bo
   }
 }
 
-template <class T>
-void finish_rows(const ResultRows<T>& results, const Epilogue<T>& epilogue);
 // Only the activation, on rows that start at first + offsets[0] and so on.
 template <class S>
 void activate_rows(S* first, const Index* offsets, Index rows, Index columns,

@@ -76,11 +76,6 @@ void add_moments(const ResultRows<const T>& results, double* sums, double* squar
   }
 }
 
-}  // namespace
-
-template void activate_rows(float*, const Index*, Index, Index, const Epilogue<float>&);
-template void activate_rows(double*, const Index*, Index, Index, const Epilogue<double>&);
-
 template <class T>
 void finish_rows(const ResultRows<T>& results, const Epilogue<T>& epilogue) {
   const ResultRows<T> r = results;  // copies, which stores cannot alias
@@ -101,16 +96,13 @@ void finish_rows(const ResultRows<T>& results, const Epilogue<T>& epilogue) {
   });
 }
 
-template void finish_rows(const ResultRows<float>&, const Epilogue<float>&);
-template void finish_rows(const ResultRows<double>&, const Epilogue<double>&);
+}  // namespace
 
-template <class P>
-const EpilogueKernels<typename P::Sum>& epilogue_kernels() {
-  using T = typename P::Sum;
-  static constexpr EpilogueKernels<T> kKernels = {finish_rows<T>, finish_and_scatter<T>,
-                                                  add_moments<T>};
-  return kKernels;
-}
+SPECCONV_INSTANTIATE(activate_rows);
+
+template <class T>
+constinit const EpilogueKernels<T> Kernels<T>::epilogue = {finish_rows<T>, finish_and_scatter<T>,
+                                                           add_moments<T>};
 SPECCONV_INSTANTIATE_PART(epilogue);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

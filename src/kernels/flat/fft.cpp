@@ -170,20 +170,16 @@ void multiply(Block<T> a, Block<T> b, Block<T> products, Index points, bool accu
 
 }  // namespace
 
-template <class P>
-const flat::Fft<typename P::Sum>& flat_fft_kernels() {
-  using T = typename P::Sum;
-  static constexpr flat::Fft<T> kKernels = {
-      powers<T>,
-      {nullptr, nullptr, step<T, 2, false>, step<T, 3, false>, step<T, 4, false>, step<T, 5, false>,
-       nullptr, step<T, 7, false>, step<T, 8, false>},
-      {nullptr, nullptr, step<T, 2, true>, step<T, 3, true>, step<T, 4, true>, step<T, 5, true>,
-       nullptr, step<T, 7, true>, step<T, 8, true>},
-      leaves<T, false>,
-      leaves<T, true>,
-      multiply<T>};
-  return kKernels;
-}
+template <class T>
+constinit const flat::Fft<T> Kernels<T>::flat_fft = {
+    powers<T>,
+    {nullptr, nullptr, step<T, 2, false>, step<T, 3, false>, step<T, 4, false>, step<T, 5, false>,
+     nullptr, step<T, 7, false>, step<T, 8, false>},
+    {nullptr, nullptr, step<T, 2, true>, step<T, 3, true>, step<T, 4, true>, step<T, 5, true>,
+     nullptr, step<T, 7, true>, step<T, 8, true>},
+    leaves<T, false>,
+    leaves<T, true>,
+    multiply<T>};
 SPECCONV_INSTANTIATE_PART(flat_fft);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

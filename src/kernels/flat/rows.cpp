@@ -1,13 +1,12 @@
 // Looks at the rows of a tensor, and moves them to and from a flat tile.
 #include "kernels/flat.hpp"
-#include "kernels/simd.hpp"
+#include "kernels/guards/kinds.hpp"
 #include "kernels/table.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
 namespace {
 
 using flat::kWordBits;
-using flat::Row;
 using flat::Word;
 
 // Lanes past the row's end repeat its last element.
@@ -41,29 +40,11 @@ SPECCONV_INLINE Vec<T> lower(Vec<T> a, Vec<T> b) {
   return a < b ? a : b;
 }
 
-template <class T>
-SPECCONV_INLINE Vec<T> higher(Vec<T> a, Vec<T> b) {
-  return a > b ? a : b;
-}
-
-// Rounds magnitudes. From the rounder up, every number is whole already.
-template <class T>
-SPECCONV_INLINE Vec<T> nearest_whole(Vec<T> magnitudes) {
-  constexpr T kRounder = flat::kWholeBound<T> / 2;
-  return magnitudes < kRounder ? magnitudes + kRounder - kRounder : magnitudes;
-}
-
-template <class T>
-SPECCONV_INLINE Vec<T> floor_of(Vec<T> magnitudes) {
-  const Vec<T> nearest = nearest_whole<T>(magnitudes);
-  return nearest > magnitudes ? nearest - 1 : nearest;
-}
-
 // 0 for a whole number below the bound.
 template <class T>
 SPECCONV_INLINE Vec<T> unwholeness(Vec<T> magnitudes) {
-  const Vec<T> bounded = lower<T>(magnitudes, splat(flat::kWholeBound<T> - 1));
-  return absolute<T>(magnitudes - nearest_whole<T>(bounded));
+  const Vec<T> bounded = lower<T>(magnitudes, splat(kWholeLimit<T> - 1));
+  return absolute<T>(magnitudes - rounded_magnitude<T>(bounded));
 }
 
 template <class T>
@@ -155,8 +136,8 @@ void view(Row<T> row, const flat::View<T>& view, T* values) {
       return map([&](Vec<T> x) SPECCONV_INLINE_LAMBDA { return selector.pick(x, splat(T(1))); });
     default:
       return map([&](Vec<T> x) SPECCONV_INLINE_LAMBDA {
-        const Vec<T> shifted = floor_of<T>(selector.pick(x, absolute<T>(x)) * scale);
-        const Vec<T> digit = shifted - floor_of<T>(shifted * (1 / base)) * base;
+        const Vec<T> shifted = floor_of_magnitude<T>(selector.pick(x, absolute<T>(x)) * scale);
+        const Vec<T> digit = shifted - floor_of_magnitude<T>(shifted * (1 / base)) * base;
         return x < 0 ? -digit : digit;
       });
   }
@@ -164,7 +145,7 @@ void view(Row<T> row, const flat::View<T>& view, T* values) {
 
 template <class T>
 void finish(const T* sums, Index count, const flat::Finish<T>& given, T* results) {
-  constexpr T kRounder = flat::kWholeBound<T> * T(0.75);
+  constexpr T kRounder = kWholeLimit<T> * T(0.75);
   const flat::Finish<T> finish = given;
   for (Index i = 0; i < count; i += kLanes<T>) {
     Vec<T> x =
@@ -178,12 +159,8 @@ void finish(const T* sums, Index count, const flat::Finish<T>& given, T* results
 
 }  // namespace
 
-template <class P>
-const flat::Rows<typename P::Sum>& flat_rows_kernels() {
-  using T = typename P::Sum;
-  static constexpr flat::Rows<T> kKernels = {survey<T>, mark<T>, view<T>, finish<T>};
-  return kKernels;
-}
+template <class T>
+constinit const flat::Rows<T> Kernels<T>::flat_rows = {survey<T>, mark<T>, view<T>, finish<T>};
 SPECCONV_INSTANTIATE_PART(flat_rows);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -33,12 +33,6 @@ void drop_large(Vectors<T> vectors, const T* ceilings, LaneMask* masks) {
 }
 
 template <class T>
-SPECCONV_INLINE Vec<T> floor_of_magnitude(Vec<T> magnitude) {
-  const Vec<T> nearest = rounded_magnitude<T>(magnitude);
-  return nearest > magnitude ? nearest - 1 : nearest;
-}
-
-template <class T>
 void view(Vectors<T> vectors, const View<T>& given) {
   const View<T> v = given;
   if (v.form == View<T>::kBand) {
@@ -195,14 +189,10 @@ void measure(Row<T> row, Magnitudes& magnitudes) {
 
 }  // namespace
 
-template <class P>
-const GuardKernels<P>& guards_kernels() {
-  using T = typename P::Sum;
-  static constexpr GuardKernels<P> kKernels = {
-      find_kinds<T>,  drop_large<T>,  view<T>,       correct<T>,        merge<T>,    restore<T>,
-      count_lanes<T>, sum_windows<T>, add_counts<T>, sum_infinities<T>, kinds_in<T>, measure<T>};
-  return kKernels;
-}
+template <class T>
+constinit const GuardKernels<T> Kernels<T>::guards = {
+    find_kinds<T>,  drop_large<T>,  view<T>,       correct<T>,        merge<T>,    restore<T>,
+    count_lanes<T>, sum_windows<T>, add_counts<T>, sum_infinities<T>, kinds_in<T>, measure<T>};
 SPECCONV_INSTANTIATE_PART(guards);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

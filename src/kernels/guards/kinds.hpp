@@ -44,6 +44,12 @@ SPECCONV_INLINE Vec<T> rounded_magnitude(Vec<T> magnitude) {
 }
 
 template <class T>
+SPECCONV_INLINE Vec<T> floor_of_magnitude(Vec<T> magnitude) {
+  const Vec<T> nearest = rounded_magnitude<T>(magnitude);
+  return nearest > magnitude ? nearest - 1 : nearest;
+}
+
+template <class T>
 SPECCONV_INLINE Vec<T> rounded(Vec<T> values) {
   const Vec<T> magnitude = rounded_magnitude<T>(absolute<T>(values));
   return values < 0 ? 0 - magnitude : magnitude;

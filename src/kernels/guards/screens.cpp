@@ -164,14 +164,10 @@ void add_up(Vectors<const T> vectors, double* totals) {
 
 }  // namespace
 
-template <class P>
-const ScreenKernels<typename P::Sum>& screens_kernels() {
-  using T = typename P::Sum;
-  static constexpr ScreenKernels<T> kKernels = {
-      remove_outliers<T>, raise_peaks<T>, find_nonzero<T>, sift<T>,
-      merge_ahead,        keep_lanes<T>,  scale<T>,        add_up<T>};
-  return kKernels;
-}
+template <class T>
+constinit const ScreenKernels<T> Kernels<T>::screens = {
+    remove_outliers<T>, raise_peaks<T>, find_nonzero<T>, sift<T>,
+    merge_ahead,        keep_lanes<T>,  scale<T>,        add_up<T>};
 SPECCONV_INSTANTIATE_PART(screens);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

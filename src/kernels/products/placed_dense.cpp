@@ -4,13 +4,9 @@
 
 namespace specconv::kernels::SPECCONV_ISA {
 
-template <class P>
-const PlacedKernel<typename P::Sum>& placed_dense_kernels() {
-  constexpr int kPanel = kRegisters == 32 ? 4 : 3;
-  static constexpr auto kKernel =
-      PlacedBlocks<typename P::Sum, Spread::kScalar, kPanel, kRegisters * 3 / 4>::kernel();
-  return kKernel;
-}
+template <class T>
+constinit const PlacedKernel<T> Kernels<T>::placed_dense =
+    PlacedBlocks<T, Spread::kScalar, kRegisters == 32 ? 4 : 3, kRegisters * 3 / 4>::kernel();
 SPECCONV_INSTANTIATE_PART(placed_dense);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

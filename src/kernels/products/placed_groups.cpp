@@ -4,26 +4,19 @@
 
 namespace specconv::kernels::SPECCONV_ISA {
 
-template <class P>
-const PlacedKernel<typename P::Sum>& placed_depthwise_kernels() {
-  static constexpr auto kKernel =
-      PlacedBlocks<typename P::Sum, Spread::kVector, kRegisters / 8, kRegisters * 5 / 8>::kernel();
-  return kKernel;
-}
+template <class T>
+constinit const PlacedKernel<T> Kernels<T>::placed_depthwise =
+    PlacedBlocks<T, Spread::kVector, kRegisters / 8, kRegisters * 5 / 8>::kernel();
 SPECCONV_INSTANTIATE_PART(placed_depthwise);
 
-template <class P>
-const PlacedKernel<typename P::Sum>& placed_members_kernels() {
-  using T = typename P::Sum;
-  static constexpr auto kKernel = [] {
-    if constexpr (kCanPermute<T>) {
-      return PlacedBlocks<T, Spread::kMember, 2, kRegisters / 2>::kernel();
-    } else {
-      return PlacedKernel<T>{};
-    }
-  }();
-  return kKernel;
-}
+template <class T>
+constinit const PlacedKernel<T> Kernels<T>::placed_members = [] {
+  if constexpr (kCanPermute<T>) {
+    return PlacedBlocks<T, Spread::kMember, 2, kRegisters / 2>::kernel();
+  } else {
+    return PlacedKernel<T>{};
+  }
+}();
 SPECCONV_INSTANTIATE_PART(placed_members);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -29,16 +29,12 @@ void from_rectangular(Spectrum<T> spectrum, Index frequencies) {
 
 }  // namespace
 
-template <class P>
-const PolarKernels<P>& polar_kernels() {
-  using T = typename P::Sum;
-  // The polynomials' coefficients take most of the registers, so blocks are small.
-  static constexpr PolarKernels<P> kKernels = {
-      {BlockedContraction<Polar<T>, Scalars::kLeft, 1, 4>::contractor(),
-       LaneProducts<Polar<T>, false>::kernels(), LaneProducts<Polar<T>, true>::kernels()},
-      from_rectangular<T>};
-  return kKernels;
-}
+// The polynomials' coefficients take most of the registers, so blocks are small.
+template <class T>
+constinit const PolarKernels<T> Kernels<T>::polar = {
+    {BlockedContraction<Polar<T>, Scalars::kLeft, 1, 4>::contractor(),
+     LaneProducts<Polar<T>, false>::kernels(), LaneProducts<Polar<T>, true>::kernels()},
+    from_rectangular<T>};
 SPECCONV_INSTANTIATE_PART(polar);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -7,31 +7,23 @@ namespace specconv::kernels::SPECCONV_ISA {
 
 // Three quarters of the registers hold sums.
 constexpr int kSums = kRegisters * 3 / 4;
+constexpr int kDirectPanel = kRegisters == 32 ? 6 : 3;
 
 template <class T>
 using MatrixProduct = BlockedContraction<Real<T>, Scalars::kLeft, kRegisters / 8, kSums>;
 
-template <class P>
-const ProductKernels<P>& real_kernels() {
-  using T = typename P::Sum;
-  static constexpr ProductKernels<P> kKernels = {MatrixProduct<T>::contractor(),
-                                                 LaneProducts<Real<T>, false>::kernels(),
-                                                 LaneProducts<Real<T>, true>::kernels()};
-  return kKernels;
-}
+template <class T>
+constinit const ProductKernels<T> Kernels<T>::real = {MatrixProduct<T>::contractor(),
+                                                      LaneProducts<Real<T>, false>::kernels(),
+                                                      LaneProducts<Real<T>, true>::kernels()};
 SPECCONV_INSTANTIATE_PART(real);
 
-template <class P>
-const DirectKernels<typename P::Sum>& direct_kernels() {
-  using T = typename P::Sum;
-  constexpr int kPanel = kRegisters == 32 ? 6 : 3;
-  static constexpr DirectKernels<T> kKernels = {
-      MatrixProduct<T>::contractor(),
-      BlockedContraction<Real<T>, Scalars::kRight, kPanel, kSums>::contractor(),
-      BlockedContraction<Real<T>, Scalars::kNone, 2, kSums>::contractor(),
-      BlockedContraction<Real<T>, Scalars::kOut, kPanel, kSums>::contractor()};
-  return kKernels;
-}
+template <class T>
+constinit const DirectKernels<T> Kernels<T>::direct = {
+    MatrixProduct<T>::contractor(),
+    BlockedContraction<Real<T>, Scalars::kRight, kDirectPanel, kSums>::contractor(),
+    BlockedContraction<Real<T>, Scalars::kNone, 2, kSums>::contractor(),
+    BlockedContraction<Real<T>, Scalars::kOut, kDirectPanel, kSums>::contractor()};
 SPECCONV_INSTANTIATE_PART(direct);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -88,18 +88,16 @@ void correlate(const Stencil<T>& given, bool accumulate) {
   }
 }
 
+template <class T, int... kExtra>
+constexpr StencilTable<T> of_every_width(std::integer_sequence<int, kExtra...>) {
+  return {{{filter<T, kNarrowestStencil + kExtra>, correlate<T, kNarrowestStencil + kExtra>}...}};
+}
+
 }  // namespace
 
-template <class P>
-const StencilTable<typename P::Sum>& stencils_kernels() {
-  using T = typename P::Sum;
-  static constexpr auto kKernels = []<int... kExtra>(std::integer_sequence<int, kExtra...>) {
-    return StencilTable<T>{
-        {{filter<T, kNarrowestStencil + kExtra>, correlate<T, kNarrowestStencil + kExtra>}...}};
-  }
-  (std::make_integer_sequence<int, kWidestStencil - kNarrowestStencil + 1>{});
-  return kKernels;
-}
+template <class T>
+constinit const StencilTable<T> Kernels<T>::stencils =
+    of_every_width<T>(std::make_integer_sequence<int, kWidestStencil - kNarrowestStencil + 1>{});
 SPECCONV_INSTANTIATE_PART(stencils);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -4,14 +4,9 @@
 
 namespace specconv::kernels::SPECCONV_ISA {
 
-template <class P>
-const TransferKernels<P>& transfers_kernels() {
-  using namespace moves;
-  using T = typename P::Sum;
-  static constexpr TransferKernels<P> kKernels = {
-      kLanes<T>, kLanes<T> >= 8 ? 2 : 1, {gather<T>, scatter<T>}};
-  return kKernels;
-}
+template <class T>
+constinit const TransferKernels<T> Kernels<T>::transfers = {
+    kLanes<T>, kLanes<T> >= 8 ? 2 : 1, {moves::gather<T>, moves::scatter<T>}};
 SPECCONV_INSTANTIATE_PART(transfers);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -11,13 +11,9 @@ using namespace training;
 constinit const TrainingKernels<float> kPredictionKernels = {
     widen_bytes<float>, standardize<float>, softmax_loss<float>, nullptr, nullptr, nullptr};
 
-template <class P>
-const TrainingKernels<typename P::Sum>& training_kernels() {
-  using T = typename P::Sum;
-  static constexpr TrainingKernels<T> kTable = {widen_bytes<T>, standardize<T>, softmax_loss<T>,
-                                                sum_arrays<T>,  sgd<T>,         adamw<T>};
-  return kTable;
-}
+template <class T>
+constinit const TrainingKernels<T> Kernels<T>::training = {
+    widen_bytes<T>, standardize<T>, softmax_loss<T>, sum_arrays<T>, sgd<T>, adamw<T>};
 SPECCONV_INSTANTIATE_PART(training);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -313,12 +313,8 @@ void transform(const Basis<T>& basis, const Tile<T>& tile, Spectrum<T> spectrum,
 
 }  // namespace
 
-template <class P>
-const FftKernels<P>& fft_kernels() {
-  using T = typename P::Sum;
-  static constexpr FftKernels<P> kKernels = {transform<T, false>, transform<T, true>};
-  return kKernels;
-}
+template <class T>
+constinit const FftKernels<T> Kernels<T>::fft = {transform<T, false>, transform<T, true>};
 SPECCONV_INSTANTIATE_PART(fft);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

@@ -115,14 +115,10 @@ const PlacedTransforms<T>* placed([[maybe_unused]] Index size) {
 
 }  // namespace
 
-template <class P>
-const WinogradKernels<P>& winograd_kernels() {
-  using T = typename P::Sum;
-  static constexpr WinogradKernels<P> kKernels = {transform<T, Role::kData>,
-                                                  transform<T, Role::kFactor>,
-                                                  transform<T, Role::kInverse>, placed<T>};
-  return kKernels;
-}
+template <class T>
+constinit const WinogradKernels<T> Kernels<T>::winograd = {transform<T, Role::kData>,
+                                                           transform<T, Role::kFactor>,
+                                                           transform<T, Role::kInverse>, placed<T>};
 SPECCONV_INSTANTIATE_PART(winograd);
 
 }  // namespace specconv::kernels::SPECCONV_ISA

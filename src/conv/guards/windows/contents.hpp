@@ -6,12 +6,10 @@
 namespace specconv::conv {
 
 // Its answers have an entry for each result, at its place in the source's box.
-template <class P>
+template <class T>
 class WindowContents {
-  using T = typename P::Sum;
-
  public:
-  WindowContents(const Run<P>& run, const UnitNotes<P>& notes, const PatchBox& source, int worker)
+  WindowContents(const Run<T>& run, const UnitNotes<T>& notes, const PatchBox& source, int worker)
       : run_(run), notes_(notes), box_(source), worker_(worker) {}
 
   // The lanes whose window holds such a point. For kLarge, it may miss some.
@@ -100,9 +98,9 @@ class WindowContents {
     }
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const TilePlan& plan_ = static_cast<const TilePlan&>(run_.plan);
-  const UnitNotes<P>& notes_;
+  const UnitNotes<T>& notes_;
   const PatchBox& box_;
   int worker_;
   unsigned collected_ = 0;  // a bit for each mark

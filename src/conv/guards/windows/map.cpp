@@ -12,9 +12,9 @@ WindowMap map_windows(const TilePlan& plan, Mapper& mapper) {
   WindowMap map{};
   map.nonzero = mapper.take(vectors, plane_bytes, own_blocks);
   map.other_marks = mapper.take_idle((kStoredMarks - 1) * vectors, plane_bytes, own_blocks);
-  with_precision(request.sum_type, [&]<class P>(P) {
-    map.vectors = mapper.take_idle(vectors, sizeof(VectorSummary<typename P::Sum>), own_blocks);
-    map.units = mapper.take_idle(units, sizeof(UnitSummary<typename P::Sum>), own_blocks);
+  with_precision(request.sum_type, [&]<class T>(T) {
+    map.vectors = mapper.take_idle(vectors, sizeof(VectorSummary<T>), own_blocks);
+    map.units = mapper.take_idle(units, sizeof(UnitSummary<T>), own_blocks);
   });
   // Two planes for each mark's reach, and two to combine them in.
   map.reaches = request.is_oblivious ? mapper.take(2, plane_bytes, true)

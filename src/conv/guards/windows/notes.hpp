@@ -15,8 +15,7 @@ enum class Band { kAll, kSmaller };
 template <class T>
 class Bands {
  public:
-  template <class P>
-  explicit Bands(const Run<P>& run)
+  explicit Bands(const Run<T>& run)
       : are_kept_apart_(run.tensors.destination != nullptr && run.round.is_of_values() &&
                         run.plan.request.keeps_large_values_local),
         width_(static_cast<T>(
@@ -42,12 +41,10 @@ class Bands {
   T width_;
 };
 
-template <class P>
+template <class T>
 class UnitNotes {
-  using T = typename P::Sum;
-
  public:
-  UnitNotes(const Run<P>& run, const WindowMap& regions, const Bands<T>& widths, int owner,
+  UnitNotes(const Run<T>& run, const WindowMap& regions, const Bands<T>& widths, int owner,
             Index unit)
       : map(regions), bands(widths), run_(run), owner_(owner), unit_(unit) {}
 
@@ -105,18 +102,16 @@ class UnitNotes {
  private:
   const TilePlan& plan() const { return static_cast<const TilePlan&>(run_.plan); }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   int owner_;
   Index unit_;
 };
 
 // Loads a run of a unit's vectors, in order.
-template <class P>
+template <class T>
 class SourceLoader {
-  using T = typename P::Sum;
-
  public:
-  SourceLoader(const Run<P>& run, const UnitNotes<P>& notes, Band band, Range vectors, int worker)
+  SourceLoader(const Run<T>& run, const UnitNotes<T>& notes, Band band, Range vectors, int worker)
       : run_(run), notes_(notes), band_(band), vectors_(vectors), worker_(worker) {}
 
   void load(const DataVector& data, const PatchBox& box, kernels::Vectors<T> staged) {
@@ -217,13 +212,13 @@ class SourceLoader {
     for (T& lane : peaks_) lane = peak;
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const TilePlan& plan_ = static_cast<const TilePlan&>(run_.plan);
-  const UnitNotes<P>& notes_;
+  const UnitNotes<T>& notes_;
   Band band_;
   Range vectors_;
   int worker_;
-  DataStager<P> stager_{run_, worker_};
+  DataStager<T> stager_{run_, worker_};
   T peaks_[kernels::kMaxLanes] = {};
 };
 

@@ -5,14 +5,13 @@
 
 namespace specconv::conv {
 
-template <class P>
+template <class T>
 class ResultStorer {
-  using T = typename P::Sum;
   using Results = kernels::Vectors<T>;
   using Correction = kernels::Correction;
 
  public:
-  ResultStorer(const Run<P>& run, const UnitNotes<P>& notes, Band band, const Patch& patch,
+  ResultStorer(const Run<T>& run, const UnitNotes<T>& notes, Band band, const Patch& patch,
                int worker)
       : run_(run),
         notes_(notes),
@@ -227,14 +226,14 @@ class ResultStorer {
     });
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const TilePlan& plan_ = static_cast<const TilePlan&>(run_.plan);
-  const UnitNotes<P>& notes_;
+  const UnitNotes<T>& notes_;
   Band band_;
   PatchBox from_;
   PatchBox to_;
-  WindowContents<P> windows_;
-  DataStager<P> stager_;
+  WindowContents<T> windows_;
+  DataStager<T> stager_;
   bool has_outliers_ = !plan_.request.is_oblivious && notes_.lanes_with(kOutlier) != 0;
   bool is_reach_known_ = false;
   bool is_all_reached_ = false;

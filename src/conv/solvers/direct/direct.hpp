@@ -27,9 +27,9 @@ const kernels::Contractor<T>& contractor_for(const kernels::DirectKernels<T>& ke
   return for_gradient ? kernels.vectors_by_vectors_to_scalars : kernels.vectors_by_scalars;
 }
 
-template <class P>
-void prepare_direct(const Run<P>& run, std::byte* prepared);
-template <class P>
-void run_direct(const Run<P>& run);
+template <class T>
+void prepare_direct(const Run<T>& run, std::byte* prepared);
+template <class T>
+void run_direct(const Run<T>& run);
 
 }  // namespace specconv::conv

@@ -15,20 +15,19 @@ void for_each_point(const Index (&extent)[kAxes], const Index (&stride)[kAxes], 
   }
 }
 
-template <class P>
+template <class T>
 class Direct {
-  using T = typename P::Sum;
   using Step = BlockStep<T>;
 
  public:
-  explicit Direct(const Run<P>& run) : run_(run) {
+  explicit Direct(const Run<T>& run) : run_(run) {
     if (plan_.uses_stencil()) chunk_positions_ = round_up(chunk_positions_, plan_.tiling.step[2]);
   }
 
   void run() const {
     fill_offsets();
     for_each_slice(run_, [&](const SliceStep& slice) {
-      const T* weights = find_weights<T>(run_, slice, [&](T* to) { pack_weights(slice, to); });
+      const T* weights = find_weights(run_, slice, [&](T* to) { pack_weights(slice, to); });
       for_each_block(run_, slice, chunks(), [&](const Step& block) {
         if (!slice.source_is_loaded) load_source(block);
         if (run_.tensors.destination != nullptr) {
@@ -45,7 +44,7 @@ class Direct {
   }
 
   void pack_weights(const SliceStep& slice, T* weights) const {
-    for_each_filter_vector(run_, slice, [&](StagedFilters<P>& filters, int worker) {
+    for_each_filter_vector(run_, slice, [&](StagedFilters<T>& filters, int worker) {
       filters.load();
       T* const packed = plan_.packed_filters.of<T>(run_.workspace, worker);
       for_each_tap(filters, weights, packed, [&](const T* tap, T* to) { copy_vector(tap, to); });
@@ -58,7 +57,7 @@ class Direct {
   void unpack_gradient(const SliceStep& slice) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_GRADIENT, slice.workers.owner);
     T* const gradient = map_.gradient.of<T>(run_.workspace, slice.workers.owner);
-    for_each_filter_vector(run_, slice, [&](StagedFilters<P>& filters, int worker) {
+    for_each_filter_vector(run_, slice, [&](StagedFilters<T>& filters, int worker) {
       T* const packed = plan_.packed_filters.of<T>(run_.workspace, worker);
       if (filters.are_scalars()) {
         run_.kernels.transfers.tensors.gather(filters.locate_scalars(), gradient, packed);
@@ -71,7 +70,7 @@ class Direct {
 
   // Calls body(a staged tap, its place in the slice or, for scalars, in `packed`).
   template <class Body>
-  void for_each_tap(const StagedFilters<P>& filters, T* slice, T* packed, const Body& body) const {
+  void for_each_tap(const StagedFilters<T>& filters, T* slice, T* packed, const Body& body) const {
     const Index stride =
         filters.are_scalars() ? run_.kernels.lanes : map_.weight_layout.point_stride;
     filters.for_each_filter([&](const kernels::Tile<T>& taps, Index offset) {
@@ -114,7 +113,7 @@ class Direct {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_LOAD, block.workers.owner);
     const BlockLayout& layout = map_.source_layout;
     const PatchBox box = source_box(plan_, *block.patches);
-    DataStager<P> stager(run_, block.workers.owner);
+    DataStager<T> stager(run_, block.workers.owner);
     for (Index vector = 0; vector < plan_.tiling.source_vectors; ++vector) {
       stager.load(
           Operand::kSource,
@@ -130,7 +129,7 @@ class Direct {
                                    const Body& body) const {
     const BlockLayout& layout = map_.destination_layout;
     const PatchBox box = destination_box(plan_, *block.patches);
-    DataStager<P> stager(run_, block.workers.owner);
+    DataStager<T> stager(run_, block.workers.owner);
     for (Index i = 0; i < block.destinations.size(); ++i) {
       body(stager,
            DataVector{plan_.request.sweep.destination, tensor, block.unit(0), block.bundle,
@@ -224,7 +223,7 @@ class Direct {
     });
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const DirectPlan& plan_ = static_cast<const DirectPlan&>(run_.plan);
   const MemoryMap& map_ = plan_.map;
   const bool uses_stencil_ = plan_.uses_stencil();
@@ -233,18 +232,18 @@ class Direct {
 
 }  // namespace
 
-template <class P>
-void prepare_direct(const Run<P>& run, std::byte* prepared) {
-  using T = typename P::Sum;
-  prepare_slices<T>(run, prepared,
-                    [&](const SliceStep& slice, T* to) { Direct<P>(run).pack_weights(slice, to); });
+template <class T>
+void prepare_direct(const Run<T>& run, std::byte* prepared) {
+  prepare_slices(run, prepared,
+                 [&](const SliceStep& slice, T* to) { Direct<T>(run).pack_weights(slice, to); });
 }
 
-template <class P>
-void run_direct(const Run<P>& run) {
-  Direct<P>(run).run();
+template <class T>
+void run_direct(const Run<T>& run) {
+  Direct<T>(run).run();
 }
 
-SPECCONV_INSTANTIATE_ROUTINES(prepare_direct, run_direct);
+SPECCONV_INSTANTIATE(prepare_direct);
+SPECCONV_INSTANTIATE(run_direct);
 
 }  // namespace specconv::conv

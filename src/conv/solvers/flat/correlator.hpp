@@ -21,25 +21,23 @@ struct Round {
   bool adds = false;  // to the old results
 };
 
-template <class P>
+template <class T>
 class Correlator {
-  using T = typename P::Storage;
-
  public:
   // `owner` is the worker whose jobs these are.
-  Correlator(const Run<P>& run, const Team& team, int owner)
+  Correlator(const Run<T>& run, const Team& team, int owner)
       : run_(run),
         team_(team),
         owner_(owner),
         memory_(run.workspace + owner * plan_.memory.bytes) {}
 
-  void correlate(const Job<P>& job, const Round<T>& round) {
+  void correlate(const Job<T>& job, const Round<T>& round) {
     if constexpr (sizeof(T) == 4) {
       if (!round.is_wide && plan_.products() <= kMostFloatProducts) {
         return Pass<T>(*this, job, round, run_.kernels).run();
       }
     }
-    const auto table = kernels::table_for<Float64>(plan_.request.machine.isa);
+    const auto table = kernels::table_for<double>(plan_.request.machine.isa);
     Pass<double>(*this, job, round, table).run();
   }
 
@@ -57,8 +55,8 @@ class Correlator {
   template <class R>
   class Pass {
    public:
-    Pass(Correlator& outer, const Job<P>& job, const Round<T>& round,
-         const kernels::Table<Uniform<R>>& table)
+    Pass(Correlator& outer, const Job<T>& job, const Round<T>& round,
+         const kernels::Table<R>& table)
         : outer_(outer),
           job_(job),
           round_(round),
@@ -294,7 +292,7 @@ class Correlator {
 
     Correlator& outer_;
     const FlatPlan& plan_ = outer_.plan_;
-    const Job<P>& job_;
+    const Job<T>& job_;
     const Round<T>& round_;
     const View<T>& source_view_ = plan_.exchanges_roles ? round_.factor : round_.source;
     const View<T>& factor_view_ = plan_.exchanges_roles ? round_.source : round_.factor;
@@ -305,7 +303,7 @@ class Correlator {
     LineFft<R> fft_;
   };
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const FlatPlan& plan_ = static_cast<const FlatPlan&>(run_.plan);
   const Geometry geometry_ = geometry_of(plan_.request);
   Team team_;

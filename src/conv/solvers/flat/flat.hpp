@@ -52,7 +52,7 @@ struct FlatPlan : SweepPlan {
   }
 };
 
-template <class P>
-void run_flat(const Run<P>& run);
+template <class T>
+void run_flat(const Run<T>& run);
 
 }  // namespace specconv::conv::flat

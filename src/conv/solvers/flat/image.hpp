@@ -10,6 +10,7 @@
 namespace specconv::conv::flat {
 
 using namespace kernels::flat;
+using kernels::Row;
 
 struct Box {
   Range axis[kAxes];

@@ -37,12 +37,10 @@ inline Geometry geometry_of(const Request& request) {
   return geometry;
 }
 
-template <class P>
+template <class T>
 class Job {
-  using T = typename P::Storage;
-
  public:
-  Job(const Request& request, const SweepTensors<P>& tensors, Index number)
+  Job(const Request& request, const SweepTensors<T>& tensors, Index number)
       : request_(request),
         tensors_(tensors),
         counts_(count_jobs(request)),
@@ -144,7 +142,7 @@ class Job {
 
   const Request& request_;
   const Sweep& sweep_ = request_.sweep;
-  const SweepTensors<P>& tensors_;
+  const SweepTensors<T>& tensors_;
   JobCounts counts_;
   Index source_;
   Index factor_;

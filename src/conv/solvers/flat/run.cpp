@@ -19,19 +19,18 @@ constexpr int kWideBandBits = 32;
 // Values this far below the peak change nothing, and would make slow subnormal numbers.
 constexpr int kFlushedBits = 60;
 
-template <class P>
+template <class T>
 class Settler {
-  using T = typename P::Storage;
   using Set = Values<T>;
 
  public:
-  Settler(const Run<P>& run, const Team& team, int owner)
+  Settler(const Run<T>& run, const Team& team, int owner)
       : run_(run),
         team_(team),
         memory_(run.workspace + owner * plan_.memory.bytes),
         correlator_(run, team, owner) {}
 
-  void settle(const Job<P>& job) {
+  void settle(const Job<T>& job) {
     job_ = &job;
     results_ = job.results();
     if (results_.box.is_empty()) return;
@@ -354,19 +353,19 @@ class Settler {
     return terms;
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const FlatPlan& plan_ = static_cast<const FlatPlan&>(run_.plan);
   const Rows<T>& rows_ = run_.kernels.flat_rows;
   const Geometry geometry_ = geometry_of(plan_.request);
   const double most_terms_ = count_most_terms();  // of a result
   Team team_;
   std::byte* memory_;
-  Correlator<P> correlator_;
+  Correlator<T> correlator_;
   const Mask pending_ = result_mask(0);
   const Mask chosen_ = result_mask(1);  // by the step in hand
   const Mask spare_[kResultMasks - 2] = {result_mask(2), result_mask(3)};
 
-  const Job<P>* job_ = nullptr;
+  const Job<T>* job_ = nullptr;
   Image<T> results_{};
   Survey<T> source_;
   Survey<T> factor_;
@@ -375,24 +374,23 @@ class Settler {
 
 }  // namespace
 
-template <class P>
-void run_flat(const Run<P>& run) {
+template <class T>
+void run_flat(const Run<T>& run) {
   const SweepPlan& plan = run.plan;
   const Team team(run.context, plan.schedule.workers);
   const bool shares_jobs = plan.schedule.sharing == Sharing::kSlices;
   const Team owners = shares_jobs ? team : Team::alone(0);
   owners.distribute(count_jobs(plan.request).jobs(), Assignment::kLastQuarterOnDemand,
                     [&](int owner, WorkQueue queue) {
-                      Settler<P> settler(run, shares_jobs ? Team::alone(0) : team, owner);
+                      Settler<T> settler(run, shares_jobs ? Team::alone(0) : team, owner);
                       for (Index number = queue.next(); number != WorkQueue::kEmpty;
                            number = queue.next()) {
                         if (should_stop(plan, run.context)) return;
-                        settler.settle(Job<P>(plan.request, run.tensors, number));
+                        settler.settle(Job<T>(plan.request, run.tensors, number));
                       }
                     });
 }
 
-template void run_flat(const Run<Float32>&);
-template void run_flat(const Run<Float64>&);
+SPECCONV_INSTANTIATE(run_flat);
 
 }  // namespace specconv::conv::flat

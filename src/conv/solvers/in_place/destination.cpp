@@ -7,7 +7,7 @@ namespace specconv::conv::in_place {
 namespace {
 
 // Packs one vector of filters with each two channels as a pair. `transfer` has channels innermost.
-void pack_pairs(const Run<Float32>& run, kernels::Transfer transfer, float* stage, float* packed) {
+void pack_pairs(const Run<float>& run, kernels::Transfer transfer, float* stage, float* packed) {
   const auto& plan = static_cast<const Plan&>(run.plan);
   const Index lanes = run.kernels.lanes, most = plan.staged_channels;
   const Index channel_stride = transfer.memory_stride[kAxes];
@@ -38,13 +38,13 @@ void pack_pairs(const Run<Float32>& run, kernels::Transfer transfer, float* stag
   }
 }
 
-template <class P>
-void pack_slice(const Run<P>& run, const Slice& slice, int worker, typename P::Sum* packed) {
+template <class T>
+void pack_slice(const Run<T>& run, const Slice& slice, int worker, T* packed) {
   const auto& plan = static_cast<const Plan&>(run.plan);
   kernels::Transfer transfer;
   for (Index number = 0, count = count_vectors(plan, slice); number < count; ++number) {
     const Index offset = locate_filters(plan, plan.request.weight, slice, number, transfer);
-    if constexpr (std::is_same_v<P, Float32>) {
+    if constexpr (std::is_same_v<T, float>) {
       if (plan.has_narrow_products()) {
         std::byte* const stage = run.workspace + worker * plan.buffers.end + plan.buffers.left;
         pack_pairs(run, transfer, reinterpret_cast<float*>(stage), packed + offset);
@@ -55,20 +55,19 @@ void pack_slice(const Run<P>& run, const Slice& slice, int worker, typename P::S
   }
 }
 
-template <class P>
-double* moments_of(const Run<P>& run, int worker) {
+template <class T>
+double* moments_of(const Run<T>& run, int worker) {
   const Buffers& buffers = static_cast<const Plan&>(run.plan).buffers;
   return reinterpret_cast<double*>(run.workspace + worker * buffers.end + buffers.moments);
 }
 
-template <class P>
-class DestinationWorker : Worker<P> {
-  using T = typename P::Sum;
-  using Worker<P>::run_, Worker<P>::plan_, Worker<P>::regions_, Worker<P>::number_;
+template <class T>
+class DestinationWorker : Worker<T> {
+  using Worker<T>::run_, Worker<T>::plan_, Worker<T>::regions_, Worker<T>::number_;
 
  public:
-  DestinationWorker(const Run<P>& run, const Regions& regions, int number)
-      : Worker<P>(run, regions, number) {}
+  DestinationWorker(const Run<T>& run, const Regions& regions, int number)
+      : Worker<T>(run, regions, number) {}
 
   // A task is one job of one slice.
   void run(WorkQueue tasks) {
@@ -218,24 +217,24 @@ class DestinationWorker : Worker<P> {
 
 }  // namespace
 
-template <class P>
-void pack_weights(const Run<P>& run, std::byte* prepared) {
+template <class T>
+void pack_weights(const Run<T>& run, std::byte* prepared) {
   const auto& plan = static_cast<const Plan&>(run.plan);
   Team(run.context, plan.schedule.workers).split(plan.slices(), [&](int worker, Range share) {
     for (Index number = share.begin; number < share.end; ++number) {
       pack_slice(run, plan.slice_at(number), worker,
-                 reinterpret_cast<typename P::Sum*>(prepared) + number * plan.slice_elements());
+                 reinterpret_cast<T*>(prepared) + number * plan.slice_elements());
     }
   });
 }
 
-template <class P>
-void run_in_place(const Run<P>& run) {
+template <class T>
+void run_in_place(const Run<T>& run) {
   run.plan.request.wants_gradient ? run_gradient(run) : run_destination(run);
 }
 
-template <class P>
-void run_destination(const Run<P>& run) {
+template <class T>
+void run_destination(const Run<T>& run) {
   const auto& plan = static_cast<const Plan&>(run.plan);
   const Regions regions(plan.request, plan.request.destination);
   const Team team(run.context, plan.schedule.workers);
@@ -248,14 +247,15 @@ void run_destination(const Run<P>& run) {
   team.distribute(
       plan.slices() * plan.jobs(),
       moments != nullptr ? Assignment::kFixed : Assignment::kLastQuarterOnDemand,
-      [&](int worker, WorkQueue tasks) { DestinationWorker<P>(run, regions, worker).run(tasks); });
+      [&](int worker, WorkQueue tasks) { DestinationWorker<T>(run, regions, worker).run(tasks); });
   for (Index i = 0; i < count; ++i) {
     moments[i] = 0;
     for (int worker = 0; worker < team.size(); ++worker) moments[i] += moments_of(run, worker)[i];
   }
 }
 
-SPECCONV_INSTANTIATE_ROUTINES(pack_weights, run_in_place);
-template void run_destination(const Run<Float32>&);
+SPECCONV_INSTANTIATE(pack_weights);
+SPECCONV_INSTANTIATE(run_in_place);
+template void run_destination(const Run<float>&);
 
 }  // namespace specconv::conv::in_place

@@ -4,14 +4,13 @@
 namespace specconv::conv::in_place {
 namespace {
 
-template <class P>
-class GradientWorker : Worker<P> {
-  using T = typename P::Sum;
-  using Worker<P>::run_, Worker<P>::plan_, Worker<P>::regions_, Worker<P>::number_;
+template <class T>
+class GradientWorker : Worker<T> {
+  using Worker<T>::run_, Worker<T>::plan_, Worker<T>::regions_, Worker<T>::number_;
 
  public:
-  GradientWorker(const Run<P>& run, const Regions& regions, int number, const Slice& slice)
-      : Worker<P>(run, regions, number), slice_(slice) {}
+  GradientWorker(const Run<T>& run, const Regions& regions, int number, const Slice& slice)
+      : Worker<T>(run, regions, number), slice_(slice) {}
 
   // Sums the slice's gradient over one of `parts` shares of each region's positions.
   void sum(Index part, Index parts) {
@@ -167,8 +166,8 @@ class GradientWorker : Worker<P> {
 
 }  // namespace
 
-template <class P>
-void run_gradient(const Run<P>& run) {
+template <class T>
+void run_gradient(const Run<T>& run) {
   const auto& plan = static_cast<const Plan&>(run.plan);
   const Regions regions(plan.request, plan.request.cotangent);
   const Team team(run.context, plan.schedule.workers);
@@ -177,7 +176,7 @@ void run_gradient(const Run<P>& run) {
                     [&](int number, WorkQueue slices) {
                       for (Index at = slices.next(); at != WorkQueue::kEmpty; at = slices.next()) {
                         const Slice slice = plan.slice_at(at);
-                        GradientWorker<P> worker(run, regions, number, slice);
+                        GradientWorker<T> worker(run, regions, number, slice);
                         worker.sum(0, 1);
                         worker.store({0, count_vectors(plan, slice)}, number);
                       }
@@ -186,7 +185,7 @@ void run_gradient(const Run<P>& run) {
   }
   for (Index at = 0; at < plan.slices(); ++at) {
     const Slice slice = plan.slice_at(at);
-    const auto worker = [&](int number) { return GradientWorker<P>(run, regions, number, slice); };
+    const auto worker = [&](int number) { return GradientWorker<T>(run, regions, number, slice); };
     team.split(team.size(), [&](int number, Range) { worker(number).sum(number, team.size()); });
     team.split(plan.slice_elements(),
                [&](int number, Range elements) { worker(number).add_up_totals(elements); });
@@ -195,7 +194,6 @@ void run_gradient(const Run<P>& run) {
   }
 }
 
-template void run_gradient(const Run<Float32>&);
-template void run_gradient(const Run<Float64>&);
+SPECCONV_INSTANTIATE(run_gradient);
 
 }  // namespace specconv::conv::in_place

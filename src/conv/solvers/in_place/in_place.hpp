@@ -72,13 +72,11 @@ struct Plan : SweepPlan {
 // A gradient's chunks are added to partial sums, and this many of those to the total.
 inline constexpr Index kChunksInPartialSum = 512;
 
-template <class P>
-const kernels::PlacedKernel<typename P::Sum>& kernel_for(const kernels::Table<P>& table,
-                                                         const Request& request,
-                                                         kernels::Spread spread,
-                                                         sc_dtype product_type) {
+template <class T>
+const kernels::PlacedKernel<T>& kernel_for(const kernels::Table<T>& table, const Request& request,
+                                           kernels::Spread spread, sc_dtype product_type) {
   using kernels::Spread;
-  if constexpr (std::is_same_v<P, Float32>) {
+  if constexpr (std::is_same_v<T, float>) {
     if (const auto* narrow = request.narrow.of[product_type]) return narrow->placed_pairs;
     if (const auto* narrow = request.narrow.of[request.source.type]) {
       const auto* by_right =
@@ -90,19 +88,19 @@ const kernels::PlacedKernel<typename P::Sum>& kernel_for(const kernels::Table<P>
   return spread == Spread::kVector ? table.placed_depthwise : table.placed_members;
 }
 
-template <class P>
-kernels::Epilogue<typename P::Sum> epilogue_of(const SweepTensors<P>& tensors) {
+template <class T>
+kernels::Epilogue<T> epilogue_of(const SweepTensors<T>& tensors) {
   if (tensors.epilogue != nullptr) return *tensors.epilogue;
   return {.bias = tensors.bias};
 }
 
 WorkCounts count_work(const SweepPlan& plan);
 
-template <class P>
-void pack_weights(const Run<P>& run, std::byte* prepared);
-template <class P>
-void run_in_place(const Run<P>& run);
-template <class P>
-void run_destination(const Run<P>& run);
+template <class T>
+void pack_weights(const Run<T>& run, std::byte* prepared);
+template <class T>
+void run_in_place(const Run<T>& run);
+template <class T>
+void run_destination(const Run<T>& run);
 
 }  // namespace specconv::conv::in_place

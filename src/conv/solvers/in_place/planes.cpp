@@ -143,12 +143,10 @@ void search(const Solver& solver, const Request& request, Candidates& candidates
   }
 }
 
-template <class P>
+template <class T>
 class PlaneWorker {
-  using T = typename P::Sum;
-
  public:
-  PlaneWorker(const Run<P>& run, int number) : run_(run), number_(number) {
+  PlaneWorker(const Run<T>& run, int number) : run_(run), number_(number) {
     for (Index row = 0; row < plan_.task_rows; ++row) {
       left_rows_[row] = plan_.left ? plan_.left.place(row) : row * plan_.row_stride();
       out_rows_[row] = row * request_.destination.stride[1];
@@ -223,7 +221,7 @@ class PlaneWorker {
     }
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const PlanePlan& plan_ = static_cast<const PlanePlan&>(run_.plan);
   const Request& request_ = plan_.request;
   int number_;
@@ -237,11 +235,11 @@ class PlaneWorker {
   T* right_copy_ = left_copy_ + plan_.left.elements(plan_.task_rows);
 };
 
-template <class P>
-void run_planes(const Run<P>& run) {
+template <class T>
+void run_planes(const Run<T>& run) {
   Team(run.context, run.plan.schedule.workers)
       .distribute(static_cast<const PlanePlan&>(run.plan).tasks(), Assignment::kLastQuarterOnDemand,
-                  [&](int worker, WorkQueue tasks) { PlaneWorker<P>(run, worker).run(tasks); });
+                  [&](int worker, WorkQueue tasks) { PlaneWorker<T>(run, worker).run(tasks); });
 }
 
 }  // namespace

@@ -8,12 +8,10 @@
 
 namespace specconv::conv::in_place {
 
-template <class P>
+template <class T>
 class Worker {
-  using T = typename P::Sum;
-
  protected:
-  Worker(const Run<P>& run, const Regions& regions, int number)
+  Worker(const Run<T>& run, const Regions& regions, int number)
       : run_(run), regions_(regions), number_(number) {}
 
   template <class Item>
@@ -45,7 +43,7 @@ class Worker {
 
   void multiply(const kernels::PlacedProduct<T>& product) const { kernel_.multiply(product); }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const Plan& plan_ = static_cast<const Plan&>(run_.plan);
   const kernels::PlacedKernel<T>& kernel_ =
       kernel_for(run_.kernels, plan_.request, plan_.spread, plan_.product_type);
@@ -99,7 +97,7 @@ inline Index locate_filters(const Plan& plan, const TensorLayout& weights, const
          vector % plan.panel_vectors * lanes;
 }
 
-template <class P>
-void run_gradient(const Run<P>& run);
+template <class T>
+void run_gradient(const Run<T>& run);
 
 }  // namespace specconv::conv::in_place

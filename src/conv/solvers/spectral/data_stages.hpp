@@ -7,14 +7,12 @@
 
 namespace specconv::conv {
 
-template <class P>
+template <class T>
 class DataStages {
-  using Sum = typename P::Sum;
-  using Spectrum = typename P::Spectrum;
-  using Step = BlockStep<Sum>;
+  using Step = BlockStep<T>;
 
  public:
-  DataStages(const Run<P>& run, const Transforms<P>& transforms)
+  DataStages(const Run<T>& run, const Transforms<T>& transforms)
       : run_(run), transforms_(transforms) {}
 
   void load_source(const Step& block, Band band = Band::kAll) const {
@@ -22,17 +20,17 @@ class DataStages {
     if (band == Band::kAll && load_ordinary_units(block)) return;
     block.for_each_unit(
         {0, plan_.tiling.source_vectors}, [&](int worker, Index number, Range vectors) {
-          const UnitNotes<P> notes = notes_of(block, number);
+          const UnitNotes<T> notes = notes_of(block, number);
           if (!notes.has(band) || is_ordinary(notes)) return;
           const Unit unit = block.unit(number);
           const PatchBox box = source_box(plan_, *unit.patches);
-          const kernels::Vectors<Sum> staged = stage(box, worker);
-          SourceLoader<P> loader(run_, notes, band, vectors, worker);
+          const kernels::Vectors<T> staged = stage(box, worker);
+          SourceLoader<T> loader(run_, notes, band, vectors, worker);
           for (Index vector = vectors.begin; vector < vectors.end; ++vector) {
             loader.load({request_.sweep.source, request_.source, unit, block.bundle, vector}, box,
                         staged);
-            Spectrum* spectra = map_.source.of<Spectrum>(run_.workspace, block.workers.owner) +
-                                vector * sources_.vector_stride;
+            T* spectra = map_.source.of<T>(run_.workspace, block.workers.owner) +
+                         vector * sources_.vector_stride;
             for_each_tile(*unit.patches, {staged.data, box, plan_.schedule.tile}, sources_, spectra,
                           [&](const auto& tile, auto spectrum) {
                             transforms_.of_data(tile, spectrum, worker);
@@ -47,14 +45,14 @@ class DataStages {
       if (placed_.may_run() && placed_.load_cotangent(block, number, vectors)) return;
       const Unit unit = block.unit(number);
       const PatchBox box = destination_box(plan_, *unit.patches);
-      const kernels::Vectors<Sum> staged = stage(box, worker);
-      DataStager<P> stager(run_, worker);
+      const kernels::Vectors<T> staged = stage(box, worker);
+      DataStager<T> stager(run_, worker);
       for (Index vector = vectors.begin; vector < vectors.end; ++vector) {
         stager.load(Operand::kCotangent,
                     {request_.sweep.destination, request_.cotangent, unit, block.bundle, vector},
                     box, staged);
         for_each_tile(*unit.patches, {staged.data, box, plan_.tiling.step}, cotangents_,
-                      destination<Spectrum>(block, vector, cotangents_),
+                      destination(block, vector, cotangents_),
                       [&](const auto& tile, auto spectrum) {
                         transforms_.of_factor(tile, spectrum, worker);
                       });
@@ -65,17 +63,17 @@ class DataStages {
   void store_destination(const Step& block, Band band = Band::kAll) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_STORE, block.workers.owner);
     block.for_each_unit(block.destinations, [&](int worker, Index number, Range vectors) {
-      const UnitNotes<P> notes = notes_of(block, number);
+      const UnitNotes<T> notes = notes_of(block, number);
       if (!notes.has(band)) return;
       if (is_ordinary(notes)) return placed_.store_destination(block, number, vectors);
       const Unit unit = block.unit(number);
       const PatchBox box = destination_box(plan_, *unit.patches);
-      const kernels::Vectors<Sum> staged = stage(box, worker);
-      ResultStorer<P> storer(run_, notes, band, *unit.patches, worker);
+      const kernels::Vectors<T> staged = stage(box, worker);
+      ResultStorer<T> storer(run_, notes, band, *unit.patches, worker);
       for (Index vector = vectors.begin; vector < vectors.end; ++vector) {
         for_each_tile(
             *unit.patches, {staged.data, box, plan_.tiling.step}, map_.destination_layout,
-            destination<Sum>(block, vector, map_.destination_layout),
+            destination(block, vector, map_.destination_layout),
             [&](const auto& tile, auto spectrum) { transforms_.invert(spectrum, tile, worker); });
         storer.store({request_.sweep.destination, request_.destination, unit, block.bundle, vector},
                      staged);
@@ -101,13 +99,13 @@ class DataStages {
 
  private:
   struct StagedPatch {
-    Sum* data;
+    T* data;
     const PatchBox& box;
     const Index (&tile_extent)[kAxes];
   };
 
   bool keeps_notes() const { return run_.tensors.destination != nullptr && !request_.is_oblivious; }
-  bool is_ordinary(const UnitNotes<P>& notes) const {
+  bool is_ordinary(const UnitNotes<T>& notes) const {
     return keeps_notes() && notes.of_unit().is_ordinary;
   }
 
@@ -128,18 +126,17 @@ class DataStages {
     return are_all_ordinary;
   }
 
-  kernels::Vectors<Sum> stage(const PatchBox& box, int worker) const {
-    return {map_.stage.of<Sum>(run_.workspace, worker), box.points(), run_.kernels.lanes};
+  kernels::Vectors<T> stage(const PatchBox& box, int worker) const {
+    return {map_.stage.of<T>(run_.workspace, worker), box.points(), run_.kernels.lanes};
   }
 
   // The destination's sums, or the cotangent's spectra.
-  template <class T>
   T* destination(const Step& block, Index vector, const BlockLayout& layout) const {
     return map_.destination.of<T>(run_.workspace, block.workers.owner) +
            (vector - block.destinations.begin) * layout.vector_stride;
   }
 
-  UnitNotes<P> notes_of(const Step& block, Index unit) const {
+  UnitNotes<T> notes_of(const Step& block, Index unit) const {
     return {run_, plan_.windows, bands_, block.workers.owner, unit};
   }
 
@@ -150,14 +147,14 @@ class DataStages {
   }
 
   // Calls body(tile, its spectrum).
-  template <class T, class Body>
+  template <class Body>
   void for_each_tile(const Patch& patch, const StagedPatch& staged, const BlockLayout& layout,
                      T* spectra, const Body& body) const {
     const Index lanes = run_.kernels.lanes;
     const Index* step = plan_.tiling.step;
     const Index stride[kAxes] = {staged.box.stride(0) * lanes, staged.box.stride(1) * lanes, lanes};
     const auto& [depth, height, width] = staged.tile_extent;
-    kernels::Tile<Sum> tile = transforms_.compacted(
+    kernels::Tile<T> tile = transforms_.compacted(
         {staged.data, {stride[0], stride[1], stride[2]}, {depth, height, width}});
     Index slot = patch.first_slot;
     for (Index i = 0; i < patch.tiles[0]; ++i) {
@@ -172,15 +169,15 @@ class DataStages {
     }
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const SpectralPlan& plan_ = static_cast<const SpectralPlan&>(run_.plan);
   const Request& request_ = plan_.request;
   const MemoryMap& map_ = plan_.map;
   const BlockLayout sources_ = plan_.packed(map_.source_layout);
   const BlockLayout cotangents_ = plan_.packed(map_.destination_layout);
-  const Transforms<P>& transforms_;
-  const Bands<Sum> bands_{run_};
-  const PlacedStages<P> placed_{run_, transforms_, bands_.are_kept_apart() ? bands_.width() : 0};
+  const Transforms<T>& transforms_;
+  const Bands<T> bands_{run_};
+  const PlacedStages<T> placed_{run_, transforms_, bands_.are_kept_apart() ? bands_.width() : 0};
 };
 
 }  // namespace specconv::conv

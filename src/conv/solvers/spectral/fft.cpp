@@ -19,8 +19,8 @@ void count_terms(WorkCounts& counts, double terms, const kernels::RegisterBlock*
   counts.add(kMultiplyAdd, terms * real(block->multiplications));
 }
 
-template <class P>
-MethodKernels<P> choose_kernels(const kernels::Table<P>& table) {
+template <class T>
+MethodKernels<T> choose_kernels(const kernels::Table<T>& table) {
   return {table.fft.forward, table.fft.forward, table.fft.inverse, nullptr, table.complex};
 }
 
@@ -61,7 +61,7 @@ constexpr Method kFft = {
     count_fft_pass,
     /*count_conversion=*/nullptr,
     count_terms,
-    {{choose_kernels<Float32>}, {choose_kernels<Float64>}},
+    {{choose_kernels<float>}, {choose_kernels<double>}},
 };
 constinit const Method kFftInFloat32 = in_float32(kFft);
 

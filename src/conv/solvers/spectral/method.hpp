@@ -7,21 +7,21 @@
 
 namespace specconv::conv {
 
-template <class P>
+template <class T>
 struct MethodKernels {
-  kernels::ForwardTransform<P> of_data;
-  kernels::ForwardTransform<P> of_factor;  // weights, or a cotangent
-  kernels::InverseTransform<P> inverse;
+  kernels::Transform<T> of_data;
+  kernels::Transform<T> of_factor;  // weights, or a cotangent
+  kernels::Transform<T> inverse;
   // Null, or a change of form that follows either forward transform.
-  void (*convert)(kernels::Spectrum<typename P::Spectrum> spectrum, Index frequencies);
-  const kernels::ProductKernels<P>& products;
+  void (*convert)(kernels::Spectrum<T> spectrum, Index frequencies);
+  const kernels::ProductKernels<T>& products;
   // Null, or as WinogradKernels::placed.
-  const kernels::PlacedTransforms<typename P::Sum>* (*placed)(Index size) = nullptr;
+  const kernels::PlacedTransforms<T>* (*placed)(Index size) = nullptr;
 };
 
-template <class P>
+template <class T>
 struct KernelChoice {
-  MethodKernels<P> (*choose)(const kernels::Table<P>& table);
+  MethodKernels<T> (*choose)(const kernels::Table<T>& table);
 };
 
 struct Method : Solver {
@@ -74,10 +74,10 @@ void search_spectral(const Solver& solver, const Request& request, Candidates& c
 WorkCounts count_spectral_work(const SweepPlan& plan);
 double largest_spectral_operand(const Request& request);
 double spectral_error(const SweepPlan& plan);
-template <class P>
-void prepare_spectra(const Run<P>& run, std::byte* prepared);
-template <class P>
-void run_pipeline(const Run<P>& run);
+template <class T>
+void prepare_spectra(const Run<T>& run, std::byte* prepared);
+template <class T>
+void run_pipeline(const Run<T>& run);
 
 constexpr Solver spectral_solver(const char* name, sc_algorithm algorithm, bool is_automatic,
                                  TypeSet multiplies_in,

@@ -15,8 +15,8 @@ void count_terms(WorkCounts& counts, double terms, const kernels::RegisterBlock*
   counts.add(kPolarMultiplyAdd, terms);
 }
 
-template <class P>
-MethodKernels<P> choose_kernels(const kernels::Table<P>& table) {
+template <class T>
+MethodKernels<T> choose_kernels(const kernels::Table<T>& table) {
   return {table.fft.forward, table.fft.forward, table.fft.inverse, table.polar.from_rectangular,
           table.polar.products};
 }
@@ -33,7 +33,7 @@ constexpr Method kPhasor = {
     count_fft_pass,
     count_conversion,
     count_terms,
-    {{choose_kernels<Float32>}, {choose_kernels<Float64>}},
+    {{choose_kernels<float>}, {choose_kernels<double>}},
 };
 constinit const Method kPhasorInFloat32 = in_float32(kPhasor);
 

@@ -5,12 +5,12 @@
 
 namespace specconv::conv {
 
-template <class P>
-void run_pipeline(const Run<P>& run) {
-  const Transforms<P> transforms(run);
-  const WeightStages<P> weights(run, transforms);
-  const DataStages<P> data(run, transforms);
-  const Products<P> products(run, transforms.products());
+template <class T>
+void run_pipeline(const Run<T>& run) {
+  const Transforms<T> transforms(run);
+  const WeightStages<T> weights(run, transforms);
+  const DataStages<T> data(run, transforms);
+  const Products<T> products(run, transforms.products());
 
   for_each_slice(run, [&](const SliceStep& slice) {
     const auto* spectra = weights.spectra_of(slice);
@@ -30,15 +30,15 @@ void run_pipeline(const Run<P>& run) {
   });
 }
 
-template <class P>
-void prepare_spectra(const Run<P>& run, std::byte* prepared) {
-  const Transforms<P> transforms(run);
-  const WeightStages<P> weights(run, transforms);
-  prepare_slices<typename P::Spectrum>(run, prepared, [&](const SliceStep& slice, auto* spectra) {
-    weights.transform(slice, spectra);
-  });
+template <class T>
+void prepare_spectra(const Run<T>& run, std::byte* prepared) {
+  const Transforms<T> transforms(run);
+  const WeightStages<T> weights(run, transforms);
+  prepare_slices(run, prepared,
+                 [&](const SliceStep& slice, auto* spectra) { weights.transform(slice, spectra); });
 }
 
-SPECCONV_INSTANTIATE_ROUTINES(prepare_spectra, run_pipeline);
+SPECCONV_INSTANTIATE(prepare_spectra);
+SPECCONV_INSTANTIATE(run_pipeline);
 
 }  // namespace specconv::conv

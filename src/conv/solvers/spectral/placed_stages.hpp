@@ -8,14 +8,13 @@
 
 namespace specconv::conv {
 
-template <class P>
+template <class T>
 class PlacedStages {
-  using T = typename P::Sum;
   using Step = BlockStep<T>;
 
  public:
   // `share` is that of kernels::Ordinary.
-  PlacedStages(const Run<P>& run, const Transforms<P>& transforms, T share)
+  PlacedStages(const Run<T>& run, const Transforms<T>& transforms, T share)
       : run_(run), share_(share) {
     if (!plan_.is_placed || !run.round.is_first()) return;
     // Weights that are whole, or of one sign, have their results corrected.
@@ -91,7 +90,7 @@ class PlacedStages {
                       vectors.begin - block.destinations.begin);
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const SpectralPlan& plan_ = static_cast<const SpectralPlan&>(run_.plan);
   const Request& request_ = plan_.request;
   const MemoryMap& map_ = plan_.map;

@@ -6,15 +6,13 @@
 
 namespace specconv::conv {
 
-template <class P>
+template <class T>
 class Products {
-  using Sum = typename P::Sum;
-  using Spectrum = typename P::Spectrum;
-  using Step = BlockStep<Sum>;
+  using Step = BlockStep<T>;
 
  public:
   // Fills the workspace's offsets.
-  Products(const Run<P>& run, const kernels::ProductKernels<P>& kernels)
+  Products(const Run<T>& run, const kernels::ProductKernels<T>& kernels)
       : run_(run),
         matrices_(matrices_of(kernels)),
         lanes_(plan_.schedule.lanes == Lanes::kGroups ? kernels.own_weights
@@ -35,17 +33,16 @@ class Products {
   }
 
   // destination = source * weights
-  void multiply(const Step& block, const Spectrum* slice_weights) const {
+  void multiply(const Step& block, const T* slice_weights) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, block.workers.owner);
-    const Spectrum* weights = slice_weights + plan_.packed(block.weight_offset);
+    const T* weights = slice_weights + plan_.packed(block.weight_offset);
     block.for_each_chunk(chunks(), [&](Index chunk) {
       if (plan_.tiling.stacks_tiles) {
         contract(matrix_product(block, chunk,
                                 weights + plan_.packed(chunk * map_.weight_layout.point_stride)));
       } else if (chunk < block.slots) {
         lanes_.multiply(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
-                        weights,
-                        destination<Sum>(block) + chunk * map_.destination_layout.slot_stride);
+                        weights, destination(block) + chunk * map_.destination_layout.slot_stride);
       }
     });
   }
@@ -53,7 +50,7 @@ class Products {
   // gradient += source * cotangent
   void correlate(const Step& block) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, block.workers.owner);
-    const Spectrum* cotangent = destination<Spectrum>(block);
+    const T* cotangent = destination(block);
     block.for_each_chunk(chunks(), [&](Index chunk) {
       if (plan_.tiling.stacks_tiles) {
         contract(gradient_product(
@@ -69,33 +66,31 @@ class Products {
   }
 
  private:
-  const kernels::Contractor<Spectrum, Sum>& matrices_of(
-      const kernels::ProductKernels<P>& kernels) const {
-    if constexpr (std::is_same_v<P, Float32>) {
+  const kernels::Contractor<T>& matrices_of(const kernels::ProductKernels<T>& kernels) const {
+    if constexpr (std::is_same_v<T, float>) {
       if (const auto* narrow = plan_.request.narrow.of[plan_.product_type]) return narrow->complex;
     }
     return kernels.scalars_by_vectors;
   }
 
   // The right operand's strides arrive in the layout's units, and are packed here.
-  void contract(kernels::Contraction<Spectrum, Sum> product) const {
+  void contract(kernels::Contraction<T> product) const {
     product.right_depth_stride = plan_.packed(product.right_depth_stride);
     product.right_panel_stride = plan_.packed(product.right_panel_stride);
     matrices_.run(product);
   }
 
-  const Spectrum* source(const Step& block) const {
-    return map_.source.of<Spectrum>(run_.workspace, block.workers.owner);
+  const T* source(const Step& block) const {
+    return map_.source.of<T>(run_.workspace, block.workers.owner);
   }
 
   // The destination's sums, or the cotangent's spectra.
-  template <class T>
   T* destination(const Step& block) const {
     return map_.destination.of<T>(run_.workspace, block.workers.owner);
   }
 
-  kernels::Contraction<Spectrum, Sum> matrix_product(const Step& block, Index frequency,
-                                                     const Spectrum* weights) const {
+  kernels::Contraction<T> matrix_product(const Step& block, Index frequency,
+                                         const T* weights) const {
     const BlockLayout& sums = map_.destination_layout;
     return {.left = source(block) + plan_.packed(frequency * map_.source_layout.point_stride),
             .row_offsets = map_.row_offsets.of<Index>(run_.workspace),
@@ -103,7 +98,7 @@ class Products {
             .right = weights,
             .right_depth_stride = map_.weight_layout.source_stride,
             .right_panel_stride = map_.weight_layout.panel_stride,
-            .out = destination<Sum>(block) + frequency * sums.point_stride,
+            .out = destination(block) + frequency * sums.point_stride,
             .out_row_stride = sums.slot_stride,
             .out_panel_stride = matrices_.block.panel_columns * sums.vector_stride,
             .rows = block.slots,
@@ -121,11 +116,11 @@ class Products {
             map_.weight_layout.source_stride};
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const SpectralPlan& plan_ = static_cast<const SpectralPlan&>(run_.plan);
   const MemoryMap& map_ = plan_.map;
-  const kernels::Contractor<Spectrum, Sum>& matrices_;
-  const kernels::LaneProductKernels<Spectrum, Sum>& lanes_;
+  const kernels::Contractor<T>& matrices_;
+  const kernels::LaneProductKernels<T>& lanes_;
 };
 
 }  // namespace specconv::conv

@@ -127,8 +127,8 @@ void SpectralPlan::make_tiling() {
   tiling.stacks_tiles = schedule.lanes == Lanes::kChannels;
   product_type = tiling.stacks_tiles ? solver->fastest_product_type(request) : request.sum_type;
   tiling.operand_bytes = bytes_of(product_type);
-  with_kernels(request, [&]<class P>(const kernels::Table<P>& table) {
-    const MethodKernels<P> chosen = method().kernels.of<P>().choose(table);
+  with_kernels(request, [&]<class T>(const kernels::Table<T>& table) {
+    const MethodKernels<T> chosen = method().kernels.of<T>().choose(table);
     tiling.register_block = chosen.products.scalars_by_vectors.block;
     is_placed = chosen.placed != nullptr && has_tiles_in_place(*this) &&
                 chosen.placed(schedule.tile[2]) != nullptr;

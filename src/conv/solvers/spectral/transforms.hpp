@@ -6,17 +6,16 @@
 
 namespace specconv::conv {
 
-template <class P>
+template <class T>
 class Transforms {
-  using Sum = typename P::Sum;
-  using Operand = kernels::Spectrum<typename P::Spectrum>;
-  using Tile = kernels::Tile<Sum>;
+  using Spectrum = kernels::Spectrum<T>;
+  using Tile = kernels::Tile<T>;
 
  public:
   // Fills the workspace's twiddles.
-  explicit Transforms(const Run<P>& run)
+  explicit Transforms(const Run<T>& run)
       : plan_(static_cast<const SpectralPlan&>(run.plan)),
-        kernels_(plan_.method().kernels.template of<P>().choose(run.kernels)),
+        kernels_(plan_.method().kernels.template of<T>().choose(run.kernels)),
         workspace_(run.workspace) {
     basis_.rank = plan_.rank;
     int next_plain = 0;
@@ -27,8 +26,8 @@ class Transforms {
       basis_.size[place] = plan_.schedule.tile[a];
     }
     if (!plan_.method().is_fourier) return;
-    scale_ = 1 / static_cast<Sum>(product_of(plan_.schedule.tile));
-    Sum* next = plan_.twiddles.of<Sum>(workspace_);
+    scale_ = 1 / static_cast<T>(product_of(plan_.schedule.tile));
+    T* next = plan_.twiddles.of<T>(workspace_);
     for (int a = 0; a < kAxes; ++a) {
       if (basis_.size[a] <= kernels::kLargestFftCodelet) continue;
       fill_roots(basis_.size[a], next);
@@ -47,33 +46,33 @@ class Transforms {
     return result;
   }
 
-  void of_data(const Tile& tile, Operand spectrum, int worker) const {
+  void of_data(const Tile& tile, Spectrum spectrum, int worker) const {
     forward(kernels_.of_data, tile, spectrum, worker);
   }
 
   // A factor is what the data is multiplied by: weights, or a cotangent.
-  void of_factor(const Tile& tile, Operand spectrum, int worker) const {
+  void of_factor(const Tile& tile, Spectrum spectrum, int worker) const {
     forward(kernels_.of_factor, tile, spectrum, worker);
   }
 
-  void invert(kernels::Spectrum<Sum> spectrum, const Tile& tile, int worker) const {
+  void invert(Spectrum spectrum, const Tile& tile, int worker) const {
     kernels_.inverse(basis_, tile, spectrum, scratch(worker));
   }
 
   // Makes up for what the transforms leave out. It is applied to weights and their gradient.
-  Sum scale() const { return scale_; }
+  T scale() const { return scale_; }
 
-  const kernels::ProductKernels<P>& products() const { return kernels_.products; }
+  const kernels::ProductKernels<T>& products() const { return kernels_.products; }
 
   // For a plan that is_placed.
-  const kernels::PlacedTransforms<Sum>& placed() const { return *kernels_.placed(basis_.size[2]); }
+  const kernels::PlacedTransforms<T>& placed() const { return *kernels_.placed(basis_.size[2]); }
 
  private:
-  Sum* scratch(int worker) const { return plan_.scratch.of<Sum>(workspace_, worker); }
+  T* scratch(int worker) const { return plan_.scratch.of<T>(workspace_, worker); }
 
-  void forward(kernels::ForwardTransform<P> transform, const Tile& tile, Operand spectrum,
+  void forward(kernels::Transform<T> transform, const Tile& tile, Spectrum spectrum,
                int worker) const {
-    if constexpr (std::is_same_v<P, Float32>) {
+    if constexpr (std::is_same_v<T, float>) {
       if (const auto* narrow = plan_.request.narrow.of[plan_.product_type]) {
         const Index lanes = plan_.request.vector_lanes;
         float* const parts = plan_.spectrum.of<float>(workspace_, worker);
@@ -87,25 +86,25 @@ class Transforms {
   }
 
   // Each root is the product of a coarse one and a fine one, which saves most of the series.
-  static void fill_roots(Index size, Sum* roots) {
+  static void fill_roots(Index size, T* roots) {
     constexpr Index kFine = 32;
     CosSin fine[kFine];
     for (Index k = 0; k < kFine; ++k) fine[k] = cos_sin_of_turns(k, size);
     for (Index first = 0; first < size; first += kFine) {
       const CosSin coarse = cos_sin_of_turns(first, size);
       for (Index k = 0; k < lesser(kFine, size - first); ++k) {
-        *roots++ = static_cast<Sum>(coarse.cos * fine[k].cos - coarse.sin * fine[k].sin);
-        *roots++ = static_cast<Sum>(-coarse.sin * fine[k].cos - coarse.cos * fine[k].sin);
+        *roots++ = static_cast<T>(coarse.cos * fine[k].cos - coarse.sin * fine[k].sin);
+        *roots++ = static_cast<T>(-coarse.sin * fine[k].cos - coarse.cos * fine[k].sin);
       }
     }
   }
 
   const SpectralPlan& plan_;
-  MethodKernels<P> kernels_;
+  MethodKernels<T> kernels_;
   std::byte* workspace_;
-  kernels::Basis<Sum> basis_{};
+  kernels::Basis<T> basis_{};
   int axis_order_[kAxes] = {};
-  Sum scale_ = 1;
+  T scale_ = 1;
 };
 
 }  // namespace specconv::conv

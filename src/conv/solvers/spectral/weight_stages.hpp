@@ -6,40 +6,37 @@
 
 namespace specconv::conv {
 
-template <class P>
+template <class T>
 class WeightStages {
-  using Sum = typename P::Sum;
-  using Spectrum = typename P::Spectrum;
-
  public:
-  WeightStages(const Run<P>& run, const Transforms<P>& transforms)
+  WeightStages(const Run<T>& run, const Transforms<T>& transforms)
       : run_(run), transforms_(transforms) {}
 
   // The prepared spectra, or else new ones.
-  const Spectrum* spectra_of(const SliceStep& slice) const {
-    return find_weights<Spectrum>(run_, slice, [&](Spectrum* to) { transform(slice, to); });
+  const T* spectra_of(const SliceStep& slice) const {
+    return find_weights(run_, slice, [&](T* to) { transform(slice, to); });
   }
 
-  void transform(const SliceStep& slice, Spectrum* spectra) const {
-    for_each_filter_vector(run_, slice, [&](StagedFilters<P>& filters, int worker) {
+  void transform(const SliceStep& slice, T* spectra) const {
+    for_each_filter_vector(run_, slice, [&](StagedFilters<T>& filters, int worker) {
       filters.load();
       rescale(filters);
-      filters.for_each_filter([&](const kernels::Tile<Sum>& taps, Index offset) {
+      filters.for_each_filter([&](const kernels::Tile<T>& taps, Index offset) {
         auto spectrum = place_of(filters, spectra + plan_.packed(offset), worker);
         spectrum.stride = plan_.packed(spectrum.stride);
         transforms_.of_factor(transforms_.compacted(taps), spectrum, worker);
         if (!filters.are_scalars()) return;
-        run_.kernels.transfers.tensors.scatter(filters.locate_scalars(), spectrum.data,
-                                               kNoBias<Spectrum>, spectra);
+        run_.kernels.transfers.tensors.scatter(filters.locate_scalars(), spectrum.data, kNoBias<T>,
+                                               spectra);
       });
     });
   }
 
   void invert_gradient(const SliceStep& slice) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_GRADIENT, slice.workers.owner);
-    Sum* const gradient = plan_.map.gradient.of<Sum>(run_.workspace, slice.workers.owner);
-    for_each_filter_vector(run_, slice, [&](StagedFilters<P>& filters, int worker) {
-      filters.for_each_filter([&](const kernels::Tile<Sum>& taps, Index offset) {
+    T* const gradient = plan_.map.gradient.of<T>(run_.workspace, slice.workers.owner);
+    for_each_filter_vector(run_, slice, [&](StagedFilters<T>& filters, int worker) {
+      filters.for_each_filter([&](const kernels::Tile<T>& taps, Index offset) {
         const auto spectrum = place_of(filters, gradient + offset, worker);
         if (filters.are_scalars()) {
           run_.kernels.transfers.tensors.gather(filters.locate_scalars(), gradient, spectrum.data);
@@ -52,20 +49,19 @@ class WeightStages {
   }
 
  private:
-  void rescale(const StagedFilters<P>& filters) const {
+  void rescale(const StagedFilters<T>& filters) const {
     if (transforms_.scale() != 1) run_.kernels.screens.scale(filters.staged(), transforms_.scale());
   }
 
   // Scalars pass through the worker's own spectrum.
-  template <class T>
-  kernels::Spectrum<T> place_of(const StagedFilters<P>& filters, T* in_slice, int worker) const {
+  kernels::Spectrum<T> place_of(const StagedFilters<T>& filters, T* in_slice, int worker) const {
     if (!filters.are_scalars()) return {in_slice, plan_.map.weight_layout.point_stride};
     return {plan_.spectrum.of<T>(run_.workspace, worker), plan_.tiling.parts * run_.kernels.lanes};
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const SpectralPlan& plan_ = static_cast<const SpectralPlan&>(run_.plan);
-  const Transforms<P>& transforms_;
+  const Transforms<T>& transforms_;
 };
 
 }  // namespace specconv::conv

@@ -60,8 +60,8 @@ void count_terms(WorkCounts& counts, double terms, const kernels::RegisterBlock*
   counts.add(block != nullptr ? kMultiplyAdd : kLaneProduct, terms);
 }
 
-template <class P>
-MethodKernels<P> choose_kernels(const kernels::Table<P>& table) {
+template <class T>
+MethodKernels<T> choose_kernels(const kernels::Table<T>& table) {
   return {
       table.winograd.of_data, table.winograd.of_factor, table.winograd.inverse, nullptr, table.real,
       table.winograd.placed};
@@ -78,7 +78,7 @@ constexpr Method kWinograd = {
     count_pass,
     /*count_conversion=*/nullptr,
     count_terms,
-    {{choose_kernels<Float32>}, {choose_kernels<Float64>}},
+    {{choose_kernels<float>}, {choose_kernels<double>}},
 };
 constinit const Method kWinogradInFloat32 = in_float32(kWinograd);
 

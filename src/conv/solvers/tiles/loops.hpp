@@ -22,12 +22,12 @@ struct SliceStep : Slice {
 };
 
 // One block, with one bundle of a slice.
-template <class Sum>
+template <class T>
 struct BlockStep : Block {
   Index bundle;
   Range destinations;
   Index weight_offset;  // of the bundle within the slice
-  Sum* gradient;        // of the bundle
+  T* gradient;          // of the bundle
   bool adds_to_gradient;
   Workers workers;
   Lookaheads& ahead;
@@ -62,10 +62,9 @@ struct BlockStep : Block {
 
 // The weight gradient's matrix product, from the destination's: the source is transposed, the
 // cotangent takes the place of the sums, and the gradient that of the weights.
-template <class Operand, class Sum>
-kernels::Contraction<Operand, Sum> gradient_product(const kernels::Contraction<Operand, Sum>& p,
-                                                    const Operand* cotangent, Sum* gradient,
-                                                    bool accumulate) {
+template <class T>
+kernels::Contraction<T> gradient_product(const kernels::Contraction<T>& p, const T* cotangent,
+                                         T* gradient, bool accumulate) {
   return {p.left,
           p.depth_offsets,
           p.row_offsets,
@@ -92,8 +91,8 @@ void share_loop(bool shared, const Workers& workers, Index count, Assignment ass
   });
 }
 
-template <class P, class Body>
-void for_each_slice(const Run<P>& run, const Body& body) {
+template <class T, class Body>
+void for_each_slice(const Run<T>& run, const Body& body) {
   const auto& plan = static_cast<const TilePlan&>(run.plan);
   const Workers everyone{0, Team(run.context, plan.schedule.workers)};
   const bool keeps_source = plan.keeps_source();
@@ -111,13 +110,11 @@ void for_each_slice(const Run<P>& run, const Body& body) {
              });
 }
 
-template <class P>
+template <class T>
 class BlockLoop {
-  using Sum = typename P::Sum;
-
  public:
   // Each product has `chunks`.
-  BlockLoop(const Run<P>& run, const SliceStep& slice, Index chunks)
+  BlockLoop(const Run<T>& run, const SliceStep& slice, Index chunks)
       : run_(run), slice_(slice), chunks_(chunks) {}
 
   // Calls body(BlockStep) for each block and bundle. Any gradient ends up in the slice's owner's.
@@ -153,7 +150,7 @@ class BlockLoop {
     Range next_units = draw_units();
     for (Index number = 0; next_units.size() > 0; ++number) {
       const bool is_partial = number >= map.gradient_run;
-      Sum* gradient = sums_in(is_partial ? map.partial_gradient : map.gradient, workers.owner);
+      T* gradient = sums_in(is_partial ? map.partial_gradient : map.gradient, workers.owner);
       const Block block =
           make_block(plan_, next_units, map.patches.of<Patch>(run_.workspace, workers.owner));
       next_units = draw_units();
@@ -163,8 +160,8 @@ class BlockLoop {
       for (Index bundle = slice_.bundles.begin; runs && bundle < slice_.bundles.end; ++bundle) {
         if (should_stop(plan_, run_.context)) return;
         const Index offset = (bundle - slice_.bundles.begin) * map.weight_layout.bundle_stride;
-        body(BlockStep<Sum>{block, bundle, slice_.destinations, offset, gradient + offset,
-                            adds_to_gradient, workers, ahead, plan_, run_.context});
+        body(BlockStep<T>{block, bundle, slice_.destinations, offset, gradient + offset,
+                          adds_to_gradient, workers, ahead, plan_, run_.context});
       }
       const bool ends_run = (number + 1) % map.gradient_run == 0 || next_units.size() == 0;
       if (has_gradient() && is_partial && ends_run) {
@@ -179,7 +176,7 @@ class BlockLoop {
   // next block's that can still be fetched in time.
   Lookaheads look_ahead(Range units, Range next_units) const {
     const Request& request = plan_.request;
-    const SweepTensors<P>& tensors = run_.tensors;
+    const SweepTensors<T>& tensors = run_.tensors;
     const Range bundles = slice_.bundles;
     const Index steps = chunks_ * bundles.size();
     const Index products = tensors.destination != nullptr && has_gradient() ? 2 : 1;
@@ -196,15 +193,15 @@ class BlockLoop {
                       request.destination)}};
   }
 
-  Sum* sums_in(const Region& region, int worker) const {
-    return region.of<Sum>(run_.workspace, worker);
+  T* sums_in(const Region& region, int worker) const {
+    return region.of<T>(run_.workspace, worker);
   }
 
   Index gradient_elements() const {
     return slice_.bundles.size() * plan_.map.weight_layout.bundle_stride;
   }
 
-  static void add(const Sum* __restrict terms, Range range, Sum* __restrict total) {
+  static void add(const T* __restrict terms, Range range, T* __restrict total) {
     for (Index i = range.begin; i < range.end; ++i) total[i] += terms[i];
   }
 
@@ -221,15 +218,15 @@ class BlockLoop {
     });
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const TilePlan& plan_ = static_cast<const TilePlan&>(run_.plan);
   const SliceStep& slice_;
   Index chunks_;
 };
 
-template <class P, class Body>
-void for_each_block(const Run<P>& run, const SliceStep& slice, Index chunks, const Body& body) {
-  BlockLoop<P>(run, slice, chunks).for_each(body);
+template <class T, class Body>
+void for_each_block(const Run<T>& run, const SliceStep& slice, Index chunks, const Body& body) {
+  BlockLoop<T>(run, slice, chunks).for_each(body);
 }
 
 }  // namespace specconv::conv

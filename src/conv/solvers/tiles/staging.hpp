@@ -15,58 +15,56 @@ inline void mark_samples(const Unit& unit, unsigned lanes, Findings& findings) {
 }
 
 // Moves a box as the run's round says: through a screen or a view, and through a merge.
-template <class P>
+template <class T>
 class Stager {
-  using Sum = typename P::Sum;
-
  protected:
-  Stager(const Run<P>& run, int worker) : run_(run), worker_(worker) {}
+  Stager(const Run<T>& run, int worker) : run_(run), worker_(worker) {}
 
-  const kernels::Mover<Sum>& mover_for(const TensorLayout& tensor) const {
-    if constexpr (std::is_same_v<P, Float32>) {
+  const kernels::Mover<T>& mover_for(const TensorLayout& tensor) const {
+    if constexpr (std::is_same_v<T, float>) {
       if (const auto* narrow = plan_.request.narrow.of[tensor.type]) return narrow->tensors;
     }
     return run_.kernels.transfers.tensors;
   }
 
   // Screens or views what was just gathered. `peaks` and `nans` are remove_outliers()'s.
-  kernels::Outliers admit(Operand operand, kernels::Vectors<Sum> staged, Sum* peaks,
+  kernels::Outliers admit(Operand operand, kernels::Vectors<T> staged, T* peaks,
                           LaneMask* nans) const {
-    const Round<Sum>& round = run_.round;
+    const Round<T>& round = run_.round;
     const bool is_source = operand == Operand::kSource;
     if (!round.is_first()) {
-      const kernels::View<Sum>& view = is_source ? round.source : round.factor;
+      const kernels::View<T>& view = is_source ? round.source : round.factor;
       run_.kernels.guards.view(staged, view);
       if ((view.plus & kind::kZero) != 0) clear_padding(staged.data);
       return {};
     }
     if (plan_.request.is_oblivious || (is_source && !round.screens_source)) return {};
     const kernels::Outliers outliers =
-        run_.kernels.screens.remove_outliers(staged, outlier_limit<Sum>(plan_), peaks, nans);
+        run_.kernels.screens.remove_outliers(staged, outlier_limit<T>(plan_), peaks, nans);
     if (outliers.lanes != 0) run_.findings.note_outliers(operand, outliers.kinds);
     return outliers;
   }
 
   // Where the results that a merge replaces are gathered.
-  Sum* old_results() const { return plan_.map.spare.of<Sum>(run_.workspace, worker_); }
+  T* old_results() const { return plan_.map.spare.of<T>(run_.workspace, worker_); }
 
   // `bias` may be null. With `chosen`, the lanes that it lacks keep their old results.
-  void merge_into(const kernels::Mover<Sum>& mover, void* tensor, kernels::Vectors<Sum> staged,
-                  const Sum* bias, const LaneMask* chosen) const {
-    Sum nothing[kernels::kMaxLanes];
-    for (Sum& lane : nothing) lane = Sum(-0.0);
+  void merge_into(const kernels::Mover<T>& mover, void* tensor, kernels::Vectors<T> staged,
+                  const T* bias, const LaneMask* chosen) const {
+    T nothing[kernels::kMaxLanes];
+    for (T& lane : nothing) lane = T(-0.0);
     run_.kernels.guards.merge(staged, old_results(), run_.round.merge, bias ? bias : nothing);
     if (chosen != nullptr) run_.kernels.guards.restore(staged, old_results(), chosen);
     mover.scatter(transfer_, staged.data, nothing, tensor);
   }
 
-  const Run<P>& run_;
+  const Run<T>& run_;
   const TilePlan& plan_ = static_cast<const TilePlan&>(run_.plan);
   int worker_;
   kernels::Transfer transfer_;
 
  private:
-  void clear_padding(Sum* staged) const {
+  void clear_padding(T* staged) const {
     constexpr Index kRun = 64;
     const auto& [runs, depth, height, width] = transfer_.extent;
     const Index* stride = transfer_.buffer_stride;
@@ -81,7 +79,7 @@ class Stager {
         const LaneMask across =
             lanes_inside(transfer_, 1, at[1]) & lanes_inside(transfer_, 2, at[2]);
         for (Index k = 0; k < count; ++k) masks[k] = along[k] & across;
-        Sum* start =
+        T* start =
             staged + at[0] * stride[0] + at[1] * stride[1] + at[2] * stride[2] + first * stride[3];
         run_.kernels.screens.keep_lanes({start, count, stride[3]}, masks);
       }
@@ -90,33 +88,32 @@ class Stager {
 };
 
 // One worker's mover of data.
-template <class P>
-class DataStager : Stager<P> {
-  using Sum = typename P::Sum;
-  using Stager<P>::run_;
-  using Stager<P>::plan_;
-  using Stager<P>::transfer_;
+template <class T>
+class DataStager : Stager<T> {
+  using Stager<T>::run_;
+  using Stager<T>::plan_;
+  using Stager<T>::transfer_;
 
  public:
-  DataStager(const Run<P>& run, int worker) : Stager<P>(run, worker) {}
+  DataStager(const Run<T>& run, int worker) : Stager<T>(run, worker) {}
 
   void load(Operand operand, const DataVector& data, const PatchBox& box,
-            kernels::Vectors<Sum> staged) {
-    Sum peaks[kernels::kMaxLanes] = {};
+            kernels::Vectors<T> staged) {
+    T peaks[kernels::kMaxLanes] = {};
     gather(operand, data, box, staged);
     screen(operand, data.unit, staged, peaks, nullptr);
   }
 
   // The two halves of load().
   void gather(Operand operand, const DataVector& data, const PatchBox& box,
-              kernels::Vectors<Sum> staged) {
+              kernels::Vectors<T> staged) {
     locate_data(plan_, data, box, staged.stride, transfer_);
     const void* tensor = operand == Operand::kSource ? run_.tensors.source : run_.tensors.cotangent;
     this->mover_for(data.layout).gather(transfer_, tensor, staged.data);
   }
 
-  kernels::Outliers screen(Operand operand, const Unit& unit, kernels::Vectors<Sum> staged,
-                           Sum* peaks, LaneMask* nans) const {
+  kernels::Outliers screen(Operand operand, const Unit& unit, kernels::Vectors<T> staged, T* peaks,
+                           LaneMask* nans) const {
     const kernels::Outliers outliers = this->admit(operand, staged, peaks, nans);
     mark_samples(unit, outliers.lanes, run_.findings);
     return outliers;
@@ -124,10 +121,10 @@ class DataStager : Stager<P> {
 
   // Stores results in the destination, with the bias or the epilogue. `chosen` is null for all of
   // them, or has a mask for each point.
-  void store(const DataVector& data, const PatchBox& box, kernels::Vectors<Sum> staged,
+  void store(const DataVector& data, const PatchBox& box, kernels::Vectors<T> staged,
              const LaneMask* chosen = nullptr) {
     const bool merges = !run_.round.is_first() || chosen != nullptr;
-    const kernels::Mover<Sum>& mover = this->mover_for(data.layout);
+    const kernels::Mover<T>& mover = this->mover_for(data.layout);
     void* const destination = run_.tensors.destination;
     if (merges) {
       locate_data(plan_, data, box, run_.kernels.lanes, transfer_);
@@ -140,7 +137,7 @@ class DataStager : Stager<P> {
       mover.gather(transfer_, destination, staged.data);
       return this->merge_into(mover, destination, staged, nullptr, chosen);
     }
-    Sum bias[kernels::kMaxLanes] = {};
+    T bias[kernels::kMaxLanes] = {};
     spread_over_lanes(run_.tensors.bias, data, bias);
     if (merges) {
       const bool adds_bias = run_.round.is_first() || run_.round.adds_bias;
@@ -151,23 +148,23 @@ class DataStager : Stager<P> {
 
  private:
   // `of_channels` may be null.
-  void spread_over_lanes(const Sum* of_channels, const DataVector& data, Sum* of_lanes) const {
+  void spread_over_lanes(const T* of_channels, const DataVector& data, T* of_lanes) const {
     for (int l = 0; of_channels != nullptr && l < transfer_.lanes; ++l) {
       of_lanes[l] = of_channels[channel_in_lane(plan_, data, l).real];
     }
   }
 
-  void store_finished(const DataVector& data, kernels::Vectors<Sum> staged) const {
-    kernels::Epilogue<Sum> epilogue = *run_.tensors.epilogue;
-    Sum scale[kernels::kMaxLanes];
-    Sum bias[kernels::kMaxLanes] = {};
-    for (Sum& lane : scale) lane = 1;
+  void store_finished(const DataVector& data, kernels::Vectors<T> staged) const {
+    kernels::Epilogue<T> epilogue = *run_.tensors.epilogue;
+    T scale[kernels::kMaxLanes];
+    T bias[kernels::kMaxLanes] = {};
+    for (T& lane : scale) lane = 1;
     spread_over_lanes(epilogue.scale, data, scale);
     spread_over_lanes(epilogue.bias, data, bias);
     epilogue.scale = scale;
     epilogue.bias = bias;
     auto scatter = run_.kernels.epilogue.scatter;
-    if constexpr (std::is_same_v<P, Float32>) {
+    if constexpr (std::is_same_v<T, float>) {
       if (const auto* narrow = plan_.request.narrow.of[data.layout.type])
         scatter = narrow->finish_and_scatter;
     }
@@ -176,21 +173,20 @@ class DataStager : Stager<P> {
 };
 
 // One vector of a slice's filters, in a worker's stage on its way from or to a weight tensor.
-template <class P>
-class StagedFilters : Stager<P> {
-  using Sum = typename P::Sum;
-  using Stager<P>::run_;
-  using Stager<P>::plan_;
-  using Stager<P>::transfer_;
+template <class T>
+class StagedFilters : Stager<T> {
+  using Stager<T>::run_;
+  using Stager<T>::plan_;
+  using Stager<T>::transfer_;
 
  public:
-  StagedFilters(const Run<P>& run, const Slice& slice, Index number, int worker)
-      : Stager<P>(run, worker), stage_(plan_.map.stage.template of<Sum>(run.workspace, worker)) {
+  StagedFilters(const Run<T>& run, const Slice& slice, Index number, int worker)
+      : Stager<T>(run, worker), stage_(plan_.map.stage.template of<T>(run.workspace, worker)) {
     find_filter_vector(plan_, slice, number, filters_);
   }
 
   void load() {
-    Sum peaks[kernels::kMaxLanes] = {};
+    T peaks[kernels::kMaxLanes] = {};
     locate_filters(plan_, plan_.request.weight, filters_, transfer_);
     run_.kernels.transfers.tensors.gather(transfer_, run_.tensors.weight, stage_);
     this->admit(Operand::kWeights, staged(), peaks, nullptr);
@@ -199,13 +195,13 @@ class StagedFilters : Stager<P> {
   void store_gradient() {
     auto* const gradient = run_.tensors.weight_grad;
     locate_filters(plan_, plan_.request.weight_grad, filters_, transfer_);
-    const kernels::Mover<Sum>& mover = run_.kernels.transfers.tensors;
-    if (run_.round.is_first()) return mover.scatter(transfer_, stage_, kNoBias<Sum>, gradient);
+    const kernels::Mover<T>& mover = run_.kernels.transfers.tensors;
+    if (run_.round.is_first()) return mover.scatter(transfer_, stage_, kNoBias<T>, gradient);
     mover.gather(transfer_, gradient, this->old_results());
     this->merge_into(mover, gradient, staged(), nullptr, nullptr);
   }
 
-  kernels::Vectors<Sum> staged() const {
+  kernels::Vectors<T> staged() const {
     return {stage_, filters_.run * plan_.request.sweep.taps(), plan_.request.vector_lanes};
   }
 
@@ -217,9 +213,9 @@ class StagedFilters : Stager<P> {
     const Index lanes = plan_.request.vector_lanes;
     const PatchBox box = filter_box(sweep);
     const Index step = sweep.is_forward() ? lanes : -lanes;
-    kernels::Tile<Sum> taps{nullptr,
-                            {box.stride(0) * step, box.stride(1) * step, step},
-                            {box.extent[0], box.extent[1], box.extent[2]}};
+    kernels::Tile<T> taps{nullptr,
+                          {box.stride(0) * step, box.stride(1) * step, step},
+                          {box.extent[0], box.extent[1], box.extent[2]}};
     for (Index i = 0; i < filters_.run; ++i) {
       taps.data =
           stage_ + (sweep.is_forward() ? i * box.points() : (i + 1) * box.points() - 1) * lanes;
@@ -247,17 +243,17 @@ class StagedFilters : Stager<P> {
   }
 
  private:
-  Sum* stage_;
+  T* stage_;
   FilterVector filters_{};
 };
 
 // Shares out a slice's vectors of filters, and calls body(staged filters, worker).
-template <class P, class Body>
-void for_each_filter_vector(const Run<P>& run, const SliceStep& slice, const Body& body) {
+template <class T, class Body>
+void for_each_filter_vector(const Run<T>& run, const SliceStep& slice, const Body& body) {
   const Index count = count_filter_vectors(static_cast<const TilePlan&>(run.plan), slice);
   slice.workers.team.split(count, [&](int worker, Range share) {
     for (Index number = share.begin; number < share.end; ++number) {
-      StagedFilters<P> filters(run, slice, number, worker);
+      StagedFilters<T> filters(run, slice, number, worker);
       body(filters, worker);
     }
   });
@@ -265,25 +261,25 @@ void for_each_filter_vector(const Run<P>& run, const SliceStep& slice, const Bod
 
 // A slice's weights, ready for the product: the prepared ones, or else those that fill(buffer)
 // makes now. Null if the run has no destination.
-template <class Operand, class P, class Fill>
-const Operand* find_weights(const Run<P>& run, const SliceStep& slice, const Fill& fill) {
+template <class T, class Fill>
+const T* find_weights(const Run<T>& run, const SliceStep& slice, const Fill& fill) {
   const Region& region = static_cast<const TilePlan&>(run.plan).map.weights;
   if (run.tensors.destination == nullptr) return nullptr;
   if (run.tensors.prepared != nullptr) {
-    return reinterpret_cast<const Operand*>(run.tensors.prepared + slice.number * region.size);
+    return reinterpret_cast<const T*>(run.tensors.prepared + slice.number * region.size);
   }
   const PhaseTimer timer(run.context, SC_CONV_PHASE_KERNELS, slice.workers.owner);
-  Operand* weights = region.of<Operand>(run.workspace, slice.workers.owner);
+  T* weights = region.of<T>(run.workspace, slice.workers.owner);
   fill(weights);
   return weights;
 }
 
 // Calls fill(slice, buffer) for each slice's place among the prepared weights.
-template <class Operand, class P, class Fill>
-void prepare_slices(const Run<P>& run, std::byte* prepared, const Fill& fill) {
+template <class T, class Fill>
+void prepare_slices(const Run<T>& run, std::byte* prepared, const Fill& fill) {
   const auto& plan = static_cast<const TilePlan&>(run.plan);
   for_each_slice(run, [&](const SliceStep& slice) {
-    fill(slice, reinterpret_cast<Operand*>(prepared + slice.number * plan.map.weights.size));
+    fill(slice, reinterpret_cast<T*>(prepared + slice.number * plan.map.weights.size));
   });
 }
 
