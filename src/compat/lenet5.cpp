@@ -13,6 +13,7 @@
 #include <type_traits>
 
 #include "compat/classic_order.hpp"
+#include "host/model/error.hpp"
 #include "net/layer_of.hpp"
 
 namespace specconv::host {
@@ -51,19 +52,19 @@ class ClassicNet {
     description.layer_count = static_cast<std::int32_t>(layers.size());
     description.loss = SC_LOSS_SQUARED;
     sc_machine machine = SC_MACHINE_INIT;
-    check(sc_host_machine(&machine, &error_));
+    call_or_throw(sc_host_machine, &machine);
     sc_net_options options = SC_NET_OPTIONS_INIT;
     options.mode = mode;
     options.batch = batch;
     options.machine = &machine;
     memory_.resize(sc_net_bytes(&description));
-    check(sc_net_init(&description, &options, memory_.data(), memory_.size(), &net_, &error_));
-    check(sc_net_describe(net_, &info_, &error_));
+    call_or_throw(sc_net_init, &description, &options, memory_.data(), memory_.size(), &net_);
+    call_or_throw(sc_net_describe, net_, &info_);
     order_ = classic_order(net_);
   }
 
   void randomize(std::uint64_t seed) {
-    check(sc_net_randomize(net_, seed, weights_.data(), &error_));
+    call_or_throw(sc_net_randomize, net_, seed, weights_.data());
   }
 
   void read(const LeNet5& lenet) {
@@ -91,8 +92,8 @@ class ClassicNet {
       const std::vector<std::int32_t> wide_labels(labels + first, labels + first + batch.count);
       batch.images = images + first;
       batch.labels = wide_labels.data();
-      check(sc_net_gradient(net_, weights_.data(), &batch, gradient_.data(), nullptr, &context,
-                            &error_));
+      call_or_throw(sc_net_gradient, net_, weights_.data(), &batch, gradient_.data(), nullptr,
+                    &context);
       const double rate = ALPHA * static_cast<double>(batch.count) / static_cast<double>(count);
       for (std::size_t i = 0; i < kWeights; ++i) stepped_[i] -= rate * gradient_[i];
     }
@@ -109,25 +110,20 @@ class ClassicNet {
     batch.count = 1;
     batch.images = pixels;
     batch.logits = logits;
-    check(sc_net_predict(net_, weights_.data(), &batch, nullptr, &context, &error_));
+    call_or_throw(sc_net_predict, net_, weights_.data(), &batch, nullptr, &context);
     return std::max_element(logits, logits + std::min(classes, OUTPUT)) - logits;
   }
 
  private:
-  void check(sc_status status) const {
-    if (status != SC_OK) throw std::runtime_error(error_.message);
-  }
-
   sc_context host_context() {
     sc_context context = SC_CONTEXT_INIT;
-    check(sc_host_context(info_.workspace_bytes, &context, &error_));
+    call_or_throw(sc_host_context, info_.workspace_bytes, &context);
     return context;
   }
 
   std::vector<std::byte> memory_;
   sc_net* net_ = nullptr;
   sc_net_info info_ = SC_NET_INFO_INIT;
-  sc_error error_{};
   std::vector<std::int32_t> order_;
   std::vector<double> weights_ = std::vector<double>(kWeights), gradient_, stepped_;
 };

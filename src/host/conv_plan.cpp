@@ -18,14 +18,7 @@ sc_status sc_conv_plan_create(const sc_conv_problem* problem, const sc_conv_opti
     chosen.machine = &machine;
   } else {
     SPECCONV_TRY(read_sized(chosen.machine, "machine", machine, error));
-    if (sc_isa_name(machine.isa) != nullptr && sc_host_supports(machine.isa) == 0) {
-      return Failure(error, SC_UNSUPPORTED)
-             << "this machine cannot run " << sc_isa_name(machine.isa) << " kernels";
-    }
-    if (machine.isa == SC_ISA_AVX512 && (machine.features & SC_FEATURE_BFLOAT16) != 0 &&
-        !host::cpu_has_bfloat16()) {
-      return Failure(error, SC_UNSUPPORTED) << "this machine lacks AVX512-BF16";
-    }
+    SPECCONV_TRY(host::check_cpu_runs(machine, error));
   }
   // Memory on a cache line holds its plan at its very start, where destroy frees it.
   const auto bytes = round_up<std::size_t>(sc_conv_plan_bytes(), kCacheLineBytes);

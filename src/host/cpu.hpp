@@ -1,14 +1,13 @@
-// What sc_host_supports() cannot say of the CPU.
+// Whether the CPU can run what a caller's description of the machine asks for.
 #pragma once
+
+#include <specconv/base.h>
 
 namespace specconv::host {
 
-inline bool cpu_has_bfloat16() {
-#if defined(__x86_64__)
-  return __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
-}
+bool cpu_has_bfloat16();
+
+// An unknown instruction set passes, since read_machine() has the message for that.
+sc_status check_cpu_runs(const sc_machine& machine, sc_error* error);
 
 }  // namespace specconv::host

@@ -80,6 +80,27 @@ const sc_machine& caches() {
 [[maybe_unused]] const bool kCachesAreMade = host::made_at_load(caches);
 
 }  // namespace
+
+bool host::cpu_has_bfloat16() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+sc_status host::check_cpu_runs(const sc_machine& machine, sc_error* error) {
+  if (sc_isa_name(machine.isa) != nullptr && sc_host_supports(machine.isa) == 0) {
+    return Failure(error, SC_UNSUPPORTED)
+           << "this machine cannot run " << sc_isa_name(machine.isa) << " kernels";
+  }
+  if (machine.isa == SC_ISA_AVX512 && (machine.features & SC_FEATURE_BFLOAT16) != 0 &&
+      !cpu_has_bfloat16()) {
+    return Failure(error, SC_UNSUPPORTED) << "this machine lacks AVX512-BF16";
+  }
+  return SC_OK;
+}
+
 }  // namespace specconv
 
 int sc_host_supports(sc_isa isa) {

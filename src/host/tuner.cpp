@@ -40,64 +40,53 @@ std::string subject_of(const sc_conv_plan& plan, const sc_conv_options& options)
   return text.str();
 }
 
-class Tuner {
- public:
-  Tuner(const sc_conv_problem* problem, const sc_conv_options& options, sc_conv_plan& plan)
-      : problem_(problem), options_(options), plan_(plan) {}
-
-  void run() {
-    const TuningCache cache(subject_of(plan_, options_));
-    if (std::optional<Figures> cached = cache.load()) {
-      if (plan_by(*cached)) return;
-      cache.warn("names schedules that this version lacks, so it is ignored");
-    }
-    Figures timings = measure();
-    if (plan_by(timings) && !cache.path().empty() && !cache.store(timings)) {
-      cache.warn("cannot be written, so this problem will be tuned again");
-    }
+// The weight gradient's two directions are timed apart, since the planner weighs both.
+Figures time_candidates(const sc_conv_problem* problem, const sc_conv_options& options) {
+  std::map<std::pair<sc_passes, conv::Direction>, std::vector<AnySweepPlan>> by_sweep;
+  sc_conv_plan plan;
+  for (const AnySweepPlan& sweep : list_sweeps(problem, options, plan)) {
+    by_sweep[{passes_of(sweep), sweep->request.sweep.direction}].push_back(sweep);
   }
-
- private:
-  // The weight gradient's two directions are timed apart, since the planner weighs both.
-  Figures measure() const {
-    std::map<std::pair<sc_passes, conv::Direction>, std::vector<AnySweepPlan>> by_sweep;
-    sc_conv_plan unused;
-    for (const AnySweepPlan& sweep : list_sweeps(problem_, options_, unused)) {
-      by_sweep[{passes_of(sweep), sweep->request.sweep.direction}].push_back(sweep);
-    }
-    Figures timings;
-    for (const auto& [kind, candidates] : by_sweep) {
-      const std::vector<AnySweepPlan> sweeps = shortlisted(candidates, kShortlist);
-      const std::vector<double> seconds = time_sweeps(plan_, sweeps, kSecondsPerSweep);
-      for (std::size_t i = 0; i < sweeps.size(); ++i) timings[describe(sweeps[i])] = seconds[i];
-    }
-    return timings;
+  Figures timings;
+  for (const auto& [kind, candidates] : by_sweep) {
+    const std::vector<AnySweepPlan> sweeps = shortlisted(candidates, kShortlist);
+    const std::vector<double> seconds = time_sweeps(plan, sweeps, kSecondsPerSweep);
+    for (std::size_t i = 0; i < sweeps.size(); ++i) timings[describe(sweeps[i])] = seconds[i];
   }
+  return timings;
+}
 
-  bool plan_by(Figures& timings) {
-    const auto look_up = [](void* state, const AnySweepPlan& sweep) {
-      const Figures& known = *static_cast<const Figures*>(state);
-      const auto found = known.find(describe(sweep));
-      return found != known.end() ? found->second : std::numeric_limits<double>::infinity();
-    };
-    sc_conv_plan tuned;
-    if (conv::make_plan(problem_, &options_, {look_up, &timings}, tuned, nullptr) != SC_OK)
-      return false;
-    plan_ = tuned;
-    return true;
-  }
-
-  const sc_conv_problem* problem_;
-  const sc_conv_options& options_;
-  sc_conv_plan& plan_;
-};
+// Leaves `plan` as it is, and returns false, unless the timings have a sweep for each pass.
+bool plan_by(Figures& timings, const sc_conv_problem* problem, const sc_conv_options& options,
+             sc_conv_plan& plan) {
+  const auto look_up = [](void* state, const AnySweepPlan& sweep) {
+    const Figures& known = *static_cast<const Figures*>(state);
+    const auto found = known.find(describe(sweep));
+    return found != known.end() ? found->second : std::numeric_limits<double>::infinity();
+  };
+  sc_conv_plan tuned;
+  if (conv::make_plan(problem, &options, {look_up, &timings}, tuned, nullptr) != SC_OK)
+    return false;
+  plan = tuned;
+  return true;
+}
 
 }  // namespace
 
 sc_status tune(const sc_conv_problem* problem, const sc_conv_options& options, sc_conv_plan& plan,
                sc_error* error) {
+  if (plan.problem.batch == 0) return SC_OK;
   try {
-    if (plan.problem.batch > 0) Tuner(problem, options, plan).run();
+    const TuningCache cache(subject_of(plan, options));
+    if (std::optional<Figures> cached = cache.load()) {
+      if (plan_by(*cached, problem, options, plan)) return SC_OK;
+      cache.warn("names schedules that this version lacks, so it is ignored");
+    }
+    Figures timings = time_candidates(problem, options);
+    if (plan_by(timings, problem, options, plan) && !cache.path().empty() &&
+        !cache.store(timings)) {
+      cache.warn("cannot be written, so this problem will be tuned again");
+    }
     return SC_OK;
   } catch (const std::bad_alloc&) {
     return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for the tensors that tuning times";

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/sized_struct.hpp"
+#include "host/cpu.hpp"
 #include "host/model/error.hpp"
 #include "host/model/survey.hpp"
 
@@ -108,10 +109,7 @@ void Model::start(const sc_graph* graph, const sc_graph_options* options) {
   follows_openmp_ = options_.machine == nullptr;
   call_or_throw(engine::read_options, options, options_, machine_);
   if (follows_openmp_) call_or_throw(sc_host_machine, &machine_);
-  if (sc_host_supports(machine_.isa) == 0) {
-    throw ModelError(SC_UNSUPPORTED, std::string("this machine cannot run ") +
-                                         sc_isa_name(machine_.isa) + " kernels");
-  }
+  call_or_throw(check_cpu_runs, machine_);
   refuse_missing_operators(graph_);
   graph::Heap heap = weights_memory_.heap();
   constants_ = std::make_shared<onnx::Constants>();
