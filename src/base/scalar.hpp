@@ -21,6 +21,11 @@ inline double power(double base, std::uint64_t exponent) {
   return result;
 }
 
+// For an exponent that a normal double has.
+inline double power_of_two(int exponent) {
+  return __builtin_bit_cast(double, static_cast<std::uint64_t>(1023 + exponent) << 52);
+}
+
 // cos(pi * x) for x from 0 to 1.
 inline double cos_pi(double x) {
   const double angle = 3.14159265358979323846 * x;

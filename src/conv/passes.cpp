@@ -11,19 +11,10 @@
 namespace specconv::conv {
 namespace {
 
-// Where each sweep's part of the prepared weights starts, in bytes.
-struct PreparedLayout {
-  explicit PreparedLayout(const sc_conv_plan& plan)
-      : input_grad(bytes_of(*plan.forward)), end(input_grad + bytes_of(*plan.input_grad)) {}
-
-  static Index bytes_of(const SweepPlan& sweep) {
-    return sweep.solver != nullptr ? guard_prepared_bytes(sweep) + sweep.prepared_bytes : 0;
-  }
-
-  Index forward = 0;
-  Index input_grad;
-  Index end;
-};
+// The prepared weights are those of the forward sweep, and then those of the input gradient's.
+Index prepared_bytes_of(const SweepPlan& sweep) {
+  return sweep.solver != nullptr ? guard_prepared_bytes(sweep) + sweep.prepared_bytes : 0;
+}
 
 template <class T>
 class Passes {
@@ -46,7 +37,6 @@ class Passes {
   }
 
   void prepare(std::byte* prepared) const {
-    const PreparedLayout layout(plan_);
     const auto prepare_for = [&](const SweepPlan& sweep, Index offset) {
       if constexpr (kMayReduce) {
         if (plan_.is_reduced()) {
@@ -56,8 +46,9 @@ class Passes {
       }
       prepare_sweep(sweep, table_, typed<T>(tensors_.weight), context_, prepared + offset);
     };
-    if (plan_.has_sweep(SC_PASS_FORWARD)) prepare_for(*plan_.forward, layout.forward);
-    if (plan_.has_sweep(SC_PASS_INPUT_GRAD)) prepare_for(*plan_.input_grad, layout.input_grad);
+    if (plan_.has_sweep(SC_PASS_FORWARD)) prepare_for(*plan_.forward, 0);
+    if (plan_.has_sweep(SC_PASS_INPUT_GRAD))
+      prepare_for(*plan_.input_grad, prepared_bytes_of(*plan_.forward));
   }
 
  private:
@@ -115,7 +106,7 @@ class Passes {
              {.source = tensors_.input,
               .weight = typed<T>(tensors_.weight),
               .bias = typed<T>(tensors_.bias),
-              .prepared = find_prepared(PreparedLayout(plan_).forward),
+              .prepared = find_prepared(0),
               .destination = tensors_.output});
   }
 
@@ -126,7 +117,7 @@ class Passes {
     if (of_input) {
       tensors.weight = typed<T>(tensors_.weight);
       tensors.bias = typed<T>(tensors_.input_grad_bias);
-      tensors.prepared = find_prepared(PreparedLayout(plan_).input_grad);
+      tensors.prepared = find_prepared(prepared_bytes_of(*plan_.forward));
       tensors.destination = tensors_.input_grad;
     }
     if (of_weight) {
@@ -170,7 +161,7 @@ void run_passes(const sc_conv_plan& plan, sc_passes passes, const sc_conv_tensor
 }
 
 std::size_t prepared_bytes(const sc_conv_plan& plan) {
-  return PreparedLayout(plan).end + kCacheLineBytes;
+  return prepared_bytes_of(*plan.forward) + prepared_bytes_of(*plan.input_grad) + kCacheLineBytes;
 }
 
 void prepare(const sc_conv_plan& plan, const void* weight, void* prepared,

@@ -136,6 +136,10 @@ struct SweepTensors {
   // Only for a solver that has_epilogue, or sums_moments. An epilogue holds the bias itself.
   const kernels::Epilogue<T>* epilogue = nullptr;
   double* moments = nullptr;  // as in sc_conv_epilogue
+
+  kernels::Epilogue<T> epilogue_or_bias() const {
+    return epilogue != nullptr ? *epilogue : kernels::Epilogue<T>{.bias = bias};
+  }
 };
 
 // In guards/.

@@ -2,6 +2,7 @@
 
 #include <initializer_list>
 
+#include "base/scalar.hpp"
 #include "conv/elements.hpp"
 #include "conv/epilogue.hpp"
 #include "conv/guards/survey.hpp"
@@ -12,12 +13,6 @@ namespace specconv::conv {
 namespace {
 
 constexpr Kinds kAnyNumber = kind::kNegative | kind::kZero | kind::kPositive;
-
-constexpr double power_of_two(int exponent) {
-  double power = 1;
-  for (; exponent > 0; --exponent) power *= 2;
-  return power;
-}
 
 // A phase with fewer taps is padded with a zero, which would make NaN of an infinite source.
 bool has_short_phases(const Sweep& sweep) {
@@ -49,9 +44,8 @@ class LaterRounds {
   void run() const {
     const Kinds of_source = first_.findings.outliers_of(Operand::kSource);
     Kinds of_factor = first_.findings.outliers_of(factor_);
-    if (is_for_gradient() && (of_source | of_factor) != 0 && has_few_gradient_outliers(first_)) {
-      return add_gradient_outliers(first_);
-    }
+    if (is_for_gradient() && (of_source | of_factor) != 0 && try_adding_gradient_outliers(first_))
+      return;
     const bool sums_terms = !is_for_gradient() && of_factor != 0 && has_few_weight_outliers(first_);
     if (sums_terms) of_factor = 0;
     if (has_windows()) {

@@ -113,7 +113,7 @@ class GradientTerms {
  public:
   explicit GradientTerms(const Run<T>& run) : run_(run) {}
 
-  bool are_few() const {
+  bool try_adding() const {
     double share = 0;  // of a round's time
     for (const bool is_input : {true, false}) {
       if (!has_outliers(is_input)) continue;
@@ -121,11 +121,8 @@ class GradientTerms {
       const double most = most_outliers(run_.plan, (channels + 2) * image_points(request_.weight));
       share += finder(is_input).count(most) / most;
     }
-    return share <= 1;
-  }
-
-  // Workers share the channels, since no two channels add to the same part of the gradient.
-  void add() const {
+    if (share > 1) return false;
+    // Workers share the channels, since no two channels add to the same part of the gradient.
     for (const bool is_input : {true, false}) {
       if (!has_outliers(is_input)) continue;
       Team(run_.context, run_.plan.schedule.workers)
@@ -134,6 +131,7 @@ class GradientTerms {
                 1, channels, [&](const Position& at, T value) { add_terms(is_input, at, value); });
           });
     }
+    return true;
   }
 
  private:
@@ -234,18 +232,12 @@ void add_weight_outliers(const Run<T>& first) {
 }
 
 template <class T>
-bool has_few_gradient_outliers(const Run<T>& first) {
-  return GradientTerms<T>(first).are_few();
-}
-
-template <class T>
-void add_gradient_outliers(const Run<T>& first) {
-  GradientTerms<T>(first).add();
+bool try_adding_gradient_outliers(const Run<T>& first) {
+  return GradientTerms<T>(first).try_adding();
 }
 
 SPECCONV_INSTANTIATE(has_few_weight_outliers);
 SPECCONV_INSTANTIATE(add_weight_outliers);
-SPECCONV_INSTANTIATE(has_few_gradient_outliers);
-SPECCONV_INSTANTIATE(add_gradient_outliers);
+SPECCONV_INSTANTIATE(try_adding_gradient_outliers);
 
 }  // namespace specconv::conv

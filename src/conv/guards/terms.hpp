@@ -13,11 +13,9 @@ bool has_few_weight_outliers(const Run<T>& first);
 template <class T>
 void add_weight_outliers(const Run<T>& first);
 
-// Likewise for the source and the cotangent together, and the weights' gradient.
+// Adds the terms of the source's and the cotangent's outliers to the weights' gradient, if they are
+// few enough. Returns whether it did.
 template <class T>
-bool has_few_gradient_outliers(const Run<T>& first);
-
-template <class T>
-void add_gradient_outliers(const Run<T>& first);
+bool try_adding_gradient_outliers(const Run<T>& first);
 
 }  // namespace specconv::conv

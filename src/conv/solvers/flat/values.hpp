@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "base/scalar.hpp"
 #include "conv/solvers/flat/image.hpp"
 
 namespace specconv::conv::flat {
@@ -55,11 +56,6 @@ struct Values {
     return {sign < 0 ? kMinusInf | kNegative : kPositive | kPlusInf, {0, kInf, sign}};
   }
 };
-
-// For an exponent that a normal double has.
-inline double power_of_two(int exponent) {
-  return std::bit_cast<double>(static_cast<std::uint64_t>(1023 + exponent) << 52);
-}
 
 // The least n for which magnitude < 2^n, and -1022 for 0.
 inline int bits_of(double magnitude) {

@@ -126,7 +126,7 @@ class DestinationWorker : Worker<T> {
         product.out_panel_stride = plan_.panel_columns();
         product.accumulate = chunk > 0;
         product.epilogue = !epilogue.is_idle() && chunk == chunks - 1 ? &epilogue : nullptr;
-        this->multiply(product);
+        this->kernel_.multiply(product);
       }
     }
   }
@@ -205,7 +205,7 @@ class DestinationWorker : Worker<T> {
     });
   }
 
-  const kernels::Epilogue<T> epilogue_ = epilogue_of(run_.tensors);
+  const kernels::Epilogue<T> epilogue_ = run_.tensors.epilogue_or_bias();
   Index slice_number_ = -1;
   Slice slice_;
   const T* weights_ = nullptr;

@@ -77,11 +77,11 @@ class GradientWorker : Worker<T> {
         product.out_panel_stride = plan_.panel_elements();
         product.accumulate = true;
         copy_to_strips(region.window, product);
-        this->multiply(product);
+        this->kernel_.multiply(product);
         for (Index member = 1; !is_dense && member < plan_.channels; ++member) {
           for (Index i = 0; i < own.size(); ++i) ++this->terms_[i].member;
           product.out = typed<T>(product.out) + plan_.channel_stride();
-          this->multiply(product);
+          this->kernel_.multiply(product);
         }
       }
       if (++chunks_done_ % kChunksInPartialSum == 0) end_partial_sum();

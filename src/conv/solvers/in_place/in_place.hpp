@@ -88,12 +88,6 @@ const kernels::PlacedKernel<T>& kernel_for(const kernels::Table<T>& table, const
   return spread == Spread::kVector ? table.placed_depthwise : table.placed_members;
 }
 
-template <class T>
-kernels::Epilogue<T> epilogue_of(const SweepTensors<T>& tensors) {
-  if (tensors.epilogue != nullptr) return *tensors.epilogue;
-  return {.bias = tensors.bias};
-}
-
 WorkCounts count_work(const SweepPlan& plan);
 
 template <class T>

@@ -178,8 +178,8 @@ class PlaneWorker {
     };
     const Index out =
         offset_in(request_.destination, plan_.rows()) + rows.begin * request_.destination.stride[1];
-    const kernels::Epilogue<T> epilogue =
-        epilogue_of(run_.tensors).from(group * plan_.rows() + rows.begin, out, request_.sum_type);
+    const kernels::Epilogue<T> epilogue = run_.tensors.epilogue_or_bias().from(
+        group * plan_.rows() + rows.begin, out, request_.sum_type);
     const Index group_stride =
         request_.weight.size[0] / request_.sweep.groups * request_.weight.stride[0];
     const T* const weights =
@@ -210,12 +210,17 @@ class PlaneWorker {
   }
 
   void copy_to_strips(kernels::PlacedProduct<T>& product) const {
-    if (plan_.left) {
-      plan_.left.fill(run_, product.left, filters_, product.term_count, product.rows, left_copy_);
+    const auto copy = run_.kernels.placed_dense.copy;
+    if (const Strips& strips = plan_.left) {
+      copy({product.left, filters_, product.term_count, product.rows, strips.width, left_copy_,
+            strips.stride()});
       product.left = left_copy_;
     }
-    if (plan_.right) {
-      plan_.right.take_right(run_, planes_, right_copy_, product);
+    if (const Strips& strips = plan_.right) {
+      copy({product.right, planes_, product.term_count, product.columns, strips.width, right_copy_,
+            strips.stride()});
+      product.right = right_copy_;
+      product.right_panel_stride = strips.stride();
     } else {
       product.ahead.right = product.columns;
     }

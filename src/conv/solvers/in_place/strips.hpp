@@ -25,21 +25,6 @@ struct Strips {
   Index elements(Index columns) const { return *this ? ceil_div(columns, width) * stride() : 0; }
   Index place(Index column) const { return column / width * stride() + column % width; }
 
-  template <class T>
-  void fill(const Run<T>& run, const void* from, const Index* rows, Index count, Index columns,
-            T* to) const {
-    run.kernels.placed_dense.copy({from, rows, count, columns, width, to, stride()});
-  }
-
-  // Copies the product's right operand, and points the product at the copy.
-  template <class T>
-  void take_right(const Run<T>& run, const Index* rows, T* copy,
-                  kernels::PlacedProduct<T>& product) const {
-    fill(run, product.right, rows, product.term_count, product.columns, copy);
-    product.right = copy;
-    product.right_panel_stride = stride();
-  }
-
  private:
   static constexpr Index kLeftWidth = kernels::kMaxLanes;
   static constexpr Index kLeastReuse = 48;

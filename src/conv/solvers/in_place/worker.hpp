@@ -41,8 +41,6 @@ class Worker {
     return product;
   }
 
-  void multiply(const kernels::PlacedProduct<T>& product) const { kernel_.multiply(product); }
-
   const Run<T>& run_;
   const Plan& plan_ = static_cast<const Plan&>(run_.plan);
   const kernels::PlacedKernel<T>& kernel_ =

@@ -47,14 +47,11 @@ class PlacedStages {
 
   // For a unit whose source was ordinary.
   void store_destination(const Step& block, Index unit, Range vectors) const {
-    const kernels::Epilogue<T> epilogue = run_.tensors.epilogue != nullptr
-                                              ? *run_.tensors.epilogue
-                                              : kernels::Epilogue<T>{.bias = run_.tensors.bias};
     const Index channel =
         block.bundle * request_.sweep.destination.channels + vectors.begin * request_.vector_lanes;
     kernels_->inverse(destination_tiles(request_.destination, block, unit, vectors),
                       destination_spectra(block, unit, vectors),
-                      epilogue.from(channel, 0, request_.sum_type),
+                      run_.tensors.epilogue_or_bias().from(channel, 0, request_.sum_type),
                       typed<T>(run_.tensors.destination));
   }
 

@@ -168,10 +168,7 @@ void locate_data(const TilePlan& plan, const DataVector& data, const PatchBox& b
 }
 
 kernels::LaneMask lanes_inside(const Transfer& transfer, int axis, Index index) {
-  const auto is_inside = [&](int lane) {
-    const Range valid = transfer.valid[lane].axis[axis];
-    return index >= valid.begin && index < valid.end;
-  };
+  const auto is_inside = [&](int lane) { return transfer.valid[lane].axis[axis].contains(index); };
   unsigned lanes = is_inside(0) ? (1U << (transfer.uniform ? transfer.lanes : 1)) - 1 : 0;
   for (int l = 1; !transfer.uniform && l < transfer.lanes; ++l) lanes |= is_inside(l) ? 1U << l : 0;
   return static_cast<kernels::LaneMask>(lanes);

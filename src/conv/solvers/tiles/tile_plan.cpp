@@ -54,11 +54,10 @@ bool slice_and_tile_alike(const SweepPlan& a, const SweepPlan& b) {
 }
 
 Slice slice_at(const TilePlan& plan, Index number) {
-  const Schedule& schedule = plan.schedule;
-  const Index bundle = number / plan.blocking.destination_slices * schedule.slice_bundles;
-  const Index vector = number % plan.blocking.destination_slices * schedule.slice_destinations;
-  return {{bundle, lesser(bundle + schedule.slice_bundles, plan.tiling.bundles)},
-          {vector, lesser(vector + schedule.slice_destinations, plan.tiling.destination_vectors)}};
+  const Index across = plan.blocking.destination_slices;
+  return {
+      part_at(number / across, plan.schedule.slice_bundles, plan.tiling.bundles),
+      part_at(number % across, plan.schedule.slice_destinations, plan.tiling.destination_vectors)};
 }
 
 }  // namespace specconv::conv
