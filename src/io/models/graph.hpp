@@ -27,9 +27,6 @@ OnnxFile load_onnx(const Path& path);
 // External data is read only from within the folder of `path`, or of the file that it links to.
 host::OwnedGraph parse_onnx(std::string_view file, const Path& path);
 
-// Of a file that parses. Only those that `convert` wrote have any.
-std::vector<std::string> onnx_class_names(std::string_view file);
-
 // A classifier, with its classes, levels and training record in the metadata.
 std::string onnx_bytes(const Model& model);
 // Whether that wrote the file, and nobody has edited it since.

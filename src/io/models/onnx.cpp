@@ -4,7 +4,6 @@
 
 #include "host/model/error.hpp"
 #include "io/error.hpp"
-#include "io/json.hpp"
 #include "io/limits.hpp"
 #include "io/models/graph.hpp"
 #include "io/models/onnx_fields.hpp"
@@ -21,17 +20,6 @@ using namespace onnx;
 
 bool is_own(string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 
-template <class T = string_view>
-T field(string_view message, unsigned number) {
-  T value{};
-  for (WireFields fields(message); fields.next();) fields.read(number, value);
-  return value;
-}
-
-std::vector<double> widened(const std::vector<float>& floats) {
-  return {floats.begin(), floats.end()};
-}
-
 class OnnxReader {
  public:
   explicit OnnxReader(const Path& path) : tensors_(graph_, path) {}
@@ -40,7 +28,7 @@ class OnnxReader {
     std::int64_t opset = 0;  // which the core refuses
     for (const string_view entry : all(file, kOpset)) {
       if (is_own(field(entry, kOpsetDomain)))
-        opset = std::max(opset, field<std::int64_t>(entry, kVersion));
+        opset = std::max(opset, integer_field(entry, kVersion));
     }
     graph_.set_opset(opset);
     const string_view graph = field(file, kGraph);
@@ -52,12 +40,12 @@ class OnnxReader {
     // Older files list their weights among the inputs too.
     std::set<string_view> weights;
     for (const string_view tensor : all(graph, kInitializer)) {
-      const string_view name = *weights.insert(TensorReader::name_of(tensor)).first;
+      const string_view name = *weights.insert(field(tensor, kTensorName)).first;
       if (read_names_.contains(name)) graph_.add_constant(tensors_.read(tensor));
     }
     for (const string_view tensor : all(graph, kSparseInitializer)) {
       const string_view name =
-          *weights.insert(TensorReader::name_of(field(tensor, kSparseValues))).first;
+          *weights.insert(field(field(tensor, kSparseValues), kTensorName)).first;
       if (read_names_.contains(name))
         throw DataError("tensor \"{}\" is a sparse initializer; save it as a dense one", name);
     }
@@ -70,12 +58,11 @@ class OnnxReader {
  private:
   std::vector<string_view> all(string_view message, unsigned number) {
     std::vector<string_view> found;
-    for (WireFields fields(message); fields.next();) {
-      if (string_view bytes; fields.read(number, bytes)) found.push_back(bytes);
-      if (found.size() <= parts_left_) continue;
-      throw DataError("it has over {} nodes, names and attributes", kMaxOnnxParts);
-    }
-    parts_left_ -= found.size();
+    for_each_field(message, number, [&](string_view bytes) {
+      if (parts_left_-- == 0)
+        throw DataError("it has over {} nodes, names and attributes", kMaxOnnxParts);
+      found.push_back(bytes);
+    });
     return found;
   }
 
@@ -85,33 +72,27 @@ class OnnxReader {
     for (const string_view sizes : all(type, kShape)) {
       shape.emplace();
       for (const string_view size : all(sizes, kDim)) {
-        const auto value = field<std::int64_t>(size, kDimValue);
+        const auto value = integer_field(size, kDimValue);
         shape->push_back(value > 0 ? value : -1);
       }
     }
-    const auto element = static_cast<sc_element_type>(field<std::int64_t>(type, kElementType));
+    const auto element = static_cast<sc_element_type>(integer_field(type, kElementType));
     graph_.add_input(graph_.make_tensor(std::string(field(message, kValueName)), element, shape));
-  }
-
-  template <class T>
-  static std::vector<T> numbers(string_view message, unsigned number, bool is_single) {
-    std::vector<T> values;
-    for (WireFields fields(message); fields.next();) fields.append(number, values);
-    if (is_single && values.empty()) values.emplace_back();  // a writer may leave out a zero
-    return values;
   }
 
   OwnedGraph::Attribute read_attribute(string_view message) {
     const std::string name(field(message, kAttributeName));
-    switch (const auto kind = field<std::int64_t>(message, kKind)) {
+    switch (const auto kind = integer_field(message, kKind)) {
       case kIsFloat:
-      case kIsFloats:
-        return {name, widened(numbers<float>(message, kind == kIsFloat ? kFloat : kFloats,
-                                             kind == kIsFloat))};
+      case kIsFloats: {
+        std::vector<float> reals = numbers<float>(message, kind == kIsFloat ? kFloat : kFloats);
+        if (kind == kIsFloat && reals.empty()) reals = {0};  // a writer may leave out a zero
+        return {name, std::vector<double>(reals.begin(), reals.end())};
+      }
       case kIsInt:
+        return {name, OwnedGraph::Sizes{integer_field(message, kInt)}};
       case kIsInts:
-        return {name,
-                numbers<std::int64_t>(message, kind == kIsInt ? kInt : kInts, kind == kIsInt)};
+        return {name, numbers<std::int64_t>(message, kInts)};
       case kIsTensor:
         return {name, tensors_.read(field(message, kTensor))};
       default:  // empty for a kind that no operator of ours takes
@@ -148,17 +129,6 @@ OwnedGraph parse_onnx(string_view file, const Path& path) {
   } catch (const host::ModelError& error) {
     throw DataError("{}", error.what());
   }
-}
-
-std::vector<std::string> onnx_class_names(string_view file) {
-  for (WireFields fields(file); fields.next();) {
-    string_view entry;
-    if (!fields.read(kMetadata, entry) || field(entry, kKey) != kClassesKey) continue;
-    const Json names = parse_json(field(entry, kValue));
-    if (names.is_array() && std::ranges::all_of(names, &Json::is_string)) return names;
-    throw DataError("its {} are not a list of names; give --classes", kClassesKey);
-  }
-  return {};
 }
 
 }  // namespace specconv::io

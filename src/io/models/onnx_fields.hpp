@@ -1,64 +1,62 @@
-// The fields of a Protobuf message, as ONNX uses them. One of another wire type is passed over.
+// The fields of a Protobuf message, by number. One of another wire type is passed over.
 #pragma once
 
 #include <protozero/pbf_reader.hpp>
 #include <string_view>
 #include <vector>
 
-namespace specconv::io {
+namespace specconv::io::onnx {
 
-class WireFields {
- public:
-  explicit WireFields(std::string_view message) : reader_(message.data(), message.size()) {}
+using Reader = protozero::pbf_reader;
+using Wire = protozero::pbf_wire_type;
 
-  bool next() {
-    if (is_unread_) reader_.skip();
-    return is_unread_ = reader_.next();
+// Calls visit(bytes) for each string or nested message.
+template <class Visit>
+void for_each_field(std::string_view message, unsigned number, const Visit& visit) {
+  Reader reader(message.data(), message.size());
+  while (reader.next(number, Wire::length_delimited)) {
+    const protozero::data_view bytes = reader.get_view();
+    visit(std::string_view(bytes.data(), bytes.size()));
   }
+}
 
-  // Each reads the field in hand if it has this number, and says whether it did.
-  bool read(unsigned number, std::string_view& bytes) {
-    if (!takes(number, Wire::length_delimited)) return false;
-    const protozero::data_view view = reader_.get_view();
-    bytes = {view.data(), view.size()};
-    return true;
-  }
-  bool read(unsigned number, std::int64_t& value) {
-    if (!takes(number, Wire::varint)) return false;
-    value = reader_.get_int64();
-    return true;
-  }
+// Of a field that is given twice, the last counts. One that is absent is empty, or 0.
+inline std::string_view field(std::string_view message, unsigned number) {
+  std::string_view last;
+  for_each_field(message, number, [&](std::string_view bytes) { last = bytes; });
+  return last;
+}
 
-  // These add to a list, whether it is packed or not.
-  void append(unsigned number, std::vector<std::int64_t>& values) {
-    if (takes(number, Wire::varint)) values.push_back(reader_.get_int64());
-    if (takes(number, Wire::length_delimited)) extend(values, reader_.get_packed_int64());
-  }
-  void append(unsigned number, std::vector<float>& values) {
-    if (takes(number, Wire::fixed32)) values.push_back(reader_.get_float());
-    if (takes(number, Wire::length_delimited)) extend(values, reader_.get_packed_float());
-  }
-  void append(unsigned number, std::vector<double>& values) {
-    if (takes(number, Wire::fixed64)) values.push_back(reader_.get_double());
-    if (takes(number, Wire::length_delimited)) extend(values, reader_.get_packed_double());
-  }
+inline std::int64_t integer_field(std::string_view message, unsigned number) {
+  std::int64_t last = 0;
+  Reader reader(message.data(), message.size());
+  while (reader.next(number, Wire::varint)) last = reader.get_int64();
+  return last;
+}
 
- private:
-  using Wire = protozero::pbf_wire_type;
-
-  bool takes(unsigned number, Wire wire) {
-    const bool is_it = is_unread_ && reader_.tag() == number && reader_.wire_type() == wire;
-    is_unread_ = is_unread_ && !is_it;
-    return is_it;
+// A list of float, double or std::int64_t, whether it is packed or not.
+template <class T>
+std::vector<T> numbers(std::string_view message, unsigned number) {
+  std::vector<T> values;
+  const auto read = [&](Wire single, auto get, auto get_packed) {
+    for (Reader reader(message.data(), message.size()); reader.next(number);) {
+      if (reader.wire_type() == single) {
+        values.push_back((reader.*get)());
+      } else if (reader.wire_type() == Wire::length_delimited) {
+        for (const T value : (reader.*get_packed)()) values.push_back(value);
+      } else {
+        reader.skip();
+      }
+    }
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    read(Wire::fixed32, &Reader::get_float, &Reader::get_packed_float);
+  } else if constexpr (std::is_same_v<T, double>) {
+    read(Wire::fixed64, &Reader::get_double, &Reader::get_packed_double);
+  } else {
+    read(Wire::varint, &Reader::get_int64, &Reader::get_packed_int64);
   }
+  return values;
+}
 
-  template <class T, class Range>
-  static void extend(std::vector<T>& values, const Range& range) {
-    for (const T value : range) values.push_back(value);
-  }
-
-  protozero::pbf_reader reader_;
-  bool is_unread_ = false;
-};
-
-}  // namespace specconv::io
+}  // namespace specconv::io::onnx

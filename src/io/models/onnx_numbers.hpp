@@ -53,7 +53,4 @@ enum TensorTypeField { kElementType = 1, kShape = 2 };
 enum ShapeField { kDim = 1 };
 enum DimField { kDimValue = 1, kDimName = 2 };
 
-// Ours, among a model's metadata: its class names as a JSON list.
-inline constexpr const char* kClassesKey = "specconv_classes";
-
 }  // namespace specconv::io::onnx

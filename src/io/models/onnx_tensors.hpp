@@ -12,16 +12,12 @@ class TensorReader {
  public:
   TensorReader(host::OwnedGraph& graph, const Path& model);
 
-  static std::string_view name_of(std::string_view message);
-
   // One of a type that graphs cannot hold gets no data, and the core refuses it by name.
   sc_tensor read(std::string_view message);
 
  private:
-  struct Stored;
-
-  const void* read_data(const Stored& stored, std::int64_t count);
-  const void* read_external(const Stored& stored, std::size_t bytes);
+  const void* read_data(std::string_view message, sc_element_type type, std::int64_t count);
+  const void* read_external(std::string_view message, std::size_t bytes);
   char* allocate(std::size_t bytes);
 
   host::OwnedGraph& graph_;

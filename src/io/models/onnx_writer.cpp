@@ -22,29 +22,18 @@ using Notes = std::map<std::string_view, std::string>;
 constexpr std::string_view kClassifierOpening = "\x08\x06\x12\x08specconv";
 constexpr std::string_view kCopyOpening = "\x08\x06\x12\x0dspecconv copy";
 
+constexpr const char* kClassesKey = "specconv_classes";
 constexpr const char* kDescriptionKey = "specconv_description";
 constexpr const char* kLevelsKey = "specconv_levels";
 constexpr const char* kRecordKey = "specconv_data";
 constexpr const char* kSealKey = "specconv_crc32";
 
-std::vector<std::string_view> fields_of(std::string_view message, unsigned number) {
-  std::vector<std::string_view> found;
-  for (WireFields fields(message); fields.next();) {
-    if (std::string_view bytes; fields.read(number, bytes)) found.push_back(bytes);
-  }
-  return found;
-}
-
-std::string_view field_of(std::string_view message, unsigned number) {
-  const std::vector<std::string_view> found = fields_of(message, number);
-  return found.empty() ? "" : found.back();
-}
-
 Notes notes_of(std::string_view file) {
   Notes notes;
   try {
-    for (const std::string_view entry : fields_of(file, kMetadata))
-      notes[field_of(entry, kKey)] = field_of(entry, kValue);
+    for_each_field(file, kMetadata, [&](std::string_view entry) {
+      notes[field(entry, kKey)] = field(entry, kValue);
+    });
   } catch (const protozero::exception&) {
     throw DataError("its metadata is damaged; export or fetch it again");
   }
@@ -182,28 +171,35 @@ std::string onnx_bytes(const Model& model) {
 }
 
 std::string onnx_bytes(const OnnxFile& file) {
-  const std::string_view graph = field_of(file.bytes, kGraph), name = field_of(graph, kGraphName);
+  const std::string_view graph = field(file.bytes, kGraph), name = field(graph, kGraphName);
   Heading heading{kCopyOpening, std::string(name.empty() ? "graph" : name), notes_of(file.bytes)};
   for (const char* key : {kRecordKey, kSealKey}) heading.notes.erase(key);
-  for (const unsigned field : {kGraphInput, kGraphOutput}) {
-    for (const std::string_view value : fields_of(graph, field))
-      heading.declarations.emplace(field_of(value, kValueName), value);
+  for (const unsigned list : {kGraphInput, kGraphOutput}) {
+    for_each_field(graph, list, [&](std::string_view value) {
+      heading.declarations.emplace(field(value, kValueName), value);
+    });
   }
   // Older files list their weights among the inputs too, and need not give their shapes there.
-  for (const std::string_view tensor : fields_of(graph, kInitializer))
-    heading.declarations.erase(field_of(tensor, kTensorName));
+  for_each_field(graph, kInitializer, [&](std::string_view tensor) {
+    heading.declarations.erase(field(tensor, kTensorName));
+  });
   return file_bytes(file.graph.view(), heading);
 }
 
 Model read_onnx_notes(std::string_view file) {
   Model model;
-  model.class_names = onnx_class_names(file);
-  for (const auto& note : notes_of(file)) {
-    within(note.first, [&] {
-      const auto& [key, value] = note;
-      if (key == kLevelsKey) model.description.levels = read_levels(parse_json(value));
-      if (key == kRecordKey) model.record = read_record(parse_json(value));
-    });
+  Notes notes = notes_of(file);
+  if (notes.contains(kClassesKey)) {
+    const Json names = parse_json(notes[kClassesKey]);
+    if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
+      throw DataError("its {} are not a list of names; give --classes", kClassesKey);
+    names.get_to(model.class_names);
+  }
+  if (notes.contains(kRecordKey))
+    model.record = within(kRecordKey, [&] { return read_record(parse_json(notes[kRecordKey])); });
+  if (notes.contains(kLevelsKey)) {
+    model.description.levels =
+        within(kLevelsKey, [&] { return read_levels(parse_json(notes[kLevelsKey])); });
   }
   return model;
 }
