@@ -42,16 +42,6 @@ host::Model for_few_runs(const io::GraphDraft& graph) {
   return {graph.finish(), &options};
 }
 
-std::vector<float> answer(host::Model& model, sc_tensor input, const float* pixels) {
-  input.data = pixels;
-  const auto plan = model.plan_for(&input);
-  if (plan->output(0).type != SC_ELEMENT_FLOAT32) throw io::DataError("its output is not float32");
-  std::vector<float> result(io::element_count(plan->output(0)));
-  void* const output = result.data();
-  model.run(*plan, &input, &output);
-  return result;
-}
-
 }  // namespace
 
 ImageGraph::ImageGraph(host::OwnedGraph graph, const InputOptions& sizes, bool is_ours)
@@ -69,16 +59,16 @@ ImageGraph::ImageGraph(host::OwnedGraph graph, const InputOptions& sizes, bool i
                     : io::pixel_wish(view, input_, has_channels_last_);
   ending_ = is_ours ? io::Ending::kLogits : io::ending_of(view);
   graph_.fold_constants();
-  varying_ = graph_.varying();
   find_shapes();
 }
 
 void ImageGraph::find_shapes() {
+  const io::NameSet varying = graph_.varying();
   io::GraphDraft exposed = graph_;
   exposed.outputs.clear();
   for (std::size_t i = 0; i < graph_.nodes.size(); ++i) {
     for (const std::string& name : graph_.nodes[i].outputs) {
-      if (name.empty() || !varying_.contains(name)) continue;
+      if (name.empty() || !varying.contains(name)) continue;
       exposed.outputs.push_back(name);
       producers_[name] = i;
     }
@@ -116,7 +106,7 @@ bool ImageGraph::has_usual_interface() const {
 // The last node that cares which axis has the features tells.
 bool ImageGraph::has_features_last(std::string map) const {
   for (const Node* node; (node = producer(map)) != nullptr; map = varying_inputs(*node)[0]) {
-    if (node->op == "Transpose") return node->number("perm", 0, 1) == 2;
+    if (node->op == "Transpose") return node->integer("perm", 0, 1) == 2;
     if (is_one_of(node->op, {"LayerNormalization", "MatMul"})) return true;
     if (node->op.starts_with("Conv") || node->op.ends_with("Pool")) return false;
   }
@@ -151,7 +141,7 @@ void ImageGraph::end_in_logits() {
   if (node != nullptr && node->op.ends_with("Softmax")) {
     const std::string logits = node->inputs[0];
     const Sizes& sizes = shape(logits);
-    const auto axis = static_cast<std::int64_t>(node->number("axis", graph_.opset < 13 ? 1 : -1));
+    const std::int64_t axis = node->integer("axis", graph_.opset < 13 ? 1 : -1);
     const bool is_over_classes = sizes.size() > 1 && sizes[(axis + sizes.size()) % sizes.size()] ==
                                                          classes_in(sizes, batch());
     if (is_over_classes) return end_in_rows(logits);
@@ -247,13 +237,15 @@ bool ImageGraph::answers_alike(const io::GraphDraft& freed) const {
     pixels[i] = white * height * std::uniform_real_distribution<float>()(generator);
   }
   host::Model untouched = for_few_runs(graph_);
-  std::vector<float> expected = answer(untouched, input_, pixels.data());
-  std::ranges::copy(answer(untouched, input_, &pixels[count]), std::back_inserter(expected));
+  std::vector<float> expected = io::only_output(untouched, input_, pixels.data());
+  if (expected.empty()) throw io::DataError("its output is not float32");
+  std::ranges::copy(io::only_output(untouched, input_, &pixels[count]),
+                    std::back_inserter(expected));
   sc_tensor both = input_;
   both.shape[0] *= 2;
   try {
     host::Model model = for_few_runs(freed);
-    const std::vector<float> found = answer(model, both, pixels.data());
+    const std::vector<float> found = io::only_output(model, both, pixels.data());
     if (found.size() != expected.size()) return false;
     // A Squeeze may treat a single image differently.
     for (sc_tensor input = input_; const std::int64_t images : {std::int64_t{1}, both.shape[0]}) {

@@ -55,7 +55,6 @@ class ImageGraph {
   bool has_channels_last_, has_free_sizes_, is_resized_;
   io::PixelWish pixels_;
   io::Ending ending_;
-  io::NameSet varying_;
   std::map<std::string, io::Sizes> shapes_;
   std::map<std::string, std::size_t> producers_;
 };

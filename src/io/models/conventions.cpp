@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "host/model/model.hpp"
 #include "io/models/graph_draft.hpp"
 #include "io/text.hpp"
 
@@ -50,42 +49,12 @@ const sc_node* end_of_scaling(const sc_graph& graph) {
   return last;
 }
 
-// A graph's first nodes, to be run on images of one colour.
-class Beginning {
- public:
-  Beginning(sc_graph graph, const sc_node& last, const sc_tensor& input, bool has_channels_last)
-      : model_(&cut_after(last, graph), nullptr),
-        input_(input),
-        has_channels_last_(has_channels_last) {}
-
-  std::vector<float> operator()(std::array<double, 3> colour) {
-    std::vector<float> pixels(element_count(input_));
-    const std::int64_t channels = input_.shape[has_channels_last_ ? 3 : 1];
-    const std::int64_t run = has_channels_last_ ? 1 : input_.shape[2] * input_.shape[3];
-    for (std::int64_t i = 0; i < std::ssize(pixels); ++i) {
-      pixels[i] = static_cast<float>(colour[i / run % channels]);
-    }
-    input_.data = pixels.data();
-    const auto plan = model_.plan_for(&input_);
-    if (plan->output(0).type != SC_ELEMENT_FLOAT32) return {};
-    std::vector<float> result(element_count(plan->output(0)));
-    void* const output = result.data();
-    model_.run(*plan, &input_, &output);
-    return result;
-  }
-
- private:
-  static const sc_graph& cut_after(const sc_node& last, sc_graph& graph) {
-    graph.node_count = &last - graph.nodes + 1;
-    graph.outputs = last.outputs;
-    graph.output_count = 1;
-    return graph;
-  }
-
-  host::Model model_;
-  sc_tensor input_;
-  bool has_channels_last_;
-};
+sc_graph cut_after(const sc_node& last, sc_graph graph) {
+  graph.node_count = &last - graph.nodes + 1;
+  graph.outputs = last.outputs;
+  graph.output_count = 1;
+  return graph;
+}
 
 // For the scaling (pixel - mean) * factor. A mean lies well within the pixels' range, and so does
 // the deviation that a factor undoes.
@@ -119,7 +88,18 @@ ChannelLevels PixelWish::levels() const {
 PixelWish pixel_wish(const sc_graph& graph, sc_tensor input, bool has_channels_last) {
   const sc_node* const last = end_of_scaling(graph);
   if (last == nullptr) return {};
-  Beginning scale(graph, *last, input, has_channels_last);
+  const sc_graph scaling = cut_after(*last, graph);
+  host::Model model(&scaling, nullptr);
+  const std::int64_t channels = input.shape[has_channels_last ? 3 : 1];
+  // What the scaling makes of an image of one colour.
+  const auto scale = [&](std::array<double, 3> colour) {
+    std::vector<float> pixels(element_count(input));
+    const std::int64_t run = has_channels_last ? 1 : input.shape[2] * input.shape[3];
+    for (std::int64_t i = 0; i < std::ssize(pixels); ++i) {
+      pixels[i] = static_cast<float>(colour[i / run % channels]);
+    }
+    return only_output(model, input, pixels.data());
+  };
   const std::vector<float> black = scale({0, 0, 0}), one = scale({1, 1, 1});
   std::set<PixelWish::Range> ranges;
   for (std::size_t i = 0; i < black.size(); ++i) {
@@ -139,8 +119,8 @@ PixelWish pixel_wish(const sc_graph& graph, sc_tensor input, bool has_channels_l
   const double white = wish.range == PixelWish::kBytes ? 255 : 1;
   const auto [red, green, blue] = kImageNetLevels.mean;
   const double slack = 0.01 * white * (one[0] - black[0]);
-  wish.is_blue_first = input.shape[has_channels_last ? 3 : 1] == 3 &&
-                       std::ranges::all_of(scale({white * blue, white * green, white * red}),
+  wish.is_blue_first =
+      channels == 3 && std::ranges::all_of(scale({white * blue, white * green, white * red}),
                                            [&](float value) { return std::abs(value) < slack; });
   return wish;
 }

@@ -199,10 +199,6 @@ void read_input(const Json& object, Description& description) {
   if (const Json* levels = fields.find("levels")) description.levels = read_levels(*levels);
 }
 
-bool has_extra_padding(const sc_layer& layer) {
-  return layer.extra_padding[0] + layer.extra_padding[1] > 0;
-}
-
 Json layer_json(const Layer& layer) {
   const sc_layer& settings = layer.settings;
   Json all = {{"outputs", settings.outputs > 0 ? Json(settings.outputs) : Json("classes")},
@@ -215,7 +211,8 @@ Json layer_json(const Layer& layer) {
               {"slope", settings.slope},
               {"bias", (settings.flags & SC_LAYER_NO_BIAS) == 0},
               {"straight_through", (settings.flags & SC_LAYER_STRAIGHT_THROUGH) != 0}};
-  if (has_extra_padding(settings)) all["extra_padding"] = settings.extra_padding;
+  if (settings.extra_padding[0] + settings.extra_padding[1] > 0)
+    all["extra_padding"] = settings.extra_padding;
   if (settings.epsilon != 0) all["epsilon"] = settings.epsilon;
   if ((settings.flags & SC_LAYER_FIXED_STATISTICS) != 0) all["fixed_statistics"] = true;
   std::string row;

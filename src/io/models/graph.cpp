@@ -39,7 +39,7 @@ class LayerWriter {
 
   OwnedGraph write(const Description& description) && {
     const ImageShape image = description.input;
-    graph_.set_opset(opset_ = opset_for(description));
+    graph_.set_opset(opset_for(description));
     const Layer& first = description.layers[0];
     const std::int64_t batch = first.has_graph() ? first.graph->view().inputs[0].shape[0] : -1;
     graph_.add_input(graph_.make_tensor("input", SC_ELEMENT_FLOAT32,
@@ -124,7 +124,7 @@ class LayerWriter {
 
   std::string add_graph(const OwnedGraph& layer, const std::string& x) {
     GraphDraft& inner = graph_.keep(GraphDraft(layer));
-    if (inner.opset != opset_) throw DataError("its graphs have different opsets");
+    if (inner.opset != graph_.view().opset) throw DataError("its graphs have different opsets");
     const auto rename = [&](const std::string& name) {
       return name.empty() ? name : name == inner.inputs[0].name ? x : name_ + "." + name;
     };
@@ -145,14 +145,9 @@ class LayerWriter {
 
   std::string slide(const char* op, const sc_layer& layer, const Names& inputs,
                     Attributes attributes = {}) {
-    const auto stride = [&](int axis) {
-      return layer.stride[axis] > 0        ? layer.stride[axis]
-             : layer.kind == SC_LAYER_CONV ? 1
-                                           : layer.kernel[axis];
-    };
     const auto [rows, columns] = layer.padding;
     attributes.push_back({"kernel_shape", Sizes(layer.kernel, layer.kernel + 2)});
-    attributes.push_back({"strides", Sizes{stride(0), stride(1)}});
+    attributes.push_back({"strides", Sizes(layer.stride, layer.stride + 2)});
     attributes.push_back({"pads", Sizes{rows, columns, rows + layer.extra_padding[0],
                                         columns + layer.extra_padding[1]}});
     return add(op, inputs, std::move(attributes));
@@ -232,7 +227,6 @@ class LayerWriter {
   OwnedGraph graph_;
   std::map<std::string, sc_tensor> tensors_;  // by PyTorch's names
   std::string name_;                          // of the layer being written
-  std::int64_t opset_ = 0;
   int count_ = 0;
 };
 

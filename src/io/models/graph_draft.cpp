@@ -7,7 +7,6 @@
 #include <numeric>
 #include <utility>
 
-#include "host/model/model.hpp"
 #include "io/error.hpp"
 #include "io/text.hpp"
 
@@ -42,14 +41,21 @@ std::string_view bytes_of(const sc_tensor& constant) {
           element_count(constant) * sc_element_bytes(constant.type)};
 }
 
-double GraphDraft::Node::number(std::string_view attribute, double otherwise,
-                                std::size_t index) const {
+std::vector<float> only_output(host::Model& model, sc_tensor input, const float* values) {
+  input.data = values;
+  const auto plan = model.plan_for(&input);
+  if (plan->output(0).type != SC_ELEMENT_FLOAT32) return {};
+  std::vector<float> result(element_count(plan->output(0)));
+  void* const output = result.data();
+  model.run(*plan, &input, &output);
+  return result;
+}
+
+std::int64_t GraphDraft::Node::integer(std::string_view attribute, std::int64_t otherwise,
+                                       std::size_t index) const {
   for (const auto& [key, value] : attributes) {
-    if (key != attribute) continue;
     const auto* const ints = std::get_if<Sizes>(&value);
-    const auto* const reals = std::get_if<std::vector<double>>(&value);
-    if (ints != nullptr && index < ints->size()) return static_cast<double>((*ints)[index]);
-    if (reals != nullptr && index < reals->size()) return (*reals)[index];
+    if (key == attribute && ints != nullptr && index < ints->size()) return (*ints)[index];
   }
   return otherwise;
 }

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "host/model/owned_graph.hpp"
+#include "host/model/model.hpp"
 
 namespace specconv::io {
 
@@ -20,6 +20,9 @@ inline Sizes shape_of(const sc_tensor& tensor) {
 std::int64_t element_count(const sc_tensor& tensor);
 std::string_view bytes_of(const sc_tensor& constant);
 
+// Runs a model that has one input and one output. Empty if that output is not float32.
+std::vector<float> only_output(host::Model& model, sc_tensor input, const float* values);
+
 struct GraphDraft {
   struct Node {
     std::string op, name;
@@ -27,7 +30,8 @@ struct GraphDraft {
     std::vector<host::OwnedGraph::Attribute> attributes = {};
 
     // One of an attribute's numbers.
-    double number(std::string_view attribute, double otherwise, std::size_t index = 0) const;
+    std::int64_t integer(std::string_view attribute, std::int64_t otherwise,
+                         std::size_t index = 0) const;
   };
 
   explicit GraphDraft(host::OwnedGraph graph);

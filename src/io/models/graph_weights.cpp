@@ -18,8 +18,8 @@ bool is_learnt(const Node& node) {
 // Whether a plan needs the values of this input of the node.
 bool is_setting(const Node& node, std::size_t input) {
   if (node.op == "Cast") {
-    const double type = node.number("to", 0);
-    return type != double{SC_ELEMENT_FLOAT32} && type != double{SC_ELEMENT_FLOAT64};
+    const std::int64_t type = node.integer("to", 0);
+    return type != SC_ELEMENT_FLOAT32 && type != SC_ELEMENT_FLOAT64;
   }
   return is_one_of(node.op, {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Range",
                              "Where"}) ||
