@@ -223,7 +223,8 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   if (first.backbone) {
     model.weights = io::within(name, [&] {
       return io::advising("check the tensors against --model, --size and --channels", [&] {
-        return io::weights_under_new_head(*first.backbone, network).as(run.recipe.dtype);
+        return io::weights_from_tensors(first.backbone->contents, network, io::Head::kNew)
+            .as(run.recipe.dtype);
       });
     });
   } else if (options.init.empty()) {

@@ -117,23 +117,6 @@ void open_head(Description& description) {
   head.connections.clear();
 }
 
-Values weights_under_new_head(const LooseModel& backbone, const Network& network) {
-  const std::size_t head = network.description().head();
-  const std::vector<TensorPlace> places = network.tensors();
-  Safetensors contents = backbone.contents;
-  const auto first = contents.tensors.find(places[0].name);
-  const bool doubles = first != contents.tensors.end() && first->second.dtype == "F64";
-  std::string zeros;
-  // The kernel comes before the bias and is no smaller, so `zeros` grows once and views of it last.
-  for (const TensorPlace& place : places) {
-    if (place.layer != static_cast<std::int32_t>(head)) continue;
-    const std::size_t bytes = place.count * (doubles ? sizeof(double) : sizeof(float));
-    zeros.resize(std::max(bytes, zeros.size()));
-    contents.tensors[place.name] = {doubles ? "F64" : "F32", place.shape, {zeros.data(), bytes}};
-  }
-  return weights_from_tensors(contents, network);
-}
-
 Recipe fine_tuning_recipe(const Description& description) {
   Recipe recipe;
   recipe.epochs = 5;

@@ -27,9 +27,6 @@ std::optional<Description> find_built_in_for(const Safetensors& state);
 // linear layer.
 void open_head(Description& description);
 
-// For a network from open_head(). The head starts at zero.
-Values weights_under_new_head(const LooseModel& backbone, const Network& network);
-
 Recipe fine_tuning_recipe(const Description& description);
 
 }  // namespace specconv::io

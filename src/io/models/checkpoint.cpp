@@ -84,13 +84,10 @@ void check_tensor(const Safetensors& file, const TensorPlace& place, const Value
   }
 }
 
-Values get_tensors(const std::vector<TensorPlace>& places, sc_dtype dtype,
+// `count` values, which are zero outside the places.
+Values get_tensors(const std::vector<TensorPlace>& places, sc_dtype dtype, std::int64_t count,
                    const Safetensors& file) {
-  std::int64_t count = 0;
-  for (const TensorPlace& place : places) {
-    check_tensor(file, place, Values(dtype, 0));
-    count += place.count;
-  }
+  for (const TensorPlace& place : places) check_tensor(file, place, Values(dtype, 0));
   Values values(dtype, count);
   for (const TensorPlace& place : places) {
     const std::string_view bytes = file.tensors.at(place.name).bytes;
@@ -260,7 +257,8 @@ Model read_checkpoint(const Safetensors& file) {
   if (file.metadata.contains("run")) {
     Run run = read("run", [](const std::string& text) { return read_run(parse_json(text)); });
     run.recipe.dtype = model.weights.dtype();
-    run.moments = get_tensors(moment_places(network, run.recipe), run.recipe.dtype, file);
+    run.moments = get_tensors(moment_places(network, run.recipe), run.recipe.dtype,
+                              run.recipe.moment_count() * network.info().parameter_count, file);
     model.run = std::move(run);
   }
   if (file.metadata.contains("data")) {
@@ -286,12 +284,17 @@ Json scores_json(const EpochScores& epoch) {
 
 bool is_checkpoint(const Safetensors& contents) { return contents.metadata.contains(kVersionKey); }
 
-Values weights_from_tensors(const Safetensors& contents, const Network& network) {
+Values weights_from_tensors(const Safetensors& contents, const Network& network, Head head) {
   const std::vector<TensorPlace> places = network.tensors();
   if (places.empty()) throw DataError("the network has no weights");
   const auto first = contents.tensors.find(places[0].name);
   const bool doubles = first != contents.tensors.end() && first->second.dtype == "F64";
-  Values weights = get_tensors(places, doubles ? SC_FLOAT64 : SC_FLOAT32, contents);
+  std::vector<TensorPlace> wanted = places;
+  std::erase_if(wanted, [last = network.description().head(), head](const TensorPlace& place) {
+    return head == Head::kNew && std::cmp_equal(place.layer, last);
+  });
+  Values weights =
+      get_tensors(wanted, doubles ? SC_FLOAT64 : SC_FLOAT32, network.info().weight_count, contents);
   std::set<std::string_view> used;
   for (const TensorPlace& place : places) {
     used.insert(place.name);

@@ -57,8 +57,11 @@ bool is_checkpoint(const Safetensors& contents);
 // A float32 constant of a graph, as a checkpoint holds it.
 StoredTensor stored(const sc_tensor& constant);
 
-// From PyTorch's tensors, which must be exactly those of the resolved description.
-Values weights_from_tensors(const Safetensors& contents, const Network& network);
+// From PyTorch's tensors, which must be exactly those of the resolved description. A new head
+// starts at zero, whatever they hold for it.
+enum class Head { kStored, kNew };
+Values weights_from_tensors(const Safetensors& contents, const Network& network,
+                            Head head = Head::kStored);
 
 inline constexpr std::size_t kClassicFileBytes = 51902 * sizeof(double);
 Model parse_classic(std::string_view file);
