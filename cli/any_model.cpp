@@ -66,7 +66,7 @@ void check_faithful(const ImageGraph& graph, const ConvertOptions& options) {
 
 std::optional<io::Model> as_classifier(const io::OnnxFile& file, const ConvertOptions& options) {
   io::Model model = io::read_onnx_notes(file.bytes);
-  if (options.levels == LevelOptions() && options.input == InputOptions() &&
+  if (options.levels == LevelOptions() && options.input == io::ImageShape() &&
       io::read_own_layers(file, model))
     return model;
   if (!takes_images(file.graph.view()) || file.graph.view().output_count > 1) return std::nullopt;
@@ -75,7 +75,7 @@ std::optional<io::Model> as_classifier(const io::OnnxFile& file, const ConvertOp
     graph.emplace(file.graph, options.input, io::is_own_onnx(file.bytes));
   } catch (const std::runtime_error&) {
     // Without --size, a network that fails at a classifier's sizes is some other kind.
-    if (options.input != InputOptions()) throw;
+    if (options.input != io::ImageShape()) throw;
   }
   if (!graph || !graph->is_classifier()) return std::nullopt;
   check_faithful(*graph, options);
@@ -96,7 +96,7 @@ std::optional<io::Model> as_classifier(const io::OnnxFile& file, const ConvertOp
 AnyModel from_onnx(const ConvertOptions& options) {
   if (!options.model.empty()) throw UsageError("--model is only for a state dict");
   io::OnnxFile file = open_onnx(options.from);
-  const bool has_options = options.levels != LevelOptions() || options.input != InputOptions() ||
+  const bool has_options = options.levels != LevelOptions() || options.input != io::ImageShape() ||
                            !options.class_list.empty();
   // A graph that was kept whole once stays so, unless the options ask for a classifier.
   if (!options.arrays && (has_options || !io::is_whole_copy(file.bytes))) {
@@ -117,7 +117,7 @@ io::Model from_tensors(const ConvertOptions& options) {
     const io::Safetensors contents = io::parse_safetensors(file.bytes());
     if (!io::is_checkpoint(contents)) return from_state_dict(contents, options);
   }
-  if (!options.model.empty() || options.input != InputOptions() ||
+  if (!options.model.empty() || options.input != io::ImageShape() ||
       options.levels != LevelOptions()) {
     throw UsageError(
         "--model, --size, --channels, --mean and --deviation are only for a state dict or an ONNX "

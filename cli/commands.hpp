@@ -4,9 +4,11 @@
 #include <specconv/base.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "io/models/network.hpp"
@@ -32,13 +34,6 @@ struct CommonOptions {
   }
 };
 
-// The size of the network's images. Where one is 0, the data decides.
-struct InputOptions {
-  std::int64_t channels = 0, height = 0, width = 0;
-
-  bool operator==(const InputOptions&) const = default;
-};
-
 // Pixels run from 0 to 1 before the mean is taken off.
 struct LevelOptions {
   std::vector<double> mean, deviation;
@@ -48,7 +43,7 @@ struct LevelOptions {
 
 // What a classifier's ONNX file does not say.
 struct OnnxOptions {
-  InputOptions input;
+  io::ImageShape input;
   LevelOptions levels;
   std::string class_list;
   bool imagenet = false;
@@ -57,13 +52,8 @@ struct OnnxOptions {
   bool operator==(const OnnxOptions&) const = default;
 };
 
-// Each replaces that key of the description's "training".
-struct RecipeOptions {
-  std::optional<std::int64_t> epochs, batch, shift, head_steps;
-  std::optional<double> learning_rate, weight_decay, momentum, crop, head_learning_rate;
-  std::optional<std::string> optimizer, schedule, dtype;
-  std::optional<bool> flip, balance;
-};
+// The keys of the description's "training" that the command line replaces.
+using RecipeOptions = std::map<std::string, std::variant<bool, std::int64_t, double, std::string>>;
 
 struct DataOptions {
   std::string path;
@@ -74,7 +64,7 @@ struct DataOptions {
 struct TrainOptions {
   DataOptions data;
   std::string out, model, init, report;
-  InputOptions input;
+  io::ImageShape input;
   LevelOptions levels;
   RecipeOptions recipe;
   std::optional<std::int64_t> seed;
@@ -104,13 +94,13 @@ struct ConvertOptions {
   std::optional<std::string> name;
   bool forget_data = false;
   bool arrays = false;  // keep even an ONNX classifier as a plain graph
-  InputOptions input;
+  io::ImageShape input;
   LevelOptions levels;
 };
 
 struct InfoOptions {
   std::string model;
-  InputOptions input;
+  io::ImageShape input;
   bool description = false;
 };
 

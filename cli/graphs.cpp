@@ -158,7 +158,7 @@ bool has_free_sizes(const sc_tensor& input) {
          std::ranges::any_of(io::shape_of(input), [](auto size) { return size < 0; });
 }
 
-sc_tensor with_sizes(sc_tensor input, const InputOptions& options) {
+sc_tensor with_sizes(sc_tensor input, const io::ImageShape& options) {
   if (input.rank > 0 && input.shape[0] < 0) input.shape[0] = 1;
   if (input.rank != 4) return input;
   const std::int64_t given[] = {options.channels, options.height, options.width};
@@ -170,7 +170,7 @@ sc_tensor with_sizes(sc_tensor input, const InputOptions& options) {
   return input;
 }
 
-sc_tensor with_free_sizes(const sc_tensor& input, const InputOptions& options) {
+sc_tensor with_free_sizes(const sc_tensor& input, const io::ImageShape& options) {
   sc_tensor filled = with_sizes(input, options);
   for (int axis = 0; axis < input.rank; ++axis) {
     if (input.shape[axis] >= 0) filled.shape[axis] = input.shape[axis];

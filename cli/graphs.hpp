@@ -52,8 +52,8 @@ bool has_channels_last(const sc_tensor& image);
 bool has_free_sizes(const sc_tensor& input);
 // A free batch becomes 1, and an image takes the sizes that the options give: in the second
 // function, only where its own are free.
-sc_tensor with_sizes(sc_tensor input, const InputOptions& options);
-sc_tensor with_free_sizes(const sc_tensor& input, const InputOptions& options);
+sc_tensor with_sizes(sc_tensor input, const io::ImageShape& options);
+sc_tensor with_free_sizes(const sc_tensor& input, const io::ImageShape& options);
 io::ImageShape image_shape(const sc_tensor& image);
 // Throws unless the command can make such images.
 io::ImageShape checked_image_shape(const sc_tensor& image);

@@ -44,7 +44,7 @@ host::Model for_few_runs(const io::GraphDraft& graph) {
 
 }  // namespace
 
-ImageGraph::ImageGraph(host::OwnedGraph graph, const InputOptions& sizes, bool is_ours)
+ImageGraph::ImageGraph(host::OwnedGraph graph, const io::ImageShape& sizes, bool is_ours)
     : graph_(std::move(graph)), input_(image_input(graph_.storage.view())) {
   const sc_tensor declared = input_;
   has_channels_last_ = has_channels_last(declared);

@@ -13,7 +13,7 @@ class ImageGraph {
  public:
   // Sizes that neither the graph nor `sizes` gives are those of ImageNet's classifiers. `is_ours`
   // says that it takes pixels of 0 to 1 and gives logits, whatever it looks like.
-  ImageGraph(host::OwnedGraph graph, const InputOptions& sizes, bool is_ours);
+  ImageGraph(host::OwnedGraph graph, const io::ImageShape& sizes, bool is_ours);
 
   const io::PixelWish& pixels() const { return pixels_; }
   bool has_free_sizes() const { return has_free_sizes_; }

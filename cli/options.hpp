@@ -8,7 +8,7 @@
 
 namespace specconv::cli {
 
-inline void add_input_options(CLI::App& command, InputOptions& input) {
+inline void add_input_options(CLI::App& command, io::ImageShape& input) {
   const auto read_size = [&input](const std::string& text) {
     const std::size_t cross = text.find('x');
     const auto read = [](const std::string& part, std::int64_t& side) {
@@ -68,28 +68,31 @@ inline void add_data_options(CLI::App& command, DataOptions& data) {
 // read_recipe() checks these options' ranges.
 inline void add_recipe_options(CLI::App& command, RecipeOptions& recipe) {
   command.option_defaults()->group("Recipe (the model has the defaults)");
-  command.add_option("--epochs", recipe.epochs, "Passes over the training images");
-  command.add_option("--batch", recipe.batch, "Images in a step");
-  command.add_option("--learning-rate,--lr", recipe.learning_rate, "The schedule's peak");
-  command.add_option("--optimizer", recipe.optimizer, "adamw or sgd");
-  command.add_option("--weight-decay", recipe.weight_decay, "On every parameter");
-  command.add_option("--momentum", recipe.momentum, "For AdamW, its beta1");
-  command.add_option("--schedule", recipe.schedule, "one_cycle or constant");
-  command.add_option("--shift", recipe.shift, "Move training images by up to this many pixels");
-  command.add_flag_callback(
-      "--flip", [&recipe] { recipe.flip = true; },
-      "Mirror half of the training images, as photographs allow");
-  command.add_flag_callback(
-      "--no-flip", [&recipe] { recipe.flip = false; }, "Mirror none");
-  command.add_flag_callback(
-      "--no-balance", [&recipe] { recipe.balance = false; },
-      "Draw rare classes as rarely as they come");
-  command.add_option("--crop", recipe.crop,
-                     "Cut training images to this share of their area, or more");
-  command.add_option("--head-steps", recipe.head_steps,
-                     "The first steps train only the last layer");
-  command.add_option("--head-learning-rate", recipe.head_learning_rate, "The peak in those steps");
-  command.add_option("--dtype", recipe.dtype, "float32 or float64");
+  const auto add = [&]<class T>(T, const char* names, const char* key, const char* help) {
+    const auto set = [&recipe, key](const std::optional<T>& value) {
+      if (value) recipe[key] = *value;
+    };
+    command.add_option_function<std::optional<T>>(names, set, help);
+  };
+  const auto add_flag = [&](const char* name, const char* key, bool value, const char* help) {
+    command.add_flag_callback(
+        name, [&recipe, key, value] { recipe[key] = value; }, help);
+  };
+  add(std::int64_t(), "--epochs", "epochs", "Passes over the training images");
+  add(std::int64_t(), "--batch", "batch", "Images in a step");
+  add(double(), "--learning-rate,--lr", "learning_rate", "The schedule's peak");
+  add(std::string(), "--optimizer", "optimizer", "adamw or sgd");
+  add(double(), "--weight-decay", "weight_decay", "On every parameter");
+  add(double(), "--momentum", "momentum", "For AdamW, its beta1");
+  add(std::string(), "--schedule", "schedule", "one_cycle or constant");
+  add(std::int64_t(), "--shift", "shift", "Move training images by up to this many pixels");
+  add_flag("--flip", "flip", true, "Mirror half of the training images, as photographs allow");
+  add_flag("--no-flip", "flip", false, "Mirror none");
+  add_flag("--no-balance", "balance", false, "Draw rare classes as rarely as they come");
+  add(double(), "--crop", "crop", "Cut training images to this share of their area, or more");
+  add(std::int64_t(), "--head-steps", "head_steps", "The first steps train only the last layer");
+  add(double(), "--head-learning-rate", "head_learning_rate", "The peak in those steps");
+  add(std::string(), "--dtype", "dtype", "float32 or float64");
 }
 
 // The network and weights that a run starts from.

@@ -17,32 +17,12 @@
 namespace specconv::cli {
 namespace {
 
-io::Json given_keys(const RecipeOptions& options) {
-  io::Json given = io::Json::object();
-  const auto add = [&](const char* key, const auto& option) {
-    if (option) given[key] = *option;
-  };
-  add("epochs", options.epochs);
-  add("batch", options.batch);
-  add("shift", options.shift);
-  add("learning_rate", options.learning_rate);
-  add("weight_decay", options.weight_decay);
-  add("momentum", options.momentum);
-  add("optimizer", options.optimizer);
-  add("schedule", options.schedule);
-  add("dtype", options.dtype);
-  add("flip", options.flip);
-  add("balance", options.balance);
-  add("crop", options.crop);
-  add("head_steps", options.head_steps);
-  add("head_learning_rate", options.head_learning_rate);
-  return given;
-}
-
 void apply(const RecipeOptions& options, io::Recipe& recipe) {
+  io::Json given = io::Json::object();
+  for (const auto& [key, value] : options)
+    given[key] = std::visit([](const auto& typed) { return io::Json(typed); }, value);
   try {
-    io::read_recipe(io::parse_json(io::json_text(given_keys(options))),
-                    recipe);  // NaN becomes null
+    io::read_recipe(io::parse_json(io::json_text(given)), recipe);  // NaN becomes null
   } catch (const io::DataError& error) {
     throw UsageError(error.what());
   }
@@ -167,7 +147,7 @@ void check_same_start(const TrainOptions& options, const io::Model& model) {
 
 }  // namespace
 
-io::ImageShape input_shape(const InputOptions& options, const io::Description& description,
+io::ImageShape input_shape(const io::ImageShape& options, const io::Description& description,
                            io::ImageShape fallback) {
   const auto first = [](std::int64_t a, std::int64_t b, std::int64_t c) {
     return a > 0 ? a : b > 0 ? b : c;
@@ -202,8 +182,8 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   if (options.holds_out) divide(data, model.record);
   model.record.add(data.train.ids);
   model.record.choices = choices_to_keep(options.data);
-  if (!options.recipe.epochs) run.recipe.epochs = epochs_for(run, data.train);
-  if (first.backbone && !options.recipe.head_steps) {
+  if (!options.recipe.contains("epochs")) run.recipe.epochs = epochs_for(run, data.train);
+  if (first.backbone && !options.recipe.contains("head_steps")) {
     const std::int64_t steps = run.recipe.epochs * ceil_div(data.train.count(), run.recipe.batch);
     run.recipe.head_steps = std::min(run.recipe.head_steps, steps / 3);
   }

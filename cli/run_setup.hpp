@@ -16,7 +16,7 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common);
 RunSetup resume_run(const TrainOptions& options, const CommonOptions& common);
 
 // Each size comes from the first of the three that gives it.
-io::ImageShape input_shape(const InputOptions& options, const io::Description& description,
+io::ImageShape input_shape(const io::ImageShape& options, const io::Description& description,
                            io::ImageShape fallback);
 
 // For a description without data: grey, and its smallest size or else 32.

@@ -40,11 +40,11 @@ void write_training(const Options& options) {
   run.holds_out = false;  // nothing is scored inside
   run.seed = draw_seed() & io::kMaxSeed;
   // With no option about the model, it takes grey 28x28 images, as a query without --training has.
-  const bool is_plain = run.model.empty() && run.init.empty() && run.input == cli::InputOptions();
+  const bool is_plain = run.model.empty() && run.init.empty() && run.input == io::ImageShape();
   if (is_plain) run.input = {1, first_format::kImageSide, first_format::kImageSide};
   cli::RunSetup setup = cli::start_run(run, {});
   io::Recipe& recipe = setup.model.run->recipe;
-  if (is_plain && !run.recipe.epochs &&
+  if (is_plain && !run.recipe.contains("epochs") &&
       !io::balanced_draws(*setup.model.run, setup.data.train.labels)) {
     const std::int64_t steps_per_epoch = ceil_div(setup.data.train.count(), recipe.batch);
     recipe.epochs = greater(recipe.epochs, ceil_div(recipe.min_steps, steps_per_epoch));

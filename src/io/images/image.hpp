@@ -12,7 +12,7 @@
 
 namespace specconv::io {
 
-// In a request, 0 leaves that size to the data.
+// In a request or an option, 0 leaves that size to the data.
 struct ImageShape {
   std::int64_t channels = 0, height = 0, width = 0;
 
