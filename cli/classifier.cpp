@@ -24,10 +24,7 @@ class CheckpointClassifier : public Classifier {
     batch.images = image;
     batch.logits = logits.data();
     const sc_context context = network_->context();
-    sc_error error;
-    io::check(
-        sc_net_predict(network_->get(), model_.weights.data(), &batch, nullptr, &context, &error),
-        error);
+    io::call(sc_net_predict, network_->get(), model_.weights.data(), &batch, nullptr, &context);
     return logits;
   }
 

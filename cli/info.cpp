@@ -1,6 +1,7 @@
 // `specconv info`: this machine, or a model's layers.
 #include <fmt/format.h>
-#include <specconv/host.h>
+
+#include <specconv/specconv.hpp>
 
 #include "console.hpp"
 #include "graphs.hpp"
@@ -13,8 +14,7 @@ namespace specconv::cli {
 namespace {
 
 void describe_machine(bool json) {
-  sc_machine machine = SC_MACHINE_INIT;
-  sc_host_machine(&machine, nullptr);
+  const sc_machine machine = host_machine();
   io::Words sets;
   for (sc_isa isa = SC_ISA_SCALAR; sc_isa_name(isa) != nullptr; ++isa) {
     if (sc_host_supports(isa) != 0) sets.emplace_back(sc_isa_name(isa));

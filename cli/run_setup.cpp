@@ -1,8 +1,7 @@
 #include "run_setup.hpp"
 
-#include <specconv/host.h>
-
 #include <algorithm>
+#include <specconv/specconv.hpp>
 
 #include "base/arithmetic.hpp"
 #include "console.hpp"
@@ -168,9 +167,7 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   io::Run run;
   run.recipe = model.description.recipe;
   apply(options.recipe, run.recipe);
-  sc_machine machine = SC_MACHINE_INIT;
-  sc_host_machine(&machine, nullptr);
-  run.threads = common.threads.value_or(machine.threads);
+  run.threads = common.threads.value_or(host_machine().threads);
   run.engine = common.engine();
   run.seed = options.seed.value_or(0);
   if (!options.init.empty()) run.start_fingerprint = first.fingerprint();

@@ -1,9 +1,8 @@
 #include "scoring.hpp"
 
-#include <specconv/host.h>
-
 #include <algorithm>
 #include <cmath>
+#include <specconv/specconv.hpp>
 
 #include "console.hpp"
 #include "io/error.hpp"
@@ -17,10 +16,8 @@ std::int64_t ConfusionRow::count(std::size_t label) const {
 
 io::Plan inference_plan(const io::Model& model, std::int64_t images, io::Engine engine) {
   // Enough for a shard on each thread, and few enough for a layer's tensors to stay in cache.
-  sc_machine machine = SC_MACHINE_INIT;
-  sc_host_machine(&machine, nullptr);
   const std::int64_t batch =
-      std::clamp<std::int64_t>(images, 1, std::int64_t{16} * machine.threads);
+      std::clamp<std::int64_t>(images, 1, std::int64_t{16} * host_machine().threads);
   return {model.weights.dtype(), false, batch, engine, 0};
 }
 
@@ -59,10 +56,8 @@ Scores score(const io::Network& network, const io::Values& weights, const io::Im
     batch.images = images.image(first);
     batch.labels = &images.labels[first];
     batch.logits = logits.data();
-    sc_error error;
     const double start = seconds_now();
-    io::check(sc_net_predict(network.get(), weights.data(), &batch, &result, &context, &error),
-              error);
+    io::call(sc_net_predict, network.get(), weights.data(), &batch, &result, &context);
     scores.seconds += seconds_now() - start;
     scores.correct += result.correct;
     scores.loss +=

@@ -4,52 +4,39 @@
 #include "scoring.hpp"
 
 namespace specconv::cli {
-namespace {
 
-struct Trial {
-  const io::Description& description;
-  const io::DataSet& data;
-  const io::Run& run;
-
+void check_network_fits(const std::string& name, const io::Description& description,
+                        const io::DataSet& data, const io::Run& run, bool has_weights) {
   // Plans each network that the run needs, and returns the first one's objection.
-  std::string objection(io::ImageShape shape, std::int64_t batch) const {
+  const auto objection_to = [&](io::ImageShape shape, std::int64_t batch) -> std::string {
     io::Model model = {description, {}, io::Values(run.recipe.dtype, 0), {}};
     model.description.resolve(shape, std::ssize(data.class_names));
-    const io::Plan training = {run.recipe.dtype, true, batch, run.engine,
-                               static_cast<std::int32_t>(run.threads)};
     try {
       for (const io::Plan& plan :
-           {training, inference_plan(model, data.test.count(), run.engine)}) {
+           {run.training_plan(batch), inference_plan(model, data.test.count(), run.engine)}) {
         io::Network(model.description, plan).check_memory();
       }
       return "";
     } catch (const io::DataError& error) {
       return error.what();
     }
-  }
-};
-
-}  // namespace
-
-void check_network_fits(const std::string& name, const io::Description& description,
-                        const io::DataSet& data, const io::Run& run, bool has_weights) {
-  const Trial trial{description, data, run};
+  };
   const io::ImageShape shape = data.shape();
   const std::int64_t batch = std::min(run.recipe.batch, data.train.count());
-  const std::string objection = trial.objection(shape, batch);
+  const std::string objection = objection_to(shape, batch);
   if (objection.empty()) return;
   std::string cures;
   // Batch normalisation needs two images.
-  if (batch > 2 && trial.objection(shape, 2).empty()) {
+  if (batch > 2 && objection_to(shape, 2).empty()) {
     std::int64_t fewer = batch / 2;
-    while (fewer > 2 && !trial.objection(shape, fewer).empty()) fewer /= 2;
+    while (fewer > 2 && !objection_to(shape, fewer).empty()) fewer /= 2;
     cures = fmt::format("--batch {}", std::max<std::int64_t>(fewer, 2));
   }
   for (io::ImageShape smaller = shape;
        !has_weights && std::min(smaller.height, smaller.width) > 64;) {
     smaller.height = smaller.height * 3 / 4;
     smaller.width = smaller.width * 3 / 4;
-    if (!trial.objection(smaller, batch).empty()) continue;
+    if (!objection_to(smaller, batch).empty()) continue;
     cures +=
         fmt::format("{}--size {}x{}", cures.empty() ? "" : " or ", smaller.width, smaller.height);
     break;

@@ -8,27 +8,13 @@
 #include "net/augmentation.hpp"
 
 namespace specconv::cli {
-namespace {
-
-io::Plan training_plan(const io::Run& run, const io::Images& images,
-                       std::size_t frozen_layers = 0) {
-  return {run.recipe.dtype,
-          true,
-          std::min(run.recipe.batch, images.count()),
-          run.engine,
-          static_cast<std::int32_t>(run.threads),
-          false,
-          static_cast<std::int64_t>(frozen_layers)};
-}
-
-}  // namespace
 
 Trainer::Trainer(io::Model& model, const io::Images& images, bool profile)
     : weights_(model.weights),
       run_(*model.run),
       images_(images),
       course_(run_.recipe.course(images.count())),
-      network_(model.description, training_plan(run_, images)),
+      network_(model.description, run_.training_plan(images.count())),
       steps_per_epoch_(ceil_div(images.count(), run_.recipe.batch)),
       draws_(io::balanced_draws(run_, images.labels)),
       order_(images.count()),
@@ -38,7 +24,8 @@ Trainer::Trainer(io::Model& model, const io::Images& images, bool profile)
       layer_times_(profile ? model.description.layers.size() : 0) {
   std::iota(order_.begin(), order_.end(), 0);
   if (run_.step < run_.recipe.head_steps) {
-    head_network_.emplace(model.description, training_plan(run_, images, model.description.head()));
+    head_network_.emplace(model.description,
+                          run_.training_plan(images.count(), model.description.head()));
   }
 }
 
@@ -83,10 +70,7 @@ void Trainer::step() {
   result.clock = seconds_now;
   result.layer_times = layer_times_.empty() ? nullptr : layer_times_.data();
   const sc_context context = network.context();
-  sc_error error;
-  io::check(
-      sc_net_train(network.get(), weights_.data(), &batch, &optimizer, &result, &context, &error),
-      error);
+  io::call(sc_net_train, network.get(), weights_.data(), &batch, &optimizer, &result, &context);
 
   ++run_.step;
   run_.epoch_loss += result.loss * static_cast<double>(batch.count);

@@ -35,6 +35,14 @@ struct Run {
   Values moments;
 
   bool is_finished() const { return std::ssize(history) >= recipe.epochs; }
+  Plan training_plan(std::int64_t images, std::size_t frozen_layers = 0) const {
+    return {.dtype = recipe.dtype,
+            .training = true,
+            .batch = std::min(recipe.batch, images),
+            .engine = engine,
+            .threads = static_cast<std::int32_t>(threads),
+            .frozen_layers = static_cast<std::int64_t>(frozen_layers)};
+  }
 };
 
 inline constexpr std::int64_t kMaxSeed = (std::int64_t{1} << 53) - 1;  // exact in any JSON reader

@@ -72,9 +72,8 @@ Network::Network(Description description, const Plan& plan) : description_(std::
   std::ranges::copy(description_.channel_levels.mean, graph.mean);
   std::ranges::copy(description_.channel_levels.deviation, graph.deviation);
 
-  sc_error error;
   sc_machine machine = SC_MACHINE_INIT;
-  check(sc_host_machine(&machine, &error), error);
+  call(sc_host_machine, &machine);
   if (plan.threads > 0) machine.threads = plan.threads;
   sc_net_options options = SC_NET_OPTIONS_INIT;
   options.mode = plan.training ? SC_NET_TRAINING : SC_NET_INFERENCE;
@@ -86,29 +85,25 @@ Network::Network(Description description, const Plan& plan) : description_(std::
   options.machine = &machine;
   options.allocate = host::Blocks::allocate;
   options.heap = &memory_;
-  check(plan.parts != nullptr
-            ? sc_net_init_from(plan.parts, &graph, &options, nullptr, 0, &net_, &error)
-            : sc_net_init(&graph, &options, nullptr, 0, &net_, &error),
-        error);
-  check(sc_net_describe(net_, &info_, &error), error);
+  plan.parts != nullptr ? call(sc_net_init_from, plan.parts, &graph, &options, nullptr, 0, &net_)
+                        : call(sc_net_init, &graph, &options, nullptr, 0, &net_);
+  call(sc_net_describe, net_, &info_);
   if (info_.class_count > kMaxClasses) {
     throw DataError("{} outputs pass the limit of {} classes", info_.class_count, kMaxClasses);
   }
 }
 
 sc_layer_info Network::layer_info(std::size_t layer) const {
-  sc_error error;
   sc_layer_info found = SC_LAYER_INFO_INIT;
-  check(sc_net_describe_layer(net_, static_cast<std::int32_t>(layer), &found, &error), error);
+  call(sc_net_describe_layer, net_, static_cast<std::int32_t>(layer), &found);
   return found;
 }
 
 std::vector<TensorPlace> Network::tensors() const {
   std::vector<TensorPlace> places;
   for (std::int32_t i = 0; i < info_.tensor_count; ++i) {
-    sc_error error;
     sc_tensor_info found = SC_TENSOR_INFO_INIT;
-    check(sc_net_describe_tensor(net_, i, &found, &error), error);
+    call(sc_net_describe_tensor, net_, i, &found);
     places.push_back({description_.layers[found.layer].name + "." + found.role,
                       {found.shape, found.shape + found.rank},
                       found.offset,
@@ -130,9 +125,8 @@ void Network::check_memory() const {
 
 sc_context Network::context() const {
   check_memory();
-  sc_error error;
   sc_context context = SC_CONTEXT_INIT;
-  check(sc_host_context(info_.workspace_bytes, &context, &error), error);
+  call(sc_host_context, info_.workspace_bytes, &context);
   return context;
 }
 

@@ -39,6 +39,13 @@ class Values {
 // Throws the core's message unless the status is SC_OK.
 void check(sc_status status, const sc_error& error);
 
+// Calls a function of the core whose last parameter is an sc_error, and checks its status.
+template <class Function, class... Arguments>
+void call(Function function, Arguments... arguments) {
+  sc_error error;
+  check(function(arguments..., &error), error);
+}
+
 // How convolutions are computed.
 struct Engine {
   sc_algorithm algorithm = SC_ALGORITHM_AUTO;
