@@ -1,4 +1,4 @@
-// `specconv bench` and `specconv tune`: one convolution, by the clock.
+// `specconv bench` and `specconv tune`: one convolution, or this machine, by the clock.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -164,6 +164,27 @@ int run(const LayerOptions& options, const CommonOptions& common,
     if (error.status() == SC_OUT_OF_MEMORY) throw;
     throw UsageError(error.what());
   }
+  return 0;
+}
+
+// `tune` with no shape: the planner's prices for this machine.
+int calibrate(std::optional<double> seconds, const CommonOptions& common) {
+  sc_calibration found = SC_CALIBRATION_INIT;
+  found.seconds = seconds.value_or(found.seconds);
+  note(fmt::format("measuring this machine for {:g} seconds; leave it otherwise idle",
+                   found.seconds));
+  checked(sc_host_calibrate, &found);
+  if (common.json) {
+    print_json({{"layers", found.layers},
+                {"built_in_loss", found.built_in_loss},
+                {"measured_loss", found.measured_loss},
+                {"path", found.path}});
+    return 0;
+  }
+  fmt::print(
+      "Timed {} layers. The planner's choice took {:.2f} times the best with the built-in prices,\n"
+      "and {:.2f} times with the measured ones. To return to the built-in ones, delete\n{}\n",
+      found.layers, found.built_in_loss, found.measured_loss, found.path);
   return 0;
 }
 

@@ -116,7 +116,6 @@ struct LayerOptions {
 
 int bench(const LayerOptions& options, const CommonOptions& common);
 int tune(const LayerOptions& options, const CommonOptions& common);
-int calibrate(std::optional<double> seconds, const CommonOptions& common);
 int train(const TrainOptions& options, const CommonOptions& common);
 int eval(const EvalOptions& options, const CommonOptions& common);
 int predict(const PredictOptions& options, const CommonOptions& common);

@@ -180,9 +180,7 @@ std::string mistakes(const Report& report) {
   for (std::int64_t i = 0; i < images.count(); ++i) {
     if (guesses[i].label != images.labels[i]) wrong.push_back(i);
   }
-  std::stable_sort(wrong.begin(), wrong.end(), [&](std::int64_t a, std::int64_t b) {
-    return guesses[a].probability > guesses[b].probability;
-  });
+  std::ranges::stable_sort(wrong, std::greater(), [&](auto i) { return guesses[i].probability; });
   wrong.resize(std::min<std::size_t>(wrong.size(), 24));
   std::string html =
       fmt::format("<h2>Worst mistakes</h2><p>{}</p><div class=row>\n",

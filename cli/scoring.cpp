@@ -103,8 +103,7 @@ std::vector<Confusion> commonest_confusions(const std::vector<ConfusionRow>& mat
       if (guess != truth) confusions.push_back({truth, guess, images});
     }
   }
-  std::stable_sort(confusions.begin(), confusions.end(),
-                   [](const Confusion& a, const Confusion& b) { return a.images > b.images; });
+  std::ranges::stable_sort(confusions, std::greater(), &Confusion::images);
   confusions.resize(std::min(most, confusions.size()));
   return confusions;
 }
