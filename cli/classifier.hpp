@@ -16,7 +16,7 @@ class Classifier {
   const io::Model& model() const { return model_; }
   Odds odds() const { return odds_; }
 
-  // Call this before the others. It plans for about so many images at a time.
+  // Plans for about so many images at a time. Call it before logits() or score().
   virtual void plan(std::int64_t images) = 0;
   virtual io::Values logits(const std::uint8_t* image) = 0;
   virtual Scores score(const io::Images& images, bool profile) = 0;

@@ -18,7 +18,7 @@ struct FirstModel {
 
 FirstModel first_model(const TrainOptions& options);
 
-// Of --model or --recipe; empty if neither is given.
+// The network that --model or --recipe names; empty if neither is given.
 std::string model_name(const TrainOptions& options);
 
 io::Description find_description(const std::string& name);

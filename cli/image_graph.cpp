@@ -103,7 +103,7 @@ bool ImageGraph::has_usual_interface() const {
          shape(graph_.outputs[0]).size() == 2;
 }
 
-// The last node that cares which axis has the features tells.
+// Whether a map's last axis has its features, as the nearest node before it that cares shows.
 bool ImageGraph::has_features_last(std::string map) const {
   for (const Node* node; (node = producer(map)) != nullptr; map = varying_inputs(*node)[0]) {
     if (node->op == "Transpose") return node->integer("perm", 0, 1) == 2;
@@ -294,7 +294,7 @@ io::LooseModel ImageGraph::as_layer(const LevelOptions& levels) {
   layer.settings.kind = SC_LAYER_GRAPH;
   layer.graph = {split, &split->graph};
   for (sc_tensor weight : split->weights) {
-    // As sc_tensor_info shows it.
+    // sc_tensor_info has four axes at most, and merges any others into the last.
     for (; weight.rank > 4; --weight.rank)
       weight.shape[weight.rank - 2] *= weight.shape[weight.rank - 1];
     model.contents.tensors[layer.name + "." + weight.name] = io::stored(weight);

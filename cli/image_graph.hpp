@@ -23,7 +23,7 @@ class ImageGraph {
   // Whether it takes channels first and gives a row of logits, as a file from `convert` does.
   bool has_usual_interface() const;
 
-  // Call one of these two. The first is for a classifier.
+  // Makes a classifier give a row of logits. Call this or take_off_head(), not both.
   void end_in_logits();
   // Leaves a vector of features for each image. Returns the number of the head's outputs, or 0 if
   // there was no head to take off.

@@ -30,7 +30,7 @@ class BalancedDraws {
   std::vector<std::vector<std::uint32_t>> classes_;  // those that have images, the smallest first
 };
 
-// Nothing, if the run takes each image once in an epoch.
+// The draws for a run, or nothing if it takes each image once in an epoch.
 std::optional<BalancedDraws> balanced_draws(const Run& run,
                                             const std::vector<std::int32_t>& labels);
 

@@ -131,7 +131,7 @@ class ListReader {
   std::string conflict_, overfull_;
 };
 
-// Such a row must not be read as a list of labels, though its label 7 would match 7.png.
+// A table of pixels must not be read as a list of labels, though its label 7 would match 7.png.
 bool is_row_of_pixels(const Cells& cells) {
   return cells.size() >= 64 &&
          std::ranges::all_of(cells, [](auto cell) { return number_in(cell).has_value(); });

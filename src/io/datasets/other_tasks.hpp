@@ -8,11 +8,11 @@
 
 namespace specconv::io {
 
-// For the different labels that a table gives to so many images. Marks of missing values are
-// refused too.
+// Refuses measurements, tags and marks of missing values. `labels` are the distinct ones that a
+// table gives to so many images.
 void refuse_labels_that_are_no_classes(const std::vector<std::string>& labels, std::size_t images);
 
-// For images below `folder`.
+// Refuses images below `folder` that are masks for others there.
 void refuse_masks(const std::vector<Path>& images, const Path& folder);
 
 }  // namespace specconv::io

@@ -190,7 +190,7 @@ std::string description_source(const Description& description, std::string_view 
 
 using PartNames = std::set<std::string>;  // after `sc_part_`
 
-// All but the solvers that take more flash than the first.
+// Every part but the solvers that take more flash than sc_part_in_place.
 constexpr const sc_part* kSmallestSolver[] = {&sc_part_in_place,
                                               &sc_part_conv,
                                               &sc_part_max_pool,

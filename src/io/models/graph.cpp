@@ -16,7 +16,7 @@ using Reals = std::vector<double>;
 
 constexpr std::int64_t kAsImage[] = {0, -1, 1, 1};
 
-// A graph layer keeps its own. Otherwise the lowest that will do, since more programs read that.
+// A graph layer's own opset, or else the lowest that will do, since more programs read that.
 std::int64_t opset_for(const Description& description) {
   std::int64_t opset = 11;
   for (const Layer& layer : description.layers) {

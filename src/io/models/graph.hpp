@@ -15,7 +15,7 @@ host::OwnedGraph graph_of(Model model);
 // An ONNX file, by its suffix or its first bytes, or a checkpoint that holds just an ONNX graph.
 bool is_onnx(const Path& path);
 
-// What such a file holds.
+// The graph of an ONNX file, or of a checkpoint that holds just a graph.
 struct OnnxFile {
   host::OwnedGraph graph;
   // For its metadata, and its inputs and outputs as it declares them. It may lack the weights.
@@ -29,7 +29,7 @@ host::OwnedGraph parse_onnx(std::string_view file, const Path& path);
 
 // A classifier, with its classes, levels and training record in the metadata.
 std::string onnx_bytes(const Model& model);
-// Whether that wrote the file, and nobody has edited it since.
+// Whether onnx_bytes() wrote the file from a Model, and nobody has edited it since.
 bool is_own_onnx(std::string_view file);
 // A model with just the classes, levels and record that a file's metadata has.
 Model read_onnx_notes(std::string_view file);
@@ -38,7 +38,7 @@ bool read_own_layers(const OnnxFile& file, Model& model);
 
 // Any network, as it is but for its training record.
 std::string onnx_bytes(const OnnxFile& file);
-bool is_whole_copy(std::string_view file);  // whether that wrote it
+bool is_whole_copy(std::string_view file);  // whether onnx_bytes() wrote it from an OnnxFile
 std::string checkpoint_bytes(const OnnxFile& whole);
 // Defines NAME_graph, and NAME_parts for the algorithm. The name must be a C name.
 std::string c_source(const OnnxFile& file, std::string_view name, sc_algorithm algorithm);

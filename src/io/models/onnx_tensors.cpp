@@ -71,7 +71,7 @@ const void* TensorReader::read_external(std::string_view message, std::size_t by
   if (to_size(entries["length"], bytes) != bytes || bytes > size || offset > size - bytes) {
     throw DataError("\"{}\" does not hold its {} bytes at {}", name, bytes, offset);
   }
-  // Or a small file could be read into memory any number of times.
+  // Without this limit, many tensors could name the same bytes of a small file, and fill memory.
   bytes_read_[path] += bytes;
   if (bytes_read_[path] > 2 * size) throw DataError("the tensors in \"{}\" overlap", name);
   // A mapping would hold a large tensor in memory twice.

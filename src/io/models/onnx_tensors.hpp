@@ -12,7 +12,7 @@ class TensorReader {
  public:
   TensorReader(host::OwnedGraph& graph, const Path& model);
 
-  // One of a type that graphs cannot hold gets no data, and the core refuses it by name.
+  // A tensor of a type that graphs cannot hold gets no data, and the core refuses it by name.
   sc_tensor read(std::string_view message);
 
  private:

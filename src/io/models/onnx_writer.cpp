@@ -17,8 +17,8 @@ using namespace onnx;
 using protozero::pbf_writer;
 using Notes = std::map<std::string_view, std::string>;
 
-// The version of the file's format, then the name of its writer. Only the first promises a
-// classifier that takes pixels of 0 to 1.
+// The version of the file's format, then the name of its writer. Only kClassifierOpening
+// promises a classifier that takes pixels of 0 to 1.
 constexpr std::string_view kClassifierOpening = "\x08\x06\x12\x08specconv";
 constexpr std::string_view kCopyOpening = "\x08\x06\x12\x0dspecconv copy";
 
