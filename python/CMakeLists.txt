@@ -14,8 +14,7 @@ install(TARGETS specconv_python LIBRARY DESTINATION specconv COMPONENT python EX
 
 # A module of its own, so that the rest imports without CUDA's libraries.
 function(specconv_add_cuda_extension target back_end folder)
-  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  nanobind_add_module(${target} NB_SUPPRESS_WARNINGS ${here}/arguments.cpp ${here}/cuda_module.cpp)
+  nanobind_add_module(${target} NB_SUPPRESS_WARNINGS cuda_module.cpp)
   target_link_libraries(${target} PRIVATE ${back_end})
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME _cuda LIBRARY_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH_USE_LINK_PATH ON)

@@ -3,9 +3,10 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <vector>
+
+#include "base/text.hpp"
 
 namespace specconv::python {
 namespace {
@@ -27,27 +28,19 @@ nb::str as_text(std::string_view bytes) {
   return nb::steal<nb::str>(text);
 }
 
-void set_python_error(sc_status status, const char* message) {
-  const nb::object unsupported = nb::module_::import_("specconv._core").attr("UnsupportedError");
-  PyErr_SetObject(status == SC_UNSUPPORTED     ? unsupported.ptr()
-                  : status == SC_OUT_OF_MEMORY ? PyExc_MemoryError
-                  : status == SC_DEVICE_ERROR  ? PyExc_RuntimeError
-                                               : PyExc_ValueError,
-                  as_text(message).ptr());
-}
-
-void check(sc_status status, const sc_error& error) {
-  if (status == SC_OK) return;
-  set_python_error(status, error.message);
-  throw nb::python_error();
+sc_algorithm algorithm_named(nb::handle name) {
+  const nb::str wanted(name);
+  sc_algorithm found = 0;
+  while (sc_algorithm_name(found) != nullptr && !same(sc_algorithm_name(found), wanted.c_str()))
+    ++found;
+  return found;
 }
 
 sc_conv_problem read_problem(nb::handle source) {
   sc_conv_problem problem = SC_CONV_PROBLEM_INIT;
-  const int item_bytes = nb::cast<int>(source.attr("item_bytes"));
+  const int item_bytes = field<int>(source, "item_bytes");
   problem.dtype = item_bytes == 8 ? SC_FLOAT64 : SC_FLOAT32;
-  if (item_bytes == 2)
-    problem.dtype = nb::cast<bool>(source.attr("is_float16")) ? SC_FLOAT16 : SC_BFLOAT16;
+  if (item_bytes == 2) problem.dtype = field<bool>(source, "is_float16") ? SC_FLOAT16 : SC_BFLOAT16;
   problem.rank = read_sizes(source.attr("input_shape"), problem.input_shape) - 2;
   read_sizes(source.attr("weight_shape"), problem.weight_shape);
   read_sizes(source.attr("stride"), problem.stride);
@@ -76,28 +69,18 @@ void read_layouts(nb::handle layouts, sc_conv_problem& problem) {
 sc_conv_options read_options(nb::handle source, sc_passes passes) {
   sc_conv_options options = SC_CONV_OPTIONS_INIT;
   options.passes = passes;
-  options.workspace_cap_bytes = nb::cast<std::size_t>(source.attr("workspace_cap_bytes"));
-  if (nb::cast<bool>(source.attr("prepared"))) options.flags |= SC_CONV_PREPARED;
-  if (nb::cast<bool>(source.attr("tune"))) options.flags |= SC_CONV_TUNE;
-  if (nb::cast<bool>(source.attr("transposed"))) options.flags |= SC_CONV_TRANSPOSED;
-  if (nb::cast<bool>(source.attr("allows_bfloat16"))) options.flags |= SC_CONV_ALLOW_BFLOAT16;
-  const nb::str wanted(source.attr("algorithm"));
-  for (; sc_algorithm_name(options.algorithm) != nullptr; ++options.algorithm) {
-    if (std::strcmp(sc_algorithm_name(options.algorithm), wanted.c_str()) == 0) break;
-  }
+  options.workspace_cap_bytes = field<std::size_t>(source, "workspace_cap_bytes");
+  if (field<bool>(source, "prepared")) options.flags |= SC_CONV_PREPARED;
+  if (field<bool>(source, "tune")) options.flags |= SC_CONV_TUNE;
+  if (field<bool>(source, "transposed")) options.flags |= SC_CONV_TRANSPOSED;
+  if (field<bool>(source, "allows_bfloat16")) options.flags |= SC_CONV_ALLOW_BFLOAT16;
+  if (field<bool>(source, "allows_tf32")) options.flags |= SC_CONV_ALLOW_TF32;
+  options.algorithm = algorithm_named(source.attr("algorithm"));
   return options;
 }
 
 nb::tuple as_tuple(const int64_t* values, int64_t count) {
   return nb::tuple(nb::cast(std::vector<int64_t>(values, values + count)));
-}
-
-nb::tuple describe_pass(const sc_conv_plan* plan, int rank, sc_passes pass) {
-  sc_conv_pass_info info = SC_CONV_PASS_INFO_INIT;
-  sc_error error;
-  check(sc_conv_describe(plan, pass, &info, &error), error);
-  return nb::make_tuple(sc_algorithm_name(info.algorithm), as_tuple(info.tile, rank),
-                        info.estimated_cycles);
 }
 
 }  // namespace specconv::python

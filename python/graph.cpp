@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 namespace specconv::python {
 namespace {
 
@@ -15,11 +17,6 @@ constexpr std::pair<nb::dlpack::dtype, sc_element_type> kTypes[] = {
     {nb::dtype<std::int32_t>(), SC_ELEMENT_INT32},
     {nb::dtype<std::int64_t>(), SC_ELEMENT_INT64},
     {nb::dtype<bool>(), SC_ELEMENT_BOOL}};
-
-template <class T>
-T field(nb::handle source, const char* name) {
-  return nb::cast<T>(source.attr(name));
-}
 
 sc_tensor read_declaration(OwnedGraph& graph, nb::handle source) {
   return graph.make_tensor(field<std::string>(source, "name"),

@@ -12,13 +12,13 @@ namespace {
 
 using Output = nb::ndarray<nb::c_contig, nb::device::cpu>;
 
-void make_model(host::Model* memory, nb::handle graph, int threads, sc_algorithm algorithm,
+void make_model(host::Model* memory, nb::handle graph, int threads, const nb::str& algorithm,
                 std::size_t prepared_cap_bytes, std::vector<std::uint8_t> wants_gradient) {
   sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
-  options.algorithm = algorithm;
+  options.algorithm = algorithm_named(algorithm);
   options.prepared_cap_bytes = prepared_cap_bytes;
-  options.dtype = nb::cast<int>(graph.attr("real")) == SC_ELEMENT_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32;
-  options.precision = nb::cast<int>(graph.attr("precision"));
+  options.dtype = field<int>(graph, "real") == SC_ELEMENT_FLOAT64 ? SC_FLOAT64 : SC_FLOAT32;
+  options.precision = field<int>(graph, "precision");
   sc_machine machine = SC_MACHINE_INIT;
   if (threads != 0) {
     host::call_or_throw(sc_host_machine, &machine);

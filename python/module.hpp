@@ -8,5 +8,6 @@ namespace specconv::python {
 void define_files(nanobind::module_& module);
 void define_model(nanobind::module_& module);
 void define_noise(nanobind::module_& module);
+void define_plan(nanobind::module_& module);
 
 }  // namespace specconv::python

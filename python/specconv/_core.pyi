@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 from specconv._graph import Graph
-from specconv._plans import Layouts, Options, Problem
+from specconv._plans import Algorithm, Layouts, Options, Problem
 
 _Array = TypeVar("_Array")
 _Step = tuple[str, str, str, list[int], float, bool]  # name, work, method, shape, time, backward
@@ -38,44 +38,40 @@ def read_checkpoint(
     """Its description as JSON, classes, weights, and each graph layer's graph and output shape."""
 
 class Plan:
-    """Arrays are NumPy's or DLPack capsules, with the planned type, shape and strides."""
-
     def __init__(
-        self, problem: Problem, layouts: Layouts, passes: int, options: Options, /
-    ) -> None: ...
+        self,
+        problem: Problem,
+        layouts: Layouts,
+        passes: int,
+        options: Options,
+        create_on_gpu: object = None,
+    ) -> None:
+        """With `_cuda.create_plan`, it is for the current CUDA device."""
+
+    @property
+    def workspace_bytes(self) -> int: ...
     @property
     def prepared_bytes(self) -> int: ...
     def describe(self, one_pass: int, /) -> tuple[str, tuple[int, ...], float]:
         """The algorithm, the tile and the estimated cycles."""
 
     def prepare(self, weight: object, prepared: object) -> None: ...
-    def run(
-        self,
-        input: object = None,
-        weight: object = None,
-        bias: object = None,
-        output_grad: object = None,
-        input_grad_bias: object = None,
-        output: object = None,
-        input_grad: object = None,
-        weight_grad: object = None,
-        bias_grad: object = None,
-        prepared: object = None,
-    ) -> None:
-        """Runs all of the plan's passes."""
+    def run(self, prepared: object = None, **tensors: object) -> None:
+        """Runs all passes. Tensors have their names in sc_conv_tensors.
 
-    def run_at(self, prepared: object = None, **addresses: int) -> None:
-        """`run` on addresses, whose tensors the caller has checked. 0 stands for None."""
+        Each is an array or a DLPack capsule with the planned type, shape and strides, or an
+        address, which is not checked. A GPU also needs `gpu_workspace` and `gpu_stream`.
+        """
 
 class Model:
     def __init__(
         self,
         graph: Graph,
         threads: int,
-        algorithm: int,
+        algorithm: Algorithm,
         prepared_cap_bytes: int,
         /,
-        wants_gradient: list[int] = ...,
+        wants_gradient: list[bool] = ...,
     ) -> None:
         """0 threads means the default. To train, give `wants_gradient` a flag for each input."""
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from specconv import _core, _report
 from specconv._graph import DTYPES, FREE, Declaration, Precision
-from specconv._plans import ALGORITHMS, Algorithm, check_algorithm
+from specconv._plans import Algorithm, check_algorithm
 
 _PRECISIONS = {"float32": Precision.FULL, "bfloat16": Precision.BFLOAT16}
 
@@ -46,12 +46,15 @@ class Model:
     ) -> None:
         if precision not in _PRECISIONS:
             raise ValueError(f"unknown precision {precision!r}: choose float32 or bfloat16")
-        settings = core_settings(threads, algorithm, prepared_cap_bytes)
+        check_algorithm(algorithm)
+        if threads is not None and not 1 <= operator.index(threads) <= _core.max_threads:
+            raise ValueError(f"threads must be from 1 to {_core.max_threads}, not {threads}")
+        cap = checked_prepared_cap(prepared_cap_bytes)
         self._path = Path(path)
         graph, self.classes = _core.read_graph(path)
         graph.precision = _PRECISIONS[precision]
         try:
-            self._model = _core.Model(graph, *settings)
+            self._model = _core.Model(graph, operator.index(threads or 0), algorithm, cap)
         except ValueError as error:
             raise type(error)(f"{path}: {error}") from None
         self._declarations = graph.inputs
@@ -83,17 +86,11 @@ class Model:
         return "\n".join([summary, *_report.time_table(timings)])
 
 
-def core_settings(
-    threads: int | None, algorithm: Algorithm, prepared_cap_bytes: int | None
-) -> tuple[int, int, int]:
-    """The arguments of `_core.Model` that follow the graph."""
-    check_algorithm(algorithm)
-    if threads is not None and not 1 <= operator.index(threads) <= _core.max_threads:
-        raise ValueError(f"threads must be from 1 to {_core.max_threads}, not {threads}")
+def checked_prepared_cap(prepared_cap_bytes: int | None) -> int:
     cap = sys.maxsize if prepared_cap_bytes is None else operator.index(prepared_cap_bytes)
     if cap < 0:
         raise ValueError(f"prepared_cap_bytes cannot be negative, but is {cap}")
-    return operator.index(threads or 0), ALGORITHMS.index(algorithm), min(cap, sys.maxsize)
+    return min(cap, sys.maxsize)
 
 
 def _public_shape(given: Declaration) -> tuple[int | None, ...] | None:

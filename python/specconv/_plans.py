@@ -70,21 +70,15 @@ class Options(NamedTuple):
     cuda: bool = False
     transposed: bool = False
     allows_bfloat16: bool = False
+    allows_tf32: bool = False
 
 
-def checked_options(
-    algorithm: Algorithm,
-    workspace_cap_bytes: int,
-    *,
-    prepared: bool = False,
-    tune: bool = False,
-    cuda: bool = False,
-) -> Options:
+def checked_options(algorithm: Algorithm, workspace_cap_bytes: int, **switches: bool) -> Options:
     check_algorithm(algorithm)
     if operator.index(workspace_cap_bytes) <= 0:
         raise ValueError(f"workspace_cap_bytes must be positive, not {workspace_cap_bytes}")
     cap = min(operator.index(workspace_cap_bytes), sys.maxsize)
-    return Options(algorithm, cap, prepared, tune, cuda)
+    return Options(algorithm, cap, **switches)
 
 
 def check_algorithm(algorithm: Algorithm) -> None:

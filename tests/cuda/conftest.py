@@ -45,7 +45,7 @@ def device(request, monkeypatch):
     if torch.cuda.is_available():
         return "cuda"
     extension = request.getfixturevalue("simulated_extension")
-    if not hasattr(extension, "Plan"):
+    if not hasattr(extension, "create_plan"):
         extension.__spec__.loader.exec_module(extension)
     monkeypatch.setitem(sys.modules, "specconv._cuda", extension)
     monkeypatch.setattr(_gpu, "holds", lambda tensor: True)

@@ -215,7 +215,7 @@ def raising(failure):
 SHORTAGES = {
     "cuFFT's tables": (_gpu.Plan, "__init__", MemoryError),
     "random operands": (_gpu, "random_like", torch.OutOfMemoryError),
-    "the workspace": (_gpu.Plan, "run_at", torch.OutOfMemoryError),
+    "the workspace": (_gpu.Plan, "run", torch.OutOfMemoryError),
     "the comparison": (torch.Tensor, "norm", torch.OutOfMemoryError),
 }
 

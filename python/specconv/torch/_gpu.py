@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from specconv import _core
 from specconv._plans import Layouts, Options, Passes
 from specconv.torch._call import Call, DeclinedError, span_of
 
-DTYPE_CODES = {torch.float32: 0, torch.float16: 2, torch.bfloat16: 3}  # sc_dtype
+DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 # PyTorch's float32 result is the reference. It may come from TF32, and ours is rounded to its type.
 TOLERANCES = {torch.float32: 5e-3, torch.float16: 1e-2, torch.bfloat16: 3e-2}
 
@@ -26,43 +27,39 @@ def allows_tf32() -> bool:
 
 class Plan:
     def __init__(self, call: Call, layouts: Layouts, passes: Passes, options: Options) -> None:
+        # Every method on a GPU is a transform, and none has the guards that the CPU's have.
+        if options.algorithm == "auto":
+            raise DeclinedError(
+                "the GPU's transforms do not keep whole numbers exact, signs, a kernel's zeros or "
+                'large values local: ask for "fft" to accept that'
+            )
         try:
             from specconv import _cuda
         except ImportError as error:
             raise DeclinedError(f"the CUDA back end is not installed: {error}") from None
         self._device = call.input.device
-        dtype = DTYPE_CODES[call.input.dtype]
+        options = Options(options.algorithm, options.workspace_cap_bytes, allows_tf32=allows_tf32())
         try:
             with torch.cuda.device(self._device):
-                self._plan = _cuda.Plan(
-                    call.problem(), dtype, layouts, int(passes), options, allows_tf32()
+                self._plan = _core.Plan(
+                    call.problem(), layouts, int(passes), options, _cuda.create_plan
                 )
         except RuntimeError as error:
             raise _distrust(call, str(error)) from None
         self.describe = self._plan.describe
 
-    def run_at(self, prepared: object = None, **addresses: int) -> None:
+    def run(self, prepared: object = None, **addresses: int) -> None:
         with torch.cuda.device(self._device):
             if torch.cuda.is_current_stream_capturing():
                 _captured.add(self)
             # Safe to free before the run ends: it is reused only for later work on this stream.
             memory = torch.empty(self._plan.workspace_bytes, dtype=torch.uint8, device=self._device)
             stream = torch.cuda.current_stream().cuda_stream
-            self._plan.run_at(memory.data_ptr(), stream, **addresses)
+            self._plan.run(gpu_workspace=memory.data_ptr(), gpu_stream=stream, **addresses)
 
 
 # A captured CUDA graph reads its plans' cuFFT tables for as long as it lives.
 _captured: set[Plan] = set()
-
-
-def plan_for(call: Call, layouts: Layouts, passes: Passes, options: Options) -> Plan:
-    # Every method on a GPU is a transform, and none has the guards that the CPU's have.
-    if options.algorithm == "auto":
-        raise DeclinedError(
-            "the GPU's transforms do not keep whole numbers exact, signs, a kernel's zeros or "
-            'large values local: ask for "fft" to accept that'
-        )
-    return Plan(call, layouts, passes, options)
 
 
 def random_like(tensor: Tensor, generator: torch.Generator) -> Tensor:

@@ -58,11 +58,11 @@ class GraphLayer(nn.Module):
         dtype = torch.promote_types(images.dtype, torch.float32)
         weights = (own[given.name].reshape(given.shape or ()) for given in self._graph.inputs[1:])
         tensors = [tensor.to("cpu", dtype) for tensor in (images, *weights)]
-        wanted = [int(tensor.requires_grad and torch.is_grad_enabled()) for tensor in tensors]
+        wanted = [tensor.requires_grad and torch.is_grad_enabled() for tensor in tensors]
         key = dtype, measures, *wanted
         if (model := self._models.get(key)) is None:
             graph = self._graph_for(dtype, measures)
-            model = _core.Model(graph, 0, 0, sys.maxsize, wanted if any(wanted) else [])
+            model = _core.Model(graph, 0, "auto", sys.maxsize, wanted if any(wanted) else [])
             self._models.add(key, model)
         if any(wanted):
             return _BothPasses.apply(model, *tensors)  # type: ignore[no-any-return]

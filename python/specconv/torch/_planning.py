@@ -39,7 +39,7 @@ def _dtypes(call: Call, options: Options) -> Collection[torch.dtype]:
     if _gpu.holds(call.input):
         if not options.cuda:
             raise DeclinedError("CUDA tensors stay with PyTorch without cuda=True")
-        return _gpu.DTYPE_CODES
+        return _gpu.DTYPES
     if not call.input.is_cpu:
         raise DeclinedError(f"tensors on {call.input.device.type} are not supported")
     return CPU_DTYPES
@@ -90,7 +90,7 @@ def _plan(
 ) -> tuple[Plan, str]:
     """The plan and its description."""
     plan = (
-        _gpu.plan_for(call, layouts, passes, options)
+        _gpu.Plan(call, layouts, passes, options)
         if _gpu.holds(call.input)
         else _plan_for_cpu(call, layouts, passes, options, channels_last)
     )

@@ -103,9 +103,9 @@ def _run_forward(call: Call, route: Route, prepared: object = None) -> Tensor:
     bias = None if call.bias is None else call.bias.contiguous()
     x, w, b, y = call.input.data_ptr(), call.weight.data_ptr(), _address(bias), result.data_ptr()
     if call.transposed:
-        route.plan.run_at(prepared, output_grad=x, weight=w, input_grad_bias=b, input_grad=y)
+        route.plan.run(prepared, output_grad=x, weight=w, input_grad_bias=b, input_grad=y)
     else:
-        route.plan.run_at(prepared, input=x, weight=w, bias=b, output=y)
+        route.plan.run(prepared, input=x, weight=w, bias=b, output=y)
     return result
 
 
@@ -118,11 +118,11 @@ def _run_backward(call: Call, gradient: Tensor, wanted: Sequence[bool], route: R
     x, w, dy = call.input.data_ptr(), call.weight.data_ptr(), gradient.data_ptr()
     dx, dw, db = _address(input_grad), _address(weight_grad), _address(bias_grad)
     if call.transposed:
-        route.plan.run_at(input=dy, weight=w, output_grad=x, output=dx, weight_grad=dw)
+        route.plan.run(input=dy, weight=w, output_grad=x, output=dx, weight_grad=dw)
         if bias_grad is not None:
             torch.sum(gradient, (0, *range(2, gradient.ndim)), out=bias_grad)
     else:
-        route.plan.run_at(
+        route.plan.run(
             input=x, weight=w, output_grad=dy, input_grad=dx, weight_grad=dw, bias_grad=db
         )
     return input_grad, weight_grad, bias_grad

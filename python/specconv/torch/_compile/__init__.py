@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import fx
 
-from specconv._model import core_settings
-from specconv._plans import Options
+from specconv._model import checked_prepared_cap
+from specconv._plans import Options, check_algorithm
 from specconv.torch._compile.facts import UNKNOWN, facts_of
 from specconv.torch._compile.memory import overlapping
 from specconv.torch._compile.partition import hand_over
@@ -26,8 +26,9 @@ def backend(
     chosen: dict[str, Any] = {**_OPTIONS, **(options or {})}
     if unknown := sorted(chosen.keys() - _OPTIONS.keys()):
         raise ValueError(f"specconv has no option {unknown[0]!r}: it has {', '.join(_OPTIONS)}")
-    _, algorithm, cap = core_settings(None, chosen["algorithm"], chosen["prepared_cap_bytes"])
-    settings = Settings(algorithm, cap, bool(chosen["freezing"]), Options(chosen["algorithm"]))
+    check_algorithm(chosen["algorithm"])
+    cap = checked_prepared_cap(chosen["prepared_cap_bytes"])
+    settings = Settings(Options(chosen["algorithm"]), cap, bool(chosen["freezing"]))
     traced = trace(module, example_inputs)
 
     graph = traced.module.graph

@@ -43,7 +43,7 @@ class _Partition:
         inputs = graph.find_nodes(op="placeholder")
         self.graph = fx.Graph()
         self._settings, self._saved = settings, traced.saved
-        self._obstacles = find_obstacles(graph, settings.hooked.algorithm == "auto")
+        self._obstacles = find_obstacles(graph, settings.options.algorithm == "auto")
         self._dtype = types_of(graph)[0]
         self._positions = {node: position for position, node in enumerate(graph.nodes)}
         self._overlapping = {facts_of(inputs[index]).memory for index in overlapping}
@@ -228,7 +228,7 @@ class _Partition:
         if why and not is_view(node):
             name = f"{facts.layer}: {name_of(node.target)}"
             entry = _ledger.Entry(name, "forward", False, why, facts.place)
-            function = watched(function, entry, self._settings.hooked if facts.convolves else None)
+            function = watched(function, entry, self._settings.options if facts.convolves else None)
         elif is_view(node) and facts.requires_grad:
             function = watched(function, _ledger.AROUND_PARTS, None)
         copy.target = in_mode(function, facts.mode, facts_of(self._current).mode)

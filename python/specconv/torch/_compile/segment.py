@@ -38,10 +38,9 @@ Order = list[int] | None  # see memory_order
 
 
 class Settings(NamedTuple):
-    algorithm: int
+    options: Options  # the hook takes them too, for the convolutions that stay with PyTorch
     prepared_cap_bytes: int
     freezes: bool
-    hooked: Options  # for the convolutions that stay with PyTorch
 
 
 class Part(NamedTuple):
@@ -142,7 +141,7 @@ class Segment:
     def _left_to_pytorch(self, function: Any, passes: str, why: str) -> Any:
         facts = facts_of(self._outputs[0])
         entry = _ledger.Entry(f"the part up to {facts.layer}", passes, False, why, facts.place)
-        return watched(function, entry, self._settings.hooked)
+        return watched(function, entry, self._settings.options)
 
     def _exported(self, value: Tensor | float, order: Order) -> Any:
         if isinstance(value, Tensor):
@@ -160,13 +159,8 @@ class Segment:
         precision = self._rounding.precision()
         key = (precision, *map(id, weights), *wants_gradient)
         if key not in self._models:
-            model = _core.Model(
-                self._write(weights, precision),
-                0,
-                self._settings.algorithm,
-                self._settings.prepared_cap_bytes,
-                list(map(int, wants_gradient)),
-            )
+            graph, (options, cap, _) = self._write(weights, precision), self._settings
+            model = _core.Model(graph, 0, options.algorithm, cap, wants_gradient)
             watchers = [
                 weakref.ref(weight, partial(_forget, self._models, key)) for weight in weights
             ]
