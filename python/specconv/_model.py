@@ -83,7 +83,10 @@ class Model:
             f"{_report.counted(len(profiles), 'input size')}, {1e3 * seconds / calls:.3f} ms each, "
             f"with {self._model.prepared_bytes / 1e6:.1f} MB of prepared weights"
         )
-        return "\n".join([summary, *_report.time_table(timings)])
+        table = [(*_report.TIME_HEADER, "work", "method", "result", "layer")]
+        for spent, runs, work, method, result, layer, _ in sorted(timings, reverse=True):
+            table.append((*_report.time_cells(spent, runs, seconds), work, method, result, layer))
+        return "\n".join([summary, *_report.aligned(table)])
 
 
 def checked_prepared_cap(prepared_cap_bytes: int | None) -> int:

@@ -153,28 +153,34 @@ class PreparedConv:
 
     def __call__(self, x: ArrayLike) -> Array:
         x, w = np.asarray(x), self._weight
-        if are_integers(x, w):  # how the weights are split into digits depends on x
-            return _forward(
-                self._geometry, self._options._replace(prepared=False), x, w, self._bias
-            )
-        x, w = _floats(x, w)
-        plan, batch, y = _plan_forward(x, w, self._geometry, self._options)
+        return _forward(self._geometry, self._options, x, w, self._bias, self._kernels_for)
+
+    def _kernels_for(self, plan: _core.Plan, w: Array) -> object:
         try:
-            prepared = self._prepared[plan]
+            return self._prepared[plan]
         except KeyError:
-            prepared = self._prepared.add(plan, prepare(plan, w))
-        plan.run(input=batch, weight=w, bias=_bias(self._bias, w), output=y, prepared=prepared)
-        return y if x.ndim == w.ndim else y[0]
+            return self._prepared.add(plan, prepare(plan, w))
 
 
 def _forward(
-    geometry: Geometry, options: Options, x: Array, w: Array, bias: ArrayLike | None = None
+    geometry: Geometry,
+    options: Options,
+    x: Array,
+    w: Array,
+    bias: ArrayLike | None = None,
+    kernels_for: Callable[[_core.Plan, Array], object] | None = None,
 ) -> Array:
-    if are_integers(x, w):
-        return _exactly(partial(_forward, geometry, options), x, w, math.prod(w.shape[1:]), bias)
+    if are_integers(x, w):  # nothing is prepared: how the weights split into digits depends on x
+        compute = partial(_forward, geometry, options._replace(prepared=False))
+        return _exactly(compute, x, w, math.prod(w.shape[1:]), bias)
     x, w = _floats(x, w)
-    plan, batch, y = _plan_forward(x, w, geometry, options)
-    plan.run(input=batch, weight=w, bias=_bias(bias, w), output=y)
+    batch = _batch(x, geometry, "x")
+    problem = geometry.problem(x.itemsize, batch.shape)
+    y = _empty(problem.output_shape, like=batch)
+    layouts = Layouts(_strides(batch), _strides(w), _strides(y))
+    plan = plan_for(problem, layouts, Passes.FORWARD, options)
+    prepared = kernels_for(plan, w) if kernels_for else None
+    plan.run(prepared, input=batch, weight=w, bias=_bias(bias, w), output=y)
     return y if x.ndim == w.ndim else y[0]
 
 
@@ -203,17 +209,6 @@ def _exactly(
         if reach <= 2 ** (np.finfo(float_type).nmant + 1):
             return sums.astype(float_type, copy=False)
     return sums
-
-
-def _plan_forward(
-    x: Array, w: Array, geometry: Geometry, options: Options
-) -> tuple[_core.Plan, Array, Array]:
-    """The plan, the input with a batch axis, and room for the output."""
-    x = _batch(x, geometry, "x")
-    problem = geometry.problem(x.itemsize, x.shape)
-    y = _empty(problem.output_shape, like=x)
-    layouts = Layouts(_strides(x), _strides(w), _strides(y))
-    return plan_for(problem, layouts, Passes.FORWARD, options), x, y
 
 
 def _real(operand: ArrayLike) -> Array:

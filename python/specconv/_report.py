@@ -43,12 +43,3 @@ def aligned(table: Sequence[Sequence[str]]) -> list[str]:
 def time_cells(seconds: float, calls: int, total: float) -> tuple[str, str]:
     """The time of one call, and the share of all calls."""
     return f"{1e3 * seconds / calls:8.3f}", f"{seconds / (total or 1):6.1%}"
-
-
-def time_table(timings: Sequence[Timing]) -> list[str]:
-    total = sum(timing.seconds for timing in timings)
-    rows = [
-        (*time_cells(seconds, calls, total), *rest)
-        for seconds, calls, *rest, _ in sorted(timings, reverse=True)
-    ]
-    return aligned([(*TIME_HEADER, "work", "method", "result", "layer"), *rows])

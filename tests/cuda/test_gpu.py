@@ -122,8 +122,8 @@ def test_a_wrong_result_warns_once_and_falls_back(device, monkeypatch, spoilt):
     name = "_run_forward" if spoilt == "output" else "_run_backward"
     run = getattr(_routes, name)
 
-    def spoil(*arguments):
-        results = run(*arguments)
+    def spoil(*arguments, **keywords):
+        results = run(*arguments, **keywords)
         gradients = ["input_grad", "weight_grad", "bias_grad"]
         (results if spoilt == "output" else results[gradients.index(spoilt)]).mul_(1.02)
         return results

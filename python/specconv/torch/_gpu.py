@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +16,8 @@ DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 # PyTorch's float32 result is the reference. It may come from TF32, and ours is rounded to its type.
 TOLERANCES = {torch.float32: 5e-3, torch.float16: 1e-2, torch.bfloat16: 3e-2}
 
-Step = Callable[[], Sequence[Tensor | None]]
+# Takes a Call and, for a backward pass, the output's gradient.
+Step = Callable[..., Sequence[Tensor | None]]
 
 
 def holds(tensor: Tensor) -> bool:
@@ -71,21 +74,29 @@ def random_like(tensor: Tensor, generator: torch.Generator) -> Tensor:
     return values.mul_(0.25).as_strided(tensor.shape, tensor.stride())
 
 
-def check(call: Call, ours: Step, stock: Step) -> None:
-    """Raises DeclinedError if our results are not PyTorch's."""
+def check(ours: Step, stock: Step, call: Call, *gradient: Tensor) -> None:
+    """Raises DeclinedError if our results for random operands are not PyTorch's."""
+    like = partial(random_like, generator=torch.Generator(call.input.device).manual_seed(0))
+    operands = _mapped(like, call, *gradient)
     torch.cuda.synchronize(call.input.device)  # so that earlier work's fault is not taken for ours
     try:
-        results = ours()
+        results = ours(*operands)
         torch.cuda.synchronize(call.input.device)  # a kernel's fault shows only now
     except torch.OutOfMemoryError:
         raise  # a RuntimeError too, but it says nothing about this shape
     except RuntimeError as error:
         raise _distrust(call, str(error)) from None
-    for got, expected in zip(results, stock(), strict=True):
+    # Some of PyTorch's 16-bit kernels also sum in 16 bits, and would make a poor reference.
+    for got, expected in zip(results, stock(*_mapped(Tensor.float, *operands)), strict=True):
         if got is not None and expected is not None:
             gap = (got.float() - expected.float()).norm().item()
             if not gap <= TOLERANCES[got.dtype] * expected.float().norm().item():
                 raise _distrust(call, "its result differs from PyTorch's")
+
+
+def _mapped(change: Callable[[Tensor], Tensor], call: Call, *gradient: Tensor) -> tuple[Any, ...]:
+    changed = Call._make(change(each) if isinstance(each, Tensor) else each for each in call)
+    return changed, *map(change, gradient)
 
 
 def _distrust(call: Call, cause: str) -> DeclinedError:

@@ -6,8 +6,9 @@ autograd, autocast and vmap, which therefore work as they always do.
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -58,7 +59,9 @@ class _Switch:
         may_warn = not self._has_installed or torch.is_warn_always_enabled()
         self._has_installed = True
         library = torch.library.Library("aten", "IMPL")
-        with _without_override_warning() if may_warn else nullcontext():
+        with warnings.catch_warnings() if may_warn else nullcontext():
+            if may_warn:
+                warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
             for name, device, kernel in _KERNELS:
                 library.impl(name, kernel, device, with_keyset=True)
         return library
@@ -131,50 +134,36 @@ def pinned(options: Options) -> Iterator[None]:
             _pinned.options = outer
 
 
-def _forward(original: Any) -> Callable[..., Any]:
-    def kernel(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
-        if options := _pinned.options or _switch.options:
-            call = Call._make(arguments[: len(Call._fields)])
-
-            def stock(like: Call) -> Any:
-                return original.call_boxed(keys, *like, *arguments[len(like) :])  # cuDNN's flags
-
-            # A traced module has its own cuDNN flag, but our layouts follow the global one.
-            if _gpu.holds(call.input) and arguments[_CUDNN_FLAG] != torch.backends.cudnn.enabled:
-                route = _routes.declined(call, "forward", "the call overrides cudnn.enabled")
-            else:
-                route = _routes.forward_route(call, options, stock)
-            return _routes.forward(call, route, lambda: original.call_boxed(keys, *arguments))
+def _forward(original: Any, keys: torch.DispatchKeySet, *arguments: Any) -> Any:
+    if not (options := _pinned.options or _switch.options):
         return original.call_boxed(keys, *arguments)
+    call = Call._make(arguments[: len(Call._fields)])
 
-    return kernel
+    def stock(like: Call) -> Any:
+        return original.call_boxed(keys, *like, *arguments[len(like) :])  # cuDNN's flags
+
+    # A traced module has its own cuDNN flag, but our layouts follow the global one.
+    if _gpu.holds(call.input) and arguments[_CUDNN_FLAG] != torch.backends.cudnn.enabled:
+        route = _routes.declined(call, "forward", "the call overrides cudnn.enabled")
+    else:
+        route = _routes.forward_route(call, options, stock)
+    return _routes.forward(call, route, lambda: original.call_boxed(keys, *arguments))
 
 
-def _backward(original: Any) -> Callable[..., Any]:
-    def kernel(keys: torch.DispatchKeySet, output_grad: Tensor, *arguments: Any) -> Any:
-        if options := _pinned.options or _switch.options:
-            x, w, _bias_sizes, *geometry, wanted = arguments
-            call = Call(x, w, None, *geometry)
+def _backward(original: Any, keys: torch.DispatchKeySet, *arguments: Any) -> Any:
+    if not (options := _pinned.options or _switch.options):
+        return original.call_boxed(keys, *arguments)
+    output_grad, x, w, _bias_sizes, *geometry, wanted = arguments
 
-            def stock(like: Call, gradient: Tensor) -> Any:
-                return original.call_boxed(keys, gradient, like.input, like.weight, *arguments[2:])
+    def stock(like: Call, gradient: Tensor) -> Any:
+        return original.call_boxed(keys, gradient, like.input, like.weight, *arguments[3:])
 
-            return _routes.backward(call, output_grad, wanted, options, stock)
-        return original.call_boxed(keys, output_grad, *arguments)
-
-    return kernel
+    return _routes.backward(Call(x, w, None, *geometry), output_grad, wanted, options, stock)
 
 
 # Made once and kept, so a call in flight never loses its kernel.
 _KERNELS = [
-    (name, device, torch.compiler.disable(make(torch.library.get_kernel(f"aten::{name}", device))))
-    for name, make in (("_convolution", _forward), ("convolution_backward", _backward))
+    (name, device, partial(torch.compiler.disable(ours), torch.library.get_kernel(name, device)))
+    for name, ours in (("aten::_convolution", _forward), ("aten::convolution_backward", _backward))
     for device in ("CPU", "CUDA")
 ]
-
-
-@contextmanager
-def _without_override_warning() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-        yield

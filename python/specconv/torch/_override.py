@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -50,8 +51,8 @@ class Conv2dRFFTFunction(torch.autograd.Function):
         x = input if input.ndim == 4 else input.unsqueeze(0)
         if before != after:
             x = F.pad(x, (0, after[1] - before[1], 0, after[0] - before[0]))
-        layer = _Layer(cls._options, geometry.stride, before, geometry.dilation, groups)
-        output: Tensor = cls.apply(x, weight, bias, layer)
+        settings = geometry.stride, before, geometry.dilation, False, (0, 0), groups
+        output: Tensor = cls.apply(x, weight, bias, _Layer(cls._options, settings))
         return output if input.ndim == 4 else output.squeeze(0)
 
     @staticmethod
@@ -81,28 +82,21 @@ class Conv2dRFFTPhasorFunction(Conv2dRFFTFunction):
     _options = Options("phasor")
 
 
+@dataclass
 class _Layer:
     """A convolution's geometry, with the algorithm that runs it whatever `accelerate` says."""
 
-    def __init__(
-        self,
-        options: Options,
-        stride: Sequence[int],
-        padding: Sequence[int],
-        dilation: Sequence[int],
-        groups: int,
-    ) -> None:
-        self._options = options
-        self._geometry = (stride, padding, dilation, False, (0, 0), groups)
+    options: Options
+    geometry: tuple[Any, ...]  # the arguments of `torch.convolution` after the bias
 
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        with _hook.pinned(self._options):
-            return torch.convolution(x, weight, bias, *self._geometry)
+        with _hook.pinned(self.options):
+            return torch.convolution(x, weight, bias, *self.geometry)
 
     def gradients(self, dy: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool]) -> Any:
-        with _hook.pinned(self._options):
+        with _hook.pinned(self.options):
             return torch.ops.aten.convolution_backward(
-                dy, x, weight, weight.shape[:1], *self._geometry, wanted
+                dy, x, weight, weight.shape[:1], *self.geometry, wanted
             )
 
 

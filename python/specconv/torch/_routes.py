@@ -32,10 +32,7 @@ def forward_route(call: Call, options: Options, stock: Stock | None = None) -> R
     def plan() -> Route:
         route = plan_forward(call, options, name)
         if stock and isinstance(route.plan, _gpu.Plan):
-            (like,) = _random_operands(call)
-            _gpu.check(
-                call, lambda: [_run_forward(like, route)], lambda: [stock(_in_float32(like))]
-            )
+            _gpu.check(lambda like: [_run_forward(like, route)], lambda like: [stock(like)], call)
         return route
 
     name = "prepared forward" if options.prepared else "forward"
@@ -58,9 +55,7 @@ def backward(
     def plan() -> Route:
         route = plan_backward(call, output_grad, wanted, options)
         if isinstance(route.plan, _gpu.Plan):
-            like, gradient = _random_operands(call, output_grad)
-            ours = partial(_run_backward, like, gradient, wanted, route)
-            _gpu.check(call, ours, lambda: stock(_in_float32(like), gradient.float()))
+            _gpu.check(partial(_run_backward, wanted=wanted, route=route), stock, call, output_grad)
         return route
 
     route = _routes.get(key) or _decide(key, call, name_of(wanted), options, plan)
@@ -144,17 +139,3 @@ def _decide(
         return declined(call, name, "out of memory")
     except (DeclinedError, ValueError) as reason:
         return _routes.add(key, declined(call, name, str(reason)))
-
-
-def _in_float32(call: Call) -> Call:
-    """Some of PyTorch's 16-bit kernels also sum in 16 bits, and would make a poor reference."""
-    bias = None if call.bias is None else call.bias.float()
-    return call._replace(input=call.input.float(), weight=call.weight.float(), bias=bias)
-
-
-def _random_operands(call: Call, *others: Tensor) -> tuple[Any, ...]:
-    """The call, and then each of `others`, with random values in place of their own."""
-    like = partial(_gpu.random_like, generator=torch.Generator(call.input.device).manual_seed(0))
-    bias = None if call.bias is None else like(call.bias)
-    noisy = call._replace(input=like(call.input), weight=like(call.weight), bias=bias)
-    return noisy, *map(like, others)

@@ -1,20 +1,17 @@
-"""A graph of the core as one function of PyTorch's autograd."""
+"""Memory for the core's results, and what an autograd function keeps for its backward pass."""
 
 import math
 import weakref
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from specconv import _core
 from specconv._graph import FLOAT32, FLOAT64
-from specconv.torch._compile.facts import is_plain, is_transformed
 
 REAL_TYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
-Flags = Sequence[bool]  # which arguments required a gradient in the forward pass
 _DTYPES = {number: dtype for dtype, number in REAL_TYPES.items()}
 
 
@@ -73,39 +70,3 @@ def keep(ctx: Any, values: Sequence[Any], saved: Collection[int] | None = None) 
 def kept_by(ctx: Any) -> list[Any]:
     pairs = zip(ctx.saved_tensors, ctx.held, strict=True)
     return [held if saved is None else saved for saved, held in pairs]
-
-
-class Differentiable(Protocol):
-    """A part that trains, as Segment does. Only its first result has a gradient."""
-
-    def start(self, arguments: Sequence[Any]) -> tuple[_core.Pending, list[Tensor]]: ...
-    def finish(
-        self, pending: _core.Pending, arguments: Sequence[Any], wanted: Flags, gradient: Tensor
-    ) -> list[Tensor]: ...
-    def replay(
-        self, arguments: Sequence[Any], wanted: Flags, gradient: Tensor
-    ) -> Sequence[Tensor]: ...
-
-
-class Differentiated(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, part: Differentiable, *arguments: Any) -> Any:
-        ctx.pending, results = part.start(arguments)
-        ctx.part = part
-        keep(ctx, arguments)
-        ctx.mark_non_differentiable(*results[1:])
-        ctx.set_materialize_grads(False)
-        return tuple(results)
-
-    @staticmethod
-    @torch.compiler.disable  # type: ignore[untyped-decorator]  # compiled code may call it
-    def backward(ctx: Any, gradient: Tensor | None, *_: None) -> Any:
-        if gradient is None:
-            return (None,) * len(ctx.needs_input_grad)
-        arguments, wanted = kept_by(ctx), ctx.needs_input_grad[1:]
-        # The core's backward pass can be neither differentiated again nor batched by vmap.
-        if torch.is_grad_enabled() or is_transformed() or not is_plain(gradient):
-            gradients = iter(ctx.part.replay(arguments, wanted, gradient))
-        else:
-            gradients = iter(ctx.part.finish(ctx.pending, arguments, wanted, gradient))
-        return None, *(next(gradients) if flag else None for flag in wanted)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch.nn.functional as F
-from torch import Tensor
 
 from specconv.torch._compile.writer import Rule, Size, Symbol, Writer, fixed
 
@@ -16,16 +15,6 @@ _KERNELS = {
     "bicubic": "cubic",
 }
 MODES = tuple(_KERNELS)
-
-
-def interpolate(
-    x: Tensor,
-    size: Sequence[int] | None,
-    scales: Sequence[float] | None,
-    mode: str,
-    aligns: bool | None,
-) -> Tensor:
-    return F.interpolate(x, size, scales, mode, aligns)
 
 
 def _resize(
@@ -47,4 +36,4 @@ def _resize(
     )
 
 
-RULES: dict[Any, Rule] = {interpolate: _resize}
+RULES: dict[Any, Rule] = {F.interpolate: _resize}

@@ -17,23 +17,17 @@ from specconv._graph import DTYPES, INT64, Declaration, Graph, Precision
 from specconv._plans import Options
 from specconv.torch import _ledger
 from specconv.torch._compile import layers, resizing, views
-from specconv.torch._compile.backward import (
-    REAL_TYPES,
-    Differentiated,
-    Flags,
-    ReusedMemory,
-    allocate,
-)
-from specconv.torch._compile.facts import facts_of, is_transformed
+from specconv.torch._compile.backward import REAL_TYPES, ReusedMemory, allocate, keep, kept_by
+from specconv.torch._compile.facts import facts_of, is_plain, is_transformed
 from specconv.torch._compile.in_pytorch import below_autocast, watched
 from specconv.torch._compile.precision import Rounding
 from specconv.torch._compile.writer import Symbol, Writer
 from specconv.torch._precision import HALF_TYPES
 
 RULES = layers.RULES | resizing.RULES | views.RULES
-Models = dict[
-    tuple[int, ...], tuple[_core.Model, object]
-]  # each with weak references to its weights
+# Each model is kept with weak references to its frozen weights.
+Models = dict[tuple[int, ...], tuple[_core.Model, object]]
+Flags = Sequence[bool]  # which arguments required a gradient in the forward pass
 Order = list[int] | None  # see memory_order
 
 
@@ -84,7 +78,7 @@ class Segment:
         _core.set_thread_count(torch.get_num_threads())
         if self._part.trains and any(map(_requires_grad, arguments)):
             pairs = zip(arguments, self._part.copied, strict=True)
-            results = Differentiated.apply(
+            results = _Differentiated.apply(
                 self, *(self._memory.copy(x) if flag else x for x, flag in pairs)
             )
         else:
@@ -189,6 +183,32 @@ class Segment:
             name = values[node].name
             graph.outputs.append(graph.add("Transpose", name, perm=order) if order else name)
         return graph
+
+
+class _Differentiated(torch.autograd.Function):
+    """A segment that trains. Only its first result has a gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, segment: Segment, *arguments: Any) -> Any:
+        ctx.pending, results = segment.start(arguments)
+        ctx.segment = segment
+        keep(ctx, arguments)
+        ctx.mark_non_differentiable(*results[1:])
+        ctx.set_materialize_grads(False)
+        return tuple(results)
+
+    @staticmethod
+    @torch.compiler.disable  # type: ignore[untyped-decorator]  # compiled code may call it
+    def backward(ctx: Any, gradient: Tensor | None, *_: None) -> Any:
+        if gradient is None:
+            return (None,) * len(ctx.needs_input_grad)
+        arguments, wanted = kept_by(ctx), ctx.needs_input_grad[1:]
+        # The core's backward pass can be neither differentiated again nor batched by vmap.
+        if torch.is_grad_enabled() or is_transformed() or not is_plain(gradient):
+            gradients = iter(ctx.segment.replay(arguments, wanted, gradient))
+        else:
+            gradients = iter(ctx.segment.finish(ctx.pending, arguments, wanted, gradient))
+        return None, *(next(gradients) if flag else None for flag in wanted)
 
 
 def _forget(models: Models, key: tuple[int, ...], _: object = None) -> None:

@@ -14,7 +14,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from specconv.torch._compile.layers import normalize_batch
 from specconv.torch._compile.noise import dropout_noise
 from specconv.torch._compile.recording import Recorder
-from specconv.torch._compile.resizing import MODES, interpolate
+from specconv.torch._compile.resizing import MODES
 
 aten = torch.ops.aten
 
@@ -81,7 +81,7 @@ def _interpolate(
     if has_tensors or mode not in MODES or recompute_scale_factor or antialias:
         return NotImplemented
     settings = sizes and list(sizes), scales and list(map(float, scales)), mode, align_corners
-    return recorder.add(interpolate, input, *settings, result=interpolate(input, *settings))
+    return recorder.add(F.interpolate, input, *settings, result=F.interpolate(input, *settings))
 
 
 SUBSTITUTES: dict[Any, Callable[..., Any]] = {

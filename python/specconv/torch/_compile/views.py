@@ -8,7 +8,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from specconv.torch._call import DeclinedError
-from specconv.torch._compile.writer import Rule, Size, Symbol, Writer, fixed
+from specconv.torch._compile.writer import Rule, Size, Symbol, Writer
 
 aten = torch.ops.aten
 _END = 2**63 - 1
@@ -86,13 +86,6 @@ def _split(writer: Writer, x: Symbol, sizes: Size | list[Size], dim: int = 0) ->
     return parts
 
 
-def _item(writer: Writer, values: Sequence[Symbol], index: int) -> str:
-    fixed(index)
-    if index >= len(values):
-        raise DeclinedError("its further results are read")
-    return values[index].name
-
-
 RULES: dict[Any, Rule] = {
     aten.alias.default: same,
     aten.as_strided.default: _restride,
@@ -110,5 +103,5 @@ RULES: dict[Any, Rule] = {
     aten.unsqueeze.default: lambda writer, x, axis: writer.add("Unsqueeze", x, axes=[axis]),
     aten.view.default: _view,
     aten._unsafe_view.default: _view,
-    operator.getitem: _item,
+    operator.getitem: lambda writer, values, index: values[index].name,
 }
