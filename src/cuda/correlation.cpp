@@ -57,14 +57,14 @@ void describe_kernel(const Correlation& correlation, Side& side) {
 
 }  // namespace
 
-Range CorrelationAxis::filled() const {
-  return {clamped<Index>(-source.origin, 0, source.points),
-          clamped<Index>(Index{source.extent} - source.origin, 0, source.points)};
+Range filled_points(const Placement& axis) {
+  return {clamped<Index>(-axis.origin, 0, axis.points),
+          clamped<Index>(Index{axis.extent} - axis.origin, 0, axis.points)};
 }
 
 int CorrelationAxis::whole_size() const {
-  return static_cast<int>(
-      std::max<Index>({results(), window(), filled().end, source.points - filled().begin}));
+  const auto [begin, end] = filled_points(source);
+  return static_cast<int>(std::max<Index>({results(), window(), end, source.points - begin}));
 }
 
 Correlation::Correlation(const conv::Problem& problem, sc_passes one_pass)
@@ -125,7 +125,7 @@ Tiling::Tiling(const Correlation& correlation, const TileSize& tile_size) : size
     }
     written.walk.size[a] = written.axis[a].points;
 
-    const Range filled = step == axis.results() ? axis.filled() : Range{0, size[a]};
+    const Range filled = step == axis.results() ? filled_points(axis.source) : Range{0, size[a]};
     nonzero.window[a] = axis.window();
     nonzero.dilation[a] = axis.kernel.spacing;
     nonzero.filled_begin[a] = static_cast<int>(filled.begin);

@@ -16,14 +16,14 @@ namespace specconv::cuda {
 
 using TileSize = std::array<int, kAxes>;  // in real points; the last is even
 
+// The points of the first tile that are not padding.
+Range filled_points(const Placement& axis);
+
 struct CorrelationAxis {
   Placement source, kernel, destination;  // as one tile, of any size
 
   int window() const { return kernel.points; }
   int results() const { return destination.extent; }
-
-  // The points of the source that are not padding, of those that the results read.
-  Range filled() const;
 
   // A circular transform of this size covers the axis at once: the source wraps onto padding.
   int whole_size() const;

@@ -29,6 +29,9 @@ class FusedMethod : public Method {
       *side = by_channel(*side);
     }
     job_.tile = shared_tile(tiling);
+    job_.source_fft = tile_fft(job_.tile, tiling.source, false);
+    job_.kernel_fft = tile_fft(job_.tile, tiling.kernel, is_gradient_);
+    job_.destination_fft = tile_fft(job_.tile, tiling.destination, !is_gradient_);
     job_.nonzero = tiling.nonzero;
     job_.polar = terms.polar;
   }
@@ -36,7 +39,6 @@ class FusedMethod : public Method {
   bool fit(std::size_t workspace_cap_bytes) {
     if (!fill_rounds()) return false;
     share_items(workspace_cap_bytes);
-    lay_out_transforms();
     estimate();
     return true;
   }
@@ -52,10 +54,9 @@ class FusedMethod : public Method {
     if (shares_ > 1) write_shares_to(workspace, job.kernel);
     queue.launch(blocks(), job.shared.bytes, DepthwiseGradient{job});
     if (shares_ == 1) return;
-    AddShares sum = {reinterpret_cast<float*>(workspace), shares_, weight_grad_,
-                     blocks_for(weight_grad_, gpu_)};
+    AddShares sum = {reinterpret_cast<float*>(workspace), shares_, weight_grad_};
     sum.result.data = operands.kernel;
-    queue.launch(sum.blocks, 0, sum);
+    queue.launch_over_result(sum);
   }
 
  private:
@@ -101,16 +102,6 @@ class FusedMethod : public Method {
     job_.block_items = ceil_div(rounds, wanted) * job_.round_items;
     shares_ = ceil_div(tiling_.items(), job_.block_items);
     if (is_gradient_ && shares_ > 1) workspace_bytes = shares_ * share_bytes;
-  }
-
-  void lay_out_transforms() {
-    const auto fft_of = [&](const Side& side, bool is_written) {
-      return is_written ? inverse_fft(job_.tile, side.axis[1].points)
-                        : forward_fft(job_.tile, rows_in_use(side));
-    };
-    job_.source_fft = fft_of(tiling_.source, false);
-    job_.kernel_fft = fft_of(tiling_.kernel, is_gradient_);
-    job_.destination_fft = fft_of(tiling_.destination, !is_gradient_);
   }
 
   void estimate() {

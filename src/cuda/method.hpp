@@ -46,13 +46,6 @@ std::unique_ptr<Method> fused_method(const Correlation& correlation, const Tilin
 std::unique_ptr<Method> staged_method(Method::Kind kind, const Correlation& correlation,
                                       const Tiling& tiling, const Terms& terms);
 
-// For a kernel whose blocks share a loop over a tensor.
-inline int blocks_for(const Elements& tensor, const Gpu& gpu) {
-  return static_cast<int>(
-      lesser<std::int64_t>(ceil_div<std::int64_t>(tensor.count(), kBlockThreads),
-                           std::int64_t{8} * gpu.multiprocessors));
-}
-
 inline Elements elements_of(const conv::TensorLayout& layout, sc_dtype dtype, const void* data) {
   Elements elements{const_cast<void*>(data), dtype, {}, {}};
   for (int a = 0; a < conv::kTensorAxes; ++a) {

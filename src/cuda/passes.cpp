@@ -1,5 +1,6 @@
 #include "cuda/passes.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "cuda/cost_model.hpp"
@@ -42,6 +43,8 @@ Sliding sliding_of(const conv::Problem& problem) {
     sliding.stride[a] = static_cast<int>(problem.axis[a].stride);
     sliding.dilation[a] = static_cast<int>(problem.axis[a].dilation);
     sliding.padding[a] = static_cast<int>(problem.axis[a].padding);
+    sliding.input_size[a] = static_cast<int>(problem.axis[a].input);
+    sliding.output_size[a] = static_cast<int>(problem.axis[a].output);
   }
   return sliding;
 }
@@ -57,13 +60,13 @@ class Passes {
   }
 
   void forward() const {
-    run(SC_PASS_FORWARD, Repair::kOutput, view(problem_.input, tensors_.input),
+    run(SC_PASS_FORWARD, view(problem_.input, tensors_.input),
         view(problem_.weight, tensors_.weight), view(problem_.output, tensors_.output),
         tensors_.bias);
   }
 
   void input_grad() const {
-    run(SC_PASS_INPUT_GRAD, Repair::kInputGrad, view(problem_.output_grad, tensors_.output_grad),
+    run(SC_PASS_INPUT_GRAD, view(problem_.output_grad, tensors_.output_grad),
         view(problem_.weight, tensors_.weight), view(problem_.input_grad, tensors_.input_grad),
         tensors_.input_grad_bias);
   }
@@ -71,9 +74,10 @@ class Passes {
   void weight_grad() const {
     const Elements gradient = view(problem_.weight_grad, tensors_.weight_grad);
     if (problem_.batch == 0) return add_shares(0, gradient);
-    run(SC_PASS_WEIGHT_GRAD, Repair::kWeightGrad, view(problem_.input, tensors_.input),
+    run(SC_PASS_WEIGHT_GRAD, view(problem_.input, tensors_.input),
         view(problem_.output_grad, tensors_.output_grad), gradient, nullptr);
-    clear_idle_taps(gradient);
+    if (std::ranges::any_of(problem_.axis, &conv::Axis::has_idle_taps))
+      queue_.launch_over_result(ClearIdleTaps{gradient, sliding_of(problem_)});
   }
 
   void bias_grad() const {
@@ -92,40 +96,24 @@ class Passes {
   }
 
   // The host never learns whether there were outliers: without any, the repair returns at once.
-  void run(sc_passes pass, Repair::Result kind, const Elements& image, const Elements& filter,
-           const Elements& result, const void* bias) const {
+  void run(sc_passes pass, const Elements& image, const Elements& filter, const Elements& result,
+           const void* bias) const {
     if (problem_.batch == 0) return;
     const OutlierMarks image_marks = {marks_, marks_ + 1};
     const OutlierMarks filter_marks = {marks_, marks_ + 1 + most_channels(problem_)};
-    const bool is_gradient = kind == Repair::kWeightGrad;
+    const bool is_gradient = pass == SC_PASS_WEIGHT_GRAD;
     queue_.clear(marks_, mark_bytes(problem_));
     plan_.method_of(pass)->run(
         {image.data, (is_gradient ? result : filter).data, (is_gradient ? filter : result).data,
          bias, image_marks, filter_marks},
         workspace_, queue_);
-    const int blocks = blocks_for(result, plan_.gpu);
-    queue_.launch(blocks, 0,
-                  Repair{kind, result, image, filter, image_marks, filter_marks,
-                         sliding_of(problem_), static_cast<int>(problem_.group_inputs),
-                         static_cast<int>(problem_.group_outputs), blocks});
-  }
-
-  void clear_idle_taps(const Elements& gradient) const {
-    ClearIdleTaps job = {gradient, sliding_of(problem_), {}, {}, blocks_for(gradient, plan_.gpu)};
-    bool has_idle_taps = false;
-    for (int a = 0; a < kAxes; ++a) {
-      const conv::Axis& axis = problem_.axis[a];
-      job.input_size[a] = static_cast<int>(axis.input);
-      job.output_size[a] = static_cast<int>(axis.output);
-      has_idle_taps |= axis.has_idle_taps();
-    }
-    if (has_idle_taps) queue_.launch(job.blocks, 0, job);
+    queue_.launch_over_result(Repair{pass, result, image, filter, image_marks, filter_marks,
+                                     sliding_of(problem_), static_cast<int>(problem_.group_inputs),
+                                     static_cast<int>(problem_.group_outputs)});
   }
 
   void add_shares(int shares, const Elements& result) const {
-    const int blocks = blocks_for(result, plan_.gpu);
-    queue_.launch(blocks, 0,
-                  AddShares{reinterpret_cast<float*>(workspace_), shares, result, blocks});
+    queue_.launch_over_result(AddShares{reinterpret_cast<float*>(workspace_), shares, result});
   }
 
   const Plan& plan_;

@@ -60,12 +60,11 @@ sc_status choose_methods(const sc_conv_options& options, const Judge& judge, Pla
                        (options.flags & SC_CONV_ALLOW_TF32) != 0, cap - reserved};
   for (const sc_passes pass : {SC_PASS_FORWARD, SC_PASS_INPUT_GRAD, SC_PASS_WEIGHT_GRAD}) {
     if (!plan.has_sweep(pass)) continue;
-    auto [status, method] =
-        choose_method(Correlation(plan.problem, pass), terms, judge, plan.fft_plans, error);
-    SPECCONV_TRY(status);
+    std::unique_ptr<Method>& method = plan.methods[std::countr_zero(pass)];
+    const Correlation correlation(plan.problem, pass);
+    SPECCONV_TRY(choose_method(correlation, terms, judge, plan.fft_plans, method, error));
     if (!method) return refuse();
     largest = greater(largest, method->workspace_bytes);
-    plan.methods[std::countr_zero(pass)] = std::move(method);
   }
   plan.workspace_bytes = reserved + largest;
   return SC_OK;

@@ -88,16 +88,15 @@ std::unique_ptr<Method> cheapest(const Correlation& correlation, Terms terms, co
 
 // cuFFT's work area is up to 8 times its data, and only a finished plan tells how much. A tile that
 // needs more competes again, in the smaller chunks that then fit under the cap.
-Choice choose_method(const Correlation& correlation, const Terms& terms, const Judge& judge,
-                     FftPlans& plans, sc_error* error) {
+sc_status choose_method(const Correlation& correlation, const Terms& terms, const Judge& judge,
+                        FftPlans& plans, std::unique_ptr<Method>& method, sc_error* error) {
   WorkRatios ratios;
-  while (std::unique_ptr<Method> method = cheapest(correlation, terms, judge, ratios)) {
-    const sc_status status = method->prepare(plans, error);
-    if (status == SC_OK) return {SC_OK, std::move(method)};
-    if (status != SC_SHORT_BUFFER) return {status, nullptr};
+  while (true) {
+    method = cheapest(correlation, terms, judge, ratios);
+    const sc_status status = method ? method->prepare(plans, error) : SC_OK;
+    if (status != SC_SHORT_BUFFER) return status;
     ratios.try_emplace(method->tile, 1).first->second *= 2;
   }
-  return {SC_OK, nullptr};
 }
 
 }  // namespace specconv::cuda

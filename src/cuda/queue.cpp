@@ -8,8 +8,6 @@
 #include <iterator>
 #include <vector>
 
-#include "base/arithmetic.hpp"
-
 namespace specconv::cuda {
 namespace {
 

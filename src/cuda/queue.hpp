@@ -2,12 +2,13 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstddef>
 #include <initializer_list>
 #include <map>
 #include <mutex>
-#include <tuple>
 
+#include "base/arithmetic.hpp"
 #include "base/failure.hpp"
 #include "cuda/kernels/arguments.hpp"
 
@@ -31,10 +32,7 @@ struct FftBatch {
   int planes;
   bool by_frequency;  // each frequency's points lie together, and not each plane's
 
-  bool operator<(const FftBatch& other) const {
-    return std::tie(size, planes, by_frequency) <
-           std::tie(other.size, other.planes, other.by_frequency);
-  }
+  std::strong_ordering operator<=>(const FftBatch&) const = default;
 };
 
 // cuFFT's plans. Threads take turns, since each plan holds a stream and a work area.
@@ -88,6 +86,14 @@ class Queue {
   template <class Kernel>
   void launch(std::int64_t blocks, int shared_bytes, Kernel arguments) {
     launch(Kernels::index_of<Kernel>(), blocks, shared_bytes, &arguments);
+  }
+
+  // For a kernel whose blocks share a loop over the elements of its result.
+  template <class Kernel>
+  void launch_over_result(Kernel arguments) {
+    const auto filling = ceil_div<std::int64_t>(arguments.result.count(), kBlockThreads);
+    arguments.blocks = static_cast<int>(lesser(filling, std::int64_t{8} * gpu_.multiprocessors));
+    launch(arguments.blocks, 0, arguments);
   }
 
   void clear(void* memory, std::size_t bytes);

@@ -49,14 +49,6 @@ void add_stages(const Lines& lines, bool backwards, Transform& fft) {
   stages[0].roots = lines.roots;
 }
 
-Lines rows_of(const SharedTile& tile, Range rows) {
-  return {tile.columns, 1, rows, tile.row_pitch, tile.row_roots()};
-}
-
-Lines columns_of(const SharedTile& tile) {
-  return {tile.rows, tile.row_pitch, {0, tile.columns}, 1, tile.column_roots()};
-}
-
 }  // namespace
 
 const std::vector<int>& shared_fft_sizes() {
@@ -76,25 +68,15 @@ SharedTile shared_tile(const Tiling& tiling) {
   return {tiling.size[1], tiling.columns(), row_pitch, (tiling.size[1] * row_pitch) | 1};
 }
 
-Transform forward_fft(const SharedTile& tile, Range rows) {
-  Transform fft{};
-  add_stages(rows_of(tile, rows), false, fft);
-  add_stages(columns_of(tile), false, fft);
-  return fft;
-}
-
-Transform inverse_fft(const SharedTile& tile, int rows) {
-  Transform fft{};
-  add_stages(columns_of(tile), true, fft);
-  add_stages(rows_of(tile, {0, rows}), true, fft);
-  return fft;
-}
-
-Range rows_in_use(const Side& side) {
+Transform tile_fft(const SharedTile& tile, const Side& side, bool is_written) {
   const Placement& axis = side.axis[1];
-  if (axis.tiles > 1) return {0, axis.points};
-  return {clamped(-axis.origin, 0, axis.points),
-          clamped<Index>(Index{axis.extent} - axis.origin, 0, axis.points)};
+  const Range used = is_written || axis.tiles > 1 ? Range{0, axis.points} : filled_points(axis);
+  const Lines rows = {tile.columns, 1, used, tile.row_pitch, tile.row_roots()};
+  const Lines columns = {tile.rows, tile.row_pitch, {0, tile.columns}, 1, tile.column_roots()};
+  Transform fft{};
+  add_stages(is_written ? columns : rows, is_written, fft);
+  add_stages(is_written ? rows : columns, is_written, fft);
+  return fft;
 }
 
 SharedMap map_shared_memory(const SharedTile& tile, int spots, int tiles, int kernels,

@@ -12,14 +12,9 @@ const std::vector<int>& shared_fft_sizes();
 
 SharedTile shared_tile(const Tiling& tiling);
 
-// A tile's forward FFT. It passes over the rows that hold only padding.
-Transform forward_fft(const SharedTile& tile, Range rows);
-
-// The same backwards, for the first `rows` rows of the result.
-Transform inverse_fft(const SharedTile& tile, int rows);
-
-// The rows of a side's tiles that may hold values.
-Range rows_in_use(const Side& side);
+// The FFT of a side's tiles: forwards if it is read, and backwards if it is written. It skips the
+// rows that hold only padding, or no result.
+Transform tile_fft(const SharedTile& tile, const Side& side, bool is_written);
 
 // Shared memory for so many spots, planes and maps.
 SharedMap map_shared_memory(const SharedTile& tile, int spots, int tiles, int kernels,

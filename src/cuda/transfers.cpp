@@ -46,8 +46,7 @@ void Transfers::arrange(Transfer& job) const {
 
 TileTransfer Transfers::whole_tiles(const Transfer& job, bool is_written) const {
   return {job, tile_, map_shared_memory(tile_, job.block_planes, job.block_planes, 0, 0),
-          is_written ? inverse_fft(tile_, job.side.axis[1].points)
-                     : forward_fft(tile_, rows_in_use(job.side)),
+          tile_fft(tile_, job.side, is_written),
           Walk{by_frequency_ ? job.block_planes : 1, {1, tile_.rows, tile_.columns}}};
 }
 

@@ -2,6 +2,8 @@
 // header given beside it, and block.hpp says what a body may do.
 #pragma once
 
+#include <specconv/conv.h>
+
 #include <type_traits>
 
 #include "cuda/kernels/layout.hpp"
@@ -95,13 +97,13 @@ struct Sliding {
   int stride[kAxes];
   int dilation[kAxes];
   int padding[kAxes];
+  int input_size[kAxes];
+  int output_size[kAxes];
 };
 
 // repair.hpp. Adds the terms that have an outlier as a factor.
 struct Repair {
-  enum Result { kOutput, kInputGrad, kWeightGrad };
-
-  Result kind;
+  sc_passes pass;
   Elements result;
   Elements image;   // what slides: the input, or for its gradient the output gradient
   Elements filter;  // the weight, or for its gradient the output gradient
@@ -109,16 +111,14 @@ struct Repair {
   Sliding sliding;
   int group_inputs;
   int group_outputs;
-  int blocks;
+  int blocks = 0;
 };
 
 // sums.hpp. Writes zero for each tap that only ever meets padding.
 struct ClearIdleTaps {
-  Elements weight_grad;
+  Elements result;  // the weight gradient
   Sliding sliding;
-  int input_size[kAxes];
-  int output_size[kAxes];
-  int blocks;
+  int blocks = 0;
 };
 
 // sums.hpp. Adds up dense copies of `result`, in order.
@@ -126,7 +126,7 @@ struct AddShares {
   const float* shares;
   int count;
   Elements result;
-  int blocks;
+  int blocks = 0;
 };
 
 // sums.hpp. A block sums `lanes` neighbouring channels over one share of the samples and one of the

@@ -17,7 +17,7 @@ class OutlierTerms {
 
   // Of output (sample, k), over input channels; or of input gradient (sample, c), the reverse.
   SPECCONV_INLINE void add_over_channels() {
-    const bool forward = job_.kind == Repair::kOutput;
+    const bool forward = job_.pass == SC_PASS_FORWARD;
     const int own_channels = forward ? job_.group_outputs : job_.group_inputs;
     const int channels = forward ? job_.group_inputs : job_.group_outputs;
     const int sample = result_.at[0];
@@ -62,12 +62,12 @@ class OutlierTerms {
     const int dilation = job_.sliding.dilation[a];
     const int padding = job_.sliding.padding[a];
     int position = 0;
-    if (job_.kind == Repair::kInputGrad) {
+    if (job_.pass == SC_PASS_INPUT_GRAD) {
       position = own + padding - index * dilation;
       if (position % stride != 0) return -1;
       position /= stride;
     } else {
-      const bool forward = job_.kind == Repair::kOutput;
+      const bool forward = job_.pass == SC_PASS_FORWARD;
       position = (forward ? own : index) * stride + (forward ? index : own) * dilation - padding;
     }
     return position < job_.image.size[2 + a] ? position : -1;
@@ -101,7 +101,7 @@ SPECCONV_INLINE void run(const auto& block, const Repair& job) {
   block.share_loop(result.count(), job.blocks, [&](std::int64_t index) {
     const Element element = element_at(result, index);
     OutlierTerms terms(job, element, read_element(result.dtype, result.data, element.offset));
-    job.kind == Repair::kWeightGrad ? terms.add_over_samples() : terms.add_over_channels();
+    job.pass == SC_PASS_WEIGHT_GRAD ? terms.add_over_samples() : terms.add_over_channels();
     write_element(result.dtype, result.data, element.offset, terms.sum());
   });
 }

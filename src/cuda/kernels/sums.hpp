@@ -48,7 +48,7 @@ SPECCONV_INLINE void run(const auto& block, const SumChannels& job) {
 }
 
 SPECCONV_INLINE void run(const auto& block, const ClearIdleTaps& job) {
-  const Elements& gradient = job.weight_grad;
+  const Elements& gradient = job.result;
   block.share_loop(gradient.count(), job.blocks, [&](std::int64_t index) {
     const Element tap = element_at(gradient, index);
     bool meets_image = true;
@@ -56,8 +56,8 @@ SPECCONV_INLINE void run(const auto& block, const ClearIdleTaps& job) {
     for (int a = 0; a < kAxes; ++a) {
       const int start = tap.at[2 + a] * job.sliding.dilation[a] - job.sliding.padding[a];
       const int first = greater(ceil_div(-start, job.sliding.stride[a]), 0);
-      meets_image = meets_image && first < job.output_size[a] &&
-                    start + first * job.sliding.stride[a] < job.input_size[a];
+      meets_image = meets_image && first < job.sliding.output_size[a] &&
+                    start + first * job.sliding.stride[a] < job.sliding.input_size[a];
     }
     if (!meets_image) write_element(gradient.dtype, gradient.data, tap.offset, 0);
   });

@@ -114,7 +114,7 @@ Value& reciprocal(Call& call) {
   return combine_any(call.builder, Binary::kDiv, call.builder.scalar(1, x.type), x);
 }
 
-// A bound that is not known, or of a type for shapes, needs a pass of its own.
+// Constant bounds on real numbers make one step. Any other bound becomes a Max or a Min.
 Value& clip(Call& call) {
   constexpr double kInfinity = __builtin_inf();
   double bounds[] = {call.real("min", -kInfinity), call.real("max", kInfinity)};

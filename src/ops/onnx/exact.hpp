@@ -22,7 +22,7 @@ Value& tabulate_pairs(Builder& builder, sc_element_type type, const Value& a, co
                           [&](std::int64_t i) { return function(left.at(i), right.at(i)); });
 }
 
-// Of two values of one type, whichever that is.
+// Like combine(), but also for integers and booleans, which must be constants.
 Value& combine_any(Builder& builder, Binary kind, Value& a, Value& b);
 
 }  // namespace specconv::onnx

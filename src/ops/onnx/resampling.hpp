@@ -28,7 +28,7 @@ struct ResizedAxis {
 
 using ResizedAxes = ResizedAxis[kMaxRank];
 
-// Of the call's first input.
+// Resizes the call's first input.
 Value& resample(Call& call, const Filter& filter, const ResizedAxes& axes);
 
 }  // namespace specconv::onnx

@@ -191,7 +191,7 @@ Value& conv_transpose(Call& call) {
     } else {
       size = whole - axis.before - axis.after;
     }
-    // As the convolution from this output must give the input's size again.
+    // A forward convolution of this output, with the same window, must give the input's size.
     const std::int64_t unreached = axis.before + size - reached;
     if (unreached >= axis.stride) {
       return (asked.empty() ? call.unsupported() : call.misshapen())
