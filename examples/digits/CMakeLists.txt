@@ -5,7 +5,7 @@ project(digits LANGUAGES C)
 
 set(MODEL "" CACHE FILEPATH "A file from `specconv convert --to c`")
 set(ALGORITHM direct CACHE STRING "The --algorithm that `specconv convert` was given")
-set(BUFFER_KIB 52 CACHE STRING "The static buffer, for the plan and its workspace")
+set(BUFFER_KIB 50 CACHE STRING "The static buffer, for the plan and its workspace")
 set(RAM_KIB 64 CACHE STRING "All of the board's RAM, stack included")
 if(NOT MODEL)
   message(FATAL_ERROR "Name a file from `specconv convert --to c` with -DMODEL=FILE")

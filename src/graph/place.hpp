@@ -33,9 +33,9 @@ struct Place {
   // An owner's memory is one of these, or else its buffer in the arena.
   const void* constant = nullptr;
   int input = -1, output = -1;  // among the caller's arrays
-  std::int64_t start = 0;       // in elements, within that array
   bool is_borrowed = false;     // a constant that outlives the plan
   bool is_steady = false;       // an input that stays the same from prepare() through many runs
+  std::int64_t start = 0;       // in elements, within the caller's array
 
   bool is_in_arena() const { return constant == nullptr && input < 0 && output < 0; }
 };

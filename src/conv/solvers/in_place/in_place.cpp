@@ -14,9 +14,9 @@ using kernels::Spread;
 
 bool suits(const Request& request) {
   const TensorLayout& columns = request.destination_or_cotangent();
-  bool suits = request.wants_gradient != request.wants_destination && columns.stride[1] == 1 &&
-               columns.size[1] > 1 && has_short_offsets(columns) &&
-               has_short_offsets(request.source);
+  const bool fills_lanes = columns.size[1] > 1 ? columns.stride[1] == 1 : request.vector_lanes == 1;
+  bool suits = request.wants_gradient != request.wants_destination && fills_lanes &&
+               has_short_offsets(columns) && has_short_offsets(request.source);
   double depth = real(request.sweep.source.channels);
   for (const Axis& axis : request.sweep.real_axis) {
     suits &= axis.taps <= kMostTaps && axis.stride <= kMostStride;
@@ -105,7 +105,9 @@ class Search {
     const auto l2_bytes = static_cast<Index>(request_.machine.l2_bytes);
     Index last_elements = 0;
     // A gradient visits each of its sums once in a long while, so they need not fit L2.
-    const Index most_bytes = l2_bytes * (request_.wants_gradient ? 4 : 1);
+    // Under a tight cap, the smallest slices take a quarter of it.
+    const Index most_bytes =
+        16 * lesser(l2_bytes / (request_.wants_gradient ? 4 : 16), candidates_.cap_bytes());
     for (const Index part : {1, 2, 4, 8, 16, 64}) {
       cut_slices(most_bytes / part / request_.sum_bytes);
       if (plan_.slice_elements() != last_elements) try_slices();
@@ -178,8 +180,10 @@ class Search {
     }
     // A narrow destination cannot hold part of a sum.
     plan_.chunk_terms = plan_.taps * plan_.terms_of_tap;
+    // Under a tight cap, the table of terms gets a quarter of it.
+    const Index room = candidates_.cap_bytes() / 4 / Index{sizeof(kernels::Term)};
     if (!request_.destination.is_narrow())
-      plan_.chunk_terms = lesser(kMostChunkTerms, plan_.chunk_terms);
+      plan_.chunk_terms = lesser(clamped<Index>(room, 1, kMostChunkTerms), plan_.chunk_terms);
     schedule.sharing = Sharing::kBlocks;
     Index last_rows = 0;
     for (const Index most_rows : {1024, 256, 64, 16}) {
