@@ -3,11 +3,8 @@
 namespace specconv::kernels {
 
 const StridedKernels& strided_kernels_for(sc_element_type type, sc_isa isa) {
-#define SPECCONV_FIND_TABLE(name, constant)                       \
-  if constexpr ((constant) == kBaselineIsa) {                     \
-    if (type == SC_ELEMENT_FLOAT64) return name::kStridedFloat64; \
-  }                                                               \
-  if (isa == (constant)) return name::kStridedFloat32;
+#define SPECCONV_FIND_TABLE(name, constant) \
+  if (isa == (constant)) return type == SC_ELEMENT_FLOAT64 ? name::kStridedFloat64 : name::kStridedFloat32;
   SPECCONV_FOR_EACH_ISA(SPECCONV_FIND_TABLE)
   __builtin_trap();
 }

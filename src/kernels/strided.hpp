@@ -98,8 +98,7 @@ struct StridedKernels {
                const AnyMatrix& to) = nullptr;
 };
 
-// For a real type, and a set that is_built(). In float64, whose time goes to convolutions, all sets
-// share the baseline's.
+// For a real type, and a set that is_built().
 const StridedKernels& strided_kernels_for(sc_element_type type, sc_isa isa);
 
 #define SPECCONV_DECLARE_TABLES(isa, constant)                                       \

@@ -32,9 +32,10 @@ template <class V>
 SPECCONV_INLINE Bits<Real<V>> is_nan(V x) {
   return x != x;  // NOLINT(misc-redundant-expression)
 }
+// NaN if either is. A mask of ones makes one, and keeps the test of `a` out of a chain through `b`.
 template <class V>
 SPECCONV_INLINE V maximum(V a, V b) {
-  return choose(is_nan(a), a, choose(a > b, a, b));
+  return from_bits<Real<V>>(to_bits<Real<V>>(choose(a > b, a, b)) | is_nan(a));
 }
 template <class V>
 SPECCONV_INLINE V minimum(V a, V b) {

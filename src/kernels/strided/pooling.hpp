@@ -138,7 +138,7 @@ void unpool_run(const WindowRun run, Index stride, const WindowRun into) {
     for_each_tap<kForm>(run, into, [&](Index tap, Index other) SPECCONV_INLINE_LAMBDA {
       for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
         const Vec<T> value = lanes.get(window + tap + lane, run.channel_stride);
-        const Bits<T> wins = to_bits<T>(value) == to_bits<T>(largest[v]);  // which NaN does too
+        const Bits<T> wins = (value == largest[v]) | is_nan(value);
         add(other + lane, choose(wins, unclaimed[v], Vec<T>{}));
         unclaimed[v] = choose(wins, Vec<T>{}, unclaimed[v]);
       });

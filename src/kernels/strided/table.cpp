@@ -45,8 +45,6 @@ constexpr StridedKernels whole_table() {
 
 constinit const StridedKernels kLeanStridedKernels = kLean<float>;
 constinit const StridedKernels kStridedFloat32 = whole_table<float>();
-#if !defined(__AVX2__)
 constinit const StridedKernels kStridedFloat64 = whole_table<double>();
-#endif
 
 }  // namespace specconv::kernels::SPECCONV_ISA

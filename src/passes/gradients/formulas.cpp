@@ -20,7 +20,7 @@ struct Term {
   Term operator-(auto other) const { return with(Binary::kSub, other); }
   Term operator*(auto other) const { return with(Binary::kMul, other); }
   Term operator/(auto other) const { return with(Binary::kDiv, other); }
-  Term operator-() const { return then(Unary::kNeg); }
+  Term operator-() const { return *this * -1; }  // which programs have an action for
   // 0 where `test` is at most 0.
   Term where(Term test) const { return test.with(Binary::kGate, *this); }
   operator Value&() const { return value; }
