@@ -27,6 +27,7 @@ struct Target {
   sc_algorithm algorithm = SC_ALGORITHM_AUTO;
   bool training = false;
   bool oblivious = false;
+  bool stays_in_cache = false;               // so there are no passes over memory to save
   bool widens_float32 = false;               // constants of that type take the target's
   bool prepares_steady_inputs = false;       // where they are a convolution's weights
   std::size_t scratch_cap_bytes = SIZE_MAX;  // on each node's Needs::capped_bytes

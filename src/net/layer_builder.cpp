@@ -61,7 +61,10 @@ Value& LayerBuilder::normalize_batch(Value& x, const Affine& affine, const Momen
   const bool measures = is_training() && number >= net.frozen_layers &&
                         (given.flags & SC_LAYER_FIXED_STATISTICS) == 0 && is_state(running.mean) &&
                         is_state(running.variance) && x.shape.samples() == net.images.samples();
-  if (!measures || (net.is_sharded && net.lane_axis == 1)) return normalize(*this, x, fixed, line);
+  // One value would always be normalised to zero, and nothing before it could learn.
+  const bool has_spread = x.shape.elements() > x.shape.channels();
+  if (!measures || !has_spread || (net.is_sharded && net.lane_axis == 1))
+    return normalize(*this, x, fixed, line);
   if (net.is_sharded) {
     return refuse(SC_UNSUPPORTED)
            << "batch normalisation needs the whole batch, so it cannot run in shards";

@@ -62,7 +62,7 @@ class Planner {
   sc_status plan(const sc_net_options& options) {
     SPECCONV_TRY(take_options(options));
     SPECCONV_TRY(read_input(description_, net_, error_));
-    SPECCONV_TRY(choose_schedule(options.schedule));
+    SPECCONV_TRY(choose_schedule(options.schedule, options.workspace_cap_bytes != 0));
     SPECCONV_TRY(add_graph(net_.prediction, false));
     if (net_.target.training) {
       if (net_.parameter_count == net_.frozen_parameters)
@@ -107,7 +107,7 @@ class Planner {
   }
 
   // Parts never take shards of lanes: the solvers that work in place need the channels there.
-  sc_status choose_schedule(std::int64_t wanted) {
+  sc_status choose_schedule(std::int64_t wanted, bool is_capped) {
     if (const std::int64_t samples = fixed_samples(description_)) {
       if (samples > SC_MAX_BATCH) {
         return Failure(error_, SC_TOO_LARGE) << "a graph among the layers takes " << samples
@@ -126,7 +126,10 @@ class Planner {
       if (suits_shards(net_)) wanted = SC_SCHEDULE_SHARDS;
     }
     net_.images[0] = net_.batch;
-    if (wanted == SC_SCHEDULE_SHARDS) use_shards(net_.lanes, 0, net_);
+    if (wanted != SC_SCHEDULE_SHARDS) return SC_OK;
+    // Two vectors of samples halve the traffic in weights, where that leaves no more lanes idle.
+    const bool pairs_up = ceil_div(net_.batch, net_.lanes * net_.workers) % 2 == 0;
+    use_shards(pairs_up && !is_capped ? 2 * net_.lanes : net_.lanes, 0, net_);
     return SC_OK;
   }
 

@@ -102,6 +102,7 @@ void use_shards(std::int64_t images, int lane_axis, sc_net& net) {
   net.is_sharded = net.target.prepares_steady_inputs = true;
   net.images[0] = images;
   net.lane_axis = lane_axis;
+  net.target.stays_in_cache = lane_axis == 0;
   net.workers =
       static_cast<int>(lesser<std::int64_t>(machine.threads, ceil_div(net.batch, images)));
   if (net.workers == 1 && lane_axis == 1) return;  // all threads can share one shard of channels

@@ -140,6 +140,18 @@ TEST(Layers, BatchNormUsesTheBatchInTrainingAndItsStateAfterwards) {
   EXPECT_NEAR(t.logits[1], 3 * (9e5 + 2) / std::sqrt(1.7 + 1e-5) + 1, 1e-8);
 }
 
+TEST(Layers, BatchNormOfOneValueTrainsOnItsRunningStatistics) {
+  const auto gradient_with = [](std::uint32_t flags) {
+    Spec spec{{linear(5), flagged(flags, layer(SC_LAYER_BATCH_NORM)), linear(3)}};
+    spec.batch = 1;
+    TestNet<double> t(spec);
+    EXPECT_EQ(t.differentiate(), SC_OK);
+    return t.gradient;
+  };
+  EXPECT_EQ(gradient_with(0), gradient_with(SC_LAYER_FIXED_STATISTICS));
+  EXPECT_NE(gradient_with(0).front(), 0);
+}
+
 TEST(Layers, UnconnectedKernelsStayZero) {
   static constexpr std::uint8_t kTable[] = {1, 0, 0, 1};
   sc_layer partial = conv(2, 3);

@@ -193,7 +193,7 @@ Node* join_once(Builder& builder, Node& node) {
 
 void join_programs(Builder& builder, Node& node) {
   const Shape* const shape = shape_of_loops(node);
-  if (shape == nullptr || shape->elements() == 0) return;
+  if (shape == nullptr || shape->elements() == 0 || builder.target().stays_in_cache) return;
   for (Node* latest = &node; latest != nullptr;) latest = join_once(builder, *latest);
 }
 
