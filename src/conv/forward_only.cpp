@@ -26,10 +26,10 @@ Index forward_workspace_bytes(const SweepPlan& plan) {
 
 void run_forward(const SweepPlan& plan, const sc_conv_tensors& given, const sc_context& context) {
   const Toolkit& toolkit = *plan.request.toolkit;
-  const auto table = toolkit.table<Float32>(plan.request.machine.isa);
+  const auto table = toolkit.table<float>(plan.request.machine.isa);
   const kernels::Epilogue<float> epilogue =
       kernels::read_epilogue<float>(*given.epilogue, given.bias);
-  const SweepTensors<Float32> tensors{.source = static_cast<const float*>(given.input),
+  const SweepTensors<float> tensors{.source = static_cast<const float*>(given.input),
                                       .weight = static_cast<const float*>(given.weight),
                                       .destination = static_cast<float*>(given.output),
                                       .epilogue = &epilogue};
@@ -38,7 +38,7 @@ void run_forward(const SweepPlan& plan, const sc_conv_tensors& given, const sc_c
                           [&] { toolkit.run_guarded(plan, table, tensors, context); });
   }
   Findings unused;
-  plan.solver->routines.of<Float32>().run(
+  plan.solver->routines.of<float>().run(
       {plan, table, tensors, align_to_line(context.workspace), context, {}, unused, nullptr});
 }
 

@@ -37,8 +37,6 @@ SPECCONV_INLINE Void* element_at(Void* tensor, Index offset, sc_dtype type) {
   return typed<std::byte>(tensor) + (offset << kLog2Bytes[type]);
 }
 
-using Float32 = float;
-
 // A *precision* is float or double: the type of all sums, transforms and weights in a solver.
 // Returns body(a zero of the precision in which numbers of this type are summed).
 template <class Body>

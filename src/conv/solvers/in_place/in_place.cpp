@@ -313,7 +313,7 @@ Box Plan::job_at(Index number) const {
 }
 
 constexpr PerPrecision<Routines> kAll = SPECCONV_ROUTINES(pack_weights, run_in_place);
-constexpr PerPrecision<Routines> kForward = {{nullptr, run_destination<Float32>}, {}};
+constexpr PerPrecision<Routines> kForward = {{nullptr, run_destination<float>}, {}};
 
 constinit const Solver kDense = make_solver<true>(kAll);
 constinit const Solver kGrouped = make_solver<false>(kAll);
