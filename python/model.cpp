@@ -142,7 +142,7 @@ nb::list profiles(const host::Model& model) {
       steps.append(nb::make_tuple(as_text(step.name), as_text(step.work), method, step.shape,
                                   step.seconds, step.is_backward));
     }
-    all.append(nb::make_tuple(profile.input_shapes, profile.runs, steps));
+    all.append(nb::make_tuple(profile.runs, steps));
   }
   return all;
 }

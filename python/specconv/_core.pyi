@@ -80,8 +80,8 @@ class Model:
     ) -> list[_Array]:
         """Arrays are dense, in C's order. `allocate` makes one from a type and a shape."""
 
-    def profiles(self) -> list[tuple[list[list[int]], int, list[_Step]]]:
-        """The inputs' shapes, the number of runs and the steps, for each plan that is kept."""
+    def profiles(self) -> list[tuple[int, list[_Step]]]:
+        """The number of runs and the steps, for each plan that is kept."""
 
     def reset_profiles(self) -> None: ...
     @property

@@ -76,7 +76,7 @@ class Model:
         if not timings:
             return f"{self._path.name} has not run yet"
         profiles = self._model.profiles()
-        calls = sum(runs for _, runs, _ in profiles)
+        calls = sum(runs for runs, _ in profiles)
         seconds = sum(timing.seconds for timing in timings)
         summary = (
             f"{self._path.name}: {_report.counted(calls, 'call')} at "

@@ -21,7 +21,7 @@ class Timing(NamedTuple):
 def timings_of(model: _core.Model) -> list[Timing]:
     return [
         Timing(seconds, runs, work, method, shape_text(shape), name, is_backward)
-        for _, runs, steps in model.profiles()
+        for runs, steps in model.profiles()
         for name, work, method, shape, seconds, is_backward in steps
         if runs > 0
     ]

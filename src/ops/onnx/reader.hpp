@@ -22,7 +22,7 @@ class Reader {
   Reader(Builder& builder, const sc_graph& graph, const Vocabulary& vocabulary,
          const Constants* constants = nullptr);
 
-  // Call this alone. The result lives in the builder's heap.
+  // A reader that does this does nothing else. The result lives in the builder's heap.
   Constants fold_constants();
 
   // The input as the graph declares it. Messages name it from now on.

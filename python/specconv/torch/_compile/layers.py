@@ -1,6 +1,7 @@
 """Rules that write ATen's operations as ONNX nodes. Most give only an operation's first result."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -52,16 +53,12 @@ def _add_product(
     return writer.add("Gemm", a, b, c, alpha=alpha, beta=beta)
 
 
-def _sum_of_two(op: str, is_reversed: bool = False) -> Rule:
-    def rule(writer: Writer, a: Operand, b: Operand, alpha: float = 1) -> str:
-        a, b = (b, a) if is_reversed else (a, b)
-        return writer.add(op, a, b if alpha == 1 else writer.add("Mul", b, alpha))
-
-    return rule
+def _sum_of_two(op: str, writer: Writer, a: Operand, b: Operand, alpha: float = 1) -> str:
+    return writer.add(op, a, b if alpha == 1 else writer.add("Mul", b, alpha))
 
 
 def _add_scaled_product(writer: Writer, x: Symbol, a: Symbol, b: Symbol, value: float = 1) -> str:
-    return str(_sum_of_two("Add")(writer, x, writer.add("Mul", a, b), value))
+    return _sum_of_two("Add", writer, x, writer.add("Mul", a, b), value)
 
 
 def _clamp(writer: Writer, x: Symbol, low: Operand = None, high: Operand = None) -> str:
@@ -163,15 +160,14 @@ def _layer_norm(
     return [writer.add("LayerNormalization", x, scale or 1, bias, axis=axis, epsilon=epsilon)]
 
 
-def _reduction(op: str) -> Rule:
-    def rule(writer: Writer, x: Symbol, dim: Sizes | None = None, keepdim: bool = False) -> str:
-        return writer.add(op, x, axes=list(dim or []) if x.rank > 0 else [], keepdims=keepdim)
+def _reduction(
+    op: str, writer: Writer, x: Symbol, dim: Sizes | None = None, keepdim: bool = False
+) -> str:
+    return writer.add(op, x, axes=list(dim or []) if x.rank > 0 else [], keepdims=keepdim)
 
-    return rule
 
-
-def _softmax(op: str) -> Rule:
-    return lambda writer, x, axis, half_to_float: writer.add(op, x, axis=axis)
+def _softmax(op: str, writer: Writer, x: Symbol, axis: int, half_to_float: bool) -> str:
+    return writer.add(op, x, axis=axis)
 
 
 def _window(x: Symbol, rank: int, kernel: Sizes, stride: Sizes, padding: Sizes) -> dict[str, Any]:
@@ -184,39 +180,35 @@ def _window(x: Symbol, rank: int, kernel: Sizes, stride: Sizes, padding: Sizes) 
     }
 
 
-def _max_pool(rank: int) -> Rule:
-    def rule(
-        writer: Writer,
-        x: Symbol,
-        kernel: Sizes,
-        stride: Sizes = (),
-        padding: Sizes = (0,),
-        dilation: Sizes = (1,),
-        ceil_mode: bool = False,
-    ) -> list[str]:
-        window = _window(x, rank, kernel, stride, padding) | {"ceil_mode": ceil_mode}
-        return [writer.add("MaxPool", x, dilations=_per_axis(dilation, x), **window)]
-
-    return rule
+def _max_pool(
+    rank: int,
+    writer: Writer,
+    x: Symbol,
+    kernel: Sizes,
+    stride: Sizes = (),
+    padding: Sizes = (0,),
+    dilation: Sizes = (1,),
+    ceil_mode: bool = False,
+) -> list[str]:
+    window = _window(x, rank, kernel, stride, padding) | {"ceil_mode": ceil_mode}
+    return [writer.add("MaxPool", x, dilations=_per_axis(dilation, x), **window)]
 
 
-def _average_pool(rank: int) -> Rule:
-    def rule(
-        writer: Writer,
-        x: Symbol,
-        kernel: Sizes,
-        stride: Sizes = (),
-        padding: Sizes = (0,),
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> str:
-        if divisor_override is not None:
-            raise DeclinedError("it has a divisor of its own")
-        window = _window(x, rank, kernel, stride, padding) | {"ceil_mode": ceil_mode}
-        return writer.add("AveragePool", x, count_include_pad=count_include_pad, **window)
-
-    return rule
+def _average_pool(
+    rank: int,
+    writer: Writer,
+    x: Symbol,
+    kernel: Sizes,
+    stride: Sizes = (),
+    padding: Sizes = (0,),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> str:
+    if divisor_override is not None:
+        raise DeclinedError("it has a divisor of its own")
+    window = _window(x, rank, kernel, stride, padding) | {"ceil_mode": ceil_mode}
+    return writer.add("AveragePool", x, count_include_pad=count_include_pad, **window)
 
 
 def _adaptive_pool(writer: Writer, x: Symbol, sizes: Sizes) -> str:
@@ -225,28 +217,22 @@ def _adaptive_pool(writer: Writer, x: Symbol, sizes: Sizes) -> str:
     if any(size == 0 or whole % size for whole, size in zip(image, sizes, strict=True)):
         raise DeclinedError("its windows differ in size")
     kernel = [whole // size for whole, size in zip(image, sizes, strict=True)]
-    return _average_pool(len(sizes))(writer, x, kernel) if max(kernel) > 1 else x.name  # type: ignore[return-value]
+    return _average_pool(len(sizes), writer, x, kernel) if max(kernel) > 1 else x.name
 
 
-def _pad(mode: str) -> Rule:
-    def rule(writer: Writer, x: Symbol, widths: Sequence[Size], value: float = 0) -> str:
-        examples = (width.example if isinstance(width, Symbol) else width for width in widths)
-        if mode != "constant" and any(width < 0 for width in examples):
-            raise DeclinedError("it pads before it crops")
-        axes = writer.sizes(*range(-1, -1 - len(widths) // 2, -1))
-        pads = writer.sizes(*widths[::2], *widths[1::2])
-        return writer.add("Pad", x, pads, value, axes, mode=mode)
-
-    return rule
+def _pad(mode: str, writer: Writer, x: Symbol, widths: Sequence[Size], value: float = 0) -> str:
+    examples = (width.example if isinstance(width, Symbol) else width for width in widths)
+    if mode != "constant" and any(width < 0 for width in examples):
+        raise DeclinedError("it pads before it crops")
+    axes = writer.sizes(*range(-1, -1 - len(widths) // 2, -1))
+    pads = writer.sizes(*widths[::2], *widths[1::2])
+    return writer.add("Pad", x, pads, value, axes, mode=mode)
 
 
-def _pixels(op: str) -> Rule:
-    def rule(writer: Writer, x: Symbol, factor: int) -> str:
-        if x.rank != 4:
-            raise DeclinedError("its input is not a batch of images")
-        return writer.add(op, x, blocksize=factor, mode="CRD")
-
-    return rule
+def _pixels(op: str, writer: Writer, x: Symbol, factor: int) -> str:
+    if x.rank != 4:
+        raise DeclinedError("its input is not a batch of images")
+    return writer.add(op, x, blocksize=factor, mode="CRD")
 
 
 def _concatenate(writer: Writer, parts: Sequence[Symbol], dim: int = 0) -> str:
@@ -271,41 +257,41 @@ ONLY_FORWARD = (aten.clamp.default, aten.clamp_min.default)
 PRODUCTS: dict[Any, Rule] = {aten.addmm.default: _add_product, aten.mm.default: _plain("MatMul")}
 # Only these accept a float operand that changes from call to call.
 ARITHMETIC: dict[Any, Rule] = {
-    aten.add.Scalar: _sum_of_two("Add"),
-    aten.add.Tensor: _sum_of_two("Add"),
+    aten.add.Scalar: partial(_sum_of_two, "Add"),
+    aten.add.Tensor: partial(_sum_of_two, "Add"),
     aten.div.Scalar: _plain("Div"),
     aten.div.Tensor: _plain("Div"),
     aten.mul.Scalar: _plain("Mul"),
     aten.mul.Tensor: _plain("Mul"),
-    aten.rsub.Scalar: _sum_of_two("Sub", is_reversed=True),
-    aten.sub.Scalar: _sum_of_two("Sub"),
-    aten.sub.Tensor: _sum_of_two("Sub"),
+    aten.rsub.Scalar: lambda writer, a, b, alpha=1: _sum_of_two("Sub", writer, b, a, alpha),
+    aten.sub.Scalar: partial(_sum_of_two, "Sub"),
+    aten.sub.Tensor: partial(_sum_of_two, "Sub"),
 }
 RULES: dict[Any, Rule] = {
     **PRODUCTS,
     **ARITHMETIC,
     **{getattr(aten, op.lower()).default: _plain(op) for op in _SAME_NAMES.split()},
-    **{getattr(aten, f"reflection_pad{n}d").default: _pad("reflect") for n in (1, 2, 3)},
-    **{getattr(aten, f"replication_pad{n}d").default: _pad("edge") for n in (1, 2, 3)},
+    **{getattr(aten, f"reflection_pad{n}d").default: partial(_pad, "reflect") for n in (1, 2, 3)},
+    **{getattr(aten, f"replication_pad{n}d").default: partial(_pad, "edge") for n in (1, 2, 3)},
     CONVOLUTION: _convolution,
     normalize_batch: _normalize_batch,
     aten._adaptive_avg_pool2d.default: _adaptive_pool,
     aten._adaptive_avg_pool3d.default: _adaptive_pool,
-    aten._log_softmax.default: _softmax("LogSoftmax"),
+    aten._log_softmax.default: partial(_softmax, "LogSoftmax"),
     aten._native_batch_norm_legit.no_stats: _own_statistics,
     aten._native_batch_norm_legit_no_training.default: _batch_norm,
     aten._prelu_kernel.default: _plain("PRelu"),
-    aten._softmax.default: _softmax("Softmax"),
+    aten._softmax.default: partial(_softmax, "Softmax"),
     aten._to_copy.default: lambda writer, x, **_: x.name,  # between types that we compute alike
     aten.addcmul.default: _add_scaled_product,
-    aten.amax.default: _reduction("ReduceMax"),
-    aten.avg_pool2d.default: _average_pool(2),
-    aten.avg_pool3d.default: _average_pool(3),
+    aten.amax.default: partial(_reduction, "ReduceMax"),
+    aten.avg_pool2d.default: partial(_average_pool, 2),
+    aten.avg_pool3d.default: partial(_average_pool, 3),
     aten.cat.default: _concatenate,
     aten.clamp.default: _clamp,
     aten.clamp_min.default: _clamp,
     aten.clone.default: same,
-    aten.constant_pad_nd.default: _pad("constant"),
+    aten.constant_pad_nd.default: partial(_pad, "constant"),
     aten.elu.default: _elu,
     aten.gelu.default: lambda writer, x, approximate="none": writer.add(
         "Gelu", x, approximate=approximate
@@ -314,21 +300,21 @@ RULES: dict[Any, Rule] = {
     aten.hardswish.default: _plain("HardSwish"),
     aten.hardtanh.default: lambda writer, x, low=-1, high=1: _clamp(writer, x, low, high),
     aten.leaky_relu.default: lambda writer, x, slope=0.01: writer.add("LeakyRelu", x, alpha=slope),
-    aten.max_pool2d_with_indices.default: _max_pool(2),
-    aten.max_pool3d_with_indices.default: _max_pool(3),
+    aten.max_pool2d_with_indices.default: partial(_max_pool, 2),
+    aten.max_pool3d_with_indices.default: partial(_max_pool, 3),
     aten.maximum.default: _plain("Max"),
-    aten.mean.default: _reduction("ReduceMean"),
-    aten.mean.dim: _reduction("ReduceMean"),
+    aten.mean.default: partial(_reduction, "ReduceMean"),
+    aten.mean.dim: partial(_reduction, "ReduceMean"),
     aten.minimum.default: _plain("Min"),
     aten.native_group_norm.default: _group_norm,
     aten.native_layer_norm.default: _layer_norm,
-    aten.pixel_shuffle.default: _pixels("DepthToSpace"),
-    aten.pixel_unshuffle.default: _pixels("SpaceToDepth"),
+    aten.pixel_shuffle.default: partial(_pixels, "DepthToSpace"),
+    aten.pixel_unshuffle.default: partial(_pixels, "SpaceToDepth"),
     aten.pow.Tensor_Scalar: _plain("Pow"),
     aten.repeat.default: _repeat,
     aten.rsqrt.default: lambda writer, x: writer.add("Reciprocal", writer.add("Sqrt", x)),
     aten.silu.default: _plain("Swish"),
     aten.stack.default: _stack,
-    aten.sum.default: _reduction("ReduceSum"),
-    aten.sum.dim_IntList: _reduction("ReduceSum"),
+    aten.sum.default: partial(_reduction, "ReduceSum"),
+    aten.sum.dim_IntList: partial(_reduction, "ReduceSum"),
 }
