@@ -50,6 +50,16 @@ def test_sizes_share_their_prepared_weights(path):
     assert 0 < prepared_megabytes(model) <= 1.3 * one
 
 
+def test_weights_that_the_graph_computes_are_made_once_for_all_sizes(sketch, tmp_path):
+    weights = sketch.add("Mul", sketch.weights(64, 32, 5, 5), sketch.weights(64, 1, 1, 1))
+    path = sketch.save(tmp_path, sketch.add("Conv", "x", weights))
+    model = expect_same_results(path, images(1, 56, 56))
+    one = prepared_megabytes(model)
+    for side in range(57, 65):
+        model(images(1, side, side))
+    assert 0 < prepared_megabytes(model) <= 1.3 * one
+
+
 @pytest.mark.parametrize("cap", [0, 200_000])
 def test_prepared_weights_keep_to_their_cap(path, cap):
     model = expect_same_results(path, images(1, 56, 56), prepared_cap_bytes=cap)
