@@ -167,6 +167,10 @@ RunSetup start_run(const TrainOptions& options, const CommonOptions& common) {
   io::Run run;
   run.recipe = model.description.recipe;
   apply(options.recipe, run.recipe);
+  if (run.recipe.head_steps > 0 && model.description.layers[model.description.head()].has_graph()) {
+    throw UsageError(
+        "--head-steps cannot train a part of a graph layer; give --new-head, or leave it out");
+  }
   run.threads = common.threads.value_or(host_machine().threads);
   run.engine = common.engine();
   run.seed = options.seed.value_or(0);

@@ -292,6 +292,14 @@ def test_a_converted_classifier_gets_a_new_head_in_place_of_its_own(write, colou
     assert load_file(out)["new_head.weight"].shape == (2, 4)
 
 
+def test_head_steps_never_train_a_whole_graph(write, data, out, tmp_path):
+    run("convert", write(*body()), first := tmp_path / "first.safetensors", *UNIT)
+    options = "--init", first, "--head-steps", 1000
+    assert "--new-head" in refusal("train", "--data", data, "--out", out, *options, status=2)
+    train(data, out, *options, "--new-head")
+    assert (load_file(out)["network.c0"] == CONV[1][0]).all()
+
+
 def test_a_tuned_graph_resumes_to_the_same_bits_and_exports(write, colours, picture, out, tmp_path):
     options = (
         "--init",
