@@ -252,6 +252,16 @@ bool ImageGraph::answers_alike(const io::GraphDraft& freed) const {
       input.shape[0] = images;
       if (model.plan_for(&input)->output(0).shape[0] != images) return false;
     }
+    // A small or zero weight can hide that the images mix, until training grows it. No weight
+    // hides a NaN, so each batch must keep its answers beside a batch of those.
+    for (const int kept : {0, 1}) {
+      std::vector<float> spoilt = pixels;
+      std::fill_n(&spoilt[(1 - kept) * count], count, NAN);
+      const std::vector<float> beside = io::only_output(model, both, spoilt.data());
+      const std::size_t half = found.size() / 2;
+      if (!std::equal(&found[kept * half], &found[kept * half] + half, &beside[kept * half]))
+        return false;
+    }
     double gap = 0, size = 0;
     for (std::size_t i = 0; i < found.size(); ++i) {
       gap = std::hypot(gap, found[i] - expected[i]);

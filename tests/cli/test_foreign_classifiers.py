@@ -258,6 +258,26 @@ def test_a_graph_that_would_mix_its_images_keeps_its_batch(write, colours, out):
     assert found == pytest.approx(expected, abs=1e-5)
 
 
+MIXINGS = {
+    "mean": step("ReduceMean", axes=[0]),
+    "maximum": step("ReduceMax", axes=[0]),
+    "first": step("Gather", np.int64([0])),
+    "last": step("Gather", np.int64([-1])),
+}
+
+
+@pytest.mark.parametrize("gain", [0, 1e-6])
+@pytest.mark.parametrize("name", MIXINGS)
+def test_no_gain_hides_that_a_graph_mixes_its_images(write, data, out, name, gain):
+    ops = "Relu", "Sigmoid", "Tanh", "Erf", "HardSigmoid", "Softmax"
+    start = [CONV, *map(step, ops), step("Clip", F(0), F(6)), step("MaxPool", kernel_shape=[2, 2])]
+    scale, skip = step("Mul", np.full((4, 1, 1), gain, "f")), step("Add", f"t{len(start)}")
+    for branch in ([MIXINGS[name], scale], [scale, MIXINGS[name]]):
+        file = write(*start, *branch, skip, RELU, POOL, FLATTEN, GEMM)
+        done = call("train", "--data", data, "--out", out, "--force", "--init", file, "--epochs", 1)
+        assert "batches of 1" in done.stderr
+
+
 @pytest.mark.parametrize("last", [step("Squeeze"), step("Softmax")])
 def test_convert_minds_axes_of_one_element(write, picture, out, last):
     file = write(CONV, RELU, POOL, last, shape=(2, 3, 12, 12))
