@@ -16,7 +16,14 @@ io::Model from_state_dict(const io::Safetensors& contents, const ConvertOptions&
     throw UsageError(options.from + " holds only tensors; say which network they fit with --model");
   }
   io::Model model;
-  model.description = find_description(options.model);
+  if (!io::find_built_in(options.model) && std::filesystem::is_regular_file(options.model) &&
+      io::looks_like_safetensors(io::MappedFile(options.model).bytes())) {
+    const io::Model checkpoint = io::load_model(options.model);
+    model.description = checkpoint.description;
+    model.class_names = checkpoint.class_names;
+  } else {
+    model.description = find_description(options.model);
+  }
   replace_levels(options.levels, model.description);
   io::LooseModel tidied{model.description, contents, nullptr};
   io::tidy_state_dict(tidied);
@@ -38,7 +45,8 @@ io::Model from_state_dict(const io::Safetensors& contents, const ConvertOptions&
   const io::Network network(model.description, {});
   model.weights = io::advising("check the tensors against --model, --size and --channels",
                                [&] { return io::weights_from_tensors(state, network); });
-  model.class_names = io::numbered_classes(network.info().class_count);
+  if (std::ssize(model.class_names) != network.info().class_count)
+    model.class_names = io::numbered_classes(network.info().class_count);
   return model;
 }
 

@@ -164,7 +164,7 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
         ->transform(CLI::IsMember({"safetensors", "onnx", "dat", "c"}, CLI::ignore_case));
     command.add_option("--name", convert_.name, "What the names in C start with (default: model)");
     add_algorithm(command, "Whose code the C source links (default: direct)");
-    command.add_option("--model", convert_.model, "The network that a state dict belongs to");
+    command.add_option("--model", convert_.model, "A state dict's network, or its checkpoint");
     command.add_option("--classes", convert_.class_list, "A file with one class name a line");
     command.add_flag("--forget-data", convert_.forget_data,
                      "Leave out the record of the training images");

@@ -6,9 +6,9 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from PIL import Image
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
-from command import call, describe, refusal, run, train, write_folders
+from command import call, describe, metadata, refusal, run, train, write_folders
 
 UNIT = "--mean", 0, "--deviation", 1
 MEAN, DEVIATION = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -318,6 +318,17 @@ def test_head_steps_never_train_a_whole_graph(write, data, out, tmp_path):
     assert "--new-head" in refusal("train", "--data", data, "--out", out, *options, status=2)
     train(data, out, *options, "--new-head")
     assert (load_file(out)["network.c0"] == CONV[1][0]).all()
+
+
+def test_a_state_dict_goes_back_into_its_checkpoints_graph(write, colours, out, tmp_path):
+    train(colours, tuned := tmp_path / "tuned.safetensors", "--init", write(*body()))
+    stored = load_file(tuned)
+    state = {name: stored[name] + 1 for name in stored if name.startswith(("network", "new_head"))}
+    save_file(state, file := tmp_path / "state.safetensors")
+    run("convert", file, out, "--model", tuned)
+    np.testing.assert_equal(load_file(out), {**state, "onnx:network": stored["onnx:network"]})
+    for key in ("description", "classes"):
+        assert metadata(out, key) == metadata(tuned, key)
 
 
 def test_a_tuned_graph_resumes_to_the_same_bits_and_exports(write, colours, picture, out, tmp_path):

@@ -337,7 +337,7 @@ Description load_description(const std::string& name) {
     Description description =
         advising("correct the description", [&] { return parse_description(file.bytes()); });
     if (std::ranges::any_of(description.layers, &Layer::has_graph))
-      throw DataError("only a checkpoint can hold a \"graph\" layer; give that to --init");
+      throw DataError("only a checkpoint can hold a \"graph\" layer; give that in its place");
     return description;
   });
 }
