@@ -71,10 +71,10 @@ FirstModel graph_under_new_head(const TrainOptions& options, const host::OwnedGr
       guess_levels(options, graph.pixels(), description);
     if (const std::int64_t batch = description.layers[0].graph->view().inputs[0].shape[0];
         batch > 0) {
-      note(
-          fmt::format("this graph works only on batches of {}, so it trains slowly; export it with "
-                      "a dynamic batch to mend that",
-                      batch));
+      note(fmt::format(
+          "this graph works only on batches of {}, so it trains slowly, and specconv.Model and an "
+          "ONNX export will take no other; export it with a dynamic batch to mend that",
+          batch));
     }
     FirstModel first = under_new_head(std::move(backbone), std::move(parent));
     first.head_outputs = head_outputs;

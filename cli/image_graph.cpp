@@ -52,6 +52,9 @@ ImageGraph::ImageGraph(host::OwnedGraph graph, const io::ImageShape& sizes, bool
   const sc_tensor wanted = with_sizes(with_free_sizes(declared, {3, 224, 224}), sizes);
   image_ = checked_image_shape(wanted);
   input_ = with_free_sizes(declared, {image_.channels, image_.height, image_.width});
+  if (const std::int64_t channels = image_shape(input_).channels; channels != image_.channels)
+    throw io::DataError("it takes {} images; leave out --channels",
+                        channels == 1 ? "grey" : "colour");
   is_resized_ = checked_image_shape(input_) != image_;
 
   const sc_graph& view = graph_.storage.view();

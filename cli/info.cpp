@@ -111,8 +111,8 @@ int info(const InfoOptions& options, const CommonOptions& common) {
     try {
       return io::Network(model.description, plan);
     } catch (const io::DataError& error) {  // not advising(), which takes any semicolon for advice
-      throw io::DataError("{}: {}; change --size, --algorithm or the network", options.model,
-                          error.what());
+      throw io::DataError("{}: {}; change --size{} or the network", options.model, error.what(),
+                          common.algorithm ? ", --algorithm" : "");
     }
   }();
   if (options.description) {

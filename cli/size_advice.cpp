@@ -42,9 +42,9 @@ void check_network_fits(const std::string& name, const io::Description& descript
     break;
   }
   if (cures.empty()) {
-    throw io::DataError(
-        "{} cannot train on images of {}x{} ({}). Change {}", name, shape.width, shape.height,
-        objection, has_weights ? "--algorithm or --batch" : "--size, --algorithm or the network");
+    throw io::DataError("{} cannot train on images of {}x{} ({}). Change {}{} or the network", name,
+                        shape.width, shape.height, objection, has_weights ? "--batch" : "--size",
+                        run.engine.algorithm == SC_ALGORITHM_AUTO ? "" : ", --algorithm");
   }
   throw io::DataError("{} is too large for images of {}x{} in batches of {} ({}). Give {}", name,
                       shape.width, shape.height, batch, objection, cures);

@@ -252,6 +252,8 @@ def test_a_graph_that_would_mix_its_images_keeps_its_batch(write, colours, out):
     done = call("train", "--data", colours, "--out", out, "--init", file, "--epochs", 30)
     assert "test accuracy 100" in done.stdout, done.stderr
     assert "batches of 1" in done.stderr
+    run("convert", out, exported := out.with_suffix(".onnx"))
+    assert onnxruntime.InferenceSession(exported).get_inputs()[0].shape[0] == 1
     run("convert", file, out, *UNIT, "--force")
     lines = run("predict", out, colours), run("predict", file, colours, *UNIT)
     found, expected = ([line["probability"] for line in each] for each in lines)
@@ -317,7 +319,7 @@ def test_head_steps_never_train_a_whole_graph(write, data, out, tmp_path):
     options = "--init", first, "--head-steps", 1000
     assert "--new-head" in refusal("train", "--data", data, "--out", out, *options, status=2)
     train(data, out, *options, "--new-head")
-    assert (load_file(out)["network.c0"] == CONV[1][0]).all()
+    assert (load_file(out)["network.network.c0"] == CONV[1][0]).all()
 
 
 def test_a_state_dict_goes_back_into_its_checkpoints_graph(write, colours, out, tmp_path):
@@ -329,6 +331,13 @@ def test_a_state_dict_goes_back_into_its_checkpoints_graph(write, colours, out, 
     np.testing.assert_equal(load_file(out), {**state, "onnx:network": stored["onnx:network"]})
     for key in ("description", "classes"):
         assert metadata(out, key) == metadata(tuned, key)
+
+
+def test_a_graph_that_does_not_fit_names_the_option_that_helps(write, data, out):
+    file = write(*BACKBONES["flattened map"][0], RELU)
+    words = "train", "--data", data, "--out", out, "--init", file
+    assert "colour images; leave out --channels" in refusal(*words, "--channels", 1)
+    assert "Change --size or the network" in refusal(*words, "--size", 20)
 
 
 def test_a_tuned_graph_resumes_to_the_same_bits_and_exports(write, colours, picture, out, tmp_path):
