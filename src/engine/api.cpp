@@ -1,4 +1,5 @@
 // The functions of specconv/graph.h, and the one of parts.h that plans a graph.
+#include "base/checks.hpp"
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
 #include "engine/plan.hpp"
@@ -7,11 +8,6 @@ using namespace specconv;
 using namespace specconv::graph;
 
 namespace {
-
-sc_status require(bool is_given, const char* name, sc_error* error) {
-  if (is_given) return SC_OK;
-  return Failure(error, SC_INVALID_ARGUMENT) << name << " is null";
-}
 
 sc_status check_index(std::int64_t index, std::size_t count, sc_error* error) {
   if (index >= 0 && static_cast<std::uint64_t>(index) < count) return SC_OK;
@@ -38,9 +34,9 @@ struct Planning {
 
 sc_status plan_graph(const engine::Edition& edition, const Planning& given, sc_graph_plan** plan,
                      sc_error* error) {
-  SPECCONV_TRY(require(plan != nullptr, "plan", error));
+  SPECCONV_TRY(check_not_null(plan, "plan", error));
   *plan = nullptr;
-  SPECCONV_TRY(require(given.allocate != nullptr, "allocate", error));
+  SPECCONV_TRY(check_not_null(reinterpret_cast<void*>(given.allocate), "allocate", error));
   sc_graph graph;
   SPECCONV_TRY(onnx::read_description(given.graph, graph, error));
   sc_graph_options options;
@@ -78,7 +74,7 @@ size_t sc_graph_workspace_bytes(const sc_graph_plan* plan) {
 }
 
 sc_status sc_graph_prepare(sc_graph_plan* plan, const sc_context* context, sc_error* error) {
-  SPECCONV_TRY(require(plan != nullptr, "plan", error));
+  SPECCONV_TRY(check_not_null(plan, "plan", error));
   sc_context lent = SC_CONTEXT_INIT;
   SPECCONV_TRY(read_context(context, sc_graph_workspace_bytes(plan), lent, error));
   engine::take_arena(*plan, lent);
@@ -90,7 +86,7 @@ sc_status sc_graph_prepare(sc_graph_plan* plan, const sc_context* context, sc_er
 
 sc_status sc_graph_run(const sc_graph_plan* plan, const void* const* inputs, void* const* outputs,
                        const sc_context* context, sc_error* error) {
-  SPECCONV_TRY(require(plan != nullptr, "plan", error));
+  SPECCONV_TRY(check_not_null(plan, "plan", error));
   if (!plan->is_prepared) return Failure(error, SC_INVALID_ARGUMENT) << "the plan is not prepared";
   SPECCONV_TRY(engine::check_arrays(*plan, inputs, outputs, error));
   sc_context lent = SC_CONTEXT_INIT;
@@ -101,7 +97,7 @@ sc_status sc_graph_run(const sc_graph_plan* plan, const void* const* inputs, voi
 
 sc_status sc_graph_describe_output(const sc_graph_plan* plan, int64_t index, sc_tensor* output,
                                    sc_error* error) {
-  SPECCONV_TRY(require(plan != nullptr, "plan", error));
+  SPECCONV_TRY(check_not_null(plan, "plan", error));
   SPECCONV_TRY(check_index(index, plan->graph.outputs().size(), error));
   return write_sized(describe(*plan->graph.outputs()[index].value), "output", output, error);
 }
@@ -112,7 +108,7 @@ int64_t sc_graph_step_count(const sc_graph_plan* plan) {
 
 sc_status sc_graph_describe_step(const sc_graph_plan* plan, int64_t index, sc_graph_step* step,
                                  sc_error* error) {
-  SPECCONV_TRY(require(plan != nullptr, "plan", error));
+  SPECCONV_TRY(check_not_null(plan, "plan", error));
   SPECCONV_TRY(check_index(index, plan->steps.size(), error));
   const Node& node = *plan->steps[index];
   sc_tensor tensor = describe(node.output());

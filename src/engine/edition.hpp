@@ -36,7 +36,7 @@ struct Edition {
   sc_status (*equip)(Parts parts, graph::Heap& heap, graph::Target& target, sc_error* error);
   // All passes over a finished graph, the layout included. See add_backward_pass() for the flag.
   void (*optimize)(ops::Builder& builder, bool writes_zeros);
-  // The most that each takes of a plan's memory.
+  // The most of a plan's memory that `equip` takes, and that one convolution does.
   std::size_t equipment_bytes, convolution_bytes;
 };
 
@@ -44,7 +44,7 @@ Edition whole_edition();
 // `parts` may be null.
 Edition edition_of(Parts parts);
 
-// Takes a builder's graph, which is the plan's and has all of its outputs, the rest of the way.
+// Optimises and plans the builder's graph, which is the plan's and has all of its outputs.
 sc_status finish_plan(const Edition& edition, ops::Builder& builder, graph::Heap& heap,
                       graph::Plan& plan, bool writes_zeros, sc_error* error);
 

@@ -1,6 +1,7 @@
 // The edition of parts.h, with its solvers and its families of operators. Its layers are in net/.
 #include <algorithm>
 
+#include "base/checks.hpp"
 #include "conv/forward_only.hpp"
 #include "conv/guards/rounds.hpp"
 #include "conv/solvers/direct/direct.hpp"
@@ -54,7 +55,7 @@ sc_status equip(Parts parts, Heap& heap, Target& target, sc_error* error) {
     return Failure(error, SC_UNSUPPORTED) << "parts are for inference in float32";
   }
   auto* const kit = heap.make<OwnToolkit>();
-  if (kit == nullptr) return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
+  if (kit == nullptr) return out_of_plan_memory(error);
   const sc_isa isa = target.machine.isa;
   with_getters(isa, [&](auto get) {
     kit->chosen.transfers = get.transfers();
@@ -107,31 +108,15 @@ void choose_guards(sc_isa isa, Chosen& chosen) {
   });
 }
 
-void choose_direct(sc_isa isa, Chosen& chosen) {
-  choose_guards(isa, chosen);
-  with_getters(isa,
-               [&](auto get) { chosen.direct = get.direct(), chosen.stencils = get.stencils(); });
-}
-
-void choose_winograd(sc_isa isa, Chosen& chosen) {
-  choose_guards(isa, chosen);
-  with_getters(isa, [&](auto get) { chosen.winograd = get.winograd(), chosen.real = get.real(); });
-}
-
-void choose_fft(sc_isa isa, Chosen& chosen) {
-  choose_guards(isa, chosen);
-  with_getters(isa, [&](auto get) { chosen.fft = get.fft(), chosen.complex = get.complex(); });
-}
-
-void choose_phasor(sc_isa isa, Chosen& chosen) {
-  choose_guards(isa, chosen);
-  with_getters(isa, [&](auto get) { chosen.fft = get.fft(), chosen.polar = get.polar(); });
-}
-
-template <const auto& kSolver>
-constexpr sc_part guarded_part(void (*choose_kernels)(sc_isa, Chosen&)) {
+// A solver that needs the guards. Choose(getters, chosen) takes its own kernels.
+template <const auto& kSolver, class Choose>
+constexpr sc_part guarded_part(Choose) {
   return {.solvers = kOnly<kSolver>,
-          .choose_kernels = choose_kernels,
+          .choose_kernels =
+              [](sc_isa isa, Chosen& chosen) {
+                choose_guards(isa, chosen);
+                with_getters(isa, [&](auto get) { Choose{}(get, chosen); });
+              },
           .run_guarded = conv::run_sweep<float>};
 }
 
@@ -140,7 +125,7 @@ constexpr sc_part guarded_part(void (*choose_kernels)(sc_isa, Chosen&)) {
 Edition edition_of(Parts parts) {
   static constexpr const sc_part* kNone[] = {nullptr};
   Edition edition{
-      parts != nullptr ? parts : kNone, {}, equip, optimize, Pool::room_for<OwnToolkit>(),
+      parts != nullptr ? parts : kNone, {}, equip, optimize, Heap::room_for<OwnToolkit>(),
       kLeanConvolver.plan_bytes};
   const std::span families(edition.vocabulary.families);
   for (parts = edition.parts; *parts != nullptr; ++parts) {
@@ -157,10 +142,16 @@ using namespace specconv;
 using namespace specconv::engine;
 
 constinit const sc_part sc_part_in_place = {.solvers = kInPlace, .choose_kernels = choose_in_place};
-constinit const sc_part sc_part_direct = guarded_part<conv::kDirectInFloat32>(choose_direct);
-constinit const sc_part sc_part_winograd = guarded_part<conv::kWinogradInFloat32>(choose_winograd);
-constinit const sc_part sc_part_fft = guarded_part<conv::kFftInFloat32>(choose_fft);
-constinit const sc_part sc_part_phasor = guarded_part<conv::kPhasorInFloat32>(choose_phasor);
+constinit const sc_part sc_part_direct =
+    guarded_part<conv::kDirectInFloat32>([](auto get, Chosen& chosen) {
+      chosen.direct = get.direct(), chosen.stencils = get.stencils();
+    });
+constinit const sc_part sc_part_winograd = guarded_part<conv::kWinogradInFloat32>(
+    [](auto get, Chosen& chosen) { chosen.winograd = get.winograd(), chosen.real = get.real(); });
+constinit const sc_part sc_part_fft = guarded_part<conv::kFftInFloat32>(
+    [](auto get, Chosen& chosen) { chosen.fft = get.fft(), chosen.complex = get.complex(); });
+constinit const sc_part sc_part_phasor = guarded_part<conv::kPhasorInFloat32>(
+    [](auto get, Chosen& chosen) { chosen.fft = get.fft(), chosen.polar = get.polar(); });
 
 constinit const sc_part sc_part_onnx_activations = {.family = &onnx::kActivations};
 constinit const sc_part sc_part_onnx_arithmetic = {.family = &onnx::kArithmetic};

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/checks.hpp"
 #include "base/machine.hpp"
 #include "ops/onnx/arrays.hpp"
 
@@ -68,21 +69,19 @@ sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
   options = SC_GRAPH_OPTIONS_INIT;
   if (given != nullptr) SPECCONV_TRY(read_sized(given, "options", options, error));
   const auto algorithm = static_cast<sc_algorithm>(options.algorithm);
-  if (algorithm != options.algorithm || sc_algorithm_name(algorithm) == nullptr) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown algorithm " << options.algorithm;
-  }
-  if (options.dtype != SC_FLOAT32 && options.dtype != SC_FLOAT64) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown type " << options.dtype;
-  }
-  if (options.precision < SC_PRECISION_FULL || options.precision > SC_PRECISION_BFLOAT16) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown precision " << options.precision;
-  }
+  SPECCONV_TRY(
+      check_known(algorithm == options.algorithm && sc_algorithm_name(algorithm) != nullptr,
+                  "algorithm", options.algorithm, error));
+  SPECCONV_TRY(check_known(options.dtype == SC_FLOAT32 || options.dtype == SC_FLOAT64, "type",
+                           options.dtype, error));
+  SPECCONV_TRY(check_known(
+      options.precision >= SC_PRECISION_FULL && options.precision <= SC_PRECISION_BFLOAT16,
+      "precision", options.precision, error));
   if (options.precision != SC_PRECISION_FULL && options.dtype != SC_FLOAT32) {
     return Failure(error, SC_INVALID_ARGUMENT) << "bfloat16 is for graphs of float32";
   }
-  if ((options.flags & ~std::uint64_t{SC_GRAPH_OBLIVIOUS}) != 0) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown flags " << options.flags;
-  }
+  SPECCONV_TRY(check_known((options.flags & ~std::uint64_t{SC_GRAPH_OBLIVIOUS}) == 0, "flags",
+                           options.flags, error));
   SPECCONV_TRY(read_machine(options.machine, machine, error));
   options.machine = &machine;
   return SC_OK;
@@ -103,7 +102,7 @@ sc_status try_graph(const Source& source, const sc_tensor* inputs, Heap& heap, s
 sc_status make_plan(const Source& source, const sc_tensor* inputs, Heap& heap, sc_graph_plan*& plan,
                     sc_error* error) {
   auto* const made = heap.make<sc_graph_plan>();
-  if (made == nullptr) return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
+  if (made == nullptr) return out_of_plan_memory(error);
   SPECCONV_TRY(make_target(source, heap, made->target, error));
   Builder builder(heap, made->graph, made->target, error);
   read_graph(builder, source, inputs);

@@ -6,7 +6,7 @@
 
 namespace specconv::graph {
 
-// The last two start on cache lines.
+// The arena and the prepared weights start on cache lines.
 struct Arrays {
   const void* const* inputs = nullptr;
   void* const* outputs = nullptr;
@@ -41,7 +41,6 @@ struct Frame {
   }
 
   const kernels::StridedKernels& kernels() const { return *target.kernels; }
-  Team team() const { return Team(context, workers); }
   std::byte* scratch() const { return static_cast<std::byte*>(context.workspace); }
   std::byte* kept(const Node& node) const { return arrays.arena + node.kept.offset; }
   std::byte* prepared(const Node& node) const {

@@ -3,27 +3,17 @@
 #pragma once
 
 #include "graph/operator.hpp"
-#include "graph/pool.hpp"
 
 namespace specconv::graph {
 
 class Graph {
  public:
-  // The pool's memory that each takes.
-  static std::size_t room_for_node(const Operator& op, std::size_t inputs, std::size_t outputs);
-  static std::size_t room_for_end(std::size_t outputs);
-
-  // A node that is not yet in any graph. `attributes` is the operator's own struct, which is
-  // copied. The outputs have no shapes yet.
-  static Node& make(Pool& pool, const Operator& op, std::span<Value* const> inputs,
-                    const void* attributes, std::size_t output_count = 1);
-
-  void start(Pool& pool);
   void append(Node& node);
   void add_input(Value& value) { inputs_.add(value); }
   void add_output(Value& value) { outputs_.add(value); }
-  // From here on, values know their readers.
-  void finish(Pool& pool);
+  // Appends the last node, which has an input for each output of the graph. From here on, values
+  // know their readers.
+  void finish(Node& end);
   // Takes the last node away, so that more can be added.
   void reopen();
 
@@ -39,7 +29,7 @@ class Graph {
   void remove_unread();
   // Removes `node`. An earlier one moves to its place, and writes for its readers.
   void supersede(Node& node, Node& earlier);
-  // Puts a node from `make` before `place`, with the same position, and among its inputs' readers.
+  // Puts a new node before `place`, with the same position, and among its inputs' readers.
   static void insert(Node& node, Node& place);
   static void redirect(Value& value, Value& replacement);
 
@@ -61,8 +51,6 @@ class Graph {
 
     void add(Value& value) { last = (count++ == 0 ? first : last->next_end) = &value; }
   };
-
-  void link_readers();
 
   Node* first_ = nullptr;
   Node* last_ = nullptr;

@@ -22,8 +22,8 @@ struct Value {
   Buffer buffer = {};         // if it owns memory in the arena
   Value* next_end = nullptr;  // among the graph's inputs, or its outputs
 
-  // In training, the caller's array for its gradient: an output for one of the graph's inputs, and
-  // an input for one of its outputs. The gradient starts there where the value does in its own.
+  // In training, the number of the caller's array that holds its gradient, from the same
+  // Place::start. An input's gradient goes to an output array, and an output's comes from an input.
   int gradient_array = -1;
   // What passes note while they work.
   bool needs_gradient = false;
@@ -48,7 +48,7 @@ bool Value::has_one_reader() const { return readers != nullptr && readers->next 
 
 // How messages and profiles refer to a node.
 struct Label {
-  const char* name = nullptr;  // valid only in planning
+  const char* name = nullptr;  // the caller's text; in net.h, valid only in planning
   int number = -1;             // where its time is added; a node without one is not timed
   const char* work = nullptr;  // the operators of ONNX that it stands for
 

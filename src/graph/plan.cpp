@@ -1,5 +1,6 @@
 #include "graph/plan.hpp"
 
+#include "base/checks.hpp"
 #include "graph/layout.hpp"
 
 namespace specconv::graph {
@@ -34,9 +35,8 @@ void add_buffers(Node& node, const Needs& needs, Arena& arena) {
 sc_status plan_node(Node& node, Target target, Heap& heap, Needs& needs, sc_error* error) {
   if (node.op->plan == nullptr || !has_work(node)) return SC_OK;
   if (node.state == nullptr && node.op->state_bytes != nullptr) {
-    const std::size_t bytes = node.op->state_bytes(target);
-    if (!heap.reserve(bytes)) return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
-    node.state = heap.pool().take(bytes);
+    node.state = heap.make<std::byte>(node.op->state_bytes(target));
+    if (node.state == nullptr) return out_of_plan_memory(error);
   }
   if (node.group_workers() > 1) target.machine.threads = 1;
   return node.op->plan(node, target, needs, error);

@@ -6,7 +6,7 @@
 
 namespace specconv::graph {
 
-// What a run must lend to the graph. The first four are whole cache lines.
+// What a run must lend to the graph. All but `capped_bytes` are whole cache lines.
 struct Footprint {
   std::int64_t arena_bytes = 0;
   std::int64_t scratch_bytes = 0;

@@ -1,4 +1,5 @@
 // The functions of net.h that tell about a plan.
+#include "base/checks.hpp"
 #include "base/sized_struct.hpp"
 #include "net/net.hpp"
 #include "ops/primitives/primitives.hpp"
@@ -24,7 +25,7 @@ sc_tensor_info describe(const Tensor& tensor, std::ptrdiff_t layer) {
 }  // namespace
 
 sc_status sc_net_describe(const sc_net* net, sc_net_info* info, sc_error* error) {
-  if (net == nullptr) return Failure(error, SC_INVALID_ARGUMENT) << "net is null";
+  SPECCONV_TRY(check_not_null(net, "net", error));
   sc_net_info found = SC_NET_INFO_INIT;
   found.workspace_bytes = static_cast<size_t>(net->map.bytes);
   found.weight_count = net->weight_count;
@@ -39,7 +40,7 @@ sc_status sc_net_describe(const sc_net* net, sc_net_info* info, sc_error* error)
 
 sc_status sc_net_describe_layer(const sc_net* net, int32_t layer, sc_layer_info* info,
                                 sc_error* error) {
-  if (net == nullptr) return Failure(error, SC_INVALID_ARGUMENT) << "net is null";
+  SPECCONV_TRY(check_not_null(net, "net", error));
   if (layer < 0 || static_cast<size_t>(layer) >= net->layers.size()) {
     return Failure(error, SC_INVALID_ARGUMENT) << "the network has no layer " << layer;
   }
@@ -62,7 +63,7 @@ sc_status sc_net_describe_layer(const sc_net* net, int32_t layer, sc_layer_info*
 
 sc_status sc_net_describe_tensor(const sc_net* net, int32_t tensor, sc_tensor_info* info,
                                  sc_error* error) {
-  if (net == nullptr) return Failure(error, SC_INVALID_ARGUMENT) << "net is null";
+  SPECCONV_TRY(check_not_null(net, "net", error));
   int32_t number = 0;
   for (const Layer& layer : net->layers) {
     for (const Tensor& each : layer.tensors) {

@@ -1,5 +1,6 @@
 #include "net/description.hpp"
 
+#include "base/checks.hpp"
 #include "base/sized_struct.hpp"
 #include "base/text.hpp"
 
@@ -76,15 +77,13 @@ sc_status read_description(const sc_net_description* given, sc_net_description& 
            << "the network has " << description.layer_count << " layers but must have 1 to "
            << SC_MAX_LAYERS;
   }
-  if (description.dtype != SC_FLOAT32 && description.dtype != SC_FLOAT64) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown type " << description.dtype;
-  }
-  if (description.loss != SC_LOSS_CROSS_ENTROPY && description.loss != SC_LOSS_SQUARED) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown loss " << description.loss;
-  }
-  if ((description.flags & ~std::uint32_t{SC_NET_STANDARDIZE}) != 0) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown network flags " << description.flags;
-  }
+  SPECCONV_TRY(check_known(description.dtype == SC_FLOAT32 || description.dtype == SC_FLOAT64,
+                           "type", description.dtype, error));
+  SPECCONV_TRY(
+      check_known(description.loss == SC_LOSS_CROSS_ENTROPY || description.loss == SC_LOSS_SQUARED,
+                  "loss", description.loss, error));
+  SPECCONV_TRY(check_known((description.flags & ~std::uint32_t{SC_NET_STANDARDIZE}) == 0,
+                           "network flags", description.flags, error));
   return check_sized(description.layers, "the first layer", error);
 }
 

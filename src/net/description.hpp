@@ -1,4 +1,4 @@
-// From an sc_net_description to a graph.
+// From an sc_net_description to a graph, and to the memory that its plan can take.
 #pragma once
 
 #include "net/layer_builder.hpp"
@@ -21,5 +21,9 @@ sc_status read_input(const sc_net_description& description, sc_net& net, sc_erro
 
 // Adds every layer, from the net's images to its logits, and lays out the weights.
 void add_layers(const sc_net_description& description, LayerBuilder& builder);
+
+// Whatever the options. Unless the edition trains, the plan has one graph.
+std::size_t most_plan_bytes(const engine::Edition& edition, bool trains,
+                            const sc_net_description& description);
 
 }  // namespace specconv::net

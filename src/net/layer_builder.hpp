@@ -34,7 +34,8 @@ class LayerBuilder : public Builder {
   // Whether a field of the layer lies within these bounds, as it must.
   bool check_field(const char* field, std::int64_t value, std::int64_t least, std::int64_t most);
 
-  // The layer has so many tensors, which add_tensor() then describes. That gives one in `shape`.
+  // Makes room for the layer's tensors. add_tensor() describes one, and returns it viewed as
+  // `shape`.
   void count_tensors(std::int64_t count);
   Value& add_tensor(std::size_t index, Tensor tensor, const Shape& shape);
 

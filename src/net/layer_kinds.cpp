@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::int64_t kLargestWindow = 1024;
 
-// Gives `shape` the image of the window's places.
+// Changes `shape` from the input's to the output's, but for the channels.
 Window read_window(LayerBuilder& builder, Shape& shape) {
   const sc_layer& given = builder.given;
   const bool pools = given.kind != SC_LAYER_CONV;
@@ -39,7 +39,7 @@ Window read_window(LayerBuilder& builder, Shape& shape) {
   return window;
 }
 
-// Glorot's bound. The weights are given in `shape`.
+// The layer's weights, viewed as `shape`. Their first values lie within Glorot's bound.
 Value& add_kernels(LayerBuilder& builder, Tensor weights, std::int64_t fan_out,
                    const Shape& shape) {
   builder.count_tensors((builder.given.flags & SC_LAYER_NO_BIAS) != 0 ? 1 : 2);
@@ -132,7 +132,7 @@ Value& add_function(LayerBuilder& builder) {
   return apply(builder, function, *builder.inputs[0]);
 }
 
-// Its first two of `count` tensors, in `shape`.
+// The scale and the bias, viewed as `shape`. They are the first of the layer's `count` tensors.
 Affine add_affine(LayerBuilder& builder, int count, const Shape& shape) {
   const double epsilon = builder.given.epsilon != 0 ? builder.given.epsilon : 1e-5;
   if (!(epsilon >= 1e-30 && epsilon < 1))

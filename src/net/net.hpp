@@ -46,8 +46,8 @@ struct Layer {
   bool suits_shards = true;
 };
 
-// A batch normalisation whose running statistics follow the batch's. In the array of statistics,
-// those lie where the running ones do after the parameters.
+// A batch normalisation whose running statistics follow the batch's. The batch's lie in the array
+// kStatistics, at these offsets less the number of parameters.
 struct Followed {
   std::int64_t mean, variance;  // offsets in the weights
   std::int64_t channels, pixels;
@@ -77,14 +77,14 @@ struct WorkspaceMap {
 struct sc_net {
   specconv::graph::Target target;  // of one region
   specconv::graph::Plan* prediction = nullptr;
-  // Both are null in inference. So is the second, unless statistics are taken over the batch: it
-  // is for a short one, and weighs each sample by its share.
+  // Both are null in inference. `short_training` exists only if statistics are taken over the
+  // batch. It runs batches that are not full, and keeps their spare samples out of the statistics.
   specconv::graph::Plan *training = nullptr, *short_training = nullptr;
 
   std::span<specconv::net::Layer> layers;
   specconv::net::Followed* followed = nullptr;
   std::int64_t parameter_count = 0, weight_count = 0;
-  std::int64_t frozen_layers = 0, frozen_parameters = 0;  // the first of each
+  std::int64_t frozen_layers = 0, frozen_parameters = 0;  // so many, from the first on
 
   specconv::graph::Shape images;  // that a graph takes at once
   bool is_sharded = false;

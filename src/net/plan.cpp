@@ -1,8 +1,8 @@
 // The functions of net.h and parts.h that make a plan.
+#include "base/checks.hpp"
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
 #include "net/description.hpp"
-#include "net/plan_bytes.hpp"
 #include "net/schedule.hpp"
 #include "net/step.hpp"
 
@@ -19,22 +19,20 @@ struct NetEdition {
 sc_status read_options(const sc_net_options* given, sc_net_options& options, sc_error* error) {
   options = SC_NET_OPTIONS_INIT;
   if (given != nullptr) SPECCONV_TRY(read_sized(given, "options", options, error));
-  if (options.mode != SC_NET_INFERENCE && options.mode != SC_NET_TRAINING) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown mode " << options.mode;
-  }
-  if (sc_algorithm_name(options.algorithm) == nullptr) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown algorithm " << options.algorithm;
-  }
+  SPECCONV_TRY(check_known(options.mode == SC_NET_INFERENCE || options.mode == SC_NET_TRAINING,
+                           "mode", options.mode, error));
+  SPECCONV_TRY(check_known(sc_algorithm_name(options.algorithm) != nullptr, "algorithm",
+                           options.algorithm, error));
   if (options.batch < 1 || options.batch > SC_MAX_BATCH) {
     return Failure(error, options.batch < 1 ? SC_INVALID_ARGUMENT : SC_TOO_LARGE)
            << "batch is " << options.batch << " but must be 1 to " << SC_MAX_BATCH;
   }
-  if (options.schedule < SC_SCHEDULE_AUTO || options.schedule > SC_SCHEDULE_LAYERS) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown schedule " << options.schedule;
-  }
-  if ((options.flags & ~std::uint64_t{SC_NET_OBLIVIOUS | SC_NET_ALLOW_BFLOAT16}) != 0) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown option flags " << options.flags;
-  }
+  SPECCONV_TRY(
+      check_known(options.schedule >= SC_SCHEDULE_AUTO && options.schedule <= SC_SCHEDULE_LAYERS,
+                  "schedule", options.schedule, error));
+  SPECCONV_TRY(
+      check_known((options.flags & ~std::uint64_t{SC_NET_OBLIVIOUS | SC_NET_ALLOW_BFLOAT16}) == 0,
+                  "option flags", options.flags, error));
   return SC_OK;
 }
 
@@ -101,12 +99,13 @@ class Planner {
     }
     const auto count = static_cast<std::size_t>(description_.layer_count);
     Layer* const layers = heap_.make<Layer>(count);
-    if (layers == nullptr) return out_of_memory();
+    if (layers == nullptr) return out_of_plan_memory(error_);
     net_.layers = {layers, count};
     return SC_OK;
   }
 
-  // Parts never take shards of lanes: the solvers that work in place need the channels there.
+  // An edition of parts never puts samples in a vector's lanes, as shards do: its solvers that work
+  // in place need the channels there.
   sc_status choose_schedule(std::int64_t wanted, bool is_capped) {
     if (const std::int64_t samples = fixed_samples(description_)) {
       if (samples > SC_MAX_BATCH) {
@@ -135,16 +134,12 @@ class Planner {
 
   [[gnu::noinline]] sc_status add_graph(Plan*& plan, bool trains) {
     plan = heap_.make<Plan>();
-    if (plan == nullptr) return out_of_memory();
+    if (plan == nullptr) return out_of_plan_memory(error_);
     plan->target = net_.target;
     plan->target.training = trains;
     LayerBuilder builder(edition_.engine, heap_, *plan, net_, error_);
     add_layers(description_, builder);
     return finish_plan(edition_.engine, builder, heap_, *plan, true, error_);
-  }
-
-  sc_status out_of_memory() const {
-    return Failure(error_, SC_OUT_OF_MEMORY) << "out of memory for a plan";
   }
 
   const NetEdition& edition_;
@@ -162,9 +157,9 @@ std::size_t net_bytes(const NetEdition& edition, const sc_net_description* descr
 }
 
 sc_status init_net(const NetEdition& edition, const sc_net_description* description,
-                   const sc_net_options* options, std::span<std::byte> memory, sc_net** net,
-                   sc_error* error) {
-  if (net == nullptr) return Failure(error, SC_INVALID_ARGUMENT) << "net is null";
+                   const sc_net_options* options, void* memory, std::size_t memory_bytes,
+                   sc_net** net, sc_error* error) {
+  SPECCONV_TRY(check_not_null(net, "net", error));
   *net = nullptr;
   sc_net_description checked;
   sc_net_options chosen;
@@ -173,14 +168,15 @@ sc_status init_net(const NetEdition& edition, const sc_net_description* descript
   Heap heap(chosen.allocate, chosen.heap);
   if (chosen.allocate == nullptr) {
     const std::size_t bytes = net_bytes(edition, description);
-    if (memory.size() < bytes) {
+    const std::size_t given = memory != nullptr ? memory_bytes : 0;
+    if (given < bytes) {
       return Failure(error, SC_SHORT_BUFFER)
-             << "the plan needs " << bytes << " bytes but was given " << memory.size();
+             << "the plan needs " << bytes << " bytes but was given " << given;
     }
-    heap = Heap(Pool(align_to_line(memory.data()), bytes - kCacheLineBytes));
+    heap = Heap(align_to_line(memory), bytes - kCacheLineBytes);
   }
   auto* const made = heap.make<sc_net>();
-  if (made == nullptr) return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
+  if (made == nullptr) return out_of_plan_memory(error);
   const sc_status status = Planner(edition, checked, heap, *made, error).plan(chosen);
   if (status == SC_OUT_OF_MEMORY && chosen.allocate == nullptr) {
     return Failure(error, SC_SHORT_BUFFER)
@@ -195,7 +191,7 @@ NetEdition whole_net_edition() {
   NetEdition edition{engine::whole_edition(),
                      [](Request& request, sc_error* error) {
                        return with_precision(dtype_of(request.net->target.type), [&]<class T>(T) {
-                         return run_step_in<T>(request, error);
+                         return run_step<T>(request, error);
                        });
                      },
                      true};
@@ -204,11 +200,7 @@ NetEdition whole_net_edition() {
 }
 
 NetEdition net_edition_of(engine::Parts parts) {
-  return {engine::edition_of(parts), run_step_in<float>, false};
-}
-
-std::span<std::byte> block_of(void* memory, std::size_t bytes) {
-  return {static_cast<std::byte*>(memory), memory != nullptr ? bytes : 0};
+  return {engine::edition_of(parts), run_step<float>, false};
 }
 
 }  // namespace
@@ -222,8 +214,7 @@ size_t sc_net_bytes(const sc_net_description* description) {
 
 sc_status sc_net_init(const sc_net_description* description, const sc_net_options* options,
                       void* memory, size_t memory_bytes, sc_net** net, sc_error* error) {
-  return init_net(whole_net_edition(), description, options, block_of(memory, memory_bytes), net,
-                  error);
+  return init_net(whole_net_edition(), description, options, memory, memory_bytes, net, error);
 }
 
 size_t sc_net_bytes_from(const sc_part* const* parts, const sc_net_description* description) {
@@ -233,6 +224,5 @@ size_t sc_net_bytes_from(const sc_part* const* parts, const sc_net_description* 
 sc_status sc_net_init_from(const sc_part* const* parts, const sc_net_description* description,
                            const sc_net_options* options, void* memory, size_t memory_bytes,
                            sc_net** net, sc_error* error) {
-  return init_net(net_edition_of(parts), description, options, block_of(memory, memory_bytes), net,
-                  error);
+  return init_net(net_edition_of(parts), description, options, memory, memory_bytes, net, error);
 }

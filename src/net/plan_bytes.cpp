@@ -1,7 +1,5 @@
-#include "net/plan_bytes.hpp"
-
+// A bound on the memory of a network's plan, from its description alone.
 #include "base/sized_struct.hpp"
-#include "base/text.hpp"
 #include "net/description.hpp"
 
 namespace specconv::net {
@@ -68,12 +66,14 @@ std::size_t most_plan_bytes(const engine::Edition& edition, bool trains,
   // backward pass has several nodes for each, and fusing them makes more.
   const std::int64_t graphs = trains ? 4 : 1, convolution_plans = trains ? 5 : 1,
                      growth = trains ? 64 : 1;
-  const std::int64_t bytes =
-      kCacheLineBytes + sizeof(sc_net) + edition.equipment_bytes +
-      description.layer_count * sizeof(Layer) +
-      counts.tensors * (sizeof(Tensor) + graphs * sizeof(Value)) + graphs * sizeof(Plan) +
-      growth * (counts.nodes * Graph::room_for_node(kMap, 0, 1) + counts.other_bytes) +
-      convolution_plans * counts.convolutions * edition.convolution_bytes;
+  constexpr std::size_t kNodeBytes = Heap::room_for<Node>() + Heap::room_for<Use>(3) +
+                                     Heap::room_for<Value>() + Heap::room_for<Formula>();
+  const std::int64_t bytes = kCacheLineBytes + sizeof(sc_net) + edition.equipment_bytes +
+                             description.layer_count * sizeof(Layer) +
+                             counts.tensors * (sizeof(Tensor) + graphs * sizeof(Value)) +
+                             graphs * sizeof(Plan) +
+                             growth * (counts.nodes * kNodeBytes + counts.other_bytes) +
+                             convolution_plans * counts.convolutions * edition.convolution_bytes;
   return static_cast<std::size_t>(lesser<std::int64_t>(bytes, PTRDIFF_MAX));
 }
 

@@ -1,7 +1,8 @@
 // What surrounds the training steps: first weights, the order of samples and the learning rate.
-#include "base/failure.hpp"
+#include "base/checks.hpp"
 #include "base/random.hpp"
 #include "base/scalar.hpp"
+#include "kernels/precision.hpp"
 #include "net/net.hpp"
 
 namespace specconv::net {
@@ -36,15 +37,11 @@ double anneal(double from, double to, double progress) {
 using namespace specconv;
 
 sc_status sc_net_randomize(const sc_net* net, uint64_t seed, void* weights, sc_error* error) {
-  if (net == nullptr || weights == nullptr) {
-    return Failure(error, SC_INVALID_ARGUMENT)
-           << (net == nullptr ? "net" : "weights") << " is null";
-  }
-  if (net->target.type == SC_ELEMENT_FLOAT32) {
-    specconv::net::randomize(*net, seed, static_cast<float*>(weights));
-  } else {
-    specconv::net::randomize(*net, seed, static_cast<double*>(weights));
-  }
+  SPECCONV_TRY(check_not_null(net, "net", error));
+  SPECCONV_TRY(check_not_null(weights, "weights", error));
+  with_precision(dtype_of(net->target.type), [&]<class T>(T) {
+    specconv::net::randomize(*net, seed, static_cast<T*>(weights));
+  });
   return SC_OK;
 }
 

@@ -1,4 +1,5 @@
 // The functions of net.h that run a network: their argument checks.
+#include "base/checks.hpp"
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
 #include "net/optimizer.hpp"
@@ -28,13 +29,10 @@ sc_status check_batch(const Request& request, sc_error* error) {
     return Failure(error, SC_INVALID_SHAPE)
            << "the batch has " << batch.count << " images but the plan takes 0 to " << most;
   }
-  if (batch.pixels != SC_PIXELS_BYTES && batch.pixels != SC_PIXELS_REAL) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown kind of pixels " << batch.pixels;
-  }
+  SPECCONV_TRY(check_known(batch.pixels == SC_PIXELS_BYTES || batch.pixels == SC_PIXELS_REAL,
+                           "kind of pixels", batch.pixels, error));
   if (batch.step < 0) return Failure(error, SC_INVALID_ARGUMENT) << "the step is negative";
-  if (batch.count > 0 && batch.images == nullptr) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "images is null";
-  }
+  if (batch.count > 0) SPECCONV_TRY(check_not_null(batch.images, "images", error));
   if (batch.count > 0 && request.training && batch.labels == nullptr) {
     return Failure(error, SC_INVALID_ARGUMENT) << "training needs labels";
   }
@@ -44,8 +42,8 @@ sc_status check_batch(const Request& request, sc_error* error) {
 
 sc_status read_request(const sc_batch* batch, const sc_net_result* result,
                        const sc_context* context, Request& request, sc_error* error) {
-  if (request.net == nullptr) return Failure(error, SC_INVALID_ARGUMENT) << "net is null";
-  if (request.weights == nullptr) return Failure(error, SC_INVALID_ARGUMENT) << "weights is null";
+  SPECCONV_TRY(check_not_null(request.net, "net", error));
+  SPECCONV_TRY(check_not_null(request.weights, "weights", error));
   if (request.training && !request.net->target.training) {
     return Failure(error, SC_INVALID_ARGUMENT)
            << "this plan is for inference; make one with SC_NET_TRAINING";
@@ -59,7 +57,12 @@ sc_status read_request(const sc_batch* batch, const sc_net_result* result,
 }
 
 sc_status run(Request& request, sc_net_result* result, sc_error* error) {
-  const sc_status status = run_step(request, error);
+  const sc_net& net = *request.net;
+  request.result.loss = 0;
+  request.result.correct = 0;
+  if (request.batch.count == 0 && request.gradient != nullptr)
+    __builtin_memset(request.gradient, 0, net.bytes_of(net.parameter_count));
+  const sc_status status = request.batch.count > 0 ? net.run(request, error) : sc_status{SC_OK};
   if (result != nullptr) SPECCONV_TRY(write_sized(request.result, "result", result, error));
   return status;
 }
@@ -82,7 +85,7 @@ sc_status sc_net_gradient(const sc_net* net, const void* weights, const sc_batch
                           sc_error* error) {
   Request request{net, weights, true};
   SPECCONV_TRY(read_request(batch, result, context, request, error));
-  if (gradient == nullptr) return Failure(error, SC_INVALID_ARGUMENT) << "gradient is null";
+  SPECCONV_TRY(check_not_null(gradient, "gradient", error));
   request.gradient = gradient;
   return run(request, result, error);
 }

@@ -84,7 +84,7 @@ class Step {
     void* const outputs[kOutputArrays] = {logits, written, array(worker, map.statistics)};
     const graph::Arrays arrays{inputs, outputs, region(worker) + map.arena, workspace_};
     const sc_context context = context_for(worker);
-    // Both profiles are of the first worker alone.
+    // Only the first worker's layers are timed, as only its convolutions' phases are.
     const graph::Stopwatch stopwatch{request_.result.clock,
                                      worker == 0 ? request_.result.layer_times : nullptr};
     const Load<T> load{net_, batch_, samples, kernels_.training, context};
@@ -110,7 +110,7 @@ class Step {
                                  net_.parameter_count - net_.frozen_parameters);
   }
 
-  // Those that are trained, in whole cache lines, so that workers share none.
+  // Deals out the parameters that are trained, in whole cache lines, so that workers share none.
   template <class Body>
   void split_parameters(const Body& body) const {
     constexpr Index kLine = kCacheLineBytes / sizeof(T);
@@ -124,7 +124,7 @@ class Step {
         });
   }
 
-  // Into worker 0's.
+  // Adds the workers' gradients to worker 0's.
   void sum_gradients(int parts) const {
     const Index stride = net_.map.region_bytes / Index{sizeof(T)};
     split_parameters([&](int worker, Range mine) {
@@ -192,21 +192,10 @@ class Step {
 }  // namespace
 
 template <class T>
-sc_status run_step_in(Request& request, sc_error* error) {
+sc_status run_step(Request& request, sc_error* error) {
   return Step<T>(request).run(error);
 }
-template sc_status run_step_in<float>(Request&, sc_error*);
-template sc_status run_step_in<double>(Request&, sc_error*);
-
-sc_status run_step(Request& request, sc_error* error) {
-  const sc_net& net = *request.net;
-  if (request.batch.count > 0) return net.run(request, error);
-  request.result.loss = 0;
-  request.result.correct = 0;
-  if (request.gradient != nullptr) {
-    __builtin_memset(request.gradient, 0, net.bytes_of(net.parameter_count));
-  }
-  return SC_OK;
-}
+template sc_status run_step<float>(Request&, sc_error*);
+template sc_status run_step<double>(Request&, sc_error*);
 
 }  // namespace specconv::net

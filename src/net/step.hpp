@@ -20,11 +20,9 @@ struct Request {
   void* new_weights = nullptr;  // the same array as `weights`, for the optimiser
 };
 
-// Fills in the request's result, even if it then fails with SC_NOT_FINITE.
-sc_status run_step(Request& request, sc_error* error);
-
-// For sc_net::run, which takes no empty batch.
+// What sc_net::run points to. The batch is not empty. It fills in the request's result, even if it
+// then fails with SC_NOT_FINITE.
 template <class T>
-sc_status run_step_in(Request& request, sc_error* error);
+sc_status run_step(Request& request, sc_error* error);
 
 }  // namespace specconv::net

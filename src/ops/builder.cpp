@@ -14,6 +14,9 @@ constexpr std::int64_t kMostNodes = std::int64_t{4} * SC_MAX_GRAPH_NODES;
 
 constexpr double kZero = 0;
 
+// Of a graph's first and last node.
+constexpr Operator kEnd{.inputs = 0};
+
 // Windows can take far longer than their tensors' sizes suggest, so they wait for a run.
 bool can_fold(const Operator& op, std::span<Value* const> inputs) {
   bool all = &op != &kConv && &op != &kPool;
@@ -21,7 +24,7 @@ bool can_fold(const Operator& op, std::span<Value* const> inputs) {
   return all;
 }
 
-// Whether `part` is between pluses, or the ends, of `whole`.
+// Whether `part` is one of the names in a `whole` such as "Conv+Relu".
 bool has_part(const char* whole, const char* part) {
   for (const char* start = whole; *start != '\0'; ++start) {
     int i = 0;
@@ -60,7 +63,7 @@ Builder::Builder(Heap& heap, Graph& graph, const Target& target, sc_error* error
       bytes_left_(kFoldedBytes),
       nodes_left_(kMostNodes) {
   nothing_.place = {.owner = &nothing_, .constant = &kZero};
-  if (Pool* pool = reserve(Graph::room_for_end(0))) graph_.start(*pool);
+  if (Node* const first = make_node(kEnd, {}, nullptr, {})) graph_.append(*first);
 }
 
 Refusal Builder::refuse(sc_status status) {
@@ -89,11 +92,6 @@ const char* Builder::join(const char* first, const char* second) {
 void* Builder::checked(void* memory) {
   if (memory == nullptr) refuse(SC_OUT_OF_MEMORY) << "ran out of memory in planning";
   return memory;
-}
-
-Pool* Builder::reserve(std::size_t bytes) {
-  return ok() ? static_cast<Pool*>(checked(heap_.reserve(bytes) ? &heap_.pool() : nullptr))
-              : nullptr;
 }
 
 bool Builder::spend(std::int64_t bytes) {
@@ -172,20 +170,26 @@ Node* Builder::make_node(const Operator& op, std::span<Value* const> inputs, con
                          std::span<const Shape> shapes) {
   if (nodes_left_-- == 0) refuse(SC_TOO_LARGE) << "takes the graph past " << kMostNodes << " steps";
   for (const Shape& shape : shapes) check(shape);
-  Pool* const pool = reserve(Graph::room_for_node(op, inputs.size(), shapes.size()));
-  if (pool == nullptr) return nullptr;
-  Node& node = Graph::make(*pool, op, inputs, attributes, shapes.size());
-  node.label = label_;
+  const std::size_t input_count = greater(inputs.size(), op.inputs);
+  auto* const node = make<Node>();
+  auto* const uses = make<Use>(static_cast<std::int64_t>(input_count));
+  auto* const outputs = make<Value>(std::ssize(shapes));
+  auto* const copy = make<std::byte>(static_cast<std::int64_t>(op.attribute_bytes));
+  if (!ok()) return nullptr;
+  node->op = &op;
+  node->label = label_;
+  node->inputs = {uses, input_count};
+  node->outputs = {outputs, shapes.size()};
+  node->attribute_memory = copy;
+  if (attributes != nullptr) __builtin_memcpy(copy, attributes, op.attribute_bytes);
+  for (std::size_t i = 0; i < input_count; ++i)
+    uses[i] = {i < inputs.size() ? inputs[i] : nullptr, nullptr, node};
   for (std::size_t i = 0; i < shapes.size(); ++i) {
-    node.outputs[i].shape = shapes[i];
-    node.outputs[i].type = inputs[0]->type;
+    outputs[i].shape = shapes[i];
+    outputs[i].type = inputs[0]->type;
+    outputs[i].producer = node;
   }
-  return &node;
-}
-
-Value& Builder::append(Node& node) {
-  graph_.append(node);
-  return node.output();
+  return node;
 }
 
 Value& Builder::fold(Node& node) {
@@ -213,7 +217,9 @@ Value& Builder::move(const Operator& op, std::span<Value* const> inputs, const v
   Node* const node = make_node(op, inputs, attributes, {&shape, 1});
   if (node == nullptr) return nothing_;
   op.place(*node);
-  return can_fold(op, inputs) ? fold(*node) : append(*node);
+  if (can_fold(op, inputs)) return fold(*node);
+  graph_.append(*node);
+  return node->output();
 }
 
 Value& Builder::compute(const Operator& op, std::initializer_list<Value*> inputs,
@@ -258,11 +264,16 @@ Value& Builder::add_output(Value& value, int array, std::int64_t start) {
   output.place = {
       .strides = dense_strides(value.shape), .owner = &output, .output = array, .start = start};
   graph_.add_output(output);
-  return append(*node);
+  graph_.append(*node);
+  return output;
 }
 
 void Builder::finish() {
-  if (Pool* pool = reserve(Graph::room_for_end(graph_.output_count()))) graph_.finish(*pool);
+  Node* const end = make_node(kEnd, {}, nullptr, {});
+  auto* const uses = make<Use>(static_cast<std::int64_t>(graph_.output_count()));
+  if (!ok()) return;
+  end->inputs = {uses, graph_.output_count()};
+  graph_.finish(*end);
 }
 
 }  // namespace specconv::ops

@@ -66,7 +66,8 @@ class Builder {
   // Such as "Conv+Relu".
   const char* join(const char* first, const char* second);
 
-  // Null on failure. `make` is for what the graph's size bounds, and `take` for the rest.
+  // Null on failure. `make` is for amounts that the number of nodes bounds. `take` is for those
+  // that depend on tensors' sizes, and counts them against a limit.
   template <class T>
   T* make(std::int64_t count = 1) {
     return ok() ? static_cast<T*>(checked(heap_.make<T>(static_cast<std::size_t>(count))))
@@ -88,7 +89,7 @@ class Builder {
 
   // `data` outlives the plan.
   Value& borrow(sc_element_type type, const Shape& shape, const void* data);
-  // The same for a constant of another builder's, whose memory outlives the plan.
+  // Borrows a constant that another builder made, in memory that outlives the plan.
   Value& adopt(const Value& constant);
   // Empty, and a failure, unless the value is a constant. It is broadcast to `shape`.
   Numbers numbers_of(const Value& value, const Shape& shape);
@@ -108,7 +109,8 @@ class Builder {
   }
   Value& scalar(double number) { return scalar(number, real_type()); }
 
-  // The result has the first input's type. `compute` needs all inputs to have that.
+  // Both add a node, whose result has the first input's type. `move` is for operators that take any
+  // type, and `compute` refuses an input that the kernels cannot compute in.
   Value& move(const Operator& op, std::span<Value* const> inputs, const void* attributes,
               const Shape& shape);
   Value& compute(const Operator& op, std::initializer_list<Value*> inputs, const void* attributes,
@@ -130,15 +132,13 @@ class Builder {
 
  private:
   void* checked(void* memory);
-  Pool* reserve(std::size_t bytes);  // or null
   std::byte* take_bytes(std::int64_t bytes);
   Value& constant(sc_element_type type, const Shape& shape, const void* data);
-  Value& append(Node& node);
   Value& fold(Node& node);
 
   Heap& heap_;
   Graph& graph_;
-  Target target_;  // of folding
+  Target target_;
   sc_error* error_;
   sc_status status_ = SC_OK;
   Label label_;

@@ -51,8 +51,7 @@ void note_wanted_type(const Builder& builder, Value& value) {
     is_liked |=
         is_image_of_convolution(*use) || std::ranges::any_of(use->reader->outputs, wants_narrow);
   }
-  if (is_liked && value.wanted_type == 0 && value.producer != nullptr &&
-      value.place.is_in_arena() && !is_statistic(value))
+  if (is_liked && value.wanted_type == 0 && value.place.is_in_arena() && !is_statistic(value))
     value.wanted_type = kBfloat16;
 }
 

@@ -5,12 +5,12 @@ namespace {
 
 Index magnitude(Index stride) { return stride < 0 ? -stride : stride; }
 
-// The output's axis that an input's is, or the reverse with the ranks exchanged.
+// The axis of `to` that meets this axis of `from` in a broadcast.
 int aligned(int axis, const Value& from, const Value& to) {
   return axis == kAnyAxis ? kAnyAxis : axis + to.shape.rank - from.shape.rank;
 }
 
-// Apart, so that only plans with bfloat16 need the stack for it.
+// Not inlined, so that only plans with bfloat16 need the stack for it.
 [[gnu::noinline]] void map_through_blocks(const Frame& frame, const Formula& formula, Extent whole,
                                           const kernels::MapMatrices& all) {
   constexpr Index kElements = 1024;
@@ -70,7 +70,7 @@ int LoopNest::shared_loop(int workers) const {
     elements *= loops_[loop].size;
     if (loops_[loop].size > loops_[longest].size) longest = loop;
   }
-  if (workers == 1 || !is_worth_sharing(elements)) return -1;
+  if (workers_for(elements, workers) == 1) return -1;
   for (int loop = count_ - 1; loop > 0; --loop) {
     if (loops_[loop].size % workers == 0 || loops_[loop].size >= 8 * workers) return loop;
   }

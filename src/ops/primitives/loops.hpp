@@ -6,7 +6,7 @@
 
 namespace specconv::ops {
 
-// Elements in memory, under a shape that is given apart.
+// Elements in memory. Their shape is passed separately.
 struct Tensor {
   std::byte* data = nullptr;  // null for one that is absent
   Strides strides = {};
@@ -105,8 +105,13 @@ class LoopNest {
   bool is_empty_ = false;
 };
 
-// Whether so many elements are worth waking other threads for.
-inline bool is_worth_sharing(std::int64_t elements) { return elements >= 8192; }
+// Few elements are not worth waking other threads for.
+inline int workers_for(std::int64_t elements, int threads) {
+  return elements >= 8192 ? threads : 1;
+}
+inline Team team_for(std::int64_t elements, const Frame& frame) {
+  return Team(frame.context, workers_for(elements, frame.workers));
+}
 
 // An output follows the node's largest input or, of equals, the one that its readers would like.
 int axis_to_follow(const Node& node, const Value& output);

@@ -56,8 +56,7 @@ void normalize(const Node& node, const Frame& frame) {
     };
     const Index elements = block.extent.rows * block.extent.columns * columns;
     if (of_blocks.stops_before(elements)) return;
-    (is_worth_sharing(elements) ? frame.team() : Team::alone(0))
-        .split(block.extent.columns, run_share);
+    team_for(elements, frame).split(block.extent.columns, run_share);
   });
 }
 

@@ -139,10 +139,6 @@ class PoolAxes {
   bool tile_input_ = true;
 };
 
-Team team_for(const Node& node, const Frame& frame) {
-  return is_worth_sharing(node.input().shape.elements()) ? frame.team() : Team::alone(0);
-}
-
 // In both directions, all of a node's tensors have one type.
 void run(const Node& node, const Frame& frame) {
   const Shape& shape = node.output().shape;
@@ -151,12 +147,13 @@ void run(const Node& node, const Frame& frame) {
   const auto pool =
       x.type == kBfloat16 ? frame.target.bfloat16_kernels->pool : frame.kernels().pool;
   const auto images = static_cast<Index>(shape[axes.image_axis()]);
-  team_for(node, frame).split(images * axes.image_rows(), [&](int, Range rows) {
-    StopCheck check(frame.context);
-    axes.for_each_run(rows, check, [&](const Windows& windows) {
-      pool(axes.place(windows, x, y, static_cast<Index>(shape[axes.lane_axis()])));
-    });
-  });
+  team_for(node.input().shape.elements(), frame)
+      .split(images * axes.image_rows(), [&](int, Range rows) {
+        StopCheck check(frame.context);
+        axes.for_each_run(rows, check, [&](const Windows& windows) {
+          pool(axes.place(windows, x, y, static_cast<Index>(shape[axes.lane_axis()])));
+        });
+      });
 }
 
 // Windows may overlap, so a task is a whole image: with all of its channels if the images can be
@@ -165,7 +162,7 @@ void run_gradient(const Node& node, const Frame& frame) {
   constexpr Index kChannelRun = 16;
   const Shape& shape = node.output().shape;
   const PoolAxes axes(node, shape, node.input(1).shape);
-  const Team team = team_for(node, frame);
+  const Team team = team_for(node.input().shape.elements(), frame);
   const auto unpool = node.output().type == kBfloat16 ? frame.target.bfloat16_kernels->unpool
                                                       : frame.kernels().unpool;
   const auto images = static_cast<Index>(shape[axes.image_axis()]),

@@ -34,10 +34,6 @@ int last_reader(const Program& program, Slot slot) {
   return last;
 }
 
-int workers_for(const Program& program, int threads) {
-  return is_worth_sharing(program.shape.elements()) ? threads : 1;
-}
-
 // The value whose order in memory the loops follow.
 const Value& leader_of(const Node& node) {
   const auto& program = node.attributes<Program>();
@@ -97,7 +93,7 @@ LoopNest loops_of(const Node& node) {
 
 sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
   const auto& program = node.attributes<Program>();
-  const int workers = workers_for(program, target.machine.threads);
+  const int workers = workers_for(program.shape.elements(), target.machine.threads);
   State& state = *new (node.state) State{};
   const LoopNest nest = loops_of(node);
   const std::size_t inputs = node.inputs.size();
@@ -124,8 +120,7 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
     if (!fits) actions[i] = is_input ? Action::kLoad : Action::kStore;
     state.block[i] = fits ? kNone : state.blocks++;
   }
-  new (&state.code)
-      ProgramCode(program, {{actions, inputs}, {actions + inputs, node.outputs.size()}});
+  write_code(program, {actions, inputs}, {actions + inputs, node.outputs.size()}, state.code);
   needs.scratch_bytes = kBlockElements * element_bytes(target.type) * workers * state.blocks;
   return SC_OK;
 }
@@ -139,7 +134,9 @@ class Runner {
         state_(state_of(node)),
         inputs_(static_cast<int>(node.inputs.size())),
         operands_(operand_count(node)),
-        workers_(node.group_workers() > 1 ? 1 : workers_for(program_, frame.workers)) {}
+        workers_(node.group_workers() > 1 ? 1
+                                          : workers_for(program_.shape.elements(), frame.workers)) {
+  }
 
   void run() {
     for_each_sum([&](int i, const Value& sum, std::byte* memory) {

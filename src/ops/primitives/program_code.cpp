@@ -43,52 +43,51 @@ std::uint8_t temporary_for(Slot slot) {
   return static_cast<std::uint8_t>(kernels::kMostGivenOperands + slot);
 }
 
-}  // namespace
-
-class ProgramCode::Writer {
- public:
-  Writer(ProgramCode& code, const Program& program, const ProgramEnds& ends)
-      : code_(code), program_(program), ends_(ends) {}
+struct Writer {
+  const Program& program;
+  std::span<const Action> inputs, outputs;
+  ProgramCode& code;
+  std::uint8_t homes[kSlots] = {};  // the operand from which each slot can be read
+  Slot held = Program::kAbsent;     // in the accumulator
 
   // Inputs are converted and summed first, since an output may overwrite one.
   void write() {
-    for (Slot input = 0; input < std::ssize(ends_.inputs); ++input) {
-      homes_[input] = static_cast<std::uint8_t>(input);
-      if (ends_.inputs[input] != Action::kLoad) {
-        add({ends_.inputs[input], homes_[input]});
+    for (Slot input = 0; input < std::ssize(inputs); ++input) {
+      homes[input] = static_cast<std::uint8_t>(input);
+      if (inputs[input] != Action::kLoad) {
+        add({inputs[input], homes[input]});
         keep(input);
       }
       write_outputs(input);
     }
-    for (int step = 0; step < program_.step_count; ++step) {
-      write_step(program_.steps[step], Program::kMostInputs + step);
+    for (int step = 0; step < program.step_count; ++step) {
+      write_step(program.steps[step], Program::kMostInputs + step);
       write_outputs(Program::kMostInputs + step);
     }
     drop_unread_temporaries();
   }
 
- private:
-  void add(const Instruction& instruction) { code_.list_[code_.count_++] = instruction; }
+  void add(const Instruction& instruction) { code.list[code.count++] = instruction; }
 
   std::uint8_t home_of(Slot slot) const {
-    return slot != Program::kAbsent ? homes_[slot] : Instruction::kAbsent;
+    return slot != Program::kAbsent ? homes[slot] : Instruction::kAbsent;
   }
 
   void hold(Slot slot) {
-    if (std::exchange(held_, slot) != slot) add({Action::kLoad, homes_[slot]});
+    if (std::exchange(held, slot) != slot) add({Action::kLoad, homes[slot]});
   }
 
   // The accumulator now holds this slot.
   void keep(Slot slot) {
-    held_ = slot;
-    add({Action::kStore, homes_[slot] = temporary_for(slot)});
+    held = slot;
+    add({Action::kStore, homes[slot] = temporary_for(slot)});
   }
 
   void write_outputs(Slot slot) {
-    for (std::size_t i = 0; i < ends_.outputs.size(); ++i) {
-      if (program_.outputs[i].slot != slot) continue;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (program.outputs[i].slot != slot) continue;
       hold(slot);
-      add({ends_.outputs[i], static_cast<std::uint8_t>(ends_.inputs.size() + i)});
+      add({outputs[i], static_cast<std::uint8_t>(inputs.size() + i)});
     }
   }
 
@@ -99,8 +98,8 @@ class ProgramCode::Writer {
     if ((binary != Binary::kNone && !action_for(binary)) ||
         (function.kind != Unary::kNone && !last)) {
       add({Action::kFormula, home_of(a), home_of(b), home_of(c),
-           homes_[result] = temporary_for(result), &step.formula});
-      held_ = result;
+           homes[result] = temporary_for(result), &step.formula});
+      held = result;
       return;
     }
     write_arithmetic(binary, a, b, c);
@@ -111,21 +110,21 @@ class ProgramCode::Writer {
   // A product and its addend round once, as in a kMap: a backward pass that computes an activation
   // again must find the same signs.
   void write_arithmetic(Binary binary, Slot a, Slot b, Slot c) {
-    if ((binary == Binary::kAdd || binary == Binary::kMul) && b == held_) std::swap(a, b);
+    if ((binary == Binary::kAdd || binary == Binary::kMul) && b == held) std::swap(a, b);
     if (binary == Binary::kMul && c != Program::kAbsent) {
-      if (c == held_) return add({Action::kAddProduct, homes_[a], homes_[b]});
+      if (c == held) return add({Action::kAddProduct, homes[a], homes[b]});
       hold(a);
-      return add({Action::kMultiplyAdd, homes_[b], homes_[c]});
+      return add({Action::kMultiplyAdd, homes[b], homes[c]});
     }
     hold(a);
     if (binary == Binary::kMul && a == b) return add({Action::kSquare});
-    if (const std::optional<Action> action = action_for(binary)) add({*action, homes_[b]});
-    if (c != Program::kAbsent) add({Action::kAdd, homes_[c]});
+    if (const std::optional<Action> action = action_for(binary)) add({*action, homes[b]});
+    if (c != Program::kAbsent) add({Action::kAdd, homes[c]});
   }
 
   void drop_unread_temporaries() {
     int mentions[kernels::kMostGivenOperands + kSlots] = {};
-    const std::span all(code_.list_, code_.count_);
+    const std::span all(code.list, code.count);
     for (const Instruction& each : all) {
       for (const std::uint8_t operand : {each.a, each.b, each.c}) {
         if (operand != Instruction::kAbsent) ++mentions[operand];
@@ -134,18 +133,15 @@ class ProgramCode::Writer {
     const auto is_unread = [&](const Instruction& each) {
       return each.action == Action::kStore && each.a >= temporary_for(0) && mentions[each.a] == 1;
     };
-    code_.count_ = std::remove_if(all.begin(), all.end(), is_unread) - all.begin();
+    code.count = std::remove_if(all.begin(), all.end(), is_unread) - all.begin();
   }
-
-  ProgramCode& code_;
-  const Program& program_;
-  const ProgramEnds& ends_;
-  std::uint8_t homes_[kSlots] = {};  // the operand from which each slot can be read
-  Slot held_ = Program::kAbsent;
 };
 
-ProgramCode::ProgramCode(const Program& program, const ProgramEnds& ends) {
-  Writer(*this, program, ends).write();
+}  // namespace
+
+void write_code(const Program& program, std::span<const Action> inputs,
+                std::span<const Action> outputs, ProgramCode& code) {
+  Writer{program, inputs, outputs, code}.write();
 }
 
 }  // namespace specconv::ops

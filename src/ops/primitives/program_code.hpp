@@ -5,26 +5,18 @@
 
 namespace specconv::ops {
 
-// How an input is read, or an output written: one of the Load and Store actions, or the Sum.
-struct ProgramEnds {
-  std::span<const kernels::Action> inputs, outputs;
-};
-
 // Its given operands are the inputs, then the outputs. It points into the program.
-class ProgramCode {
- public:
-  ProgramCode() = default;
-  ProgramCode(const Program& program, const ProgramEnds& ends);
-
-  std::span<const kernels::Instruction> instructions() const { return {list_, count_}; }
-
- private:
-  class Writer;
-
+struct ProgramCode {
   // An input takes a load and a store, and a step those and three operations.
   kernels::Instruction
-      list_[2 * Program::kMostInputs + 5 * Program::kMostSteps + Program::kMostOutputs];
-  std::size_t count_ = 0;
+      list[2 * Program::kMostInputs + 5 * Program::kMostSteps + Program::kMostOutputs];
+  std::size_t count = 0;
+
+  std::span<const kernels::Instruction> instructions() const { return {list, count}; }
 };
+
+// Each input is read by one of the Load actions, and each output written by a Store or the Sum.
+void write_code(const Program& program, std::span<const kernels::Action> inputs,
+                std::span<const kernels::Action> outputs, ProgramCode& code);
 
 }  // namespace specconv::ops

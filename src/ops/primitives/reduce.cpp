@@ -4,18 +4,14 @@
 namespace specconv::ops {
 namespace {
 
-int workers_for(const Node& node, int threads) {
-  return is_worth_sharing(node.input().shape.elements()) ? threads : 1;
-}
-
 // The centres of squares follow the totals, and are laid out like them.
 sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
-  needs.scratch_bytes =
-      Totals::bytes_for(node.output(), workers_for(node, target.machine.threads) + 1);
+  needs.scratch_bytes = Totals::bytes_for(
+      node.output(), workers_for(node.input().shape.elements(), target.machine.threads) + 1);
   return SC_OK;
 }
 
-// Apart, so that only plans with bfloat16 need the stack for it.
+// Not inlined, so that only plans with bfloat16 need the stack for it.
 [[gnu::noinline]] void reduce_through_blocks(const Frame& frame, Reduction reduction, Extent whole,
                                              const kernels::MapMatrices& all) {
   constexpr Index kElements = 2048;
@@ -30,7 +26,7 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
 void run(const Node& node, const Frame& frame) {
   const Reduce& reduce = node.attributes<Reduce>();
   const Value &input = node.input(), &output = node.output();
-  const int workers = workers_for(node, frame.workers);
+  const int workers = workers_for(node.input().shape.elements(), frame.workers);
   const Totals totals(output, reduce.reduction, workers, frame.scratch());
   totals.clear(frame.context);
   const Tensor centres{totals.end(), output.place.strides, output.type};

@@ -44,7 +44,7 @@ void run(const Node& node, const Frame& frame) {
   if (slice.elements() == 0) return;
   const std::int64_t run = clamped<std::int64_t>(kSliceElements * rows / slice.elements(), 1, rows);
   const auto positions = static_cast<Index>(output.shape[axis]);
-  const Team team = is_worth_sharing(output.shape.elements()) ? frame.team() : Team::alone(0);
+  const Team team = team_for(output.shape.elements(), frame);
   team.split(static_cast<Index>(ceil_div(rows, run)) * positions, [&](int, Range share) {
     const Frame own = alone(frame);
     Shape part = slice;

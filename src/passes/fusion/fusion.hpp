@@ -8,8 +8,9 @@ namespace specconv::passes {
 
 using namespace ops;
 
-// The first leaves only nodes that can be differentiated. The second comes after any backward pass.
+// Before any backward pass, so it leaves only nodes that can be differentiated.
 void fuse_layers(Builder& builder);
+// After any backward pass: neighbouring passes over memory become one.
 void fuse_passes(Builder& builder);
 // In place of both, in little code: convolutions take over the formulas that follow them.
 void fuse_epilogues(Builder& builder);

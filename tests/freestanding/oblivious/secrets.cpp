@@ -53,8 +53,8 @@ void note_steps(const graph::Plan& plan) {
     if (step->op == &ops::kPool || step->op == &ops::kPoolGradient) {
       note(name + (step->attributes<ops::Pooling>().takes_maximum ? " of maxima" : " of means"));
     }
-    if (step->op == &ops::kReduce && plan.target.machine.threads > 1 &&
-        ops::is_worth_sharing(step->input().shape.elements())) {
+    if (step->op == &ops::kReduce &&
+        ops::workers_for(step->input().shape.elements(), plan.target.machine.threads) > 1) {
       note("shared Reduction", step->attributes<ops::Reduce>().reduction);
     }
     if (step->is_split) note(step->group_workers() > 1 ? "dealt micro-batches" : "micro-batches");
