@@ -90,7 +90,7 @@ class Builder {
   // `data` outlives the plan.
   Value& borrow(sc_element_type type, const Shape& shape, const void* data);
   // Borrows a constant that another builder made, in memory that outlives the plan.
-  Value& adopt(const Value& constant);
+  Value& adopt(const Value& other);
   // Empty, and a failure, unless the value is a constant. It is broadcast to `shape`.
   Numbers numbers_of(const Value& value, const Shape& shape);
   // A constant whose element i is element(i), a Number.
