@@ -1,8 +1,7 @@
 #include "conv/passes.hpp"
 
 #include "base/team.hpp"
-#include "conv/bias_grad.hpp"
-#include "conv/epilogue.hpp"
+#include "conv/channels.hpp"
 #include "conv/guards/rounds.hpp"
 #include "conv/reduced/conversion.hpp"
 #include "conv/reduced/runs.hpp"
@@ -26,14 +25,15 @@ class Passes {
     if ((passes & SC_PASS_BIAS_GRAD) != 0) bias_grad();
     const bool input = (passes & SC_PASS_INPUT_GRAD) != 0;
     const bool weight = (passes & SC_PASS_WEIGHT_GRAD) != 0;
-    if (problem_.batch == 0) {
-      if (weight) clear_weight_grad();
-      if (double* moments = moments_of(passes)) take_moments(moments);
-      return;
+    if (problem_.batch > 0) {
+      if ((passes & SC_PASS_FORWARD) != 0) forward();
+      if (input) gradients(*plan_.input_grad, true, weight && plan_.shares_gradients);
+      if (weight && !(input && plan_.shares_gradients)) gradients(*plan_.weight_grad, false, true);
+    } else if (weight) {
+      clear_weight_grad();
     }
-    if ((passes & SC_PASS_FORWARD) != 0) forward();
-    if (input) gradients(*plan_.input_grad, true, weight && plan_.shares_gradients);
-    if (weight && !(input && plan_.shares_gradients)) gradients(*plan_.weight_grad, false, true);
+    const sc_conv_epilogue* const epilogue = epilogue_of(passes);
+    if (epilogue != nullptr && epilogue->moments != nullptr) take_moments(epilogue->moments);
   }
 
   void prepare(std::byte* prepared) const {
@@ -66,25 +66,11 @@ class Passes {
     return (passes & plan_.result_pass) != 0 ? tensors_.epilogue : nullptr;
   }
 
-  double* moments_of(sc_passes passes) const {
-    return epilogue_of(passes) != nullptr ? tensors_.epilogue->moments : nullptr;
-  }
-
   void take_moments(double* moments) const {
     const bool is_forward = plan_.result_pass == SC_PASS_FORWARD;
     const TensorLayout& layout = is_forward ? problem_.output : problem_.input_grad;
-    void* const results = is_forward ? tensors_.output : tensors_.input_grad;
-    if constexpr (kMayReduce) {
-      if (layout.is_narrow()) return converter().sum_moments(table_, {layout, results}, moments);
-    }
-    sum_moments(table_, layout, typed<T>(results), moments, team());
-  }
-
-  void run_whole(const SweepPlan& plan, const SweepTensors<T>& tensors) const {
-    if constexpr (kMayReduce) {
-      if (plan_.is_reduced()) return reduced::run_sweep(problem_, plan, table_, tensors, context_);
-    }
-    with_unreached(plan, tensors, context_, [&] { run_sweep(plan, table_, tensors, context_); });
+    const void* const results = is_forward ? tensors_.output : tensors_.input_grad;
+    sum_moments(table_, plan_.machine, layout, results, moments, team());
   }
 
   // `pass` is the one whose result is the sweep's destination, or 0 if it has none.
@@ -95,10 +81,10 @@ class Passes {
       tensors.bias = nullptr;
       tensors.epilogue = &epilogue;
     }
-    double* const moments = moments_of(pass);
-    if (plan.solver->sums_moments && !plan_.is_reduced()) tensors.moments = moments;
-    run_whole(plan, tensors);
-    if (moments != tensors.moments) take_moments(moments);
+    if constexpr (kMayReduce) {
+      if (plan_.is_reduced()) return reduced::run_sweep(problem_, plan, table_, tensors, context_);
+    }
+    with_unreached(plan, tensors, context_, [&] { run_sweep(plan, table_, tensors, context_); });
   }
 
   void forward() const {
@@ -128,16 +114,8 @@ class Passes {
   }
 
   void bias_grad() const {
-    if constexpr (kMayReduce) {
-      if (reduced::converts_bias_grad(problem_))
-        return reduced::sum_bias_grad(problem_, plan_.machine, table_, tensors_, context_);
-    }
-    T* sums = typed<T>(tensors_.bias_grad);
-    if (problem_.batch == 0) {
-      __builtin_memset(sums, 0, problem_.output_grad.size[1] * sizeof(T));
-      return;
-    }
-    sum_channels(table_, problem_.output_grad, typed<T>(tensors_.output_grad), sums, team());
+    sum_channels(table_, plan_.machine, problem_.output_grad, tensors_.output_grad,
+                 tensors_.bias_grad, problem_.weight.type, team());
   }
 
   void clear_weight_grad() const {

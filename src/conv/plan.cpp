@@ -7,7 +7,6 @@
 #include "base/sized_struct.hpp"
 #include "conv/guards/rounds.hpp"
 #include "conv/reduced/forms.hpp"
-#include "conv/reduced/runs.hpp"
 
 namespace specconv::conv {
 namespace {
@@ -67,14 +66,6 @@ class PlanMaker {
       if ((*sweep)->solver == nullptr) continue;
       plan_.workspace_bytes =
           greater<std::size_t>(plan_.workspace_bytes, workspace_bytes_of(plan_, **sweep));
-    }
-    if ((plan_.passes & SC_PASS_BIAS_GRAD) != 0 && reduced::converts_bias_grad(plan_.problem)) {
-      const Index bytes = reduced::bias_grad_workspace_bytes(plan_.problem);
-      if (bytes > constraints_.cap_bytes) {
-        return Failure(error_, SC_UNSUPPORTED)
-               << "the bias gradient needs a larger workspace than the cap allows";
-      }
-      plan_.workspace_bytes = greater<std::size_t>(plan_.workspace_bytes, bytes);
     }
     return SC_OK;
   }

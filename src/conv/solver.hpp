@@ -133,9 +133,8 @@ struct SweepTensors {
   void* destination = nullptr;
   const void* cotangent = nullptr;
   T* weight_grad = nullptr;
-  // Only for a solver that has_epilogue, or sums_moments. An epilogue holds the bias itself.
+  // Only for a solver that has_epilogue. An epilogue holds the bias itself.
   const kernels::Epilogue<T>* epilogue = nullptr;
-  double* moments = nullptr;  // as in sc_conv_epilogue
 
   kernels::Epilogue<T> epilogue_or_bias() const {
     return epilogue != nullptr ? *epilogue : kernels::Epilogue<T>{.bias = bias};
@@ -194,11 +193,10 @@ struct Solver {
   // result's own terms alone, or keeps the promises itself.
   double (*relative_error)(const SweepPlan& plan) = nullptr;
   PerPrecision<Routines> routines;
-  // Each of the next three that it lacks is done for it, in a pass over the destination.
-  bool has_epilogue = false;
-  bool sums_moments = false;
-  bool writes_unreached_results = false;  // those that a stride skips
-  bool works_in_place = false;            // so it never multiplies padding, and needs no guards
+  bool has_epilogue = false;  // if not, a pass over the destination applies it
+  // Then it writes even the results that a stride skips, never multiplies padding, and needs no
+  // guards.
+  bool works_in_place = false;
   // Whether two of its plans for one layer prepare the weights alike. Null if it cannot tell.
   bool (*prepare_alike)(const SweepPlan& a, const SweepPlan& b) = nullptr;
 
@@ -233,7 +231,7 @@ constexpr AnySolver in_float32(AnySolver solver) {
 // Whether a run leaves some of the destination unwritten.
 inline bool leaves_gaps(const SweepPlan& plan) {
   const Sweep& sweep = plan.request.sweep;
-  return !sweep.is_forward() && sweep.skips_inputs && !plan.solver->writes_unreached_results;
+  return !sweep.is_forward() && sweep.skips_inputs && !plan.solver->works_in_place;
 }
 
 }  // namespace specconv::conv

@@ -7,23 +7,12 @@
 
 namespace specconv::conv {
 
-// 0 unless the elements lie one after another from the first, in any order of axes.
-inline Index elements_if_dense(const TensorLayout& layout) {
-  Index covered = 1;
-  for (int pass = 0; pass < kTensorAxes; ++pass) {
-    for (int a = 0; a < kTensorAxes; ++a) {
-      if (layout.stride[a] == covered) covered *= layout.size[a];
-    }
-  }
-  return covered == layout.elements() ? covered : 0;
-}
-
 // Sets each element to its channel's bias, which may be null.
 template <class T>
 void fill(const TensorLayout& layout, T* values, const T* bias, const Team& team) {
-  const Index count = elements_if_dense(layout);
-  if (bias == nullptr && count > 0) {
-    return team.split(count, [&](int, Range share) {
+  const Loops::Loop run = Loops(layout, layout).of[0];
+  if (bias == nullptr && run.to == 1 && run.size == layout.elements()) {
+    return team.split(run.size, [&](int, Range share) {
       __builtin_memset(values + share.begin, 0, share.size() * sizeof(T));
     });
   }

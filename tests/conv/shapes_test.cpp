@@ -108,6 +108,11 @@ TEST(LargeShapes, GradientsThatSumAMillionTerms) {
   test.passes(SC_PASS_WEIGHT_GRAD | SC_PASS_BIAS_GRAD).expect_each_algorithm_matches_reference();
 }
 
+TEST(Shapes, BiasGradientsOfManyChannelsAndOfLongPlanes) {
+  check_in_both_layouts(ConvCase().input(2, 1, 9, 9).kernel(273, 1).passes(SC_PASS_BIAS_GRAD));
+  check_in_both_layouts(ConvCase().input(2, 1, 99, 91).kernel(3, 1).passes(SC_PASS_BIAS_GRAD));
+}
+
 TEST(Shapes, OneSampleOnOneThreeAndThirtyTwoThreads) {
   for (const int threads : {1, 3, 32}) {
     ConvCase test = ConvCase().input(1, 20, 21, 19).kernel(24, 3).padding(1);

@@ -3,8 +3,8 @@
 #include <initializer_list>
 
 #include "base/scalar.hpp"
+#include "conv/channels.hpp"
 #include "conv/elements.hpp"
-#include "conv/epilogue.hpp"
 #include "conv/guards/survey.hpp"
 #include "conv/guards/terms.hpp"
 #include "conv/planning/planner.hpp"

@@ -42,38 +42,4 @@ void Converter::clear(const Tensor& tensor) const {
   copy({{}, &zero}, tensor);
 }
 
-void Converter::sum_moments(const kernels::Table<float>& table, const Tensor& tensor,
-                            double* moments) const {
-  constexpr Index kBlockElements = 4096, kLineChannels = 32;
-  const Index channels = tensor.layout.size[1], channel_stride = tensor.layout.stride[1];
-  TensorLayout positions = tensor.layout;
-  positions.size[1] = 1;
-  const Loops loops(positions, positions);
-  const Index length = loops.of[0].size, stride = loops.of[0].from;
-  const bool is_channels_last = channel_stride == 1 && channels > 1;
-  const Index width = is_channels_last ? kLineChannels : 1;
-  __builtin_memset(moments, 0, 2 * channels * sizeof(double));
-  team_.split(ceil_div(channels, width), [&](int, Range share) {
-    float block[kBlockElements];
-    const auto add = [&](Index offset, Index count, Range own) {
-      void* const from = tensor.at(offset + own.begin * channel_stride);
-      const kernels::Extent extent =
-          is_channels_last ? kernels::Extent{count, own.size()} : kernels::Extent{1, count};
-      convert_(extent, {from, tensor.layout.type, stride, is_channels_last ? 1 : stride},
-               {block, SC_FLOAT32, width, 1});
-      table.epilogue.add_moments({block, extent.rows, width, extent.columns, is_channels_last},
-                                 moments + own.begin, moments + channels + own.begin);
-    };
-    for (Index run = 0; run < loops.count_from(1); ++run) {
-      const Index start = loops.step(1, run).from;
-      for (Index i = 0; i < length; i += kBlockElements / width) {
-        for (Index part = share.begin; part < share.end; ++part) {
-          add(start + i * stride, lesser(kBlockElements / width, length - i),
-              part_at(part, width, channels));
-        }
-      }
-    }
-  });
-}
-
 }  // namespace specconv::conv::reduced

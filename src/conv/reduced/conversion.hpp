@@ -1,10 +1,9 @@
-// Whole tensors of any type: copies, and sums by channel.
+// Copies of whole tensors, between any types and layouts.
 #pragma once
 
 #include "base/team.hpp"
 #include "conv/problem.hpp"
 #include "kernels/narrow.hpp"
-#include "kernels/table.hpp"
 
 namespace specconv::conv::reduced {
 
@@ -32,8 +31,6 @@ class Converter {
   // Both have the same sizes.
   void copy(const Tensor& from, const Tensor& to) const;
   void clear(const Tensor& tensor) const;
-  // `moments` is that of sc_conv_epilogue.
-  void sum_moments(const kernels::Table<float>& table, const Tensor& tensor, double* moments) const;
 
  private:
   kernels::Convert convert_;

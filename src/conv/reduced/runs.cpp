@@ -189,21 +189,4 @@ void prepare_sweep(const Problem& problem, const SweepPlan& plan,
   Runner(problem, plan, table, {.weight = typed<float>(weight)}, context).prepare(prepared);
 }
 
-Index bias_grad_workspace_bytes(const Problem& problem) {
-  return problem.output_grad.size[1] * Index{2 * sizeof(double) + sizeof(float)} + kCacheLineBytes;
-}
-
-void sum_bias_grad(const Problem& problem, const sc_machine& machine,
-                   const kernels::Table<float>& table, const sc_conv_tensors& tensors,
-                   const sc_context& context) {
-  const Index channels = problem.output_grad.size[1];
-  auto* const moments = reinterpret_cast<double*>(align_to_line(context.workspace));
-  auto* const sums = reinterpret_cast<float*>(moments + 2 * channels);
-  const Converter converter(machine, context);
-  converter.sum_moments(table, {problem.output_grad, tensors.output_grad}, moments);
-  for (Index c = 0; c < channels; ++c) sums[c] = static_cast<float>(moments[c]);
-  converter.copy({vector_of(channels), sums},
-                 {vector_of(channels, problem.weight.type), tensors.bias_grad});
-}
-
 }  // namespace specconv::conv::reduced

@@ -56,12 +56,6 @@ void pack_slice(const Run<T>& run, const Slice& slice, int worker, T* packed) {
 }
 
 template <class T>
-double* moments_of(const Run<T>& run, int worker) {
-  const Buffers& buffers = static_cast<const Plan&>(run.plan).buffers;
-  return reinterpret_cast<double*>(run.workspace + worker * buffers.end + buffers.moments);
-}
-
-template <class T>
 class DestinationWorker : Worker<T> {
   using Worker<T>::run_, Worker<T>::plan_, Worker<T>::regions_, Worker<T>::number_;
 
@@ -77,9 +71,7 @@ class DestinationWorker : Worker<T> {
       hold_slice(task / jobs);
       const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, number_);
       fetches_next_slice_ = run_.tensors.prepared != nullptr && task % jobs == jobs - 1;
-      const Box job = plan_.job_at(task % jobs);
-      regions_.for_each(job, [&](const Region& region) { compute(region); });
-      if (run_.tensors.moments != nullptr) add_moments(job);
+      regions_.for_each(plan_.job_at(task % jobs), [&](const Region& region) { compute(region); });
     }
   }
 
@@ -127,25 +119,6 @@ class DestinationWorker : Worker<T> {
         product.accumulate = chunk > 0;
         product.epilogue = !epilogue.is_idle() && chunk == chunks - 1 ? &epilogue : nullptr;
         this->kernel_.multiply(product);
-      }
-    }
-  }
-
-  void add_moments(const Box& job) const {
-    const TensorLayout& layout = plan_.request.destination;
-    const auto& [samples, depth, height, width] = job.axis;
-    double* const sums = moments_of(run_, number_);
-    const Index first = this->first_column(slice_, slice_.bundles.begin);
-    const Index columns = (slice_.bundles.size() - 1) * plan_.columns + slice_.columns.size();
-    for (Index n = samples.begin; n < samples.end; ++n) {
-      for (Index i = depth.begin; i < depth.end; ++i) {
-        for (Index j = height.begin; j < height.end; ++j) {
-          const T* row = typed<T>(run_.tensors.destination) + n * layout.stride[0] +
-                         i * layout.stride[2] + j * layout.stride[3] +
-                         width.begin * layout.stride[4] + first;
-          run_.kernels.epilogue.add_moments({row, width.size(), layout.stride[4], columns, true},
-                                            sums + first, sums + layout.size[1] + first);
-        }
       }
     }
   }
@@ -238,20 +211,9 @@ void run_destination(const Run<T>& run) {
   const auto& plan = static_cast<const Plan&>(run.plan);
   const Regions regions(plan.request, plan.request.destination);
   const Team team(run.context, plan.schedule.workers);
-  double* const moments = run.tensors.moments;
-  const Index count = moments != nullptr ? 2 * plan.request.destination.size[1] : 0;
-  for (int worker = 0; worker < team.size(); ++worker) {
-    __builtin_memset(moments_of(run, worker), 0, count * sizeof(double));
-  }
-  // The rounding of a worker's moments depends on its tasks.
   team.distribute(
-      plan.slices() * plan.jobs(),
-      moments != nullptr ? Assignment::kFixed : Assignment::kLastQuarterOnDemand,
+      plan.slices() * plan.jobs(), Assignment::kLastQuarterOnDemand,
       [&](int worker, WorkQueue tasks) { DestinationWorker<T>(run, regions, worker).run(tasks); });
-  for (Index i = 0; i < count; ++i) {
-    moments[i] = 0;
-    for (int worker = 0; worker < team.size(); ++worker) moments[i] += moments_of(run, worker)[i];
-  }
 }
 
 SPECCONV_INSTANTIATE(pack_weights);

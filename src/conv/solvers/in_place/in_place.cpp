@@ -229,19 +229,17 @@ class Search {
     for (const int a : {0, 2, 3, 4}) positions *= real(request_.destination.size[a]);
     plan_.has_long_sums =
         request_.wants_gradient && positions > real(2 * kChunksInPartialSum * plan_.chunk_terms);
-    plan_.buffers = {
-        take(plan_.slice_elements(), request_.sum_bytes),
-        take(plan_.has_long_sums ? plan_.slice_elements() : 0, request_.sum_bytes),
-        take(plan_.chunk_terms, sizeof(kernels::Term)),
-        take(rows, sizeof(Index)),
-        take(rows, sizeof(Index)),
-        take(request_.wants_gradient ? 0 : 2 * request_.destination.size[1], sizeof(double)),
-        take(request_.wants_gradient ? 2 * plan_.chunk_terms : 0, sizeof(Index)),
-        take(plan_.taps * (plan_.left.elements(plan_.slice_channels) +
-                           plan_.staged_channels * request_.vector_lanes),
-             request_.sum_bytes),
-        take(plan_.right.elements(plan_.slice_columns()), request_.sum_bytes),
-        bytes};
+    plan_.buffers = {take(plan_.slice_elements(), request_.sum_bytes),
+                     take(plan_.has_long_sums ? plan_.slice_elements() : 0, request_.sum_bytes),
+                     take(plan_.chunk_terms, sizeof(kernels::Term)),
+                     take(rows, sizeof(Index)),
+                     take(rows, sizeof(Index)),
+                     take(request_.wants_gradient ? 2 * plan_.chunk_terms : 0, sizeof(Index)),
+                     take(plan_.taps * (plan_.left.elements(plan_.slice_channels) +
+                                        plan_.staged_channels * request_.vector_lanes),
+                          request_.sum_bytes),
+                     take(plan_.right.elements(plan_.slice_columns()), request_.sum_bytes),
+                     bytes};
     plan_.workspace_bytes = bytes * plan_.schedule.workers;
     const double prepared_bytes =
         request_.wants_destination ? slice_bytes * real(plan_.slices()) : 0;
@@ -279,8 +277,6 @@ constexpr Solver make_solver(const PerPrecision<Routines>& routines) {
           .count_work = count_work,
           .routines = routines,
           .has_epilogue = true,
-          .sums_moments = true,
-          .writes_unreached_results = true,
           .works_in_place = true,
           .prepare_alike = prepare_alike};
 }

@@ -33,7 +33,7 @@ struct Slice {
 
 // Within one worker's part of the workspace, in bytes. Weights are paired by way of `left`.
 struct Buffers {
-  Index slice, partial_sums, terms, left_rows, out_rows, moments, positions, left, right, end;
+  Index slice, partial_sums, terms, left_rows, out_rows, positions, left, right, end;
 };
 
 // A bundle is a group or, when vectors span groups, all of them.

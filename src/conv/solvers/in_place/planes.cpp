@@ -259,7 +259,6 @@ constinit const Solver kPlanes = {
     .count_work = count_plane_work,
     .routines = SPECCONV_ROUTINES(prepare_nothing, run_planes),
     .has_epilogue = true,
-    .writes_unreached_results = true,
     .works_in_place = true,
 };
 
