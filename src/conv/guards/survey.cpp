@@ -98,32 +98,19 @@ class Surveyor {
 
 bool is_all_zeros(Kinds absent) { return (absent & kSigns) == kSigns; }
 
-template <class T>
-bool is_zero_in_every_channel(const TensorLayout& layout, const T* tap) {
-  for (Index k = 0; k < layout.size[0]; ++k) {
-    for (Index c = 0; c < layout.size[1]; ++c) {
-      if (tap[k * layout.stride[0] + c * layout.stride[1]] != 0) return false;
-    }
-  }
-  return true;
-}
-
+// Whether some of the taps, but not all, are zero in every channel.
 template <class T>
 bool has_dead_taps(const kernels::Table<T>& table, const TensorLayout& layout, const T* weight) {
-  TensorLayout filter = layout;
+  TensorLayout filter = layout, tap = layout;
   filter.size[0] = filter.size[1] = 1;
+  tap.size[2] = tap.size[3] = tap.size[4] = 1;
   if (Surveyor(table, filter).absent(weight, kind::kZero) != 0) return false;
-  if (is_all_zeros(Surveyor(table, layout).absent(weight, kSigns))) return false;
-  const Index* stride = layout.stride;
-  for (Index i = 0; i < layout.size[2]; ++i) {
-    for (Index j = 0; j < layout.size[3]; ++j) {
-      for (Index k = 0; k < layout.size[4]; ++k) {
-        const Index tap = i * stride[2] + j * stride[3] + k * stride[4];
-        if (is_zero_in_every_channel(layout, weight + tap)) return true;
-      }
-    }
-  }
-  return false;
+  const Surveyor surveyor(table, tap);
+  Index dead = 0;
+  for_each_element(filter, {0, 1}, [&](const Position&, Index offset) {
+    dead += is_all_zeros(surveyor.absent(weight + offset, kSigns)) ? 1 : 0;
+  });
+  return dead > 0 && dead < filter.elements();
 }
 
 // The kinds that no product has, given those that each of its two factors never has.
@@ -206,12 +193,17 @@ bool is_all_nan(const kernels::Table<T>& table, const TensorLayout& layout, cons
   return Surveyor(table, layout).is_all_nan(tensor);
 }
 
-bool has_outliers(const TensorLayout& layout, const void* tensor, kernels::Convert widen,
-                  float limit) {
-  bool found = false;
-  Rows(layout, widen).for_each<float>(tensor, [&](kernels::Row<float> row) {
-    for (Index i = 0; i < row.count; ++i) found |= is_outlier(row.data[i * row.stride], limit);
-    return !found;
+template <class T>
+double count_outliers(const TensorLayout& layout, const void* tensor, kernels::Convert widen,
+                      T limit, double most) {
+  const Rows rows(layout, widen);
+  double found = 0;
+  rows.for_each<T>(tensor, [&](kernels::Row<T> row) {
+    int in_row = 0;
+    for (Index i = 0; i < row.count; ++i)
+      in_row += is_outlier(row.data[i * row.stride], limit) ? 1 : 0;
+    found += in_row * rows.repeats();
+    return found <= most;
   });
   return found;
 }
@@ -219,5 +211,6 @@ bool has_outliers(const TensorLayout& layout, const void* tensor, kernels::Conve
 SPECCONV_INSTANTIATE(survey_weights);
 SPECCONV_INSTANTIATE(survey_gradient_terms);
 SPECCONV_INSTANTIATE(is_all_nan);
+SPECCONV_INSTANTIATE(count_outliers);
 
 }  // namespace specconv::conv

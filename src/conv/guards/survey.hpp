@@ -45,8 +45,10 @@ TermFacts survey_gradient_terms(const kernels::Table<T>& table, const Request& r
 template <class T>
 bool is_all_nan(const kernels::Table<T>& table, const TensorLayout& layout, const void* tensor);
 
-// Whether any value is NaN, or above `limit` in magnitude.
-bool has_outliers(const TensorLayout& layout, const void* tensor, kernels::Convert widen,
-                  float limit);
+// Counts the values that are NaN, or above `limit` in magnitude, until there are more than `most`.
+// `widen` may be null unless the tensor is narrow.
+template <class T>
+double count_outliers(const TensorLayout& layout, const void* tensor, kernels::Convert widen,
+                      T limit, double most);
 
 }  // namespace specconv::conv

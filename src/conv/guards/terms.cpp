@@ -4,6 +4,7 @@
 
 #include "base/team.hpp"
 #include "conv/elements.hpp"
+#include "conv/guards/survey.hpp"
 
 namespace specconv::conv {
 namespace {
@@ -20,72 +21,17 @@ struct Tensor {
   }
 };
 
-// Finds a tensor's outliers, a row of its innermost axis at a time.
-template <class T>
-class Finder {
- public:
-  Finder(Tensor<const T> tensor, T limit) : tensor_(tensor), limit_(limit) {
-    const auto spacing = [&](int a) {
-      const Index stride = tensor.layout.stride[a];
-      return tensor.layout.size[a] > 1 ? greater(stride, -stride) : kFar;
-    };
-    for (int a = 0; a < kTensorAxes; ++a) inner_ = spacing(a) < spacing(inner_) ? a : inner_;
-  }
-
-  // Counting stops once there are more than `most`.
-  double count(double most) const {
-    double found = 0;
-    for_each_row(0, {0, tensor_.layout.size[0]}, [&](const Position&, const T* row, Index length) {
-      found += real(count_in(row, length));
-      return found <= most;
-    });
-    return found;
-  }
-
-  // Calls body(position, value) for those in a share of one axis.
-  template <class Body>
-  void for_each(int axis, Range share, const Body& body) const {
-    for_each_row(axis, share, [&](const Position& first, const T* row, Index length) {
-      Position at = {first[0], first[1], first[2], first[3], first[4]};
-      for (Index left = count_in(row, length); left > 0; row += step(), ++at[inner_]) {
-        if (!is_outlier(*row, limit_)) continue;
-        body(at, *row);
-        --left;
-      }
-      return true;
-    });
-  }
-
- private:
-  static constexpr Index kFar = std::numeric_limits<Index>::max();
-
-  Index step() const { return tensor_.layout.stride[inner_]; }
-
-  Index count_in(const T* row, Index length) const {
-    const Index stride = step();
-    const T limit = limit_;
-    int found = 0;
-    for (Index i = 0; i < length; ++i) found += is_outlier(row[i * stride], limit) ? 1 : 0;
-    return found;
-  }
-
-  // Calls body(the row's first position, its values, its length) until that returns false.
-  template <class Body>
-  void for_each_row(int axis, Range share, const Body& body) const {
-    const auto range = [&](int a) { return a == axis ? share : Range{0, tensor_.layout.size[a]}; };
-    Position at{};
-    for (int a = 0; a < kTensorAxes; ++a) at[a] = range(a).begin;
-    while (body(at, tensor_.at(at[0], at[1], {at[2], at[3], at[4]}), range(inner_).size())) {
-      int a = kTensorAxes - 1;
-      for (; a >= 0 && (a == inner_ || ++at[a] == range(a).end); --a) at[a] = range(a).begin;
-      if (a < 0) return;
-    }
-  }
-
-  Tensor<const T> tensor_;
-  T limit_;
-  int inner_ = 0;
-};
+// Calls body(position, value) for the outliers of these channels.
+template <class T, class Body>
+void for_each_outlier(Tensor<const T> tensor, Range channels, T limit, const Body& body) {
+  TensorLayout part = tensor.layout;
+  part.size[1] = channels.size();
+  const T* const first = tensor.at(0, channels.begin, {});
+  for_each_element(part, {0, part.size[0]}, [&](const Position& at, Index offset) {
+    if (is_outlier(first[offset], limit))
+      body({at[0], channels.begin + at[1], at[2], at[3], at[4]}, first[offset]);
+  });
+}
 
 // How many outliers with this many terms each take about as long as a round.
 double most_outliers(const SweepPlan& plan, double terms_each) {
@@ -119,7 +65,8 @@ class GradientTerms {
       if (!has_outliers(is_input)) continue;
       const double channels = real(is_input ? outputs_ : inputs_);
       const double most = most_outliers(run_.plan, (channels + 2) * image_points(request_.weight));
-      share += finder(is_input).count(most) / most;
+      const auto [layout, values] = tensor(is_input);
+      share += count_outliers(layout, values, nullptr, limit_, most) / most;
     }
     if (share > 1) return false;
     // Workers share the channels, since no two channels add to the same part of the gradient.
@@ -127,8 +74,8 @@ class GradientTerms {
       if (!has_outliers(is_input)) continue;
       Team(run_.context, run_.plan.schedule.workers)
           .split(tensor(is_input).layout.size[1], [&](int, Range channels) {
-            finder(is_input).for_each(
-                1, channels, [&](const Position& at, T value) { add_terms(is_input, at, value); });
+            for_each_outlier(tensor(is_input), channels, limit_,
+                             [&](const Position& at, T value) { add_terms(is_input, at, value); });
           });
     }
     return true;
@@ -145,7 +92,6 @@ class GradientTerms {
                ? Tensor<const T>{request_.source, typed<T>(run_.tensors.source)}
                : Tensor<const T>{request_.cotangent, typed<T>(run_.tensors.cotangent)};
   }
-  Finder<T> finder(bool is_input) const { return {tensor(is_input), limit_}; }
 
   // A term of two outliers is added with the input's.
   void add_terms(bool is_input, const Position& at, T value) const {
@@ -182,11 +128,6 @@ class GradientTerms {
   const T limit_ = outlier_limit<T>(run_.plan);
 };
 
-template <class T>
-Finder<T> weight_finder(const Run<T>& run) {
-  return {{run.plan.request.weight, run.tensors.weight}, outlier_limit<T>(run.plan)};
-}
-
 }  // namespace
 
 template <class T>
@@ -195,7 +136,8 @@ bool has_few_weight_outliers(const Run<T>& first) {
   const TensorLayout& outputs = request.sweep.is_forward() ? request.destination : request.source;
   const Index samples = round_up<Index>(outputs.size[0], first.plan.schedule.workers);
   const double most = most_outliers(first.plan, real(samples) * image_points(outputs));
-  return weight_finder(first).count(most) <= most;
+  const T limit = outlier_limit<T>(first.plan);
+  return count_outliers(request.weight, first.tensors.weight, nullptr, limit, most) <= most;
 }
 
 template <class T>
@@ -204,6 +146,8 @@ void add_weight_outliers(const Run<T>& first) {
   const Sweep& sweep = request.sweep;
   const Tensor<const T> source{request.source, typed<T>(first.tensors.source)};
   const Tensor<T> destination{request.destination, typed<T>(first.tensors.destination)};
+  const Tensor<const T> weights{request.weight, first.tensors.weight};
+  const T limit = outlier_limit<T>(first.plan);
   const Index group_outputs = request.weight.size[0] / sweep.groups;
   const auto add_terms = [&](Index sample, const Position& at, T weight) {
     const Index output_channel = at[0];
@@ -223,7 +167,7 @@ void add_weight_outliers(const Run<T>& first) {
     });
   };
   Team(first.context, first.plan.schedule.workers).split(sweep.batch, [&](int, Range samples) {
-    weight_finder(first).for_each(0, {0, request.weight.size[0]}, [&](const Position& at, T value) {
+    for_each_outlier(weights, {0, request.weight.size[1]}, limit, [&](const Position& at, T value) {
       for (Index sample = samples.begin; sample < samples.end; ++sample) {
         add_terms(sample, at, value);
       }

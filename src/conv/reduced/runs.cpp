@@ -175,8 +175,8 @@ void run_sweep(const Problem& problem, const SweepPlan& plan, const kernels::Tab
       runner.run_some([&](Index sample) {
         const Tensor own = source.samples({sample, sample + 1});
         return findings.is_marked(sample) &&
-               has_outliers(own.layout, own.data, kernels::converter_for(plan.request.machine),
-                            outlier_limit<float>(plan));
+               count_outliers(own.layout, own.data, kernels::converter_for(plan.request.machine),
+                              outlier_limit<float>(plan), /*most=*/0) > 0;
       });
     });
   }
