@@ -30,9 +30,9 @@ void run_forward(const SweepPlan& plan, const sc_conv_tensors& given, const sc_c
   const kernels::Epilogue<float> epilogue =
       kernels::read_epilogue<float>(*given.epilogue, given.bias);
   const SweepTensors<float> tensors{.source = static_cast<const float*>(given.input),
-                                      .weight = static_cast<const float*>(given.weight),
-                                      .destination = static_cast<float*>(given.output),
-                                      .epilogue = &epilogue};
+                                    .weight = static_cast<const float*>(given.weight),
+                                    .destination = static_cast<float*>(given.output),
+                                    .epilogue = &epilogue};
   if (!plan.solver->works_in_place) {
     return with_unreached(plan, tensors, context,
                           [&] { toolkit.run_guarded(plan, table, tensors, context); });
