@@ -68,7 +68,7 @@ inline void add_data_options(CLI::App& command, DataOptions& data) {
 // read_recipe() checks these options' ranges.
 inline void add_recipe_options(CLI::App& command, RecipeOptions& recipe) {
   command.option_defaults()->group("Recipe (the model has the defaults)");
-  const auto add = [&]<class T>(T, const char* names, const char* key, const char* help) {
+  const auto add = [&]<class T>(const T&, const char* names, const char* key, const char* help) {
     const auto set = [&recipe, key](const std::optional<T>& value) {
       if (value) recipe[key] = *value;
     };
