@@ -340,6 +340,10 @@ def test_a_graph_that_does_not_fit_names_the_option_that_helps(write, data, out)
     assert "Change --size or the network" in refusal(*words, "--size", 20)
 
 
+def test_an_export_in_training_mode_is_refused_with_its_remedy(write):
+    assert "eval()" in refusal("info", write(*body(), step("Dropout", F(0.5), np.bool_(True))))
+
+
 def test_a_tuned_graph_resumes_to_the_same_bits_and_exports(write, colours, picture, out, tmp_path):
     options = (
         "--init",

@@ -127,7 +127,7 @@ def test_options_that_do_not_fit_are_refused(file, model, picture, tmp_path):
 
 def test_a_file_that_cannot_run_is_refused(tmp_path, file):
     assert "lacks: Cos, Sin" in refusal("info", write(tmp_path / "a.onnx", first="Sin", last="Cos"))
-    assert "element type 10" in refusal(
+    assert "float16; export the model in float32" in refusal(
         "info", write(tmp_path / "b.onnx", weights=WEIGHTS.astype("e"))
     )
     file.write_bytes(file.read_bytes()[:60])

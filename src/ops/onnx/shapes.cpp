@@ -76,7 +76,7 @@ Value& dropout(Call& call) {
   for (const char* for_training : {"ratio", "seed"}) call.has(for_training);
   const Numbers training = call.known(2);
   if (!training.empty() && training[0] != 0)
-    return call.unsupported() << "cannot run in training mode";
+    return call.unsupported() << "cannot run in training mode; export the model after eval()";
   if (call.outputs.size() > 1) {
     Value& kept = call.builder.scalar(
         1, call.opset < 10 ? call.input().type : sc_element_type{SC_ELEMENT_BOOL});
