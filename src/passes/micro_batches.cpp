@@ -46,17 +46,18 @@ int count_micro_batches(const Node& node, const sc_machine& machine, int workers
 }
 
 // Threads that share a convolution also share its transformed weights, and wait for each other.
-// Where each can hold them in its own cache, it is quicker for each to make them.
+// Where each can hold those and a few images in its own cache, it is quicker for each to work
+// alone.
 bool is_best_apart(const Node& node, const sc_machine& machine) {
-  constexpr std::int64_t kLeastPositions = 1000, kGrowthInTransform = 4;
+  constexpr std::int64_t kLeastPositions = 1000;
   if (is_pooling(node)) return false;
+  const Shape &x = node.input().shape, &y = result_of(node).shape;
   const Value& weights = node.input(Conv::kW);
-  const std::int64_t samples = node.input().shape.samples();
-  const std::int64_t pixels = lesser(node.input().shape.pixels(), result_of(node).shape.pixels());
-  return samples % machine.threads == 0 && samples / machine.threads * pixels >= kLeastPositions &&
-         std::cmp_less_equal(
-             kGrowthInTransform * weights.shape.elements() * element_bytes(weights.type),
-             machine.l2_bytes);
+  const std::int64_t largest =
+      std::max({weights.shape.elements(), x.sample_elements(), y.sample_elements()});
+  return x.samples() % machine.threads == 0 &&
+         x.samples() / machine.threads * lesser(x.pixels(), y.pixels()) >= kLeastPositions &&
+         std::cmp_less_equal(largest * element_bytes(weights.type), machine.l2_bytes / 4);
 }
 
 }  // namespace
