@@ -128,9 +128,10 @@ class ClassicNet {
   std::vector<double> weights_ = std::vector<double>(kWeights), gradient_, stepped_;
 };
 
-ClassicNet& trainer() {
-  thread_local ClassicNet net(SC_NET_TRAINING, SC_MAX_BATCH);
-  return net;
+// A plan for large batches has wider shards, which one image would not fill.
+ClassicNet& trainer(int count) {
+  thread_local ClassicNet single(SC_NET_TRAINING, 1), large(SC_NET_TRAINING, SC_MAX_BATCH);
+  return count == 1 ? single : large;
 }
 
 ClassicNet& predictor() {
@@ -157,7 +158,7 @@ void train(const char* function, LeNet5* lenet, const image* images, const uint8
     if (images == nullptr || labels == nullptr) {
       throw std::invalid_argument("the images or the labels are null");
     }
-    ClassicNet& net = trainer();
+    ClassicNet& net = trainer(count);
     net.read(*lenet);
     net.train(images, labels, count);
     net.write(*lenet);
