@@ -5,10 +5,11 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
+#include "host/threads.hpp"
+
 namespace specconv::cli {
 
-// A steady clock, for differences.
-double seconds_now();
+using host::seconds_now;
 
 // Users' names, without the control characters that would break a line or steer the terminal.
 std::string printable(std::string text);

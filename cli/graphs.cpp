@@ -15,10 +15,8 @@ namespace {
 using Step = host::Profile::Step;
 
 io::Json step_line(const Step& step) {
-  return {{"name", step.name},
-          {"type", step.work},
-          {"output", step.shape},
-          {"method", method_of(step)}};
+  return {
+      {"name", step.name}, {"type", step.work}, {"output", step.shape}, {"method", step.method}};
 }
 
 // Null stands for a size, or a whole shape, that is free.
@@ -30,7 +28,7 @@ io::Json tensor_line(const sc_tensor& tensor) {
 }
 
 std::string step_text(const Step& step) {
-  return fmt::format("{:<24} {:<9} {:<16} {}", step.work, method_of(step), shape_text(step.shape),
+  return fmt::format("{:<24} {:<9} {:<16} {}", step.work, step.method, shape_text(step.shape),
                      printable(step.name));
 }
 
@@ -125,10 +123,6 @@ std::string shape_text(std::span<const std::int64_t> shape) {
 
 std::string shape_text(const sc_tensor& tensor) {
   return tensor.rank < 0 ? "of any shape" : shape_text(io::shape_of(tensor));
-}
-
-const char* method_of(const Step& step) {
-  return step.algorithm != SC_ALGORITHM_AUTO ? sc_algorithm_name(step.algorithm) : "";
 }
 
 bool takes_images(const sc_graph& graph) {

@@ -42,8 +42,6 @@ std::int64_t parameter_count(const sc_graph& graph);
 // Such as "?x3x224x224".
 std::string shape_text(std::span<const std::int64_t> shape);
 std::string shape_text(const sc_tensor& tensor);
-// Empty for a step that is no convolution.
-const char* method_of(const host::Profile::Step& step);
 
 bool takes_images(const sc_graph& graph);
 // Throws unless the graph takes images.

@@ -70,10 +70,8 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
   }
 
   void add_algorithm(CLI::App& command, const char* help) {
-    std::vector<std::string> names;
-    for (sc_algorithm i = 0; sc_algorithm_name(i) != nullptr; ++i) {
-      names.emplace_back(sc_algorithm_name(i));
-    }
+    const auto words = io::algorithm_names();
+    const std::vector<std::string> names(words.begin(), words.end());
     const auto choose = [this, names](const std::string& name) {
       common_.algorithm = std::find(names.begin(), names.end(), name) - names.begin();
     };

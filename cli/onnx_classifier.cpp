@@ -108,7 +108,7 @@ class OnnxClassifier : public Classifier {
     const host::Profile profile = graph_->profiles()[0];
     for (const host::Profile::Step& step : profile.steps) {
       timings.layers.push_back(
-          {step.name, step.work, shape_text(step.shape), method_of(step), step.seconds});
+          {step.name, step.work, shape_text(step.shape), step.method, step.seconds});
     }
     return timings;
   }

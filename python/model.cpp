@@ -137,9 +137,7 @@ nb::list profiles(const host::Model& model) {
   for (const host::Profile& profile : model.profiles()) {
     nb::list steps;
     for (const host::Profile::Step& step : profile.steps) {
-      const char* const method =
-          step.algorithm != SC_ALGORITHM_AUTO ? sc_algorithm_name(step.algorithm) : "";
-      steps.append(nb::make_tuple(as_text(step.name), as_text(step.work), method, step.shape,
+      steps.append(nb::make_tuple(as_text(step.name), as_text(step.work), step.method, step.shape,
                                   step.seconds, step.is_backward));
     }
     all.append(nb::make_tuple(profile.runs, steps));

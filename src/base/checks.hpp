@@ -16,6 +16,12 @@ inline sc_status check_known(bool is_known, const char* name, std::int64_t value
   return Failure(error, SC_INVALID_ARGUMENT) << "unknown " << name << " " << value;
 }
 
+inline sc_status check_algorithm(std::int64_t number, sc_error* error) {
+  const auto algorithm = static_cast<sc_algorithm>(number);
+  const bool is_known = algorithm == number && sc_algorithm_name(algorithm) != nullptr;
+  return check_known(is_known, "algorithm", number, error);
+}
+
 inline sc_status out_of_plan_memory(sc_error* error) {
   return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for a plan";
 }

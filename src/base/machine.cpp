@@ -1,5 +1,6 @@
 #include "base/machine.hpp"
 
+#include "base/checks.hpp"
 #include "base/isa.hpp"
 #include "base/sized_struct.hpp"
 
@@ -9,9 +10,8 @@ sc_status read_machine(const sc_machine* given, sc_machine& machine, sc_error* e
   machine = SC_MACHINE_INIT;
   if (given != nullptr) SPECCONV_TRY(read_sized(given, "machine", machine, error));
   if (machine.isa == SC_ISA_BASELINE) machine.isa = kBaselineIsa;
-  if (sc_isa_name(machine.isa) == nullptr) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown instruction set " << machine.isa;
-  }
+  SPECCONV_TRY(
+      check_known(sc_isa_name(machine.isa) != nullptr, "instruction set", machine.isa, error));
   if (!is_built(machine.isa)) {
     return Failure(error, SC_UNSUPPORTED)
            << "this build has no " << sc_isa_name(machine.isa) << " kernels";

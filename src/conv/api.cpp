@@ -1,6 +1,7 @@
 // The functions of specconv/conv.h: their argument checks.
 #include <new>
 
+#include "base/checks.hpp"
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
 #include "conv/passes.hpp"
@@ -9,13 +10,8 @@ using namespace specconv;
 
 namespace {
 
-sc_status require(const void* pointer, const char* name, sc_error* error) {
-  if (pointer != nullptr) return SC_OK;
-  return Failure(error, SC_INVALID_ARGUMENT) << name << " is null";
-}
-
 sc_status check_passes(const sc_conv_plan* plan, sc_passes passes, sc_error* error) {
-  SPECCONV_TRY(require(plan, "plan", error));
+  SPECCONV_TRY(check_not_null(plan, "plan", error));
   if (passes != 0 && (passes & ~plan->passes) == 0) return SC_OK;
   return Failure(error, SC_INVALID_ARGUMENT)
          << "passes is " << passes << " but the plan was made for the passes " << plan->passes;
@@ -39,7 +35,7 @@ sc_status check_tensors(const sc_conv_plan& plan, sc_passes passes, const sc_con
       {"bias_grad", tensors.bias_grad, passes & SC_PASS_BIAS_GRAD},
   };
   for (const auto& tensor : all) {
-    if (tensor.needed_by != 0) SPECCONV_TRY(require(tensor.pointer, tensor.name, error));
+    if (tensor.needed_by != 0) SPECCONV_TRY(check_not_null(tensor.pointer, tensor.name, error));
   }
   return SC_OK;
 }
@@ -53,9 +49,8 @@ sc_status read_epilogue(const sc_conv_plan& plan, const sc_conv_epilogue* given,
            << "an epilogue needs a plan for the forward pass, or for the input gradient with "
               "SC_CONV_TRANSPOSED";
   }
-  if (epilogue.activation < SC_ACTIVATION_NONE || epilogue.activation > SC_ACTIVATION_SILU) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown activation " << epilogue.activation;
-  }
+  const bool is_known = epilogue.activation >= 0 && epilogue.activation <= SC_ACTIVATION_SILU;
+  SPECCONV_TRY(check_known(is_known, "activation", epilogue.activation, error));
   if (epilogue.activation == SC_ACTIVATION_CLIP && !(epilogue.low <= epilogue.high)) {
     return Failure(error, SC_INVALID_ARGUMENT) << "the epilogue's low must be at most its high";
   }
@@ -73,7 +68,7 @@ sc_status check_bytes(const char* name, size_t given, size_t needed, sc_error* e
 sc_status sc_conv_output_shape(const sc_conv_problem* problem, int64_t* shape, sc_error* error) {
   conv::Problem checked{};
   SPECCONV_TRY(conv::read_problem(problem, checked, error));
-  SPECCONV_TRY(require(shape, "shape", error));
+  SPECCONV_TRY(check_not_null(shape, "shape", error));
   for (int a = 0; a < 2 + checked.rank; ++a) {
     shape[a] = checked.output.size[a < 2 ? a : a + conv::kAxes - checked.rank];
   }
@@ -85,9 +80,9 @@ size_t sc_conv_plan_bytes() { return sizeof(sc_conv_plan) + kCacheLineBytes; }
 sc_status sc_conv_plan_init(const sc_conv_problem* problem, const sc_conv_options* options,
                             void* memory, size_t memory_bytes, sc_conv_plan** plan,
                             sc_error* error) {
-  SPECCONV_TRY(require(plan, "plan", error));
+  SPECCONV_TRY(check_not_null(plan, "plan", error));
   *plan = nullptr;
-  SPECCONV_TRY(require(memory, "the plan's memory", error));
+  SPECCONV_TRY(check_not_null(memory, "the plan's memory", error));
   SPECCONV_TRY(check_bytes("the plan's memory", memory_bytes, sc_conv_plan_bytes(), error));
   auto* made = new (align_to_line(memory)) sc_conv_plan;
   SPECCONV_TRY(conv::make_plan(problem, options, {}, *made, error));
@@ -159,10 +154,10 @@ size_t sc_conv_prepared_bytes(const sc_conv_plan* plan) {
 
 sc_status sc_conv_prepare(const sc_conv_plan* plan, const void* weight, void* prepared,
                           size_t prepared_bytes, const sc_context* context, sc_error* error) {
-  SPECCONV_TRY(require(plan, "plan", error));
-  SPECCONV_TRY(require(weight, "weight", error));
+  SPECCONV_TRY(check_not_null(plan, "plan", error));
+  SPECCONV_TRY(check_not_null(weight, "weight", error));
   if (plan->device != nullptr) return SC_OK;  // it reads the weights as they are
-  SPECCONV_TRY(require(prepared, "the prepared buffer", error));
+  SPECCONV_TRY(check_not_null(prepared, "the prepared buffer", error));
   SPECCONV_TRY(
       check_bytes("the prepared buffer", prepared_bytes, conv::prepared_bytes(*plan), error));
   sc_context lent;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "base/checks.hpp"
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
 #include "conv/guards/rounds.hpp"
@@ -18,19 +19,14 @@ sc_status read_options(const sc_conv_options* given, sc_conv_options& options, s
     return Failure(error, SC_INVALID_ARGUMENT)
            << "passes is " << options.passes << " but must be one or more SC_PASS_ constants";
   }
-  if (sc_algorithm_name(options.algorithm) == nullptr) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown algorithm " << options.algorithm;
-  }
+  SPECCONV_TRY(check_algorithm(options.algorithm, error));
   if ((options.flags & SC_CONV_TUNE) != 0) {
     return Failure(error, SC_UNSUPPORTED)
            << "the core has no clock: tune with sc_conv_plan_create()";
   }
   constexpr std::uint32_t kKnownFlags = SC_CONV_PREPARED | SC_CONV_OBLIVIOUS | SC_CONV_ALLOW_TF32 |
                                         SC_CONV_TRANSPOSED | SC_CONV_ALLOW_BFLOAT16;
-  if ((options.flags & ~kKnownFlags) != 0) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown flags " << options.flags;
-  }
-  return SC_OK;
+  return check_known((options.flags & ~kKnownFlags) == 0, "flags", options.flags, error);
 }
 
 // A stride of 0 is the commonest way for elements to overlap, and the only one cheap to rule out.

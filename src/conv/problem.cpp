@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "base/checks.hpp"
 #include "base/sized_struct.hpp"
 
 namespace specconv::conv {
@@ -178,9 +179,7 @@ sc_status read_layouts(const sc_conv_problem& given, Problem& p, sc_error* error
 sc_status read_problem(const sc_conv_problem* given, Problem& problem, sc_error* error) {
   sc_conv_problem copy = SC_CONV_PROBLEM_INIT;
   SPECCONV_TRY(read_sized(given, "problem", copy, error));
-  if (copy.dtype < SC_FLOAT32 || copy.dtype >= kTypeCount) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "unknown dtype " << copy.dtype;
-  }
+  SPECCONV_TRY(check_known(copy.dtype >= 0 && copy.dtype < kTypeCount, "dtype", copy.dtype, error));
   if (copy.rank < 1 || copy.rank > SC_MAX_RANK) {
     return Failure(error, SC_INVALID_SHAPE) << "rank is " << copy.rank << " but must be 1, 2 or 3";
   }

@@ -23,28 +23,20 @@ sc_tensor describe(const Value& value) {
   return tensor;
 }
 
-// The arguments of both functions that make a plan.
-struct Planning {
-  const sc_graph* graph;
-  const sc_tensor* inputs;
-  const sc_graph_options* options;
-  sc_allocate allocate;
-  void* heap;
-};
-
-sc_status plan_graph(const engine::Edition& edition, const Planning& given, sc_graph_plan** plan,
-                     sc_error* error) {
+sc_status plan_graph(const engine::Edition& edition, const sc_graph* given, const sc_tensor* inputs,
+                     const sc_graph_options* given_options, sc_allocate allocate, void* state,
+                     sc_graph_plan** plan, sc_error* error) {
   SPECCONV_TRY(check_not_null(plan, "plan", error));
   *plan = nullptr;
-  SPECCONV_TRY(check_not_null(reinterpret_cast<void*>(given.allocate), "allocate", error));
+  SPECCONV_TRY(check_not_null(reinterpret_cast<void*>(allocate), "allocate", error));
   sc_graph graph;
-  SPECCONV_TRY(onnx::read_description(given.graph, graph, error));
+  SPECCONV_TRY(onnx::read_description(given, graph, error));
   sc_graph_options options;
   sc_machine machine = SC_MACHINE_INIT;
-  SPECCONV_TRY(engine::read_options(given.options, options, machine, error));
-  Heap heap(given.allocate, given.heap);
+  SPECCONV_TRY(engine::read_options(given_options, options, machine, error));
+  Heap heap(allocate, state);
   WeightStore store(heap, options.prepared_cap_bytes);
-  return engine::make_plan({edition, graph, options, &store}, given.inputs, heap, *plan, error);
+  return engine::make_plan({edition, graph, options, &store}, inputs, heap, *plan, error);
 }
 
 }  // namespace
@@ -56,15 +48,14 @@ size_t sc_element_bytes(sc_element_type type) {
 sc_status sc_graph_plan_init(const sc_graph* graph, const sc_tensor* inputs,
                              const sc_graph_options* options, sc_allocate allocate, void* heap,
                              sc_graph_plan** plan, sc_error* error) {
-  return plan_graph(engine::whole_edition(), {graph, inputs, options, allocate, heap}, plan, error);
+  return plan_graph(engine::whole_edition(), graph, inputs, options, allocate, heap, plan, error);
 }
 
 sc_status sc_graph_plan_init_from(const sc_part* const* parts, const sc_graph* graph,
                                   const sc_tensor* inputs, const sc_graph_options* options,
                                   sc_allocate allocate, void* heap, sc_graph_plan** plan,
                                   sc_error* error) {
-  return plan_graph(engine::edition_of(parts), {graph, inputs, options, allocate, heap}, plan,
-                    error);
+  return plan_graph(engine::edition_of(parts), graph, inputs, options, allocate, heap, plan, error);
 }
 
 size_t sc_graph_workspace_bytes(const sc_graph_plan* plan) {

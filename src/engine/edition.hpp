@@ -40,7 +40,7 @@ struct Edition {
   std::size_t equipment_bytes, convolution_bytes;
 };
 
-Edition whole_edition();
+Edition whole_edition(Parts layers = nullptr);
 // `parts` may be null.
 Edition edition_of(Parts parts);
 

@@ -68,10 +68,7 @@ sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
                        sc_machine& machine, sc_error* error) {
   options = SC_GRAPH_OPTIONS_INIT;
   if (given != nullptr) SPECCONV_TRY(read_sized(given, "options", options, error));
-  const auto algorithm = static_cast<sc_algorithm>(options.algorithm);
-  SPECCONV_TRY(
-      check_known(algorithm == options.algorithm && sc_algorithm_name(algorithm) != nullptr,
-                  "algorithm", options.algorithm, error));
+  SPECCONV_TRY(check_algorithm(options.algorithm, error));
   SPECCONV_TRY(check_known(options.dtype == SC_FLOAT32 || options.dtype == SC_FLOAT64, "type",
                            options.dtype, error));
   SPECCONV_TRY(check_known(

@@ -3,6 +3,7 @@
 
 #include <specconv/base.h>
 
+#include <chrono>
 #include <functional>
 
 namespace specconv::host {
@@ -11,6 +12,11 @@ namespace specconv::host {
 // count, up to the CPU quota of the process.
 int thread_count();
 void set_thread_count(int count);
+
+// A steady clock, as in sc_context.
+inline double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 // An sc_parallel_for.
 void parallel_for(void* pool, int32_t count, sc_task task, void* argument);

@@ -21,8 +21,7 @@ sc_status read_options(const sc_net_options* given, sc_net_options& options, sc_
   if (given != nullptr) SPECCONV_TRY(read_sized(given, "options", options, error));
   SPECCONV_TRY(check_known(options.mode == SC_NET_INFERENCE || options.mode == SC_NET_TRAINING,
                            "mode", options.mode, error));
-  SPECCONV_TRY(check_known(sc_algorithm_name(options.algorithm) != nullptr, "algorithm",
-                           options.algorithm, error));
+  SPECCONV_TRY(check_algorithm(options.algorithm, error));
   if (options.batch < 1 || options.batch > SC_MAX_BATCH) {
     return Failure(error, options.batch < 1 ? SC_INVALID_ARGUMENT : SC_TOO_LARGE)
            << "batch is " << options.batch << " but must be 1 to " << SC_MAX_BATCH;
@@ -126,9 +125,10 @@ class Planner {
     }
     net_.images[0] = net_.batch;
     if (wanted != SC_SCHEDULE_SHARDS) return SC_OK;
-    // Two vectors of samples halve the traffic in weights, where that leaves no more lanes idle.
-    const bool pairs_up = ceil_div(net_.batch, net_.lanes * net_.workers) % 2 == 0;
-    use_shards(pairs_up && !is_capped ? 2 * net_.lanes : net_.lanes, 0, net_);
+    // Two vectors of samples halve the traffic in weights, which is worth a tenth of idle lanes.
+    const std::int64_t vectors = ceil_div(net_.batch, net_.lanes * net_.workers);
+    const bool pairs_up = !is_capped && (vectors % 2 == 0 || vectors > 10);
+    use_shards(pairs_up ? 2 * net_.lanes : net_.lanes, 0, net_);
     return SC_OK;
   }
 
@@ -186,17 +186,14 @@ sc_status init_net(const NetEdition& edition, const sc_net_description* descript
   return status;
 }
 
+sc_status run_any_type(Request& request, sc_error* error) {
+  const bool is_float = request.net->target.type == SC_ELEMENT_FLOAT32;
+  return is_float ? run_step<float>(request, error) : run_step<double>(request, error);
+}
+
 NetEdition whole_net_edition() {
   static constexpr const sc_part* kEveryKind[] = {&kEveryLayer, &sc_part_graph, nullptr};
-  NetEdition edition{engine::whole_edition(),
-                     [](Request& request, sc_error* error) {
-                       return with_precision(dtype_of(request.net->target.type), [&]<class T>(T) {
-                         return run_step<T>(request, error);
-                       });
-                     },
-                     true};
-  edition.engine.parts = kEveryKind;
-  return edition;
+  return {engine::whole_edition(kEveryKind), run_any_type, true};
 }
 
 NetEdition net_edition_of(engine::Parts parts) {

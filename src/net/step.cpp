@@ -152,12 +152,14 @@ class Step {
              << batch_.step;
     }
     T* const weights = static_cast<T*>(request_.new_weights);
-    OptimizerStep<T> step(*request_.optimizer, batch_.step, net_.parameter_count,
-                          kernels_.training);
-    step.update.wanted = finite;
-    step.update.parameters = weights;
-    step.update.gradient = gradient(0);
-    split_parameters([&](int, Range mine) { step.apply(mine); });
+    kernels::Update<T> update =
+        update_for<T>(*request_.optimizer, batch_.step, net_.parameter_count);
+    update.wanted = finite;
+    update.parameters = weights;
+    update.gradient = gradient(0);
+    const auto apply =
+        update.second_moment != nullptr ? kernels_.training.adamw : kernels_.training.sgd;
+    split_parameters([&](int, Range mine) { apply(update, mine); });
     follow_statistics(weights, finite);
     return SC_OK;
   }

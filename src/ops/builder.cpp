@@ -39,20 +39,10 @@ bool has_part(const char* whole, const char* part) {
 }  // namespace
 
 const char* type_name(sc_element_type type) {
-  switch (type) {
-    case SC_ELEMENT_FLOAT32:
-      return "float32";
-    case SC_ELEMENT_FLOAT64:
-      return "float64";
-    case SC_ELEMENT_INT32:
-      return "int32";
-    case SC_ELEMENT_INT64:
-      return "int64";
-    case SC_ELEMENT_BOOL:
-      return "bool";
-    default:
-      return "of another type";
-  }
+  // By ONNX's numbers, from 1.
+  static constexpr char kNames[][8] = {"float32", "uint8",  "int8", "uint16",  "int16",  "int32",
+                                       "int64",   "string", "bool", "float16", "float64"};
+  return type >= 1 && type <= std::ssize(kNames) ? kNames[type - 1] : "of another type";
 }
 
 Builder::Builder(Heap& heap, Graph& graph, const Target& target, sc_error* error)

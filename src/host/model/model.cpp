@@ -3,7 +3,6 @@
 #include <specconv/host.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 
 #include "base/sized_struct.hpp"
@@ -17,18 +16,10 @@ namespace {
 constexpr std::size_t kMostPlans = 64, kMostIdleArenas = 4;
 constexpr std::int64_t kMostShapingElements = 4096;
 
-double seconds_now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
 sc_tensor input_at(const sc_tensor* inputs, std::int64_t index) {
   sc_tensor input = SC_TENSOR_INIT;
   call_or_throw(read_element<sc_tensor>, inputs, index, "inputs", input);
   return input;
-}
-
-std::vector<std::int64_t> shape_of(const sc_tensor& tensor) {
-  return {tensor.shape, tensor.shape + std::clamp(tensor.rank, 0, SC_MAX_TENSOR_RANK)};
 }
 
 // Adds all that a plan depends on.
@@ -56,12 +47,12 @@ Profile empty_profile(const sc_graph_plan* plan, const std::vector<sc_tensor>& i
   for (std::int64_t i = 0; i < sc_graph_step_count(plan); ++i) {
     sc_graph_step step = SC_GRAPH_STEP_INIT;
     call_or_throw(sc_graph_describe_step, plan, i, &step);
-    profile.steps.push_back({step.name,
-                             step.work,
-                             {step.shape, step.shape + step.rank},
-                             step.algorithm,
-                             step.prepared_bytes,
-                             i >= plan->forward_steps});
+    profile.steps.push_back(
+        {step.name,
+         step.work,
+         step.algorithm != SC_ALGORITHM_AUTO ? sc_algorithm_name(step.algorithm) : "",
+         {step.shape, step.shape + step.rank},
+         i >= plan->forward_steps});
   }
   return profile;
 }

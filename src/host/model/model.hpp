@@ -19,10 +19,8 @@ namespace specconv::host {
 // Where the time of one plan's runs went.
 struct Profile {
   struct Step {
-    std::string name, work;
+    std::string name, work, method;  // the last is a convolution's algorithm, or empty
     std::vector<std::int64_t> shape;
-    sc_algorithm algorithm;
-    std::int64_t prepared_bytes;
     bool is_backward;
     double seconds = 0;
   };

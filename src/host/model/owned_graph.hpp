@@ -3,6 +3,7 @@
 
 #include <specconv/graph.h>
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,6 +12,11 @@
 #include <vector>
 
 namespace specconv::host {
+
+// Empty if the rank is free.
+inline std::vector<std::int64_t> shape_of(const sc_tensor& tensor) {
+  return {tensor.shape, tensor.shape + std::clamp(tensor.rank, 0, SC_MAX_TENSOR_RANK)};
+}
 
 class OwnedGraph {
  public:

@@ -52,24 +52,28 @@ std::vector<bool> find_shaping_inputs(const sc_graph& graph, const sc_graph_opti
   return shaping;
 }
 
-void refuse_unsupported(const engine::Source& source) {
-  const sc_graph& graph = source.graph;
-  // Free sizes get a likely value. Any number in the graph may follow from those, so any failure
-  // may be the guess's fault, except SC_UNSUPPORTED: see Call::unsupported().
+bool guess_free_sizes(std::span<sc_tensor> inputs) {
   constexpr std::int64_t kLikelySize = 128;
-  std::vector<sc_tensor> inputs = read_all(graph.inputs, graph.input_count, "an input");
-  const std::vector<bool> shaping = find_shaping_inputs(graph, source.options);
   bool has_guessed = false;
   for (sc_tensor& input : inputs) {
-    if (input.rank < 0) return;
     for (int axis = 0; axis < std::min(input.rank, SC_MAX_TENSOR_RANK); ++axis) {
       if (input.shape[axis] >= 0) continue;
       input.shape[axis] = axis == 0 ? 1 : kLikelySize;
       has_guessed = true;
     }
   }
+  return has_guessed;
+}
+
+void refuse_unsupported(const engine::Source& source) {
+  const sc_graph& graph = source.graph;
+  std::vector<sc_tensor> inputs = read_all(graph.inputs, graph.input_count, "an input");
+  const std::vector<bool> shaping = find_shaping_inputs(graph, source.options);
+  // Any number in the graph may follow from the sizes, so any failure may be the guess's fault,
+  // except SC_UNSUPPORTED: see Call::unsupported().
+  const bool has_guessed = guess_free_sizes(inputs);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (shaping[i] && sc_element_bytes(inputs[i].type) > 0) return;
+    if (inputs[i].rank < 0 || (shaping[i] && sc_element_bytes(inputs[i].type) > 0)) return;
   }
   Blocks memory;
   graph::Heap heap = memory.heap();

@@ -8,11 +8,12 @@
 
 #include "base/arithmetic.hpp"
 #include "host/model/blocks.hpp"
+#include "host/model/survey.hpp"
 #include "io/error.hpp"
 #include "io/models/graph.hpp"
 #include "io/models/graph_draft.hpp"
 #include "io/output_file.hpp"
-#include "ops/onnx/lowering.hpp"
+#include "net/layer_builder.hpp"
 
 namespace specconv::io {
 namespace {
@@ -192,19 +193,7 @@ using PartNames = std::set<std::string>;  // after `sc_part_`
 
 // Every part but the solvers that take more flash than sc_part_in_place.
 constexpr const sc_part* kSmallestSolver[] = {&sc_part_in_place,
-                                              &sc_part_conv,
-                                              &sc_part_max_pool,
-                                              &sc_part_average_pool,
-                                              &sc_part_global_average_pool,
-                                              &sc_part_relu,
-                                              &sc_part_tanh,
-                                              &sc_part_curves,
-                                              &sc_part_batch_norm,
-                                              &sc_part_layer_norm,
-                                              &sc_part_add,
-                                              &sc_part_multiply,
-                                              &sc_part_concat,
-                                              &sc_part_dropout,
+                                              &net::kEveryLayer,
                                               &sc_part_graph,
                                               &sc_part_onnx_activations,
                                               &sc_part_onnx_arithmetic,
@@ -229,11 +218,7 @@ bool works_in_place(const Description& description) {
 // A solver takes or refuses a convolution at any size of image, so free sizes may be guessed.
 bool works_in_place(const sc_graph& graph) {
   std::vector<sc_tensor> inputs(graph.inputs, graph.inputs + graph.input_count);
-  for (sc_tensor& input : inputs) {
-    for (int axis = 0; axis < input.rank; ++axis) {
-      if (input.shape[axis] < 0) input.shape[axis] = axis == 0 ? 1 : 128;
-    }
-  }
+  host::guess_free_sizes(inputs);
   host::Blocks memory;
   sc_graph_plan* plan = nullptr;
   return sc_graph_plan_init_from(kSmallestSolver, &graph, inputs.data(), nullptr,

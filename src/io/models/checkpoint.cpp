@@ -28,14 +28,6 @@ constexpr const char* kGraphPrefix = "onnx:";
 constexpr const char* kWholeNetwork = "network";
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
-Words algorithms() {
-  Words names;
-  for (sc_algorithm i = 0; sc_algorithm_name(i) != nullptr; ++i) {
-    names.emplace_back(sc_algorithm_name(i));
-  }
-  return names;
-}
-
 // Where the optimiser's moments lie, under torch.optim's names for them.
 std::vector<TensorPlace> moment_places(const Network& network, const Recipe& recipe) {
   const std::int64_t parameters = network.info().parameter_count;
@@ -168,7 +160,7 @@ Run read_run(const Json& object) {
   Run run;
   read_recipe(fields.need("recipe"), run.recipe);
   fields.get("seed", run.seed, 0, kMaxSeed);
-  fields.get("algorithm", run.engine.algorithm, algorithms());
+  fields.get("algorithm", run.engine.algorithm, algorithm_names());
   fields.get("bfloat16", run.engine.bfloat16);
   fields.get("threads", run.threads, 1, SC_MAX_THREADS);
   fields.get("data_crc32", run.data_fingerprint, 0, UINT32_MAX);

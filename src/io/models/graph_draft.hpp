@@ -1,7 +1,6 @@
 // A graph in a form that is easy to edit.
 #pragma once
 
-#include <algorithm>
 #include <map>
 #include <set>
 
@@ -13,10 +12,7 @@ using Sizes = host::OwnedGraph::Sizes;
 using Names = host::OwnedGraph::Names;
 using NameSet = std::set<std::string, std::less<>>;
 
-// Empty if the rank is free.
-inline Sizes shape_of(const sc_tensor& tensor) {
-  return {tensor.shape, tensor.shape + std::max(tensor.rank, 0)};
-}
+using host::shape_of;
 std::int64_t element_count(const sc_tensor& tensor);
 std::string_view bytes_of(const sc_tensor& constant);
 

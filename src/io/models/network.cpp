@@ -12,6 +12,13 @@
 
 namespace specconv::io {
 
+std::vector<std::string_view> algorithm_names() {
+  std::vector<std::string_view> names;
+  for (sc_algorithm i = 0; sc_algorithm_name(i) != nullptr; ++i)
+    names.emplace_back(sc_algorithm_name(i));
+  return names;
+}
+
 Values::Values(sc_dtype dtype, std::int64_t count) : dtype_(dtype) {
   bytes_.reserve(count * item_bytes());
   host::advise_huge_pages(bytes_.data(), bytes_.capacity());

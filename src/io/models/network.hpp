@@ -13,6 +13,8 @@
 
 namespace specconv::io {
 
+std::vector<std::string_view> algorithm_names();  // in the order of their constants
+
 // An array of either of the core's types.
 class Values {
  public:
