@@ -137,8 +137,8 @@ nb::list profiles(const host::Model& model) {
   for (const host::Profile& profile : model.profiles()) {
     nb::list steps;
     for (const host::Profile::Step& step : profile.steps) {
-      steps.append(nb::make_tuple(as_text(step.name), as_text(step.work), step.method, step.shape,
-                                  step.seconds, step.is_backward));
+      steps.append(nb::make_tuple(as_text(step.name), as_text(step.work), as_text(step.method),
+                                  step.shape, step.seconds, step.is_backward));
     }
     all.append(nb::make_tuple(profile.runs, steps));
   }
