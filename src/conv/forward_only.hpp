@@ -14,6 +14,6 @@ sc_status plan_forward(const Toolkit& toolkit, const sc_conv_problem& problem,
 Index forward_workspace_bytes(const SweepPlan& plan);
 
 // From `input` to `output` in either direction. There must be an epilogue.
-void run_forward(const SweepPlan& plan, const sc_conv_tensors& tensors, const sc_context& context);
+void run_forward(const SweepPlan& plan, const sc_conv_tensors& given, const sc_context& context);
 
 }  // namespace specconv::conv

@@ -28,7 +28,7 @@ class Reader {
   // The input as the graph declares it. Messages name it from now on.
   sc_tensor declared_input(std::int64_t index);
   // Checks the value against the declaration. Give every input, then read the nodes.
-  void give_input(const sc_tensor& declared, Value& value);
+  void give_input(const sc_tensor& declared, Value& given);
   void read_nodes();
   Value& output(std::int64_t index);
 
