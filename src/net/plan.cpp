@@ -167,7 +167,7 @@ sc_status init_net(const NetEdition& edition, const sc_net_description* descript
   SPECCONV_TRY(read_options(options, chosen, error));
   Heap heap(chosen.allocate, chosen.heap);
   if (chosen.allocate == nullptr) {
-    const std::size_t bytes = net_bytes(edition, description);
+    const std::size_t bytes = most_plan_bytes(edition.engine, edition.trains, checked);
     const std::size_t given = memory != nullptr ? memory_bytes : 0;
     if (given < bytes) {
       return Failure(error, SC_SHORT_BUFFER)
@@ -187,8 +187,8 @@ sc_status init_net(const NetEdition& edition, const sc_net_description* descript
 }
 
 sc_status run_any_type(Request& request, sc_error* error) {
-  const bool is_float = request.net->target.type == SC_ELEMENT_FLOAT32;
-  return is_float ? run_step<float>(request, error) : run_step<double>(request, error);
+  return with_precision(dtype_of(request.net->target.type),
+                        [&]<class T>(T) { return run_step<T>(request, error); });
 }
 
 NetEdition whole_net_edition() {
