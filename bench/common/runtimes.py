@@ -1,9 +1,11 @@
 """The runtimes that serve an ONNX file on a CPU, each at its best, in float32 unless asked."""
 
 import subprocess
-import sys
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +15,37 @@ from numpy.typing import NDArray
 import specconv
 
 Array = NDArray[np.float32]
-Runner = Callable[[Array], Any]
+# Takes the inputs in order. Like `specconv.Model`, returns an array, or a tuple of several.
+Runner = Callable[..., Any]
+# ONNX Runtime's sigmoid is good to about 1e-7, so it cannot vouch for an output of tiny chances.
+LEAST_SCALE = 1e-3
+
+
+def outputs_of(result: Any) -> tuple[NDArray[Any], ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def error_of(result: Any, expected: Any) -> float:
+    """The largest error in any output, over that output's largest value. NaN if it has a NaN."""
+    pairs = list(zip(outputs_of(result), outputs_of(expected), strict=True))
+    if any(got.size != wanted.size for got, wanted in pairs):
+        return np.inf
+    errors = [
+        np.abs(got.ravel() - np.float64(wanted.ravel())).max()
+        / max(np.abs(wanted).max(), LEAST_SCALE)
+        for got, wanted in pairs
+    ]
+    return float(np.max(errors))
+
+
+def _result_of(outputs: Sequence[Any]) -> Any:
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+@contextmanager
+def after_a_pause() -> Iterator[None]:
+    time.sleep(0.03)  # for the last contender's threads to stop spinning
+    yield
 
 
 def with_specconv(
@@ -30,8 +62,8 @@ def with_onnx_runtime(path: Path, threads: int) -> Runner:
     # Its threads may spin within a run, but not on into the next contender's turn.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
-    name = session.get_inputs()[0].name
-    return lambda x: session.run(None, {name: x})[0]
+    names = [given.name for given in session.get_inputs()]
+    return lambda *inputs: _result_of(session.run(None, dict(zip(names, inputs, strict=True))))
 
 
 def with_openvino(path: Path, threads: int, precision: str = "f32") -> Runner:
@@ -45,7 +77,9 @@ def with_openvino(path: Path, threads: int, precision: str = "f32") -> Runner:
         "ENABLE_CPU_PINNING": False,  # it would pin the thread that all contenders share
     }
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
-    return lambda x: request.infer([x], share_inputs=True, share_outputs=True)[0]
+    return lambda *inputs: _result_of(
+        request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+    )
 
 
 def with_ncnn(path: Path, threads: int) -> Runner:
@@ -57,7 +91,12 @@ def with_ncnn(path: Path, threads: int) -> Runner:
         with tempfile.TemporaryDirectory() as folder:  # for the converter's other files
             (Path(folder) / path.name).symlink_to(path.resolve())
             results = f"ncnnparam={layers.resolve()}", f"ncnnbin={weights.resolve()}"
-            command = [str(Path(sys.executable).with_name("pnnx")), path.name, "fp16=0", *results]
+            command = [
+                str(distribution("pnnx").locate_file("pnnx/pnnx")),
+                path.name,
+                "fp16=0",
+                *results,
+            ]
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
     net = ncnn.Net()
     net.opt.num_threads = threads
@@ -65,13 +104,17 @@ def with_ncnn(path: Path, threads: int) -> Runner:
     net.opt.use_fp16_storage = net.opt.use_fp16_packed = net.opt.use_fp16_arithmetic = False
     if net.load_param(str(layers)) != 0 or net.load_model(str(weights)) != 0:
         raise RuntimeError(f"ncnn cannot load {layers.name}")
+    names = [f"out{index}" for index in range(len(net.output_names()))]
 
-    def run_one(sample: Array) -> Array:
+    def run_one(*sample: Array) -> list[Array]:
         with net.create_extractor() as extractor:
-            extractor.input("in0", ncnn.Mat(sample))
-            return np.array(extractor.extract("out0")[1])
+            for index, array in enumerate(sample):
+                extractor.input(f"in{index}", ncnn.Mat(array))
+            return [np.array(extractor.extract(name)[1]) for name in names]
 
-    return lambda x: np.stack([run_one(sample) for sample in x])
+    return lambda *inputs: _result_of(
+        [np.stack(output) for output in zip(*map(run_one, *inputs), strict=True)]
+    )
 
 
 PEERS: dict[str, Callable[[Path, int], Runner]] = {

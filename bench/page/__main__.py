@@ -25,6 +25,7 @@ def main() -> None:
     add = parser.add_argument
     add("--mnist", type=Path, required=True, help="a folder of MNIST's IDX files")
     add("--cifar", type=Path, required=True, help="a folder of CIFAR-10's binary files")
+    add("--files", type=Path, help="a folder of the published ONNX files that are in no wheel")
     add("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS), help="remake these alone")
     add("--build", type=Path, default=Path("build/release"), help="(%(default)s)")
     add("--page", type=Path, default=Path("docs/performance.md"), help="(%(default)s)")
@@ -34,7 +35,8 @@ def main() -> None:
         if not needed.exists():
             parser.error(f"{needed} does not exist")
     options.out.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options.build, options.out, options.page.parent, options.mnist, options.cifar)
+    data = options.mnist, options.cifar, options.files
+    bench = Bench(options.build, options.out, options.page.parent, *data)
     for name in options.only:
         print(f"=== {name}", file=sys.stderr)
         table = SECTIONS[name](bench)

@@ -21,6 +21,7 @@ from bench.speed.training import BATCHES
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 MOBILE = ("mobilenet_v3_large", "regnet_y_800mf", "shufflenet_v2_x1_0", "efficientnet_b3")
+SERVING_SIDES = "ONNX Runtime", "OpenVINO", "ncnn", "specconv"
 UNSEEN_SEED = 20261229  # no price or schedule was fitted to it
 
 
@@ -35,6 +36,7 @@ class Bench:
     charts: Path
     mnist: Path
     cifar: Path
+    files: Path | None  # the published ones that are in no wheel
 
     @property
     def command(self) -> Path:
@@ -88,11 +90,17 @@ def inference(bench: Bench) -> str:
     shown: list[Row] = []
     for (family, _), members in grouped(rows, "family", "batch").items():
         shown += with_mean(members) if family == "six" else members
-    sides = "ONNX Runtime", "OpenVINO", "ncnn", "specconv"
-    times = (f"{side} ms" for side in sides)
+    times = (f"{side} ms" for side in SERVING_SIDES)
     return markdown(
         columns(shown, "network", "batch", *times, "speed-up", "compile ms", "Inductor ms")
     )
+
+
+def published(bench: Bench) -> str:
+    rows = bench.run("published", *(("--files", bench.files) if bench.files else ()))
+    shown = [row for members in grouped(rows, "kind").values() for row in with_mean(members)]
+    times = (f"{side} ms" for side in SERVING_SIDES)
+    return markdown(columns(shown, "network", "inputs", *times, "speed-up"))
 
 
 def serving(bench: Bench) -> str:
@@ -256,6 +264,7 @@ SECTIONS: dict[str, Callable[[Bench], str]] = {
     for section in (
         hardware,
         inference,
+        published,
         serving,
         layers,
         plain,

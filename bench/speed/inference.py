@@ -7,16 +7,13 @@ a peer whose result differs, or that cannot run the file, is left out. Exits wit
 import argparse
 import subprocess
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from bench.common import machine, output, runtimes, served
+from bench.common.runtimes import after_a_pause, error_of
 from bench.common.timing import Contender, race
 
 TOLERANCE = 1e-4
@@ -45,12 +42,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--report", action="store_true", help="print each step's time")
     output.add_common_options(parser)
     return parser.parse_args()
-
-
-@contextmanager
-def after_a_pause() -> Iterator[None]:
-    time.sleep(0.03)  # for the last contender's threads to stop spinning
-    yield
 
 
 def compiled(name: str, backend: str) -> runtimes.Runner:
@@ -82,12 +73,6 @@ def line_up(
     return runners | {
         side: compiled(name, COMPILED[side]) for side in options.compiled if len(x) == 1
     }
-
-
-def error_of(result: runtimes.Array, expected: runtimes.Array) -> float:
-    if result.size != expected.size:
-        return np.inf
-    return float(np.abs(result.ravel() - expected.ravel()).max() / np.abs(expected).max())
 
 
 def measure(name: str, batch: int, options: argparse.Namespace) -> output.Row:

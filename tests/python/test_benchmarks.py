@@ -2,23 +2,27 @@
 
 import csv
 import gzip
+import hashlib
 import io
 import os
 import re
 import struct
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pytest
 import torch
 
 from bench.calibration import shapes
-from bench.common import features, output, served, zoo
+from bench.common import features, output, runtimes, served, zoo
 from bench.common.layer_list import COLUMNS, read_layers, write_layers
+from bench.common.published import PUBLISHED, Published, fetch
 from bench.page import sections
 from bench.page.__main__ import fill
-from bench.speed import guards, inference, layers, training
+from bench.speed import guards, inference, layers, published, training
 from specconv.torch import _routes
 from support import ROOT, run_python
 
@@ -163,6 +167,54 @@ def test_inference_compares_results_before_it_reports(monkeypatch, tmp_path):
 
     monkeypatch.setattr(inference, "compiled", lambda *_: np.negative)
     assert inference.main() == 1
+
+
+@pytest.fixture
+def published_file(monkeypatch, tmp_path):
+    """A file with two inputs and two outputs, listed as "tiny", in a wheel that pip can find."""
+    text = """
+        <ir_version: 8, opset_import: ["": 17]>
+        tiny (float[n, 3] x, float[n, 3] state) => (float[n, 3] y, float[n, 3] next) {
+            y = Relu(x)
+            next = Add(x, state)
+        }"""
+    path = tmp_path / "tiny.onnx"
+    onnx.save(onnx.parser.parse_model(text), path)
+    with zipfile.ZipFile(tmp_path / "tiny-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.write(path, path.name)
+        wheel.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0")
+        wheel.writestr(
+            "tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0"
+        )
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    entry = Published("other", "tiny==1.0", path.name, "MIT", ((2, 3), (2, 3)), digest)
+    monkeypatch.setitem(PUBLISHED, "tiny", entry)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return path
+
+
+def test_a_published_file_is_checked_in_every_output(monkeypatch, tmp_path, published_file):
+    options = ["--network", "tiny", "--peer", "--budget", "0.01", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["published.py", *options])
+    assert published.main() == 0
+    assert float(read_rows(tmp_path / "published.csv")[0]["speed-up"]) > 0
+
+    monkeypatch.setattr(runtimes, "with_specconv", lambda *_: lambda x, state: (x.clip(0), x))
+    assert published.main() == 1
+
+
+def test_a_published_file_is_fetched_only_if_it_is_the_pinned_one(monkeypatch, published_file):
+    monkeypatch.setitem(PUBLISHED, "tiny", PUBLISHED["tiny"]._replace(source="a repository"))
+    with pytest.raises(FileNotFoundError, match="download it from a repository"):
+        fetch("tiny")
+    cached = fetch("tiny", published_file.parent)
+    published_file.write_bytes(b"another")
+    assert fetch("tiny") == cached
+    cached.write_bytes(b"damaged")
+    with pytest.raises(ValueError, match="SHA-256"):
+        fetch("tiny", published_file.parent)
 
 
 def test_training_runs_beside_eager_pytorch(monkeypatch, tmp_path):
