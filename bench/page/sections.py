@@ -17,6 +17,7 @@ from bench.common import machine, models
 from bench.common.features import FEATURES
 from bench.common.layer_contenders import LAYOUTS
 from bench.common.output import Row, geometric_means, markdown, numbers
+from bench.speed.operators import summary
 from bench.speed.training import BATCHES
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -105,6 +106,12 @@ def published(bench: Bench) -> str:
 
 def serving(bench: Bench) -> str:
     return markdown(bench.run("serving"))
+
+
+def operators(bench: Bench) -> str:
+    rows = bench.run("operators")
+    shown = "operator", "case", "channels", "ONNX Runtime µs", "specconv µs", "speed-up"
+    return f"{markdown([summary(rows)])}\n\n{markdown(columns(rows[:10], *shown))}"
 
 
 def training(bench: Bench) -> str:
@@ -266,6 +273,7 @@ SECTIONS: dict[str, Callable[[Bench], str]] = {
         inference,
         published,
         serving,
+        operators,
         layers,
         plain,
         epilogue,

@@ -19,12 +19,14 @@ import torch
 from bench.calibration import shapes
 from bench.common import features, output, runtimes, served, zoo
 from bench.common.layer_list import COLUMNS, read_layers, write_layers
+from bench.common.operator_cases import CASES
 from bench.common.published import PUBLISHED, Published, fetch
 from bench.page import sections
 from bench.page.__main__ import fill
-from bench.speed import guards, inference, layers, published, training
+from bench.speed import guards, inference, layers, operators, published, training
 from specconv.torch import _routes
 from support import ROOT, run_python
+from test_onnx_cases import ONLY_CONSTANTS, OPERATORS
 
 HEADER = ",".join(COLUMNS)
 ROWS = [
@@ -215,6 +217,25 @@ def test_a_published_file_is_fetched_only_if_it_is_the_pinned_one(monkeypatch, p
     cached.write_bytes(b"damaged")
     with pytest.raises(ValueError, match="SHA-256"):
         fetch("tiny", published_file.parent)
+
+
+def test_every_operator_that_runs_on_data_has_a_case():
+    settled = {"Constant", "ConstantOfShape", "Range", "Shape", "Size", *ONLY_CONSTANTS}
+    assert not set(OPERATORS) - settled - {case.name for case in CASES}
+
+
+def test_operators_lists_the_worst_first_and_compares_results(monkeypatch, tmp_path):
+    options = ["--operator", "Split", "Relu", "--budget", "0.001", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["operators.py", *options])
+    assert operators.main() == 0
+    rows = read_rows(tmp_path / "operators.csv")
+    assert {(row["operator"], row["channels"]) for row in rows} == {
+        (op, layout) for op in ("Split", "Relu") for layout in ("first", "last")
+    }
+    assert rows == sorted(rows, key=lambda row: float(row["speed-up"]))
+
+    monkeypatch.setattr(operators.specconv, "Model", lambda *_, **__: np.negative)
+    assert operators.main() == 1
 
 
 def test_training_runs_beside_eager_pytorch(monkeypatch, tmp_path):

@@ -1,0 +1,164 @@
+"""The cases of the operators' benchmark. Each line of CASES is one kind, at several sizes."""
+# ruff: noqa: E501
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bench.common.operator_files import Array, Case, Fed, Writer
+
+
+def image(*shape: int) -> Fed:
+    return Fed(shape, is_image=True)
+
+
+def positive(x: Fed) -> Fed:
+    return replace(x, low=0.1)
+
+
+def weights(*shape: int) -> Array:
+    return np.random.default_rng(0).uniform(0.5, 1.5, shape) / np.prod(shape[1:])
+
+
+def by_channel(x: Fed, count: int = 1) -> list[Array]:
+    return [weights(x.shape[1])] * count
+
+
+def shuffled(size: int) -> Array:
+    return np.random.default_rng(0).permutation(size)
+
+
+def window(x: Fed, taps: int, stride: int, pad: int = 0) -> dict[str, Any]:
+    rank = len(x.shape) - 2
+    return {"kernel_shape": [taps] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank}
+
+
+def scales(x: Fed, scale: float) -> list[float]:
+    return [1.0, 1.0] + [scale] * (len(x.shape) - 2)
+
+
+def borders(x: Fed, width: int) -> list[int]:
+    return [0, 0, *[width] * (len(x.shape) - 2)] * 2
+
+
+def spelt_gelu(add: Writer, x: str) -> str:
+    """The tanh form, as TensorFlow's exports have it."""
+    cubic = add("Add", x, add("Mul", add("Mul", add("Mul", x, x), x), 0.044715))
+    gate = add("Mul", add("Add", add("Tanh", add("Mul", cubic, 0.7978846)), 1.0), 0.5)
+    return add("Mul", x, gate)
+
+
+def spelt_layer_norm(add: Writer, x: str, scale: Array, axis: int) -> str:
+    """As TensorFlow's exports have it."""
+    mean = add("ReduceMean", x, [axis])
+    centred = add("Sub", x, mean)
+    variance = add("ReduceMean", add("Mul", centred, centred), [axis])
+    factor = add("Mul", add("Reciprocal", add("Sqrt", add("Add", variance, 1e-5))), scale)
+    return add("Add", add("Mul", x, factor), add("Sub", scale, add("Mul", mean, factor)))
+
+
+def attention(add: Writer, q: str, k: str, v: str) -> str:
+    """Each operand is samples, positions, heads, features."""
+    q, v = (add("Transpose", each, perm=[0, 2, 1, 3]) for each in (q, v))
+    scores = add("Mul", add("MatMul", q, add("Transpose", k, perm=[0, 2, 3, 1])), 0.125)
+    return add("Transpose", add("MatMul", add("Softmax", scores), v), perm=[0, 2, 1, 3])
+
+
+TINY, DEEP = image(1, 3, 16, 16), image(1, 256, 8, 8)
+PHOTO, FEATURES, HEAT_MAP = image(1, 3, 384, 512), image(1, 96, 80, 80), image(1, 1, 480, 640)
+SIGNAL, SEQUENCE = image(1, 1, 200_000), image(1, 64, 4000)
+VOLUME = image(1, 2, 48, 64, 64)
+SMALL_AND_LARGE = TINY, FEATURES
+IMAGES = TINY, DEEP, PHOTO, FEATURES
+EVERY_RANK = *IMAGES, HEAT_MAP, SIGNAL, SEQUENCE, VOLUME
+TOKENS, SCORES, PAIRS = Fed((1, 1500, 384)), Fed((1, 2, 500, 1500)), Fed((1, 100_000, 2))
+ROWS = Fed((1, 1000)), TOKENS, SCORES, PAIRS, Fed((1, 8400, 21))
+
+POOLS = "MaxPool", "AveragePool"
+FUNCTIONS = "Abs Ceil Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Mish Neg Relu Selu"
+FUNCTIONS += " Sigmoid Softplus Softsign Tanh Dropout Identity Flatten"
+REDUCED = [1], [2], [3], [2, 3], [0, 1, 2, 3]
+
+# fmt: off
+CASES = [
+    # Windows
+    *(Case(op, x, **window(x, 2, 2)) for op in POOLS for x in EVERY_RANK),
+    *(Case(op, x, **window(x, 3, 2, 1)) for op in POOLS for x in (*IMAGES, SIGNAL)),
+    *(Case(op, x, **window(x, 3, 1, 1)) for op in POOLS for x in (DEEP, PHOTO, VOLUME)),
+    *(Case(op, x, **window(x, 9, 1, 4)) for op in POOLS for x in (DEEP, HEAT_MAP, SEQUENCE)),
+    *(Case(op, x, **window(x, 16, 16)) for op in POOLS for x in (PHOTO, FEATURES)),
+    *(Case(op, SIGNAL, **window(SIGNAL, 400, 160)) for op in POOLS),
+    *(Case(op, x) for op in ("GlobalAveragePool", "GlobalMaxPool") for x in IMAGES),
+    *(Case("Conv", x, weights(16, x.shape[1], 3, 3), pads=[1] * 4) for x in IMAGES),
+    *(Case("Conv", x, weights(x.shape[1], x.shape[1], 1, 1)) for x in IMAGES),
+    *(Case("Conv", x, weights(x.shape[1], 1, 3, 3), group=x.shape[1]) for x in IMAGES),
+    *(Case("Conv", x, weights(8, x.shape[1], 9), strides=[4]) for x in (SIGNAL, SEQUENCE)),
+    Case("Conv", VOLUME, weights(4, 2, 3, 3, 3)),
+    *(Case("ConvTranspose", x, weights(x.shape[1], 3, 2, 2), strides=[2, 2]) for x in IMAGES),
+    # Products
+    *(Case("Gemm", Fed((rows, 512)), weights(1000, 512), weights(1000), transB=1) for rows in (1, 64)),
+    *(Case("MatMul", x, weights(x.shape[2], 64)) for x in (TOKENS, PAIRS)),
+    Case("MatMul", Fed((256, 256)), Fed((256, 256))),
+    Case("MatMul", TOKENS, Fed((384,))),
+    *(Case("MatMul", Fed((n, m, k)), Fed((n, k, m))) for n, m, k in ((6, 500, 64), (8, 40, 15), (192, 49, 32), (4096, 3, 3))),
+    *(Case("MatMul", Fed((n, m, k)), Fed((n, k, 64))) for n, m, k in ((6, 500, 500), (8, 1, 1500))),
+    *(Case(attention, *[Fed(shape)] * 3) for shape in ((1, 500, 6, 64), (6, 40, 8, 15))),
+    # Normalisation
+    *(Case("BatchNormalization", x, *by_channel(x, 4)) for x in IMAGES),
+    *(Case("InstanceNormalization", x, *by_channel(x, 2)) for x in (*IMAGES, SEQUENCE)),
+    *(Case("GroupNormalization", x, *by_channel(x, 2), num_groups=32) for x in (DEEP, FEATURES)),
+    *(Case("LayerNormalization", x, *[weights(x.shape[-1])] * 2) for x in (*ROWS, FEATURES)),
+    Case("LayerNormalization", FEATURES, weights(96, 80, 80), axis=1),
+    *(Case(spelt_layer_norm, x, weights(x.shape[2]), axis=2) for x in (TOKENS, Fed((1, 40, 120)))),
+    Case(spelt_layer_norm, FEATURES, weights(96, 1, 1), axis=1),
+    *(Case("LRN", x, size=5) for x in (DEEP, image(1, 64, 28, 28))),
+    *(Case(op, x) for op in ("Softmax", "LogSoftmax") for x in ROWS),
+    *(Case("Softmax", x, axis=axis) for x in IMAGES for axis in (1, 2)),
+    *(Case("LogSoftmax", x, axis=1) for x in (PHOTO, FEATURES)),
+    # Activations and arithmetic
+    *(Case(op, x) for op in FUNCTIONS.split() for x in SMALL_AND_LARGE),
+    *(Case(op, positive(x)) for op in ("Log", "Reciprocal", "Sqrt") for x in SMALL_AND_LARGE),
+    *(Case("Swish", x, opset=24) for x in SMALL_AND_LARGE),
+    *(Case("Gelu", x, approximate="tanh") for x in SMALL_AND_LARGE),
+    *(Case(spelt_gelu, x) for x in SMALL_AND_LARGE),
+    *(Case("Clip", x, 0.0, 6.0) for x in SMALL_AND_LARGE),
+    *(Case("Pow", positive(FEATURES), exponent) for exponent in (2.0, 3.0, 0.5, 1.7)),
+    *(Case("PRelu", x, weights(x.shape[1], 1, 1)) for x in IMAGES),
+    *(Case(op, x, positive(x)) for op in ("Add", "Sub", "Mul", "Div", "Max", "Min") for x in SMALL_AND_LARGE),
+    *(Case(op, x, x, x) for op in ("Sum", "Mean") for x in SMALL_AND_LARGE),
+    *(Case("Mul", x, image(1, x.shape[1], 1, 1)) for x in IMAGES),
+    *(Case("Mul", x, image(1, 1, *x.shape[2:])) for x in IMAGES),
+    *(Case("Add", x, Fed(x.shape[-1:])) for x in (PHOTO, TOKENS, PAIRS)),
+    *(Case("Sub", Fed((n, 1, k)), Fed((1, n, k))) for n, k in ((500, 1), (500, 2), (100, 64))),
+    # Reductions
+    *(Case(op, x, axes) for op in ("ReduceSum", "ReduceMax") for x in (DEEP, PHOTO, FEATURES) for axes in REDUCED),
+    *(Case(op, x, [-1]) for op in ("ReduceMean", "ReduceMin", "ReduceL2", "ReduceSumSquare") for x in (TINY, TOKENS, PAIRS)),
+    *(Case(op, Fed((64, 96, 100)), axes) for op in ("ReduceMean", "ReduceMin") for axes in ([0], [0, 2])),
+    # Movement
+    *(Case("Concat", x, x, axis=axis) for x in IMAGES for axis in (1, 3)),
+    Case("Concat", PAIRS, PAIRS, axis=2),
+    *(Case("Split", x, outputs=3, num_outputs=3, axis=axis) for x in (PHOTO, FEATURES) for axis in (1, 3)),
+    *(Case("Slice", x, [1, 1], [-1, -1], [2, 3], [step] * 2) for x in IMAGES for step in (1, 2)),
+    *(Case("Slice", PHOTO, [-1], [-9999], [axis], [-1]) for axis in (1, 3)),
+    *(Case("Transpose", Fed(x.shape), perm=[0, 2, 3, 1]) for x in IMAGES),
+    *(Case("Transpose", Fed((1, 384, 256, channels)), perm=[0, 3, 1, 2]) for channels in (2, 3, 6, 32)),
+    *(Case("Transpose", Fed((1, 1500, 6, 64)), perm=perm) for perm in ([0, 2, 1, 3], [0, 2, 3, 1])),
+    *(Case("DepthToSpace", x, blocksize=2, mode=mode) for x in (DEEP, image(1, 12, 192, 256), FEATURES) for mode in ("DCR", "CRD")),
+    *(Case("SpaceToDepth", x, blocksize=2) for x in IMAGES),
+    *(Case("Expand", image(1, 1, 80, 80), [1, channels, 80, 80]) for channels in (3, 96)),
+    Case("Expand", image(1, 96, 1, 1), [1, 96, 80, 80]),
+    *(Case("Tile", x, counts) for x in (TINY, PHOTO) for counts in ([1, 2, 1, 1], [1, 1, 2, 2])),
+    *(Case("Gather", x, shuffled(x.shape[axis]), axis=axis) for x in (DEEP, PHOTO, FEATURES) for axis in (1, 2, 3)),
+    Case("Gather", SIGNAL, np.arange(400) + 160 * np.arange(1000)[:, None], axis=2),
+    *(Case("Pad", x, borders(x, 3), mode=mode) for mode in ("constant", "reflect") for x in EVERY_RANK),
+    *(Case("Pad", x, borders(x, 3), mode=mode) for mode in ("edge", "wrap") for x in (DEEP, PHOTO, SIGNAL)),
+    *(Case("Resize", x, None, scales(x, 2.0), mode=mode) for mode in ("nearest", "linear") for x in EVERY_RANK),
+    *(Case("Resize", x, None, scales(x, 0.6), mode=mode) for mode in ("nearest", "linear") for x in (PHOTO, FEATURES, SIGNAL)),
+    *(Case("Resize", x, None, scales(x, scale), mode="cubic") for x in (DEEP, HEAT_MAP) for scale in (0.6, 1.5)),
+    Case("Resize", PHOTO, None, scales(PHOTO, 0.25), mode="linear", antialias=1),
+    Case("Upsample", FEATURES, scales(FEATURES, 2.0), opset=9),
+    *(Case("Reshape", x, [1, x.shape[1], -1]) for x in SMALL_AND_LARGE),
+    *(Case(op, TOKENS, [0]) for op in ("Squeeze", "Unsqueeze")),
+]
+# fmt: on
