@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(specconv_python NB_SUPPRESS_WARNINGS NOMINSIZE
-                    arguments.cpp files.cpp graph.cpp model.cpp module.cpp noise.cpp plan.cpp)
+                    arguments.cpp files.cpp graph.cpp model.cpp module.cpp noise.cpp
+                    numpy_call.cpp plan.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(specconv_python PRIVATE specconv::loader)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/specconv)

@@ -80,7 +80,9 @@ sc_conv_options read_options(nb::handle source, sc_passes passes) {
 }
 
 nb::tuple as_tuple(const int64_t* values, int64_t count) {
-  return nb::tuple(nb::cast(std::vector<int64_t>(values, values + count)));
+  nb::list all;
+  for (const int64_t value : std::span(values, count)) all.append(value);
+  return nb::tuple(all);
 }
 
 }  // namespace specconv::python

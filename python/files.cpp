@@ -24,18 +24,37 @@ nb::object owning_graph(host::OwnedGraph graph) {
   return to_python(static_cast<host::OwnedGraph*>(owner.data())->view(), owner);
 }
 
-nb::list classes_of(const io::Model& model) {
-  nb::list names;
-  for (const std::string& name : model.class_names) names.append(as_text(name));
-  return names;
+nb::list texts_of(const std::vector<std::string>& texts) {
+  nb::list all;
+  for (const std::string& text : texts) all.append(as_text(text));
+  return all;
+}
+
+nb::dict texts_of(const host::Notes::ByName<std::string>& texts) {
+  nb::dict all;
+  for (const auto& [key, text] : texts) all[as_text(key)] = as_text(text);
+  return all;
+}
+
+nb::tuple with_notes(host::OwnedGraph graph) {
+  const host::Notes notes = std::move(graph.notes);
+  const nb::dict declarations;
+  for (const auto& [name, declared] : notes.declarations) {
+    declarations[as_text(name)] =
+        nb::make_tuple(declaration_of(declared.tensor), texts_of(declared.size_names));
+  }
+  return nb::make_tuple(owning_graph(std::move(graph)),
+                        python_class("Notes")(texts_of(notes.metadata), texts_of(notes.origin),
+                                              declarations, texts_of(notes.classes)));
 }
 
 nb::tuple read_graph(const io::Path& path) {
   check_opens(path);
-  if (io::is_onnx(path)) return nb::make_tuple(owning_graph(io::load_graph(path)), nb::list());
-  io::Model model = io::load_model(path);
-  const nb::list classes = classes_of(model);
-  return nb::make_tuple(owning_graph(io::graph_of(std::move(model))), classes);
+  return with_notes(io::load_graph(path));
+}
+
+nb::tuple parse_graph(const Input& bytes) {
+  return with_notes(io::parse_graph({static_cast<const char*>(bytes.data()), bytes.nbytes()}));
 }
 
 nb::tuple read_checkpoint(const io::Path& path) {
@@ -60,13 +79,14 @@ nb::tuple read_checkpoint(const io::Path& path) {
         nb::make_tuple(owning_graph(*layer.graph), as_tuple(network.layer_info(i).output_shape, 3));
   }
   const std::string description = io::json_text(description_json(model.description));
-  return nb::make_tuple(as_text(description), classes_of(model), tensors, graphs);
+  return nb::make_tuple(as_text(description), texts_of(model.class_names), tensors, graphs);
 }
 
 }  // namespace
 
 void define_files(nb::module_& module) {
   module.def("read_graph", &read_graph);
+  module.def("parse_graph", &parse_graph);
   module.def("read_checkpoint", &read_checkpoint);
 }
 

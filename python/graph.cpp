@@ -39,16 +39,6 @@ OwnedGraph::Attribute read_attribute(OwnedGraph& graph, const std::string& name,
   return {name, nb::cast<std::vector<double>>(value)};
 }
 
-nb::object python_class(const char* name) {
-  return nb::module_::import_("specconv._graph").attr(name);
-}
-
-nb::object declaration_of(const sc_tensor& tensor) {
-  const nb::object shape =
-      tensor.rank < 0 ? nb::none() : nb::object(as_tuple(tensor.shape, tensor.rank));
-  return python_class("Declaration")(as_text(tensor.name), tensor.type, shape);
-}
-
 nb::object value_of(const sc_attribute& attribute, nb::handle owner) {
   if (attribute.text != nullptr) return as_text(attribute.text);
   if (attribute.tensor != nullptr) return array_of(*attribute.tensor, owner);
@@ -63,6 +53,16 @@ nb::list names_of(const char* const* names, std::int64_t count) {
 }
 
 }  // namespace
+
+nb::object python_class(const char* name) {
+  return nb::module_::import_("specconv._graph").attr(name);
+}
+
+nb::object declaration_of(const sc_tensor& tensor) {
+  const nb::object shape =
+      tensor.rank < 0 ? nb::none() : nb::object(as_tuple(tensor.shape, tensor.rank));
+  return python_class("Declaration")(as_text(tensor.name), tensor.type, shape);
+}
 
 sc_tensor tensor_of(const Input& array) {
   if (array.ndim() > SC_MAX_TENSOR_RANK) throw nb::value_error("an array has more than 8 axes");

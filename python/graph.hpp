@@ -10,6 +10,9 @@ namespace specconv::python {
 
 using Input = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
+nb::object python_class(const char* name);
+nb::object declaration_of(const sc_tensor& tensor);
+
 // None of these copies a tensor's data. `owner` is what keeps that alive for Python.
 sc_tensor tensor_of(const Input& array);
 nb::object array_of(const sc_tensor& tensor, nb::handle owner);

@@ -67,6 +67,7 @@ void define(nb::module_& module) {
   define_files(module);
   define_model(module);
   define_noise(module);
+  define_numpy_call(module);
   define_plan(module);
 }
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from specconv import _core, signal
 from specconv._core import UnsupportedError, release_workspace
-from specconv._model import Model
+from specconv._model import Model, TensorType
 from specconv._numpy import PreparedConv, conv, conv_input_grad, conv_weight_grad
 from specconv._plans import ALGORITHMS, Algorithm
 from specconv._tuning import tune
@@ -20,6 +20,7 @@ __all__ = [
     "Algorithm",
     "Model",
     "PreparedConv",
+    "TensorType",
     "UnsupportedError",
     "conv",
     "conv_input_grad",

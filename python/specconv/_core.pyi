@@ -2,9 +2,10 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
-from specconv._graph import Graph
+from specconv._graph import Graph, Notes
 from specconv._plans import Algorithm, Layouts, Options, Problem
 
 _Array = TypeVar("_Array")
@@ -29,8 +30,21 @@ def release_workspace() -> None: ...
 def draw_noise(state: object, chance: float, kept: float, noise: object, /) -> None:
     """Sets each element to `kept`, by that chance, or else 0. Advances PyTorch's RNG `state`."""
 
-def read_graph(path: str | PathLike[str], /) -> tuple[Graph, list[str]]:
-    """Any model's file, for inference, and a checkpoint's class names."""
+def read_graph(path: str | PathLike[str], /) -> tuple[Graph, Notes]:
+    """Any model's file, for inference."""
+
+def parse_graph(contents: NDArray[np.uint8], /) -> tuple[Graph, Notes]: ...
+def call(
+    model: Model,
+    arrays: tuple[Any, ...],
+    dtypes: dict[int, np.dtype[Any]],
+    convert: Callable[[int, Any], NDArray[Any]],
+    /,
+) -> Any:
+    """Returns an array, or a tuple of several. `dtypes` has NumPy's type for each of ONNX's.
+
+    An input that is no aligned and dense array of its type goes through `convert`, with its index.
+    """
 
 def read_checkpoint(
     path: str | PathLike[str], /

@@ -43,6 +43,15 @@ class Node(NamedTuple):
     attributes: dict[str, Attribute]
 
 
+class Notes(NamedTuple):
+    """What a model's file says beside its graph."""
+
+    metadata: dict[str, str]
+    origin: dict[str, str]
+    declarations: dict[str, tuple[Declaration, list[str]]]  # with a name or "" for each size
+    classes: list[str]
+
+
 @dataclass
 class Graph:
     opset: int = 21

@@ -1,7 +1,7 @@
 // A checkpoint gives the same logits as a graph and as the network that trained it.
 #include <specconv/model.h>
 
-#include "io/models/model.hpp"
+#include "io/models/graph.hpp"
 #include "network.hpp"
 
 namespace specconv::test {
@@ -40,6 +40,28 @@ TEST(Loader, ACheckpointAnswersAsItsNetworkDoes) {
       EXPECT_NEAR(logits[i], expected.get(i), 1e-5);
     sc_model_destroy(model);
   }
+}
+
+TEST(Loader, ReadsBytesAndGivesTheirNotes) {
+  io::Model stored = io::load_model(std::filesystem::path(CHECKPOINTS) / "format-4.safetensors");
+  stored.class_names[0] = "first";
+  sc_model* model = nullptr;
+  sc_error error;
+  {
+    const std::string file = io::onnx_bytes(stored);
+    EXPECT_EQ(sc_model_load_bytes(file.data(), 99, nullptr, &model, &error), SC_INVALID_ARGUMENT);
+    EXPECT_EQ(sc_model_load_bytes(nullptr, 99, nullptr, &model, &error), SC_INVALID_ARGUMENT);
+    ASSERT_EQ(sc_model_load_bytes(file.data(), file.size(), nullptr, &model, &error), SC_OK);
+  }
+  EXPECT_TRUE(
+      std::string_view(sc_model_metadata(model, "specconv_classes")).starts_with(R"(["first")"));
+  EXPECT_EQ(sc_model_metadata(model, "absent"), nullptr);
+  const sc_tensor* const logits = sc_model_declaration(model, "logits");
+  EXPECT_EQ(logits->type, SC_ELEMENT_FLOAT32);
+  EXPECT_EQ(host::shape_of(*logits),
+            (std::vector<std::int64_t>{-1, std::ssize(stored.class_names)}));
+  EXPECT_EQ(sc_model_declaration(model, "absent"), nullptr);
+  sc_model_destroy(model);
 }
 
 TEST(Loader, NamesAFileThatIsMissing) {

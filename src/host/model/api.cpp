@@ -22,6 +22,18 @@ const sc_graph* sc_model_graph(const sc_model* model) {
   return model != nullptr ? &model->graph() : nullptr;
 }
 
+const char* sc_model_metadata(const sc_model* model, const char* key) {
+  if (model == nullptr || key == nullptr) return nullptr;
+  const auto found = model->notes().metadata.find(key);
+  return found != model->notes().metadata.end() ? found->second.c_str() : nullptr;
+}
+
+const sc_tensor* sc_model_declaration(const sc_model* model, const char* name) {
+  if (model == nullptr || name == nullptr) return nullptr;
+  const auto found = model->notes().declarations.find(name);
+  return found != model->notes().declarations.end() ? &found->second.tensor : nullptr;
+}
+
 sc_status sc_model_describe_output(sc_model* model, const sc_tensor* inputs, int64_t index,
                                    sc_tensor* output, sc_error* error) {
   return status_of(error, [&] {

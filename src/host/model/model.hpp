@@ -61,6 +61,7 @@ class Model {
         std::vector<std::uint8_t> wants_gradient = {});
 
   const sc_graph& graph() const { return graph_; }
+  const Notes& notes() const { return owned_.notes; }
 
   std::shared_ptr<Plan> plan_for(const sc_tensor* inputs);
   void run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop stop = {});

@@ -4,6 +4,7 @@
 #include <specconv/graph.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -17,6 +18,21 @@ namespace specconv::host {
 inline std::vector<std::int64_t> shape_of(const sc_tensor& tensor) {
   return {tensor.shape, tensor.shape + std::clamp(tensor.rank, 0, SC_MAX_TENSOR_RANK)};
 }
+
+// What a model's file says beside its graph.
+struct Notes {
+  template <class T>
+  using ByName = std::map<std::string, T, std::less<>>;
+  struct Declaration {
+    sc_tensor tensor;                     // its type is 0 if the file gives none
+    std::vector<std::string> size_names;  // one for each axis, which may be empty
+  };
+
+  ByName<std::string> metadata;
+  ByName<std::string> origin;        // such as the producer
+  ByName<Declaration> declarations;  // of the inputs and outputs
+  std::vector<std::string> classes;
+};
 
 class OwnedGraph {
  public:
@@ -57,6 +73,8 @@ class OwnedGraph {
 
   // Valid until more is added.
   sc_graph view() const;
+
+  Notes notes;
 
  private:
   const char* keep_text(const std::string& text) { return keep(text).c_str(); }

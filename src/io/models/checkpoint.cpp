@@ -202,8 +202,7 @@ OnnxFile get_graph(const Safetensors& file, const std::string& layer) {
   const std::string name = kGraphPrefix + layer;
   if (!file.tensors.contains(name)) throw DataError("it has no tensor \"{}\"", name);
   const std::string_view bytes = file.tensors.at(name).bytes;
-  // /dev/null is no folder, so the graph can name no external data.
-  return {within(name, [&] { return parse_onnx(bytes, "/dev/null/graph"); }), bytes};
+  return {within(name, [&] { return parse_onnx(bytes); }), bytes};
 }
 
 void put_graph(const std::string& layer, std::string_view onnx, Safetensors& file) {
@@ -372,7 +371,9 @@ OnnxFile read_graph_checkpoint(const Safetensors& file) {
     input.data = graph.storage.keep(std::vector<char>(bytes.begin(), bytes.end())).data();
     graph.constants[input.name] = input;
   }
-  return {graph.finish(), weightless.bytes};
+  OnnxFile whole{graph.finish(), weightless.bytes};
+  whole.graph.notes = weightless.graph.notes;
+  return whole;
 }
 
 Model parse_model(std::string_view file) {

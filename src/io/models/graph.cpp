@@ -244,7 +244,15 @@ bool is_onnx(const Path& path) {
 }
 
 OwnedGraph graph_of(Model model) {
-  return LayerWriter(model.description, std::move(model.weights)).write(model.description);
+  OwnedGraph graph =
+      LayerWriter(model.description, std::move(model.weights)).write(model.description);
+  const sc_tensor input = graph.view().inputs[0];
+  const sc_tensor logits = graph.make_tensor("logits", SC_ELEMENT_FLOAT32,
+                                             Sizes{input.shape[0], std::ssize(model.class_names)});
+  graph.notes.declarations = {{input.name, {input, {"batch", "", "", ""}}},
+                              {logits.name, {logits, {"batch", ""}}}};
+  graph.notes.classes = std::move(model.class_names);
+  return graph;
 }
 
 OnnxFile load_onnx(const Path& path) {
@@ -260,6 +268,21 @@ OnnxFile load_onnx(const Path& path) {
 
 OwnedGraph load_graph(const Path& path) {
   return is_onnx(path) ? load_onnx(path).graph : graph_of(load_model(path));
+}
+
+OwnedGraph parse_graph(std::string_view file) {
+  if (looks_like_safetensors(file)) {
+    const Safetensors contents = parse_safetensors(file);
+    return holds_just_a_graph(contents) ? read_graph_checkpoint(contents).graph
+                                        : graph_of(parse_model(file));
+  }
+  try {
+    return parse_onnx(file);
+  } catch (const DataError&) {
+    // A model.dat has only its size to go by, and an ONNX file may have that too.
+    if (file.size() != kClassicFileBytes) throw;
+    return graph_of(parse_classic(file));
+  }
 }
 
 }  // namespace specconv::io

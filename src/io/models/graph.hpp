@@ -8,6 +8,7 @@ namespace specconv::io {
 
 // An ONNX file, a checkpoint or a model.dat.
 host::OwnedGraph load_graph(const Path& path);
+host::OwnedGraph parse_graph(std::string_view file);
 
 // From images between 0 and 1 to logits.
 host::OwnedGraph graph_of(Model model);
@@ -25,7 +26,8 @@ struct OnnxFile {
 OnnxFile load_onnx(const Path& path);
 
 // External data is read only from within the folder of `path`, or of the file that it links to.
-host::OwnedGraph parse_onnx(std::string_view file, const Path& path);
+// Without a path, it is refused.
+host::OwnedGraph parse_onnx(std::string_view file, const Path& path = {});
 
 // A classifier, with its classes, levels and training record in the metadata.
 std::string onnx_bytes(const Model& model);

@@ -35,7 +35,7 @@ class OnnxReader {
     if (graph.empty()) throw protozero::exception();
     for (const string_view node : all(graph, kNode)) read_node(node);
     for (const string_view output : all(graph, kGraphOutput)) {
-      graph_.add_output(std::string(*read_names_.insert(field(output, kValueName)).first));
+      graph_.add_output(std::string(*read_names_.insert(declare(output).name).first));
     }
     // Older files list their weights among the inputs too.
     std::set<string_view> weights;
@@ -50,8 +50,9 @@ class OnnxReader {
         throw DataError("tensor \"{}\" is a sparse initializer; save it as a dense one", name);
     }
     for (const string_view input : all(graph, kGraphInput)) {
-      if (!weights.contains(field(input, kValueName))) read_input(input);
+      if (!weights.contains(field(input, kValueName))) graph_.add_input(declare(input));
     }
+    read_notes(file, graph);
     return std::move(graph_);
   }
 
@@ -66,18 +67,40 @@ class OnnxReader {
     return found;
   }
 
-  void read_input(string_view message) {
+  // Notes an input or an output.
+  sc_tensor declare(string_view message) {
     const string_view type = field(field(message, kValueType), kTensorType);
     std::optional<OwnedGraph::Sizes> shape;
+    OwnedGraph::Names size_names;
     for (const string_view sizes : all(type, kShape)) {
       shape.emplace();
+      size_names.clear();
       for (const string_view size : all(sizes, kDim)) {
         const auto value = integer_field(size, kDimValue);
         shape->push_back(value > 0 ? value : -1);
+        size_names.emplace_back(field(size, kDimName));
       }
     }
+    const std::string name(field(message, kValueName));
     const auto element = static_cast<sc_element_type>(integer_field(type, kElementType));
-    graph_.add_input(graph_.make_tensor(std::string(field(message, kValueName)), element, shape));
+    const sc_tensor tensor = graph_.make_tensor(name, element, shape);
+    graph_.notes.declarations[name] = {tensor, size_names};
+    return tensor;
+  }
+
+  void read_notes(string_view file, string_view graph) {
+    for (const string_view entry : all(file, kMetadata))
+      graph_.notes.metadata[std::string(field(entry, kKey))] = field(entry, kValue);
+    const std::int64_t version = integer_field(file, kModelVersion);
+    const auto note = [&](const char* key, string_view text) {
+      if (!text.empty()) graph_.notes.origin[key] = text;
+    };
+    note("producer", field(file, kProducer));
+    note("producer_version", field(file, kProducerVersion));
+    note("domain", field(file, kModelDomain));
+    note("model_version", version != 0 ? std::to_string(version) : "");
+    note("description", field(file, kDescription));
+    note("graph_name", field(graph, kGraphName));
   }
 
   OwnedGraph::Attribute read_attribute(string_view message) {

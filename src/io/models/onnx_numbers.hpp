@@ -3,7 +3,16 @@
 
 namespace specconv::io::onnx {
 
-enum ModelField { kProducerVersion = 3, kGraph = 7, kOpset = 8, kMetadata = 14 };
+enum ModelField {
+  kProducer = 2,
+  kProducerVersion = 3,
+  kModelDomain = 4,
+  kModelVersion = 5,
+  kDescription = 6,
+  kGraph = 7,
+  kOpset = 8,
+  kMetadata = 14
+};
 enum OpsetField { kOpsetDomain = 1, kVersion = 2 };
 enum EntryField { kKey = 1, kValue = 2 };
 enum GraphField {

@@ -41,10 +41,11 @@ std::int64_t checked_count(const std::vector<std::int64_t>& shape) {
 
 }  // namespace
 
-TensorReader::TensorReader(host::OwnedGraph& graph, const Path& model)
-    : graph_(graph),
-      folder_(weakly_canonical(absolute(model).parent_path())),
-      resolved_folder_(weakly_canonical(absolute(model)).parent_path()) {}
+TensorReader::TensorReader(host::OwnedGraph& graph, const Path& model) : graph_(graph) {
+  if (model.empty()) return;
+  folder_ = weakly_canonical(absolute(model).parent_path());
+  resolved_folder_ = weakly_canonical(absolute(model)).parent_path();
+}
 
 char* TensorReader::allocate(std::size_t bytes) {
   char* const memory = graph_.keep(std::make_unique_for_overwrite<char[]>(bytes)).get();
@@ -58,6 +59,8 @@ const void* TensorReader::read_external(std::string_view message, std::size_t by
     entries[field(entry, kKey)] = field(entry, kValue);
   });
   const std::string_view name = entries["location"];
+  if (folder_.empty())
+    throw DataError("its data is in another file, \"{}\"; load the model by its path", name);
   std::error_code failure;
   const Path path = std::filesystem::weakly_canonical(folder_ / name, failure);
   if (name.find('\0') != std::string_view::npos ||

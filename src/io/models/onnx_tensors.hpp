@@ -10,6 +10,7 @@ namespace specconv::io {
 
 class TensorReader {
  public:
+  // `model` is empty for one that has no file.
   TensorReader(host::OwnedGraph& graph, const Path& model);
 
   // A tensor of a type that graphs cannot hold gets no data, and the core refuses it by name.
