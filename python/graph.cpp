@@ -14,6 +14,10 @@ using host::OwnedGraph;
 constexpr std::pair<nb::dlpack::dtype, sc_element_type> kTypes[] = {
     {nb::dtype<float>(), SC_ELEMENT_FLOAT32},
     {nb::dtype<double>(), SC_ELEMENT_FLOAT64},
+    {{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Float), 16, 1}, SC_ELEMENT_FLOAT16},
+    {nb::dtype<std::uint16_t>(), SC_ELEMENT_BFLOAT16},  // its bits, since NumPy lacks it
+    {nb::dtype<std::uint8_t>(), SC_ELEMENT_UINT8},
+    {nb::dtype<std::int8_t>(), SC_ELEMENT_INT8},
     {nb::dtype<std::int32_t>(), SC_ELEMENT_INT32},
     {nb::dtype<std::int64_t>(), SC_ELEMENT_INT64},
     {nb::dtype<bool>(), SC_ELEMENT_BOOL}};

@@ -24,11 +24,13 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp conv/*.cpp graph/*.c
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "/narrow/")
 add_library(specconv_core STATIC ${core_sources} kernels/narrow.cpp kernels/strided.cpp
-  kernels/table.cpp)
+  kernels/table.cpp kernels/typed.cpp)
 add_library(specconv::core ALIAS specconv_core)
 specconv_make_freestanding(specconv_core)
 specconv_add_kernels(specconv_core SPECCONV_ISAS ${kernel_sources})
 specconv_add_kernels(specconv_core SPECCONV_NARROW_ISAS kernels/narrow/table.cpp)
+# Or GCC makes no vectors of loops that compare real numbers.
+set_source_files_properties(kernels/typed/table.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 # Reading a graph is never where the time goes.
 file(GLOB_RECURSE reading_sources CONFIGURE_DEPENDS ops/onnx/*.cpp passes/*.cpp engine/*.cpp)
 set_source_files_properties(${reading_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

@@ -16,14 +16,19 @@ extern "C" {
 #define SC_MAX_GRAPH_NODES 16384
 #define SC_MAX_GRAPH_TENSORS 65536 /* inputs, constants and nodes' outputs together */
 
-/* With ONNX's numbers. A run computes in one real type. The rest are for constants and shapes. */
+/* With ONNX's numbers. Layers compute in one real type, which also stands in for the two of 16 bits
+ * everywhere but in a graph's inputs and outputs. */
 typedef int32_t sc_element_type;
 enum {
   SC_ELEMENT_FLOAT32 = 1,
+  SC_ELEMENT_UINT8 = 2,
+  SC_ELEMENT_INT8 = 3,
   SC_ELEMENT_INT32 = 6,
   SC_ELEMENT_INT64 = 7,
-  SC_ELEMENT_BOOL = 9, /* one byte */
-  SC_ELEMENT_FLOAT64 = 11
+  SC_ELEMENT_BOOL = 9, /* one byte, of 0 or 1 */
+  SC_ELEMENT_FLOAT16 = 10,
+  SC_ELEMENT_FLOAT64 = 11,
+  SC_ELEMENT_BFLOAT16 = 16
 };
 
 /* 0 for any other type. */
@@ -96,8 +101,8 @@ enum {
 
 enum {
   /* No branch and no address of a run depends on the values of the inputs. Planning reads the
-   * constants, so make secret weights inputs too. An operator that would need an input's values for
-   * its addresses, as Gather does its indices, is refused by name. */
+   * constants, so make secret weights inputs too. Operators that cast, compare, sort or
+   * index by the data, or compute with its integers, are refused by name. */
   SC_GRAPH_OBLIVIOUS = 1
 };
 
@@ -121,7 +126,7 @@ typedef struct sc_graph_options {
 typedef struct sc_graph_plan sc_graph_plan;
 
 /* `inputs` has a type and a shape for each of the graph's. One that has data too is fixed at those
- * values, as any of another type than the activations must be. The plan lives in what `allocate`
+ * values, as any that decides a shape must be. The plan lives in what `allocate`
  * returned, and ends when the caller frees that. `options` may be NULL. */
 sc_status sc_graph_plan_init(const sc_graph* graph, const sc_tensor* inputs,
                              const sc_graph_options* options, sc_allocate allocate, void* heap,
@@ -134,7 +139,8 @@ size_t sc_graph_workspace_bytes(const sc_graph_plan* plan);
 sc_status sc_graph_prepare(sc_graph_plan* plan, const sc_context* context, sc_error* error);
 
 /* Reads and writes one array for each input and output, in the graph's order. No output may overlap
- * another array. If the context has a clock, each step's time is added to phase_times[step]. */
+ * another array. An index out of range is SC_INVALID_ARGUMENT, and leaves the outputs unfinished.
+ * If the context has a clock, each step's time is added to phase_times[step]. */
 sc_status sc_graph_run(const sc_graph_plan* plan, const void* const* inputs, void* const* outputs,
                        const sc_context* context, sc_error* error);
 

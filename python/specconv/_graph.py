@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-FLOAT32, INT64, FLOAT64 = 1, 7, 11
+FLOAT32, INT64, FLOAT64, BFLOAT16 = 1, 7, 11, 16
 DTYPES: dict[int, type[np.generic]] = {
     FLOAT32: np.float32,
+    2: np.uint8,
+    3: np.int8,
     6: np.int32,
     INT64: np.int64,
     9: np.bool_,
+    10: np.float16,
     FLOAT64: np.float64,
+    BFLOAT16: np.uint16,  # its bits, since NumPy lacks it
 }
 FREE = -1  # a size that each call may choose
 

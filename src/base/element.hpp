@@ -7,14 +7,19 @@
 
 namespace specconv {
 
-// ONNX's number for it. A plan may store values so, but a caller's tensors cannot have this type.
-inline constexpr sc_element_type kBfloat16 = 16;
+// A plan may also store its activations so.
+inline constexpr sc_element_type kBfloat16 = SC_ELEMENT_BFLOAT16;
+
+// By ONNX's numbers.
+inline constexpr std::uint8_t kElementBytes[] = {0, 4, 1, 1, 0, 0, 4, 8, 0, 1, 2, 8, 0, 0, 0, 0, 2};
 
 // 0 for a type that graphs cannot hold.
 SPECCONV_INLINE constexpr Index element_bytes(sc_element_type type) {
-  if (type == SC_ELEMENT_FLOAT32 || type == SC_ELEMENT_INT32) return 4;
-  if (type == SC_ELEMENT_FLOAT64 || type == SC_ELEMENT_INT64) return 8;
-  return type == kBfloat16 ? 2 : type == SC_ELEMENT_BOOL ? 1 : 0;
+  return static_cast<unsigned>(type) < sizeof kElementBytes ? kElementBytes[type] : 0;
+}
+
+constexpr bool is_half(sc_element_type type) {
+  return type == SC_ELEMENT_FLOAT16 || type == SC_ELEMENT_BFLOAT16;
 }
 
 constexpr sc_element_type element_type_of(sc_dtype dtype) {

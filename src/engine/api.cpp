@@ -41,9 +41,7 @@ sc_status plan_graph(const engine::Edition& edition, const sc_graph* given, cons
 
 }  // namespace
 
-size_t sc_element_bytes(sc_element_type type) {
-  return type != kBfloat16 ? static_cast<size_t>(element_bytes(type)) : 0;
-}
+size_t sc_element_bytes(sc_element_type type) { return static_cast<size_t>(element_bytes(type)); }
 
 sc_status sc_graph_plan_init(const sc_graph* graph, const sc_tensor* inputs,
                              const sc_graph_options* options, sc_allocate allocate, void* heap,

@@ -155,6 +155,7 @@ constinit const sc_part sc_part_phasor = guarded_part<conv::kPhasorInFloat32>(
 
 constinit const sc_part sc_part_onnx_activations = {.family = &onnx::kActivations};
 constinit const sc_part sc_part_onnx_arithmetic = {.family = &onnx::kArithmetic};
+constinit const sc_part sc_part_onnx_indexing = {.family = &onnx::kIndexing};
 constinit const sc_part sc_part_onnx_movement = {.family = &onnx::kMovement};
 constinit const sc_part sc_part_onnx_normalizations = {.family = &onnx::kNormalizations};
 constinit const sc_part sc_part_onnx_products = {.family = &onnx::kProducts};

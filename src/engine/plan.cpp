@@ -27,8 +27,14 @@ sc_status make_target(const Source& source, Heap& heap, Target& target, sc_error
 Value& read_input(Builder& builder, const sc_tensor& given, int index) {
   const Shape shape = onnx::shape_of(builder, given);
   if (given.data == nullptr) return builder.add_input(given.type, shape, index);
-  const Numbers numbers(onnx::borrow(builder, given));
-  return builder.tabulate(given.type, shape, [&](std::int64_t i) { return numbers.at(i); });
+  sc_tensor copy = given;
+  const std::int64_t bytes = shape.elements() * element_bytes(given.type);
+  auto* const data = builder.take<std::byte>(bytes);
+  if (data != nullptr)
+    copy.data = __builtin_memcpy(data, given.data, static_cast<std::size_t>(bytes));
+  Value& fixed = onnx::borrow(builder, copy);
+  fixed.place.is_borrowed = false;
+  return fixed;
 }
 
 void read_graph(Builder& builder, const Source& source, const sc_tensor* inputs) {
@@ -133,12 +139,14 @@ std::byte* take_arena(const sc_graph_plan& plan, sc_context& context) {
   return arena;
 }
 
-sc_status run_steps(const sc_graph_plan& plan, Range steps, const Arrays& arrays,
-                    sc_context context, sc_error* error) {
+sc_status run_steps(const sc_graph_plan& plan, Range steps, Arrays arrays, sc_context context,
+                    sc_error* error) {
   // Or a convolution would add its phases to the steps' times.
   const Stopwatch stopwatch{std::exchange(context.clock, nullptr),
                             std::exchange(context.phase_times, nullptr)};
-  if (run(plan, steps, arrays, context, stopwatch)) return SC_OK;
+  Fault fault{error};
+  arrays.fault = &fault;
+  if (run(plan, steps, arrays, context, stopwatch) || fault.status != SC_OK) return fault.status;
   return Failure(error, SC_STOPPED) << "stopped on request";
 }
 

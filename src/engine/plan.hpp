@@ -45,7 +45,7 @@ sc_status check_arrays(const sc_graph_plan& plan, const void* const* inputs, voi
 std::byte* take_arena(const sc_graph_plan& plan, sc_context& context);
 
 // The context's workspace is only the scratch. If it has a clock, that times the steps.
-sc_status run_steps(const sc_graph_plan& plan, Range steps, const graph::Arrays& arrays,
+sc_status run_steps(const sc_graph_plan& plan, Range steps, graph::Arrays arrays,
                     sc_context context, sc_error* error);
 
 }  // namespace specconv::engine

@@ -102,7 +102,8 @@ bool run(const Plan& plan, Range steps, const Arrays& arrays, const sc_context& 
     } else {
       executor.run_step(first, frame);
     }
-    if (wants_stop(context)) return false;
+    if (wants_stop(context) || __atomic_load_n(&arrays.fault->status, __ATOMIC_RELAXED) != SC_OK)
+      return false;
   }
   return true;
 }

@@ -14,7 +14,7 @@ struct Stopwatch {
 
 // In both, the context's workspace is only the scratch.
 void prepare(const Plan& plan, const Arrays& arrays, sc_context context);
-// False if the context asked for a stop.
+// False if the context asked for a stop, or there is a fault.
 bool run(const Plan& plan, Range steps, const Arrays& arrays, const sc_context& context,
          Stopwatch stopwatch = {});
 

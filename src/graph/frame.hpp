@@ -6,12 +6,20 @@
 
 namespace specconv::graph {
 
+// The first bad value that a run meets, such as an index out of range. It ends the run.
+struct Fault {
+  sc_error* error = nullptr;
+  bool has_names = true;  // or else the labels' have not outlived planning
+  sc_status status = SC_OK;
+};
+
 // The arena and the prepared weights start on cache lines.
 struct Arrays {
   const void* const* inputs = nullptr;
   void* const* outputs = nullptr;
   std::byte* arena = nullptr;
   std::byte* prepared = nullptr;  // any number of runs may share it
+  Fault* fault = nullptr;         // every run needs one
 };
 
 inline bool wants_stop(const sc_context& context) {
@@ -45,6 +53,15 @@ struct Frame {
   std::byte* kept(const Node& node) const { return arrays.arena + node.kept.offset; }
   std::byte* prepared(const Node& node) const {
     return node.prepared_offset >= 0 ? arrays.prepared + node.prepared_offset : nullptr;
+  }
+
+  // Starts the message of a Fault, from any worker:  frame.report(node) << "why";
+  Failure report(const Node& node) const {
+    Fault& fault = *arrays.fault;
+    const bool is_first =
+        __atomic_exchange_n(&fault.status, SC_INVALID_ARGUMENT, __ATOMIC_RELAXED) == SC_OK;
+    const Label label{fault.has_names ? node.label.name : nullptr, node.label.number};
+    return label.failure(is_first ? fault.error : nullptr, SC_INVALID_ARGUMENT);
   }
 
   // The context, with the scratch from so many bytes on.

@@ -74,8 +74,8 @@ struct Operator {
   // For the first of these passes that it computes.
   Method (*method)(const Node&, const Target&, sc_passes) = nullptr;
 
-  // Routines check nothing and cannot fail. Under an oblivious target, none may branch on a
-  // tensor's values, or use one as an index.
+  // Routines check no argument, and fail only through Frame::report(). Under an oblivious target,
+  // none may branch on a tensor's values, or use one as an index.
   using Routine = void (*)(const Node&, const Frame&);
   Routine prepare = nullptr;
   Routine run = nullptr;

@@ -12,8 +12,8 @@ namespace specconv::kernels {
 // clang-format off
 #define SPECCONV_FOR_EACH_UNARY(X)                                                              \
   X(Clip) X(LeakyRelu) X(Elu) X(Sigmoid) X(HardSigmoid) X(HardSwish) X(Swish) X(Gelu) X(Erf)    \
-  X(Tanh) X(Softplus) X(Exp) X(Log) X(Sqrt) X(Neg) X(Abs) X(Floor) X(Ceil)       \
-  X(SwishSlope) X(HardSwishSlope)
+  X(Tanh) X(Softplus) X(Exp) X(Log) X(Sqrt) X(Neg) X(Abs) X(Floor) X(Ceil) X(Round)       \
+  X(Sine) X(SwishSlope) X(HardSwishSlope)
 // clang-format on
 
 #define SPECCONV_ENUMERATOR(name) k##name,
@@ -23,7 +23,8 @@ enum class Unary { kNone, SPECCONV_FOR_EACH_UNARY(SPECCONV_ENUMERATOR) };
 
 struct Function {
   Unary kind = Unary::kNone;
-  double alpha = 0, beta = 0;  // ONNX's attributes. Clip's are its bounds
+  // ONNX's attributes. Clip's are its bounds, and Sine's alpha is a phase, in turns.
+  double alpha = 0, beta = 0;
 
   bool operator==(const Function&) const = default;
 };

@@ -96,6 +96,8 @@ struct StridedKernels {
   void (*unpool)(const WindowRun& run, Index stride, const WindowRun& into) = nullptr;
   void (*drop)(const Dropping& dropping, Extent extent, const AnyMatrix& from,
                const AnyMatrix& to) = nullptr;
+  // Like `copy`, for matrices of any one type.
+  void (*move_bits)(Extent extent, const AnyMatrix& from, const AnyMatrix& to) = nullptr;
 };
 
 // For a real type, and a set that is_built().

@@ -31,11 +31,13 @@ class Step {
     for (int worker = 0; worker < net_.workers; ++worker) new (&tally(worker)) Tally;
     const void* const weights_alone[kInputArrays] = {request_.weights};
     prepare(plan_, {.inputs = weights_alone, .prepared = workspace_}, context_for(0));
+    graph::Fault fault{error, false};
     const Index loads = ceil_div(count_, room_);
     Team(request_.context, net_.region_count()).split(loads, [&](int worker, Range mine) {
       for (Index load = mine.begin; load < mine.end; ++load)
-        run_graph(worker, part_at(load, room_, count_), load > mine.begin);
+        run_graph(worker, part_at(load, room_, count_), load > mine.begin, fault);
     });
+    SPECCONV_TRY(fault.status);
     if (request_.training)
       sum_gradients(static_cast<int>(lesser<Index>(net_.region_count(), loads)));
 
@@ -71,7 +73,7 @@ class Step {
   }
 
   // On as many samples as the graph has room for: a shard, or the plan's batch.
-  void run_graph(int worker, Range samples, bool adds_gradient) const {
+  void run_graph(int worker, Range samples, bool adds_gradient, graph::Fault& fault) const {
     const WorkspaceMap& map = net_.map;
     T *const logits = array(worker, map.logits), *const shares = array(worker, map.sample_shares);
     T* const logits_gradient = request_.training ? array(worker, map.logits_gradient) : nullptr;
@@ -82,7 +84,7 @@ class Step {
     const void* const inputs[kInputArrays] = {request_.weights, logits_gradient, shares,
                                               dropout_key};
     void* const outputs[kOutputArrays] = {logits, written, array(worker, map.statistics)};
-    const graph::Arrays arrays{inputs, outputs, region(worker) + map.arena, workspace_};
+    const graph::Arrays arrays{inputs, outputs, region(worker) + map.arena, workspace_, &fault};
     const sc_context context = context_for(worker);
     // Only the first worker's layers are timed, as only its convolutions' phases are.
     const graph::Stopwatch stopwatch{request_.result.clock,

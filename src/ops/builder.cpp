@@ -42,6 +42,7 @@ const char* type_name(sc_element_type type) {
   // By ONNX's numbers, from 1.
   static constexpr char kNames[][8] = {"float32", "uint8",  "int8", "uint16",  "int16",  "int32",
                                        "int64",   "string", "bool", "float16", "float64"};
+  if (type == SC_ELEMENT_BFLOAT16) return "bfloat16";
   return type >= 1 && type <= std::ssize(kNames) ? kNames[type - 1] : "of another type";
 }
 
@@ -194,18 +195,21 @@ Value& Builder::fold(Node& node) {
   if (result.type == SC_ELEMENT_FLOAT32) target.kernels = target.float32_kernels;
   Needs needs;
   if (node.op->plan != nullptr) node.op->plan(node, target, needs, nullptr);
-  Frame frame{target};
+  Fault fault{error_};
+  Frame frame{target, {.fault = &fault}};
   if (needs.scratch_bytes > 0) frame.context.workspace = take_bytes(needs.scratch_bytes);
   result.place.constant = take_bytes(result.bytes());
   if (!ok()) return nothing_;
-  node.op->run(node, frame);
-  return result;
+  if (result.shape.elements() > 0) node.op->run(node, frame);
+  status_ = fault.status;
+  return ok() ? result : nothing_;
 }
 
 Value& Builder::move(const Operator& op, std::span<Value* const> inputs, const void* attributes,
-                     const Shape& shape) {
+                     const Shape& shape, sc_element_type type) {
   Node* const node = make_node(op, inputs, attributes, {&shape, 1});
   if (node == nullptr) return nothing_;
+  if (type != 0) node->output().type = type;
   op.place(*node);
   if (can_fold(op, inputs)) return fold(*node);
   graph_.append(*node);

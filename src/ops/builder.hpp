@@ -109,10 +109,11 @@ class Builder {
   }
   Value& scalar(double number) { return scalar(number, real_type()); }
 
-  // Both add a node, whose result has the first input's type. `move` is for operators that take any
-  // type, and `compute` refuses an input that the kernels cannot compute in.
+  // Both add a node, whose result has the first input's type unless it is given one. `move` is for
+  // operators that take any type, and `compute` refuses an input that the kernels cannot compute
+  // in.
   Value& move(const Operator& op, std::span<Value* const> inputs, const void* attributes,
-              const Shape& shape);
+              const Shape& shape, sc_element_type type = 0);
   Value& compute(const Operator& op, std::initializer_list<Value*> inputs, const void* attributes,
                  const Shape& shape);
   // A node in no graph yet, with outputs of these shapes, or null.

@@ -32,6 +32,9 @@ void Number::store(sc_element_type type, std::byte* to) const {
       return put(real, to);
     case SC_ELEMENT_INT32:
       return put(static_cast<std::int32_t>(integer), to);
+    case SC_ELEMENT_UINT8:
+    case SC_ELEMENT_INT8:
+      return put(static_cast<std::uint8_t>(integer), to);
     case SC_ELEMENT_BOOL:
       return put(static_cast<std::uint8_t>(real != 0), to);
     default:
@@ -58,8 +61,11 @@ Number Numbers::at(std::int64_t index) const {
       return load<double>(from);
     case SC_ELEMENT_INT32:
       return std::int64_t{load<std::int32_t>(from)};
+    case SC_ELEMENT_INT8:
+      return std::int64_t{load<std::int8_t>(from)};
+    case SC_ELEMENT_UINT8:
     case SC_ELEMENT_BOOL:
-      return load<std::uint8_t>(from) != 0;
+      return std::int64_t{load<std::uint8_t>(from)};
     default:
       return load<std::int64_t>(from);
   }

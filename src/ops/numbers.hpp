@@ -1,4 +1,4 @@
-// Numbers that are known in planning: a constant's elements, or an attribute's.
+// Numbers that are known in planning: a constant's elements, or an attribute's. None has 16 bits.
 #pragma once
 
 #include "graph/layout.hpp"

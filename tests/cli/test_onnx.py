@@ -126,9 +126,11 @@ def test_options_that_do_not_fit_are_refused(file, model, picture, tmp_path):
 
 
 def test_a_file_that_cannot_run_is_refused(tmp_path, file):
-    assert "lacks: Cos, Sin" in refusal("info", write(tmp_path / "a.onnx", first="Sin", last="Cos"))
-    assert "float16; export the model in float32" in refusal(
-        "info", write(tmp_path / "b.onnx", weights=WEIGHTS.astype("e"))
+    assert "lacks: Acos, Tan" in refusal(
+        "info", write(tmp_path / "a.onnx", first="Tan", last="Acos")
+    )
+    assert "element type 4" in refusal(
+        "info", write(tmp_path / "b.onnx", weights=WEIGHTS.astype("H"))
     )
     file.write_bytes(file.read_bytes()[:60])
     assert "cut short" in refusal("info", file)

@@ -35,7 +35,8 @@ def numbers_of(header, enum):
 
 def all_that_must_run():
     """It is read from the engine's headers, so it grows with them."""
-    headers = "".join(path.read_text() for path in ROOT.glob("src/ops/primitives/*.hpp"))
+    texts = (path.read_text() for path in ROOT.glob("src/ops/primitives/*.hpp"))
+    headers = "".join(text for text in texts if "no oblivious plan holds one" not in text)
     declarations = re.findall(r"extern const Operator (.*?);", headers, re.S)
     primitives = re.findall(r"\bk(\w+)", " ".join(declarations))
     layers = re.findall(r"SC_LAYER_\w+ = (\d+)", (ROOT / "include/specconv/net.h").read_text())

@@ -125,8 +125,10 @@ def test_a_bad_option_is_named(path, options):
 
 
 def test_every_missing_operator_is_named_at_load(sketch, tmp_path):
-    y = sketch.add("Fused", sketch.add("TopK", sketch.add("Sin", "x")), domain="com.example")
-    with pytest.raises(specconv.UnsupportedError, match=r"lacks: Sin, TopK, com\.example\.Fused$"):
+    y = sketch.add("Fused", sketch.add("NonZero", sketch.add("Tan", "x")), domain="com.example")
+    with pytest.raises(
+        specconv.UnsupportedError, match=r"lacks: NonZero, Tan, com\.example\.Fused$"
+    ):
         specconv.Model(sketch.save(tmp_path, y))
 
 
@@ -135,7 +137,7 @@ def test_every_missing_operator_is_named_at_load(sketch, tmp_path):
     [
         (lambda s: s.add("Relu", "x", leak=1), 'attribute "leak" is not supported'),
         (lambda s: s.add("Reshape", "x", "x"), "depends on the data"),
-        (lambda s: s.add("Add", "x", s.constant(1, np.float16)), "element type 10"),
+        (lambda s: s.add("Add", "x", s.constant(1, np.uint16)), "element type 4"),
         (lambda s: s.add("Add", "x", "absent"), '"absent", which nothing defines'),
         (lambda s: s.add("Relu", s.add("Add", "x", "n1.0")), "has a cycle"),
         (lambda s: s.add("Expand", "x", s.ints(2**30, 1, 1, 1)), "over the limit"),

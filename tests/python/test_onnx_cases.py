@@ -20,13 +20,13 @@ ROWS = {
     row[1]: re.findall(r"`(\w+)`", row[2]) for row in re.finditer(r"\| (.*?) \| (`.*) \|", TABLE)
 }
 OPERATORS = sorted({op for ops in ROWS.values() for op in ops})
-ONLY_CONSTANTS = ROWS["Only on constants and shapes"]
 
 # Each limit that the page names, with the cases that it keeps out.
 REFUSED = {
     r"test_training_dropout.*": "training mode",
     r"test_maxpool_with_argmax.*": "optional output",
     r"test_mod_.*float.*": "integers only",
+    r"test_scatter.*mean.*int.*": "real numbers only",
     r"test_logsoftmax_(.*float64.*|tied_maxima)": "computes in float32",
 }
 # This case counts the cells that ceil_mode adds beyond the padding. PyTorch and ONNX Runtime do
@@ -53,6 +53,10 @@ def as_array(value):
     return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
 
 
+def as_given(array):
+    return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+
+
 def check(case, path, as_constants):
     inputs, outputs = (list(map(as_array, part)) for part in case.data_sets[0])
     model = copy.deepcopy(case.model)
@@ -68,6 +72,7 @@ def check(case, path, as_constants):
             return
     if case.name == DISPUTED:
         outputs = by_onnx_runtime(path, *inputs)
+    inputs, outputs = (list(map(as_given, part)) for part in (inputs, outputs))
     results = specconv.Model(path)(*inputs)
     for result, expected in zip(results if len(outputs) > 1 else [results], outputs, strict=True):
         np.testing.assert_allclose(
@@ -80,10 +85,8 @@ def test_node_cases(cases, tmp_path, op):
     assert cases[op]
     for case in cases[op]:
         check(case, tmp_path / "case.onnx", as_constants=True)
-        # Whatever depends on the data is float32.
-        if op not in ONLY_CONSTANTS and not re.fullmatch(
-            r"test_pow_types_int.._float32", case.name
-        ):
+        # Planning checks that an integer's real exponent is whole.
+        if not re.fullmatch(r"test_pow_types_int.._float32", case.name):
             check(case, tmp_path / "case.onnx", as_constants=False)
 
 

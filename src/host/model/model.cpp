@@ -32,9 +32,8 @@ void add_to_key(const sc_tensor& input, std::vector<std::int64_t>& key) {
   for (const std::int64_t size : shape) {
     elements *= std::clamp<std::int64_t>(size, 0, kMostShapingElements + 1);
     if (elements <= kMostShapingElements) continue;
-    throw ModelError(SC_UNSUPPORTED,
-                     "an input that is not float32, or that decides shapes, may have at most " +
-                         std::to_string(kMostShapingElements) + " elements");
+    throw ModelError(SC_UNSUPPORTED, "an input that decides shapes may have at most " +
+                                         std::to_string(kMostShapingElements) + " elements");
   }
   const std::size_t start = key.size();
   key.resize(start + elements);

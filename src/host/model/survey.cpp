@@ -35,19 +35,27 @@ void refuse_missing_operators(const sc_graph& graph) {
 }
 
 std::vector<bool> find_shaping_inputs(const sc_graph& graph, const sc_graph_options& options) {
-  std::set<std::string_view> scales;
-  for (const sc_node& node : read_all(graph.nodes, graph.node_count, "a node")) {
-    const std::string_view op = text_of(node.op);
-    if (node.inputs == nullptr || (op != "Resize" && op != "Upsample" && op != "Range")) continue;
-    for (std::int64_t i = op == "Range" ? 0 : 1; i < node.input_count; ++i) {
-      scales.insert(text_of(node.inputs[i]));
+  const std::vector<sc_node> nodes = read_all(graph.nodes, graph.node_count, "a node");
+  std::set<std::string_view> needed;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const onnx::Lowering* const lowering =
+        node->op != nullptr ? onnx::kWholeVocabulary.find(node->op) : nullptr;
+    if (lowering == nullptr || node->inputs == nullptr || node->outputs == nullptr) continue;
+    bool is_needed = false;
+    for (std::int64_t i = 0; i < node->output_count; ++i)
+      is_needed |= needed.contains(text_of(node->outputs[i]));
+    for (std::int64_t i = 0; i < std::min(node->input_count, lowering->most_inputs); ++i) {
+      const unsigned bit = i < 32 ? 1U << i : 0;
+      if ((lowering->known & bit) != 0 || (is_needed && (lowering->unread & bit) == 0))
+        needed.insert(text_of(node->inputs[i]));
     }
+    needed.erase("");
   }
-  const sc_element_type real = element_type_of(static_cast<sc_dtype>(options.dtype));
   std::vector<bool> shaping;
   for (const sc_tensor& input : read_all(graph.inputs, graph.input_count, "an input")) {
-    shaping.push_back((options.flags & SC_GRAPH_OBLIVIOUS) == 0 &&
-                      (input.type != real || scales.contains(text_of(input.name))));
+    const bool is_image = ops::is_real(input.type) && input.rank > 1;
+    shaping.push_back((options.flags & SC_GRAPH_OBLIVIOUS) == 0 && !is_image &&
+                      needed.contains(text_of(input.name)));
   }
   return shaping;
 }

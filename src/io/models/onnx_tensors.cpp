@@ -105,6 +105,11 @@ const void* TensorReader::read_data(std::string_view message, sc_element_type ty
       return keep_as(double{}, numbers<double>(message, kDoubleData));
     case SC_ELEMENT_INT32:
       return keep_as(std::int32_t{}, numbers<std::int64_t>(message, kInt32Data));
+    case SC_ELEMENT_FLOAT16:
+    case SC_ELEMENT_BFLOAT16:
+      return keep_as(std::uint16_t{}, numbers<std::int64_t>(message, kInt32Data));
+    case SC_ELEMENT_UINT8:
+    case SC_ELEMENT_INT8:
     case SC_ELEMENT_BOOL:
       return keep_as(std::uint8_t{}, numbers<std::int64_t>(message, kInt32Data));
     default:

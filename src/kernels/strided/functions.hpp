@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/epilogue/activation.hpp"
+#include "kernels/products/trigonometry.hpp"
 #include "kernels/strided.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::strided {
@@ -50,12 +51,18 @@ SPECCONV_INLINE V with_sign_of(V magnitude, V x) {
   return from_bits<T>(to_bits<T>(magnitude) | (to_bits<T>(x) & to_bits<T>(splat(T(-0.0)))));
 }
 
+// Ties go to the even number.
 template <class V, class T = Real<V>>
-SPECCONV_INLINE V floor(V x) {
+SPECCONV_INLINE V round(V x) {
   constexpr T kWhole = T(1LL << kFractionBits<T>);  // from here on, there are no fractions
   const V size = absolute<T>(x);
-  const V nearest = with_sign_of(size + kWhole - kWhole, x);
-  return choose(size < kWhole, choose(nearest > x, nearest - 1, nearest), x);
+  return choose(size < kWhole, with_sign_of(size + kWhole - kWhole, x), x);
+}
+
+template <class V>
+SPECCONV_INLINE V floor(V x) {
+  const V nearest = round(x);
+  return choose(nearest > x, nearest - 1, nearest);
 }
 
 // The power of two is applied in four parts, each far from overflow and underflow.
@@ -90,6 +97,38 @@ SPECCONV_INLINE V power(V base, V exponent) {
   const V result = choose(is_odd, with_sign_of(magnitude, base), magnitude);
   const Bits<T> has_no_root = (base < 0) & (base > -kInfinity<T>)&~is_whole;
   return choose(exponent == 0, splat(T(1)), choose(has_no_root, splat(kNan<T>), result));
+}
+
+// 1 / (2 pi) is their sum. All but the last have 24 bits, so their products with up to 27 are
+// exact, and whole turns can be dropped from each. That covers all of float32's range.
+inline constexpr double kTurnsInRadian[] = {0x1.45f306p-3,  0x1.b9391p-28,  0x1.529fcp-54,
+                                            0x1.3abe88p-77, 0x1.ea69bap-99, 0x1.81b6c52b32788p-123};
+
+// The phase is in turns. Past float32's range, the result is NaN.
+template <class V, class T = Real<V>>
+SPECCONV_INLINE V sine(V x, double phase) {
+  using Wide [[gnu::vector_size(kWidth<T> * sizeof(double))]] = double;
+  constexpr double kRounder = 0x1.8p52;
+  const V size = absolute<T>(x);
+  const V upper = sizeof(T) == 4 ? x : from_bits<T>(to_bits<T>(x) & -(1 << 27));
+  const V parts[] = {upper, x - upper};
+  Wide turns = Wide{} + phase;
+  for (std::size_t i = 0; i < sizeof(T) / 4; ++i) {
+    // The first product of a huge number is whole, and too large for the rounder.
+    Wide part = __builtin_convertvector(choose(size < T(0x1p90), parts[i], V{}), Wide);
+    SPECCONV_UNROLL
+    for (const double piece : kTurnsInRadian) {
+      const Wide product = part * piece;
+      turns += product - (product + kRounder - kRounder);
+      part = __builtin_convertvector(parts[i], Wide);
+    }
+  }
+  const Wide halves = turns + kRounder / 2 - kRounder / 2;
+  const V rest = __builtin_convertvector(turns - halves, V);
+  const V whole = __builtin_convertvector(halves, V);
+  const V result = rest * kSine<T>(rest * rest);
+  return choose(size <= T(std::numeric_limits<float>::max()),
+                choose(round(whole) == whole, result, -result), splat(kNan<T>));
 }
 
 // erfc(x) for x >= 0, in float32. Its logarithm is x times this polynomial, fitted for the least
@@ -178,6 +217,8 @@ SPECCONV_INLINE V evaluate(V x, [[maybe_unused]] Function f) {
   if constexpr (kKind == Unary::kAbs) return absolute<T>(x);
   if constexpr (kKind == Unary::kFloor) return floor(x);
   if constexpr (kKind == Unary::kCeil) return -floor(-x);
+  if constexpr (kKind == Unary::kRound) return round(x);
+  if constexpr (kKind == Unary::kSine) return sine(x, f.alpha);
   return x;
 }
 

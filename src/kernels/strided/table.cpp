@@ -2,6 +2,7 @@
 #include "kernels/strided/interpreter.hpp"
 #include "kernels/strided/pooling.hpp"
 #include "kernels/strided/reductions.hpp"
+#include "kernels/typed.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
 namespace {
@@ -35,6 +36,7 @@ template <class T>
 constexpr StridedKernels whole_table() {
   StridedKernels table = kLean<T>;
   table.interpret = Interpreter<T>::run;
+  table.move_bits = move_bits;
   table.unpool = unpool<T>;
   table.drop = [](const Dropping& dropping, Extent extent, const AnyMatrix& from,
                   const AnyMatrix& to) { drop<T>(dropping, extent, from.of<T>(), to.of<T>()); };

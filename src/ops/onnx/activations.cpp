@@ -9,6 +9,8 @@ Value& plain(Call& call) {
   return apply(call.builder, {kKind}, call.input());
 }
 
+Value& cosine(Call& call) { return apply(call.builder, {Unary::kSine, 0.25}, call.input()); }
+
 Value& relu(Call& call) {
   return apply(call.builder, {Unary::kClip, 0, __builtin_inff()}, call.input());
 }
@@ -74,6 +76,7 @@ Value& softsign(Call& call) {
 }
 
 constexpr Lowering kAll[] = {
+    {"Cos", 1, 1, cosine},
     {"Elu", 1, 1, elu},
     {"Erf", 1, 1, plain<Unary::kErf>},
     {"Exp", 1, 1, plain<Unary::kExp>},
@@ -85,8 +88,10 @@ constexpr Lowering kAll[] = {
     {"Mish", 1, 1, mish},
     {"PRelu", 2, 2, prelu},
     {"Relu", 1, 1, relu},
+    {"Round", 1, 1, plain<Unary::kRound>},
     {"Selu", 1, 1, selu},
     {"Sigmoid", 1, 1, plain<Unary::kSigmoid>},
+    {"Sin", 1, 1, plain<Unary::kSine>},
     {"Softplus", 1, 1, plain<Unary::kSoftplus>},
     {"Softsign", 1, 1, softsign},
     {"Sqrt", 1, 1, plain<Unary::kSqrt>},

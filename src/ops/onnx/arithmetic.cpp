@@ -1,7 +1,7 @@
 // Arithmetic and logic, with broadcasting.
 #include "base/scalar.hpp"
-#include "ops/onnx/exact.hpp"
 #include "ops/onnx/lowering.hpp"
+#include "ops/typed.hpp"
 
 namespace specconv::onnx {
 namespace {
@@ -26,87 +26,47 @@ Value& raise(Call& call) {
     if (exponent.shape.rank == 0 && is_uniform(exponent, number) && number == 2) {
       return combine(call.builder, Binary::kMul, base, base);
     }
-    return combine(call.builder, Binary::kPow, base, convert(call.builder, exponent, base.type));
+    return combine(call.builder, Binary::kPow, base, cast(call.builder, exponent, base.type));
   }
-  if (!call.require_known(1)) return call.builder.nothing();
-  return tabulate_pairs(call.builder, base.type, base, exponent, [&](Number x, Number n) {
-    if (n.integer < 0 || Number(n.integer).real != n.real) {
-      call.invalid() << "of " << type_name(base.type) << " needs whole exponents from 0 up";
-    }
-    Number result = std::int64_t{1};
-    for (std::int64_t rest = n.integer; rest > 0; rest /= 2) {
-      if (rest % 2 == 1) result = exactly(Binary::kMul, base.type, result, x);
-      x = exactly(Binary::kMul, base.type, x, x);
-    }
-    return result;
-  });
+  const Numbers fractions = is_real(exponent.type) ? call.known(1) : Numbers();
+  for (std::int64_t i = 0; i < fractions.size() && call.builder.spend(1); ++i) {
+    if (fractions[i] < 0 || Number(fractions[i]).real != fractions.at(i).real)
+      return call.invalid() << "of " << type_name(base.type) << " needs whole exponents from 0 up";
+  }
+  return exactly(call.builder, Exact::kPow, base, cast(call.builder, exponent, base.type));
 }
 
-template <class PairFunction>
-Value& of_known_pairs(Call& call, sc_element_type type, const PairFunction& function) {
-  if (!call.require_known(0) || !call.require_known(1)) return call.builder.nothing();
-  return tabulate_pairs(call.builder, type, call.input(), call.input(1), function);
+template <Exact kOperation, bool kSwaps = false>
+Value& exact(Call& call) {
+  return exactly(call.builder, kOperation, call.input(kSwaps), call.input(!kSwaps));
 }
 
 Value& remainder(Call& call) {
-  const bool follows_dividend = call.flag("fmod");
   if (is_real(call.input().type)) return call.unsupported() << "is supported for integers only";
-  return of_known_pairs(call, call.input().type, [&](Number a, Number b) {
-    const std::int64_t rest = b.integer == 0 || b.integer == -1 ? 0 : a.integer % b.integer;
-    const bool has_wrong_sign = !follows_dividend && rest != 0 && (rest < 0) != (b.integer < 0);
-    return has_wrong_sign ? rest + b.integer : rest;
-  });
+  return call.flag("fmod") ? exact<Exact::kFmod>(call) : exact<Exact::kMod>(call);
 }
 
-template <bool kIfLess, bool kIfEqual, bool kIfGreater>
-Value& comparison(Call& call) {
-  const auto holds = [](auto a, auto b) {
-    return (kIfLess && a < b) || (kIfEqual && a == b) || (kIfGreater && a > b);
-  };
-  return of_known_pairs(call, SC_ELEMENT_BOOL, [&](Number a, Number b) {
-    return is_real(call.input().type) ? holds(a.real, b.real) : holds(a.integer, b.integer);
-  });
+Value& negation(Call& call) { return exactly(call.builder, Exact::kEqual, call.input(), 0); }
+
+Value& is_nan(Call& call) {
+  return exactly(call.builder, Exact::kUnequal, call.input(), call.input());
 }
 
-template <bool kIfOne, bool kIfBoth>
-Value& logic(Call& call) {
-  return of_known_pairs(call, SC_ELEMENT_BOOL, [](Number a, Number b) {
-    const int count = int{a.integer != 0} + int{b.integer != 0};
-    return count == 2 ? kIfBoth : count == 1 && kIfOne;
-  });
-}
-
-Value& negation(Call& call) {
-  const Numbers numbers = call.known(0);
-  return call.builder.tabulate(SC_ELEMENT_BOOL, call.input().shape,
-                               [&](std::int64_t i) { return numbers[i] == 0; });
-}
-
-Value& where(Call& call) {
-  Shape shape;
-  for (std::size_t i = 0; i < 3; ++i) {
-    if (!call.require_known(i)) return call.builder.nothing();
-    shape = common_shape(call.builder, shape, call.input(i).shape);
-  }
-  const Numbers condition(call.input(), shape), yes(call.input(1), shape), no(call.input(2), shape);
-  return call.builder.tabulate(call.input(1).type, shape, [&](std::int64_t i) {
-    return (condition[i] != 0 ? yes : no).at(i);
-  });
+Value& choose(Call& call) {
+  return where(call.builder, call.input(), call.input(1), call.input(2));
 }
 
 template <Unary kKind>
 Value& exact_function(Call& call) {
+  Builder& builder = call.builder;
   Value& x = call.input();
-  if (call.builder.computes_in(x.type)) return apply(call.builder, {kKind}, x);
-  const Numbers numbers = call.known(0);
-  return call.builder.tabulate(x.type, x.shape, [&](std::int64_t i) -> Number {
-    const Number number = numbers.at(i);
-    if (kKind == Unary::kNeg || (kKind == Unary::kAbs && number.real < 0)) {
-      return exactly(Binary::kMul, x.type, number, std::int64_t{-1});
-    }
-    if (kKind == Unary::kAbs || !is_real(x.type)) return number;
-    return kKind == Unary::kFloor ? floor(number.real) : ceil(number.real);
-  });
+  if (builder.computes_in(x.type)) return apply(builder, {kKind}, x);
+  const auto negated = [&](Value& y) -> Value& { return exactly(builder, Exact::kMul, y, -1); };
+  const auto floored = [&](Value& y) -> Value& { return exactly(builder, Exact::kFloor, y, y); };
+  if (kKind == Unary::kNeg) return negated(x);
+  if (kKind == Unary::kAbs)
+    return x.type == SC_ELEMENT_UINT8 ? x : exactly(builder, Exact::kMax, x, negated(x));
+  return kKind == Unary::kFloor ? floored(x) : negated(floored(negated(x)));
 }
 
 Value& reciprocal(Call& call) {
@@ -140,16 +100,17 @@ Value& clip(Call& call) {
 constexpr Lowering kAll[] = {
     {"Abs", 1, 1, exact_function<Unary::kAbs>},
     {"Add", 2, 2, chain<Binary::kAdd>},
-    {"And", 2, 2, logic<false, true>},
+    {"And", 2, 2, exact<Exact::kMin>},
     {"Ceil", 1, 1, exact_function<Unary::kCeil>},
     {"Clip", 1, 3, clip},
     {"Div", 2, 2, chain<Binary::kDiv>},
-    {"Equal", 2, 2, comparison<false, true, false>},
+    {"Equal", 2, 2, exact<Exact::kEqual>},
     {"Floor", 1, 1, exact_function<Unary::kFloor>},
-    {"Greater", 2, 2, comparison<false, false, true>},
-    {"GreaterOrEqual", 2, 2, comparison<false, true, true>},
-    {"Less", 2, 2, comparison<true, false, false>},
-    {"LessOrEqual", 2, 2, comparison<true, true, false>},
+    {"Greater", 2, 2, exact<Exact::kLess, true>},
+    {"GreaterOrEqual", 2, 2, exact<Exact::kLessOrEqual, true>},
+    {"IsNaN", 1, 1, is_nan},
+    {"Less", 2, 2, exact<Exact::kLess>},
+    {"LessOrEqual", 2, 2, exact<Exact::kLessOrEqual>},
     {"Max", 1, kAnyCount, chain<Binary::kMax>},
     {"Mean", 1, kAnyCount, mean},
     {"Min", 1, kAnyCount, chain<Binary::kMin>},
@@ -157,13 +118,13 @@ constexpr Lowering kAll[] = {
     {"Mul", 2, 2, chain<Binary::kMul>},
     {"Neg", 1, 1, exact_function<Unary::kNeg>},
     {"Not", 1, 1, negation},
-    {"Or", 2, 2, logic<true, true>},
+    {"Or", 2, 2, exact<Exact::kMax>},
     {"Pow", 2, 2, raise},
     {"Reciprocal", 1, 1, reciprocal},
     {"Sub", 2, 2, chain<Binary::kSub>},
     {"Sum", 1, kAnyCount, chain<Binary::kAdd>},
-    {"Where", 3, 3, where},
-    {"Xor", 2, 2, logic<true, false>},
+    {"Where", 3, 3, choose},
+    {"Xor", 2, 2, exact<Exact::kUnequal>},
 };
 
 }  // namespace

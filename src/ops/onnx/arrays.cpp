@@ -4,10 +4,8 @@ namespace specconv::onnx {
 
 Shape shape_of(Builder& builder, const sc_tensor& tensor) {
   if (sc_element_bytes(tensor.type) == 0) {
-    builder.refuse(SC_UNSUPPORTED)
-        << "has ONNX's element type " << tensor.type
-        << (tensor.type == 10 ? ", float16; export the model in float32"
-                              : ", not float32, float64, int32, int64 or bool");
+    builder.refuse(SC_UNSUPPORTED) << "has ONNX's element type " << tensor.type
+                                   << ", not a real type, uint8, int8, int32, int64 or bool";
   }
   if (tensor.rank < 0 || tensor.rank > kMaxRank) {
     builder.refuse(SC_TOO_LARGE) << "has " << tensor.rank << " axes, not 0 to " << kMaxRank;

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "ops/onnx/arrays.hpp"
+#include "ops/typed.hpp"
 
 namespace specconv::onnx {
 
@@ -11,6 +12,11 @@ bool Call::require_known(std::size_t i) const {
                   << " to follow from constants and shapes, but it depends on the data";
   }
   return ok();
+}
+
+Value& Call::widened(Value& value) {
+  output_half = is_half(value.type) ? value.type : 0;
+  return output_half != 0 ? cast(builder, value, builder.real_type()) : value;
 }
 
 Numbers Call::known(std::size_t i) const {
@@ -61,7 +67,7 @@ double Call::real(const char* name, double otherwise) {
 Value* Call::tensor(const char* name) {
   const sc_attribute attribute = find(name);
   if (attribute.name == nullptr) return nullptr;
-  return &borrow(builder, element_of(builder, attribute.tensor, 0, name));
+  return &widened(borrow(builder, element_of(builder, attribute.tensor, 0, name)));
 }
 
 int Call::choice(const char* name, std::initializer_list<const char*> words) {

@@ -19,6 +19,9 @@ class Call {
   const std::int64_t opset;
   const std::span<Value* const> inputs;
   const std::span<Value*> outputs;  // a lowering returns the first, and may set the others
+  // A graph computes 16-bit real numbers in its own type. These are the types that it names for the
+  // first two inputs and for the real outputs, or 0 where those are the values' own.
+  sc_element_type input_halves[2] = {}, output_half = 0;
 
   bool ok() const { return builder.ok(); }
   Refusal invalid() const { return builder.refuse(SC_INVALID_ARGUMENT); }
@@ -28,6 +31,11 @@ class Call {
 
   Value& input(std::size_t i = 0) const { return *inputs[i]; }
   Value* optional(std::size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
+  sc_element_type named_type(std::size_t i) const {
+    return input_halves[i] != 0 ? input_halves[i] : input(i).type;
+  }
+  // For a value whose type becomes that of the outputs.
+  Value& widened(Value& value);
   // Whether the input is a constant, as it must be.
   bool require_known(std::size_t i) const;
   // Empty if the input is left out.

@@ -11,6 +11,9 @@ struct Lowering {
   const char* op;
   std::int64_t least_inputs, most_inputs;
   Value& (*lower)(Call& call);
+  // A bit for each input. Planning needs the values of the first kind, and only the shapes and
+  // types of the second. From these a model tells which of its own inputs decide shapes.
+  unsigned known = 0, unread = 0;
 };
 
 // The operators of one file of this folder. A small device links only the families that it names.
@@ -18,12 +21,12 @@ struct Family {
   const char* name;
   std::span<const Lowering> lowerings;
 };
-extern const Family kActivations, kArithmetic, kMovement, kNormalizations, kProducts, kReductions,
-    kResizing, kShapes, kWindows;
+extern const Family kActivations, kArithmetic, kIndexing, kMovement, kNormalizations, kProducts,
+    kReductions, kResizing, kShapes, kWindows;
 
 // The operators that a reader knows.
 struct Vocabulary {
-  const Family* families[10] = {};  // the first with an operator wins; any may be null
+  const Family* families[11] = {};  // the first with an operator wins; any may be null
 
   // Null for an operator that it lacks.
   const Lowering* find(const char* op) const;

@@ -60,28 +60,6 @@ Value& slice_axes(Call& call) {
   return *x;
 }
 
-Value& gather(Call& call) {
-  Value& x = call.input();
-  const int axis = call.axis(call.integer("axis", 0), x.shape.rank);
-  const Numbers indices = call.known(1);
-  if (!call.ok()) return call.builder.nothing();
-  const std::int64_t size = x.shape[axis];
-  const auto source = [&](std::int64_t i) {
-    const std::int64_t index = indices[i];
-    if (index < -size || index >= size)
-      call.misshapen() << "picks number " << index << " of " << size;
-    return index < 0 ? index + size : index;
-  };
-  Shape shape;
-  for (int outer = 0; outer < x.shape.rank; ++outer) {
-    const Shape part = outer == axis ? call.input(1).shape : Shape{x.shape[outer]};
-    for (int inner = 0; inner < part.rank; ++inner) call.builder.push(shape, part[inner]);
-  }
-  Value& picked = indices.size() == 1 ? slice(call.builder, x, axis, source(0), 1)
-                                      : pick(call.builder, x, axis, indices.size(), source);
-  return reshape(call.builder, picked, shape);
-}
-
 Value& permute(Call& call) {
   const int rank = call.input().shape.rank;
   const Numbers given = call.numbers("perm");
@@ -204,13 +182,12 @@ Value& space_to_depth(Call& call) {
 constexpr Lowering kAll[] = {
     {"Concat", 1, kAnyCount, concat},
     {"DepthToSpace", 1, 1, depth_to_space},
-    {"Expand", 2, 2, expand_to_sizes},
-    {"Gather", 2, 2, gather},
-    {"Pad", 1, 4, pad},
-    {"Slice", 1, 5, slice_axes},
+    {"Expand", 2, 2, expand_to_sizes, 0b10},
+    {"Pad", 1, 4, pad, 0b1010},
+    {"Slice", 1, 5, slice_axes, 0b11110},
     {"SpaceToDepth", 1, 1, space_to_depth},
-    {"Split", 1, 2, split},
-    {"Tile", 2, 2, tile},
+    {"Split", 1, 2, split, 0b10},
+    {"Tile", 2, 2, tile, 0b10},
     {"Transpose", 1, 1, permute},
 };
 

@@ -1,6 +1,7 @@
 #include "ops/onnx/names.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 #include "ops/onnx/arrays.hpp"
@@ -65,20 +66,23 @@ Names::Entry* Names::find(const char* name) const {
   return found != entries_.end() && same(found->name, name) ? &*found : nullptr;
 }
 
-void Names::write(const char* name, Value* value) {
-  if (Entry* const entry = is_empty(name) ? nullptr : find(name)) *entry = {name, value, true};
+void Names::write(const char* name, Value* value, sc_element_type half) {
+  if (Entry* const entry = is_empty(name) ? nullptr : find(name))
+    *entry = {name, value, true, false, static_cast<std::uint8_t>(half)};
 }
 
-Value& Names::read(Builder& builder, const char* name) {
+Names::Entry Names::read(Builder& builder, const char* name) {
   Entry* const entry = find(name);
-  if (entry != nullptr && entry->is_foreign) *entry = {name, &builder.adopt(*entry->value), true};
-  if (entry != nullptr && entry->value != nullptr) return *entry->value;
+  if (entry != nullptr && std::exchange(entry->is_foreign, false))
+    entry->value = &builder.adopt(*entry->value);
+  if (entry != nullptr && entry->value != nullptr) return *entry;
   const bool is_written = entry != nullptr && entry->is_written;
-  return builder.refuse(is_written ? SC_UNSUPPORTED : SC_INVALID_ARGUMENT)
-         << "reads \"" << name << "\", "
-         << (is_written         ? "an optional output that is not supported"
-             : entry != nullptr ? "which is written later: the graph has a cycle or is out of order"
-                                : "which nothing defines");
+  builder.refuse(is_written ? SC_UNSUPPORTED : SC_INVALID_ARGUMENT)
+      << "reads \"" << name << "\", "
+      << (is_written         ? "an optional output that is not supported"
+          : entry != nullptr ? "which is written later: the graph has a cycle or is out of order"
+                             : "which nothing defines");
+  return {name, &builder.nothing()};
 }
 
 }  // namespace specconv::onnx

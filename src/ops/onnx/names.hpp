@@ -14,6 +14,8 @@ class Names {
     Value* value = nullptr;  // null for an output that its operator does not give here
     bool is_written = false;
     bool is_foreign = false;  // the value is another builder's
+    std::uint8_t half =
+        0;  // the 16-bit type that the graph gives it, if the value stands in for one
   };
 
   Names() = default;
@@ -22,8 +24,9 @@ class Names {
   // Starts from constants that another builder made.
   Names(Builder& builder, const Names& constants);
 
-  void write(const char* name, Value* value);
-  Value& read(Builder& builder, const char* name);
+  void write(const char* name, Value* value, sc_element_type half = 0);
+  // After a failure, its value is the builder's empty one.
+  Entry read(Builder& builder, const char* name);
   // Null unless the graph defines the name.
   Entry* find(const char* name) const;
 

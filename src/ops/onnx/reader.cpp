@@ -1,7 +1,10 @@
 #include "ops/onnx/reader.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "ops/onnx/arrays.hpp"
+#include "ops/typed.hpp"
 
 namespace specconv::onnx {
 namespace {
@@ -53,8 +56,14 @@ Reader::Reader(Builder& builder, const sc_graph& graph, const Vocabulary& vocabu
     builder.set_tensor("constant", constant.name);
     Value& value = borrow(builder, constant);
     given_bytes_ += value.bytes();
-    names_.write(constant.name, &value);
+    write_given(constant.name, value);
   }
+}
+
+void Reader::write_given(const char* name, Value& value) {
+  if (!is_half(value.type)) return names_.write(name, &value);
+  builder_.set_name(name, "Cast");
+  names_.write(name, &cast(builder_, value, builder_.real_type()), value.type);
 }
 
 // Windows are never folded, so what they give is left for the plans.
@@ -89,17 +98,15 @@ sc_tensor Reader::declared_input(std::int64_t index) {
 
 void Reader::give_input(const sc_tensor& declared, Value& given) {
   const Shape& shape = given.shape;
-  names_.write(declared.name, &given);
   if (given.type != builder_.type_for(declared.type)) {
     builder_.refuse(SC_INVALID_ARGUMENT)
         << "is " << type_name(given.type) << " but must be " << type_name(declared.type);
   }
-  if (declared.rank < 0) return;
-  bool fits = declared.rank == shape.rank;
-  for (int axis = 0; fits && axis < shape.rank; ++axis) {
+  bool fits = declared.rank < 0 || declared.rank == shape.rank;
+  for (int axis = 0; fits && axis < declared.rank; ++axis) {
     fits = declared.shape[axis] < 0 || declared.shape[axis] == shape[axis];
   }
-  if (fits) return;
+  if (fits) return write_given(declared.name, given);
   Refusal refusal = builder_.refuse(SC_INVALID_SHAPE) << "is " << shape << " but must be ";
   if (declared.rank == 0) refusal << Shape{};
   for (int axis = 0; axis < lesser<int>(declared.rank, kMaxRank); ++axis) {
@@ -125,8 +132,12 @@ void Reader::read_node(const sc_node& node) {
   }
   auto** const inputs = builder_.make<Value*>(node.input_count);
   auto** const outputs = builder_.make<Value*>(node.output_count);
+  sc_element_type halves[2] = {};
   for (std::int64_t i = 0; i < node.input_count && builder_.ok(); ++i) {
-    inputs[i] = is_empty(node.inputs[i]) ? nullptr : &names_.read(builder_, node.inputs[i]);
+    const auto entry =
+        is_empty(node.inputs[i]) ? Names::Entry{} : names_.read(builder_, node.inputs[i]);
+    inputs[i] = entry.value;
+    if (i < 2) halves[i] = entry.half;
     const bool is_needed = i < lowering->least_inputs || lowering->most_inputs == kAnyCount;
     if (inputs[i] == nullptr && is_needed)
       builder_.refuse(SC_INVALID_ARGUMENT) << "lacks input " << i;
@@ -135,9 +146,15 @@ void Reader::read_node(const sc_node& node) {
   for (std::int64_t i = 0; i < node.output_count; ++i) outputs[i] = nullptr;
   Call call(builder_, node, graph_.opset, {inputs, static_cast<std::size_t>(node.input_count)},
             {outputs, static_cast<std::size_t>(node.output_count)});
+  std::ranges::copy(halves, call.input_halves);
+  // Results take the type of the first real input, which only a condition comes before.
+  call.output_half = node.input_count > 0 && is_real(inputs[0]->type) ? halves[0] : halves[1];
   outputs[0] = &lowering->lower(call);
   call.refuse_unread_attributes();
-  for (std::int64_t i = 0; i < node.output_count; ++i) names_.write(node.outputs[i], outputs[i]);
+  for (std::int64_t i = 0; i < node.output_count; ++i) {
+    const bool stands_in = outputs[i] != nullptr && is_real(outputs[i]->type);
+    names_.write(node.outputs[i], outputs[i], stands_in ? call.output_half : 0);
+  }
 }
 
 void Reader::read_nodes() {
@@ -151,7 +168,8 @@ void Reader::read_nodes() {
 Value& Reader::output(std::int64_t index) {
   const char* const name = graph_.outputs[index] != nullptr ? graph_.outputs[index] : "";
   builder_.set_name(name, "Output");
-  return names_.read(builder_, name);
+  const Names::Entry entry = names_.read(builder_, name);
+  return entry.half != 0 ? cast(builder_, *entry.value, entry.half) : *entry.value;
 }
 
 }  // namespace specconv::onnx

@@ -33,6 +33,7 @@ class Reader {
   Value& output(std::int64_t index);
 
  private:
+  void write_given(const char* name, Value& value);
   void read_node(const sc_node& node);
   bool reads_only_constants(const sc_node& node) const;
 

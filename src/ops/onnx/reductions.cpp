@@ -1,6 +1,6 @@
-// Sums, means and extremes over axes, and Softmax, which is made of them.
-#include "ops/onnx/exact.hpp"
+// Sums, means and extremes over axes, the positions of extremes, and Softmax.
 #include "ops/onnx/lowering.hpp"
+#include "ops/typed.hpp"
 
 namespace specconv::onnx {
 namespace {
@@ -23,27 +23,12 @@ Value& over_image(Call& call) {
   return kReducer(call, axes_between(2, rank));
 }
 
-Value& reduce_known(Call& call, Binary kind, Axes axes, double neutral) {
-  Value& x = call.input();
-  int order[kMaxRank] = {}, count = 0;
-  for (const bool is_reduced : {false, true}) {
-    for (int axis = 0; axis < x.shape.rank; ++axis) {
-      if (has_axis(axes, axis) == is_reduced) order[count++] = axis;
-    }
+Value& join_over(Call& call, Exact join, Axes axes) {
+  Value* x = &call.input();
+  for (int axis = x->shape.rank - 1; axis >= 0; --axis) {
+    if (has_axis(axes, axis)) x = &join_along(call.builder, join, *x, axis);
   }
-  if (!call.require_known(0) || !call.builder.spend(x.shape.elements()))
-    return call.builder.nothing();
-  const Numbers rows(transpose(call.builder, x, order));
-  const std::int64_t length = without(x.shape, ~axes).elements();
-  if (x.type == SC_ELEMENT_INT32) neutral = clamped<double>(neutral, INT32_MIN, INT32_MAX);
-  if (x.type == SC_ELEMENT_BOOL) neutral = clamped<double>(neutral, 0, 1);
-  return call.builder.tabulate(x.type, collapsed(x.shape, axes), [&](std::int64_t row) {
-    Number total = neutral;
-    for (std::int64_t i = 0; i < length; ++i) {
-      total = exactly(kind, x.type, total, rows.at(row * length + i));
-    }
-    return total;
-  });
+  return *x;
 }
 
 template <Reduction kReduction>
@@ -51,13 +36,11 @@ Value& total(Call& call, Axes axes) {
   if (call.builder.computes_in(call.input().type)) {
     return reduce(call.builder, kReduction, call.input(), axes);
   }
-  if (kReduction == Reduction::kMax)
-    return reduce_known(call, Binary::kMax, axes, -__builtin_inf());
-  if (kReduction == Reduction::kMin) return reduce_known(call, Binary::kMin, axes, __builtin_inf());
-  return reduce_known(call, Binary::kAdd, axes, 0);
+  if (kReduction == Reduction::kSum) return join_over(call, Exact::kAdd, axes);
+  return join_over(call, kReduction == Reduction::kMax ? Exact::kMax : Exact::kMin, axes);
 }
 
-Value& product(Call& call, Axes axes) { return reduce_known(call, Binary::kMul, axes, 1); }
+Value& product(Call& call, Axes axes) { return join_over(call, Exact::kMul, axes); }
 
 Value& mean(Call& call, Axes axes) {
   return average(call.builder, Reduction::kSum, call.input(), axes);
@@ -96,18 +79,67 @@ Value& softmax(Call& call) {
   return combine(builder, Binary::kSub, lowered, logarithm);
 }
 
+Value& running_sum(Call& call) {
+  Builder& builder = call.builder;
+  const Numbers given = call.known(1);
+  if (given.size() != 1) return call.invalid() << "needs one axis";
+  const int axis = call.axis(given[0], call.input().shape.rank);
+  const bool from_end = call.flag("reverse");
+  const std::int64_t size = call.input().shape[axis];
+  if (!call.flag("exclusive") || size == 0)
+    return scan(builder, Exact::kAdd, call.input(), axis, from_end);
+  Value& terms = slice(builder, call.input(), axis, from_end, size - 1);
+  return pad_with(builder, scan(builder, Exact::kAdd, terms, axis, from_end), axis, !from_end,
+                  from_end, builder.scalar(0, terms.type));
+}
+
+// NaN wins in both, as in NumPy and PyTorch.
+template <bool kTakesGreatest>
+Value& position_of_extreme(Call& call) {
+  Builder& builder = call.builder;
+  Value* x = &call.input();
+  const Shape shape = x->shape;
+  const int axis = call.axis(call.integer("axis", 0), shape.rank);
+  const bool negates = !kTakesGreatest && is_real(x->type);
+  const bool takes_last = call.flag("select_last_index");
+  if (negates) x = &combine_any(builder, Binary::kMul, *x, builder.scalar(-1, x->type));
+  if (takes_last) x = &slice(builder, *x, axis, shape[axis] - 1, shape[axis], -1);
+  x = &top(builder, {kTakesGreatest || negates}, *x, axis, 1);
+  if (takes_last) {
+    Value& last = builder.scalar(static_cast<double>(shape[axis] - 1), SC_ELEMENT_INT64);
+    x = &exactly(builder, Exact::kSub, last, *x);
+  }
+  return call.flag("keepdims", true) ? *x : reshape(builder, *x, without(shape, 1U << axis));
+}
+
+Value& top_values(Call& call) {
+  Builder& builder = call.builder;
+  Value& x = call.input();
+  call.has("sorted");  // they always are
+  const Numbers count = call.numbers_or_input("k", 1);
+  if (count.size() != 1) return call.invalid() << "needs one number for k";
+  const int axis = call.axis(call.integer("axis", -1), x.shape.rank);
+  Value& positions = top(builder, {call.flag("largest", true)}, x, axis, count[0]);
+  if (call.outputs.size() > 1) call.outputs[1] = &positions;
+  return gather(builder, x, element_picks(builder, x, positions, axis));
+}
+
 constexpr Lowering kAll[] = {
+    {"ArgMax", 1, 1, position_of_extreme<true>},
+    {"ArgMin", 1, 1, position_of_extreme<false>},
+    {"CumSum", 2, 2, running_sum, 0b10},
     {"GlobalAveragePool", 1, 1, over_image<mean>},
     {"GlobalMaxPool", 1, 1, over_image<total<Reduction::kMax>>},
     {"LogSoftmax", 1, 1, softmax<true>},
-    {"ReduceL2", 1, 2, over_axes<length>},
-    {"ReduceMax", 1, 2, over_axes<total<Reduction::kMax>>},
-    {"ReduceMean", 1, 2, over_axes<mean>},
-    {"ReduceMin", 1, 2, over_axes<total<Reduction::kMin>>},
-    {"ReduceProd", 1, 2, over_axes<product>},
-    {"ReduceSum", 1, 2, over_axes<total<Reduction::kSum>>},
-    {"ReduceSumSquare", 1, 2, over_axes<squares>},
+    {"ReduceL2", 1, 2, over_axes<length>, 0b10},
+    {"ReduceMax", 1, 2, over_axes<total<Reduction::kMax>>, 0b10},
+    {"ReduceMean", 1, 2, over_axes<mean>, 0b10},
+    {"ReduceMin", 1, 2, over_axes<total<Reduction::kMin>>, 0b10},
+    {"ReduceProd", 1, 2, over_axes<product>, 0b10},
+    {"ReduceSum", 1, 2, over_axes<total<Reduction::kSum>>, 0b10},
+    {"ReduceSumSquare", 1, 2, over_axes<squares>, 0b10},
     {"Softmax", 1, 1, softmax<false>},
+    {"TopK", 1, 2, top_values, 0b10},
 };
 
 }  // namespace

@@ -217,9 +217,9 @@ Value& interpolate_as_pytorch(Call& call) {
 }
 
 constexpr Lowering kAll[] = {
-    {"Resize", 1, 4, resize},
-    {"Upsample", 1, 2, upsample},
-    {"specconv.Interpolate", 1, 2, interpolate_as_pytorch},
+    {"Resize", 1, 4, resize, 0b1110},
+    {"Upsample", 1, 2, upsample, 0b10},
+    {"specconv.Interpolate", 1, 2, interpolate_as_pytorch, 0b10},
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Operators that make constants, and those that change only a tensor's shape or type.
-#include "ops/onnx/exact.hpp"
 #include "ops/onnx/lowering.hpp"
+#include "ops/typed.hpp"
 
 namespace specconv::onnx {
 namespace {
@@ -55,9 +55,12 @@ Value& range(Call& call) {
   }
   const sc_element_type type = call.input().type;
   const Number count = ceil((limit.at(0).real - start.at(0).real) / step.at(0).real);
+  const Number first = start.at(0), stride = step.at(0);
   return call.builder.tabulate(
-      type, {greater<std::int64_t>(count.integer, 0)}, [&](std::int64_t i) {
-        return exactly(Binary::kAdd, type, start.at(0), exactly(Binary::kMul, type, i, step.at(0)));
+      type, {greater<std::int64_t>(count.integer, 0)}, [&](std::int64_t i) -> Number {
+        if (is_real(type)) return first.real + static_cast<double>(i) * stride.real;
+        return static_cast<std::int64_t>(first.integer +
+                                         static_cast<std::uint64_t>(i) * stride.integer);
       });
 }
 
@@ -66,10 +69,9 @@ Value& cast_to(Call& call, std::int64_t type) {
   if (type != static_cast<sc_element_type>(type) || sc_element_bytes(static_cast<int>(type)) == 0) {
     return call.unsupported() << "to ONNX's element type " << type << " is not supported";
   }
-  if (call.builder.type_for(static_cast<sc_element_type>(type)) == call.input().type)
-    return call.input();
-  if (!call.require_known(0)) return call.builder.nothing();
-  return convert(call.builder, call.input(), static_cast<sc_element_type>(type));
+  const sc_element_type to = call.builder.type_for(static_cast<sc_element_type>(type));
+  if (to == call.named_type(0)) return call.input();
+  return call.widened(cast(call.builder, call.input(), to));
 }
 
 Value& dropout(Call& call) {
@@ -140,18 +142,19 @@ Value& unsqueeze(Call& call) {
 
 constexpr Lowering kAll[] = {
     {"Cast", 1, 1, [](Call& call) -> Value& { return cast_to(call, call.integer("to", 0)); }},
-    {"CastLike", 2, 2, [](Call& call) -> Value& { return cast_to(call, call.input(1).type); }},
+    {"CastLike", 2, 2, [](Call& call) -> Value& { return cast_to(call, call.named_type(1)); }, 0,
+     0b10},
     {"Constant", 0, 0, constant},
-    {"ConstantOfShape", 1, 1, constant_of_shape},
-    {"Dropout", 1, 3, dropout},
+    {"ConstantOfShape", 1, 1, constant_of_shape, 0b1},
+    {"Dropout", 1, 3, dropout, 0b100},
     {"Flatten", 1, 1, flatten},
     {"Identity", 1, 1, [](Call& call) -> Value& { return call.input(); }},
-    {"Range", 3, 3, range},
-    {"Reshape", 2, 2, reshape_to_sizes},
-    {"Shape", 1, 1, shape},
-    {"Size", 1, 1, size},
-    {"Squeeze", 1, 2, squeeze},
-    {"Unsqueeze", 1, 2, unsqueeze},
+    {"Range", 3, 3, range, 0b111},
+    {"Reshape", 2, 2, reshape_to_sizes, 0b10},
+    {"Shape", 1, 1, shape, 0, 0b1},
+    {"Size", 1, 1, size, 0, 0b1},
+    {"Squeeze", 1, 2, squeeze, 0b10},
+    {"Unsqueeze", 1, 2, unsqueeze, 0b10},
 };
 
 }  // namespace

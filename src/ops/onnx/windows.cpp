@@ -1,5 +1,6 @@
 // Convolution and pooling.
 #include "ops/onnx/lowering.hpp"
+#include "ops/typed.hpp"
 
 namespace specconv::onnx {
 namespace {
@@ -210,7 +211,11 @@ Value& pool(Call& call) {
   WindowReader reader(call);
   const Shape shape = reader.slide(call.input().shape, call.flag("ceil_mode"));
   const Pooling pooling{reader.window, kTakesMaximum, call.flag("count_include_pad")};
-  return call.builder.compute(kPool, {&call.input()}, &pooling, shape);
+  Builder& builder = call.builder;
+  const sc_element_type type = call.input().type;
+  Value& x =
+      element_bytes(type) == 1 ? cast(builder, call.input(), builder.real_type()) : call.input();
+  return cast(builder, builder.compute(kPool, {&x}, &pooling, shape), type);
 }
 
 constexpr Lowering kAll[] = {

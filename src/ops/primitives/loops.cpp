@@ -168,11 +168,13 @@ void run_map(const Frame& frame, const Formula& formula, const Shape& shape,
 }
 
 void run_copy(const Frame& frame, const Shape& shape, const Tensor& from, const Tensor& to) {
-  const bool has_kernel = to.type == frame.kernels().type || to.type == kBfloat16;
+  const bool has_kernel = to.type == frame.kernels().type ||
+                          (to.type == kBfloat16 && frame.target.bfloat16_kernels != nullptr);
   const LoopNest nest(shape, {to.strides, from.strides});
   nest.run(frame.context, frame.workers, [&](int, const LoopNest::Block& block) {
     const AnyMatrix source = block.matrix(1, from), target = block.matrix(0, to);
     if (has_kernel) return copy_matrix(frame, block.extent, source, target);
+    if (const auto move = frame.kernels().move_bits) return move(block.extent, source, target);
     for (Index row = 0; row < block.extent.rows; ++row) {
       for (Index i = 0; i < block.extent.columns; ++i)
         __builtin_memcpy(target.from(row, i).data, source.from(row, i).data,

@@ -6,6 +6,7 @@ namespace specconv::passes {
 namespace {
 
 bool stops_gradient(const Node& node) {
+  if (!is_real(node.output().type) && !is_half(node.output().type)) return true;
   return node.op == &kView && node.attributes<View>().stops_gradient;
 }
 

@@ -23,6 +23,9 @@ class Backward {
   void give(Value& value, Value& term, const Shape& shape);
   void give(Value& value, Value& term) { give(value, term, value.shape); }
 
+  // For a node that has no gradient.
+  void refuse() const { builder.refuse(SC_UNSUPPORTED) << "has no gradient"; }
+
   // The value again, from a few cheap formulas if that spares storing it.
   Value& recall(Value& value, int depth = 2);
   // The same for the input of a convolution or a pooling, whose last formula may end in an
@@ -48,6 +51,10 @@ void differentiate_resample(Backward& backward, const Node& node, Value& gradien
 void differentiate_dropout(Backward& backward, const Node& node, Value& gradient);
 void differentiate_pool(Backward& backward, const Node& node, Value& gradient);
 void differentiate_conv(Backward& backward, const Node& node, Value& gradient);
+void differentiate_exact_map(Backward& backward, const Node& node, Value& gradient);
+void differentiate_scan(Backward& backward, const Node& node, Value& gradient);
+void differentiate_gather(Backward& backward, const Node& node, Value& gradient);
+void differentiate_scatter(Backward& backward, const Node& node, Value& gradient);
 
 // The gradient of the input. With slope_shows_in_result(), the result may stand in for that.
 Value& through_function(Builder& builder, Function function, Value& input, Value& result,

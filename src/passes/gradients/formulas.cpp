@@ -103,6 +103,8 @@ Value& through_function(Builder& builder, Function function, Value& input, Value
       return -gradient;
     case Unary::kAbs:
       return gradient.where(x) - gradient.where(-x);
+    case Unary::kSine:
+      return gradient * Term{builder, apply(builder, {Unary::kSine, function.alpha + 0.25}, input)};
     default:  // steps
       return builder.scalar(0);
   }

@@ -1,5 +1,6 @@
 #include "passes/gradients/gradients.hpp"
 
+#include "ops/primitives/typed.hpp"
 #include "passes/gradients/backward.hpp"
 
 namespace specconv::passes {
@@ -13,7 +14,9 @@ void differentiate(Backward& backward, const Node& node) {
                 {&kView, differentiate_view},       {&kReshape, differentiate_reshape},
                 {&kConcat, differentiate_concat},   {&kResample, differentiate_resample},
                 {&kDropout, differentiate_dropout}, {&kPool, differentiate_pool},
-                {&kConv, differentiate_conv}};
+                {&kConv, differentiate_conv},       {&kExactMap, differentiate_exact_map},
+                {&kScan, differentiate_scan},       {&kGather, differentiate_gather},
+                {&kScatter, differentiate_scatter}};
   Builder& builder = backward.builder;
   builder.set_label(node.label);
   Value* const gradient = backward.gradient_of(node.output());
@@ -21,7 +24,7 @@ void differentiate(Backward& backward, const Node& node) {
   for (const auto& [op, rule] : kRules) {
     if (op == node.op) return rule(backward, node, *gradient);
   }
-  builder.refuse(SC_UNSUPPORTED) << "has no gradient";
+  backward.refuse();
 }
 
 }  // namespace
