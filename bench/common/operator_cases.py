@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
+from onnx import TensorProto
 
 from bench.common.operator_files import Array, Case, Fed, Writer
 
@@ -15,6 +17,14 @@ def image(*shape: int) -> Fed:
 
 def positive(x: Fed) -> Fed:
     return replace(x, low=0.1)
+
+
+def typed(x: Fed, dtype: DTypeLike, low: int = 0, high: int = 100) -> Fed:
+    return replace(x, dtype=dtype, low=low, high=high)
+
+
+def indices(size: int, *shape: int) -> Fed:
+    return Fed(shape, np.int64, 0, size)
 
 
 def weights(*shape: int) -> Array:
@@ -77,7 +87,9 @@ ROWS = Fed((1, 1000)), TOKENS, SCORES, PAIRS, Fed((1, 8400, 21))
 
 POOLS = "MaxPool", "AveragePool"
 FUNCTIONS = "Abs Ceil Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Mish Neg Relu Selu"
-FUNCTIONS += " Sigmoid Softplus Softsign Tanh Dropout Identity Flatten"
+FUNCTIONS += " Sigmoid Softplus Softsign Tanh Sin Cos Round IsNaN Dropout Identity Flatten"
+COMPARISONS = "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"
+MASKS = [typed(x, np.bool_) for x in SMALL_AND_LARGE]
 REDUCED = [1], [2], [3], [2, 3], [0, 1, 2, 3]
 
 # fmt: off
@@ -160,5 +172,28 @@ CASES = [
     Case("Upsample", FEATURES, scales(FEATURES, 2.0), opset=9),
     *(Case("Reshape", x, [1, x.shape[1], -1]) for x in SMALL_AND_LARGE),
     *(Case(op, TOKENS, [0]) for op in ("Squeeze", "Unsqueeze")),
+    # Types and logic
+    *(Case("Cast", typed(x, dtype), to=TensorProto.FLOAT) for dtype in (np.uint8, np.int64, np.bool_, np.float16) for x in (TINY, PHOTO)),
+    *(Case("Cast", positive(PHOTO), to=to) for to in (TensorProto.UINT8, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL, TensorProto.FLOAT16)),
+    Case("CastLike", typed(FEATURES, np.int32), 1.0),
+    *(Case(op, x, other) for op in COMPARISONS for x in SMALL_AND_LARGE for other in (x, 0.5)),
+    *(Case(op, x, x) for op in ("And", "Or", "Xor") for x in MASKS),
+    *(Case("Not", x) for x in MASKS),
+    *(Case("Where", typed(x, np.bool_), x, other) for x in SMALL_AND_LARGE for other in (x, 0.5)),
+    *(Case(op, typed(x, dtype), typed(x, dtype, 1)) for op in ("Add", "Div", "Mod") for x in SMALL_AND_LARGE for dtype in (np.int32, np.int64)),
+    *(Case("Transpose", Fed(shape, np.uint8, 0, 256), perm=perm) for shape, perm in (((1, 384, 512, 3), [0, 3, 1, 2]), ((1, 3, 384, 512), [0, 2, 3, 1]), ((1, 80, 80, 96), [0, 3, 1, 2]))),
+    *(Case("ReduceSum", typed(x, np.int64), [axis]) for x in SMALL_AND_LARGE for axis in (1, 3)),
+    # Positions and indices
+    *(Case(op, x, axis=1) for op in ("ArgMax", "ArgMin") for x in (*IMAGES, image(1, 21, 256, 256))),
+    *(Case("ArgMax", x, axis=-1) for x in ROWS),
+    *(Case("TopK", x, [k], outputs=2) for x, k in ((Fed((1, 1000)), 5), (Fed((1, 672_000)), 300), (Fed((1, 8400, 21)), 3), (TOKENS, 1), (TOKENS, 384))),
+    *(Case("CumSum", positive(x), np.int64(axis)) for x in (TINY, PHOTO, FEATURES, SIGNAL) for axis in (1, -1)),
+    *(Case("ReduceProd", replace(x, low=0.9, high=1.1), [axis]) for x in SMALL_AND_LARGE for axis in (1, 3)),
+    *(Case("Gather", weights(5000, width), indices(5000, 4, count)) for width, count in ((1, 50_000), (16, 8), (16, 2048), (384, 512))),
+    Case("Gather", TOKENS, indices(384, 200), axis=2),
+    *(Case("GatherElements", x, indices(x.shape[axis], *x.shape), axis=axis) for x in (Fed((1, 30, 4)), TOKENS, PAIRS) for axis in (1, 2)),
+    *(Case("GatherND", Fed((300, 300, width)), indices(300, count, 2)) for width, count in ((1, 50_000), (4, 100), (32, 5000))),
+    *(Case("ScatterND", Fed((300, 300, width)), indices(300, count, 2), Fed((count, width)), reduction="max") for width, count in ((1, 50_000), (4, 100), (32, 5000))),
+    *(Case("ScatterElements", x, indices(x.shape[1], *x.shape), x, axis=1, reduction="add") for x in (Fed((1, 30, 4)), TOKENS)),
 ]
 # fmt: on

@@ -26,7 +26,7 @@ from bench.page.__main__ import fill
 from bench.speed import guards, inference, layers, operators, published, training
 from specconv.torch import _routes
 from support import ROOT, run_python
-from test_onnx_cases import ONLY_CONSTANTS, OPERATORS
+from test_onnx_cases import OPERATORS
 
 HEADER = ",".join(COLUMNS)
 ROWS = [
@@ -220,7 +220,7 @@ def test_a_published_file_is_fetched_only_if_it_is_the_pinned_one(monkeypatch, p
 
 
 def test_every_operator_that_runs_on_data_has_a_case():
-    settled = {"Constant", "ConstantOfShape", "Range", "Shape", "Size", *ONLY_CONSTANTS}
+    settled = {"Constant", "ConstantOfShape", "Range", "Shape", "Size"}
     assert not set(OPERATORS) - settled - {case.name for case in CASES}
 
 
