@@ -75,6 +75,18 @@ def attention(add: Writer, q: str, k: str, v: str) -> str:
     return add("Transpose", add("MatMul", add("Softmax", scores), v), perm=[0, 2, 1, 3])
 
 
+def recurrent(op: str, steps: int, samples: int, units: int, directions: int, **how: Any) -> Case:
+    rows, draw = (4 if op == "LSTM" else 3) * units, np.random.default_rng(0).standard_normal
+    matrices = (draw((directions, rows, units)) / units**0.5 for _ in range(2))
+    how |= {"hidden_size": units, "direction": "bidirectional" if directions > 1 else "forward"}
+    x, state = Fed((steps, samples, units)), Fed((directions, samples, units), low=-1, high=1)
+    return Case(op, x, *matrices, draw((directions, 2 * rows)), None, state, **how)
+
+
+def grid(x: Fed, *sizes: int) -> Fed:
+    return Fed((x.shape[0], *sizes, len(sizes)), low=-1.1, high=1.1)
+
+
 TINY, DEEP = image(1, 3, 16, 16), image(1, 256, 8, 8)
 PHOTO, FEATURES, HEAT_MAP = image(1, 3, 384, 512), image(1, 96, 80, 80), image(1, 1, 480, 640)
 SIGNAL, SEQUENCE = image(1, 1, 200_000), image(1, 64, 4000)
@@ -90,6 +102,11 @@ FUNCTIONS = "Abs Ceil Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Mis
 FUNCTIONS += " Sigmoid Softplus Softsign Tanh Sin Cos Round IsNaN Dropout Identity Flatten"
 COMPARISONS = "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"
 MASKS = [typed(x, np.bool_) for x in SMALL_AND_LARGE]
+# Steps, samples, units, directions: a voice detector's, text recognisers', and wide ones.
+SEQUENCES = [(1, 1, 128, 1), (4, 1, 64, 1), (25, 1, 48, 2), (200, 16, 48, 2), (80, 6, 96, 2)]
+SEQUENCES += [(100, 1, 128, 1), (25, 1, 256, 2), (100, 1, 256, 1), (50, 16, 256, 2)]
+SEQUENCES += [(25, 3, 250, 1), (20, 1, 1024, 1), (20, 32, 512, 1)]
+CORRELATIONS = image(3000, 1, 46, 62)  # as RAFT looks them up
 REDUCED = [1], [2], [3], [2, 3], [0, 1, 2, 3]
 
 # fmt: off
@@ -116,6 +133,10 @@ CASES = [
     *(Case("MatMul", Fed((n, m, k)), Fed((n, k, m))) for n, m, k in ((6, 500, 64), (8, 40, 15), (192, 49, 32), (4096, 3, 3))),
     *(Case("MatMul", Fed((n, m, k)), Fed((n, k, 64))) for n, m, k in ((6, 500, 500), (8, 1, 1500))),
     *(Case(attention, *[Fed(shape)] * 3) for shape in ((1, 500, 6, 64), (6, 40, 8, 15))),
+    # Recurrence
+    *(recurrent("LSTM", *sizes) for sizes in SEQUENCES),
+    *(recurrent("GRU", *sizes, linear_before_reset=1) for sizes in SEQUENCES[::2]),
+    *(recurrent("GRU", *sizes) for sizes in SEQUENCES[1::2]),
     # Normalisation
     *(Case("BatchNormalization", x, *by_channel(x, 4)) for x in IMAGES),
     *(Case("InstanceNormalization", x, *by_channel(x, 2)) for x in (*IMAGES, SEQUENCE)),
@@ -169,6 +190,9 @@ CASES = [
     *(Case("Resize", x, None, scales(x, 0.6), mode=mode) for mode in ("nearest", "linear") for x in (PHOTO, FEATURES, SIGNAL)),
     *(Case("Resize", x, None, scales(x, scale), mode="cubic") for x in (DEEP, HEAT_MAP) for scale in (0.6, 1.5)),
     Case("Resize", PHOTO, None, scales(PHOTO, 0.25), mode="linear", antialias=1),
+    *(Case("GridSample", x, grid(x, *x.shape[2:])) for x in (*IMAGES, HEAT_MAP, VOLUME)),
+    *(Case("GridSample", x, grid(x, 80, 80), mode=mode, padding_mode=padding) for x in (PHOTO, FEATURES) for mode, padding in (("nearest", "border"), ("cubic", "reflection"))),
+    Case("GridSample", CORRELATIONS, grid(CORRELATIONS, 9, 9), align_corners=1),
     Case("Upsample", FEATURES, scales(FEATURES, 2.0), opset=9),
     *(Case("Reshape", x, [1, x.shape[1], -1]) for x in SMALL_AND_LARGE),
     *(Case(op, TOKENS, [0]) for op in ("Squeeze", "Unsqueeze")),

@@ -45,7 +45,8 @@ typedef struct sc_tensor {
 #define SC_TENSOR_INIT \
   { sizeof(sc_tensor), NULL, SC_ELEMENT_FLOAT32, 0, {0}, NULL }
 
-/* Set one of the four pointers. A single number is a list of one. */
+/* Set one of the four pointers. A single number is a list of one. A list of texts is one text, with
+ * commas between them. */
 typedef struct sc_attribute {
   size_t size;
   const char* name;
@@ -101,8 +102,8 @@ enum {
 
 enum {
   /* No branch and no address of a run depends on the values of the inputs. Planning reads the
-   * constants, so make secret weights inputs too. Operators that cast, compare, sort or
-   * index by the data, or compute with its integers, are refused by name. */
+   * constants, so make secret weights inputs too. Operators that cast, compare, sort, sample or
+   * index by the data, or compute with its integers, are refused by name, as are LSTM and GRU. */
   SC_GRAPH_OBLIVIOUS = 1
 };
 

@@ -48,6 +48,7 @@ class Network {
     machine.isa = isa;
     machine.threads = 3;
     sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
+    options.flags = flags;
     options.machine = &machine;
     const sc_graph view = graph.view();
     return sc_graph_plan_init(&view, &input, &options, allocate, this, &plan, &error);
@@ -79,6 +80,7 @@ class Network {
 
   host::OwnedGraph graph;
   sc_tensor input;
+  std::uint64_t flags = 0;
   sc_graph_plan* plan = nullptr;
   sc_error error{};
   std::deque<std::vector<char>> blocks;

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch import nn
+from torchvision.models.optical_flow import raft_small
 
 import specconv
 from bench.common import models, served
@@ -46,6 +48,46 @@ def test_benchmark_network(tmp_path, name):
     x = torch.randn(1, channels, *[64 if name == "detector" else 16] * len(image))
     model = served.SERVED[name].build().eval()
     expect_same_results(served.export(model, x, tmp_path / "model.onnx"), x.numpy())
+
+
+class TextRecogniser(nn.Module):
+    """A CRNN: each column of a convolution's features is a step of two recurrent layers."""
+
+    def __init__(self, kind):
+        super().__init__()
+        stages = [
+            (nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2))
+            for inputs, outputs in ((1, 8), (8, 16))
+        ]
+        self.features = nn.Sequential(*stages[0], *stages[1])
+        self.recurrent = kind(64, 24, num_layers=2, bidirectional=True, batch_first=True)
+        self.head = nn.Linear(48, 37)
+
+    def forward(self, lines):
+        columns = self.features(lines).flatten(1, 2).transpose(1, 2)
+        return self.head(self.recurrent(columns)[0])
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_text_recogniser_at_any_width(tmp_path, kind):
+    model, x = TextRecogniser(kind).eval(), torch.randn(1, 1, 16, 40)
+    path = served.export(model, x, tmp_path / "model.onnx", free_axes=[0, 3])
+    for lines, width in (1, 40), (3, 132):
+        expect_same_results(path, torch.randn(lines, 1, 16, width).numpy())
+
+
+def test_optical_flow(tmp_path):
+    class Flow(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.raft = raft_small()
+
+        def forward(self, frames):
+            return self.raft(frames[:1], frames[1:], num_flow_updates=2)[-1]
+
+    frames = torch.rand(2, 3, 128, 136) * 2 - 1  # its pyramid needs 128 pixels
+    path = served.export(Flow().eval(), frames, tmp_path / "model.onnx")
+    assert "GridSample" in expect_same_results(path, frames.numpy()).report()
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])

@@ -54,12 +54,24 @@ def powers(sketch):
     return sketch.add("ReduceSum", y)
 
 
+def recurrent(steps, samples, units):
+    def write(sketch):
+        weights = sketch.add("Expand", [[[1]]], sketch.ints(1, 4 * units, 1))
+        row = sketch.add("Tile", "x", sketch.ints(units))
+        of_state = sketch.add("Expand", row, sketch.ints(1, 4 * units, units))
+        return sketch.add("LSTM", repeated(sketch, steps, samples, 1), weights, of_state)
+
+    return write
+
+
 SLOW = {
     "MaxPool": pool("MaxPool"),
     "AveragePool": pool("AveragePool"),
     "Conv": lambda s: s.add("Conv", repeated(s, 1, 1, 2**21), repeated(s, 1, 1, 2**20)),
     "MatMul": lambda s: s.add("MatMul", repeated(s, 1, 2**11, 2**19), repeated(s, 1, 2**19, 2**11)),
     "arithmetic": powers,
+    "many steps": recurrent(2**15, 1, 2**9),
+    "long steps": recurrent(1, 2**9, 2**14),
     "Resize": lambda s: s.add(
         "Resize", repeated(s, 1, 2**12, 2**18), "", [1, 1, 2**-10], mode="cubic", antialias=1
     ),

@@ -197,8 +197,9 @@ constexpr const sc_part* kSmallestSolver[] = {
     &sc_part_graph,           &sc_part_onnx_activations,
     &sc_part_onnx_arithmetic, &sc_part_onnx_indexing,
     &sc_part_onnx_movement,   &sc_part_onnx_normalizations,
-    &sc_part_onnx_products,   &sc_part_onnx_reductions,
-    &sc_part_onnx_resizing,   &sc_part_onnx_shapes,
+    &sc_part_onnx_products,   &sc_part_onnx_recurrent,
+    &sc_part_onnx_reductions, &sc_part_onnx_resizing,
+    &sc_part_onnx_sampling,   &sc_part_onnx_shapes,
     &sc_part_onnx_windows,    nullptr};
 
 bool works_in_place(const Description& description) {

@@ -1,4 +1,6 @@
 // Reads an ONNX file, which is not trusted. Nested graphs are never entered.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -116,6 +118,8 @@ class OnnxReader {
         return {name, OwnedGraph::Sizes{integer_field(message, kInt)}};
       case kIsInts:
         return {name, numbers<std::int64_t>(message, kInts)};
+      case kIsTexts:
+        return {name, fmt::to_string(fmt::join(all(message, kTexts), ","))};
       case kIsTensor:
         return {name, tensors_.read(field(message, kTensor))};
       default:  // empty for a kind that no operator of ours takes

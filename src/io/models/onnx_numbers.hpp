@@ -32,6 +32,7 @@ enum AttributeField {
   kTensor = 5,
   kFloats = 7,
   kInts = 8,
+  kTexts = 9,
   kKind = 20
 };
 enum AttributeKind {
@@ -40,7 +41,8 @@ enum AttributeKind {
   kIsText = 3,
   kIsTensor = 4,
   kIsFloats = 6,
-  kIsInts = 7
+  kIsInts = 7,
+  kIsTexts = 8
 };
 enum TensorField {
   kDims = 1,

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <fstream>
 
+#include "base/arithmetic.hpp"
 #include "host/pages.hpp"
 #include "io/descriptor.hpp"
 #include "io/error.hpp"
@@ -47,8 +48,10 @@ TensorReader::TensorReader(host::OwnedGraph& graph, const Path& model) : graph_(
   resolved_folder_ = weakly_canonical(absolute(model)).parent_path();
 }
 
+// On a cache line, since some weights are read where they lie, a vector at a time.
 char* TensorReader::allocate(std::size_t bytes) {
-  char* const memory = graph_.keep(std::make_unique_for_overwrite<char[]>(bytes)).get();
+  const auto& room = graph_.keep(std::make_unique_for_overwrite<char[]>(bytes + kCacheLineBytes));
+  char* const memory = reinterpret_cast<char*>(align_to_line(room.get()));
   host::advise_huge_pages(memory, bytes);
   return memory;
 }

@@ -1,5 +1,6 @@
 // Writes graphs as ONNX files, and reads back the notes that go with a classifier.
 #include <protozero/pbf_writer.hpp>
+#include <sstream>
 
 #include "io/json.hpp"
 #include "io/limits.hpp"
@@ -73,12 +74,16 @@ void write_attribute(pbf_writer& node, const sc_attribute& given) {
   // An sc_attribute does not tell a list of one from a single number, but ONNX does.
   const bool is_list =
       given.count != 1 ||
-      is_one_of(given.name, {"axes", "dilations", "ends", "kernel_shape", "output_padding",
-                             "output_shape", "pads", "perm", "scales", "split", "starts", "strides",
-                             "value_floats", "value_ints"});
+      is_one_of(given.name, {"activation_alpha", "activation_beta", "axes", "dilations", "ends",
+                             "kernel_shape", "output_padding", "output_shape", "pads", "perm",
+                             "scales", "split", "starts", "strides", "value_floats", "value_ints"});
   if (given.tensor != nullptr) {
     write_tensor(attribute, kTensor, *given.tensor);
     attribute.add_int32(kKind, kIsTensor);
+  } else if (given.text != nullptr && is_one_of(given.name, {"activations"})) {
+    std::istringstream texts(given.text);
+    for (std::string text; std::getline(texts, text, ',');) attribute.add_string(kTexts, text);
+    attribute.add_int32(kKind, kIsTexts);
   } else if (given.text != nullptr) {
     attribute.add_string(kText, given.text);
     attribute.add_int32(kKind, kIsText);

@@ -70,17 +70,20 @@ Value* Call::tensor(const char* name) {
   return &widened(borrow(builder, element_of(builder, attribute.tensor, 0, name)));
 }
 
-int Call::choice(const char* name, std::initializer_list<const char*> words) {
+const char* Call::text(const char* name) {
   const sc_attribute attribute = find(name);
-  if (attribute.name == nullptr) return 0;
-  if (attribute.text == nullptr) {
+  if (attribute.name != nullptr && attribute.text == nullptr)
     invalid() << "needs a text for " << name;
-    return 0;
-  }
+  return attribute.text;
+}
+
+int Call::choice(const char* name, std::initializer_list<const char*> words) {
+  const char* const given = text(name);
+  if (given == nullptr) return 0;
   for (const char* const& word : words) {
-    if (same(attribute.text, word)) return static_cast<int>(&word - words.begin());
+    if (same(given, word)) return static_cast<int>(&word - words.begin());
   }
-  unsupported() << "with " << name << " \"" << attribute.text << "\" is not supported";
+  unsupported() << "with " << name << " \"" << given << "\" is not supported";
   return 0;
 }
 

@@ -49,6 +49,8 @@ class Call {
   // Rounded to the graph's type.
   double real(const char* name, double otherwise);
   Value* tensor(const char* name);
+  // Null if the node lacks it.
+  const char* text(const char* name);
   // Which of the words a text is. The first is the default.
   int choice(const char* name, std::initializer_list<const char*> words);
   // For what later opsets turned from an attribute into an input.

@@ -4,9 +4,9 @@
 
 namespace specconv::onnx {
 
-constinit const Vocabulary kWholeVocabulary = {{nullptr, &kActivations, &kArithmetic, &kIndexing,
-                                                &kMovement, &kNormalizations, &kProducts,
-                                                &kReductions, &kResizing, &kShapes, &kWindows}};
+constinit const Vocabulary kWholeVocabulary = {
+    {nullptr, &kActivations, &kArithmetic, &kIndexing, &kMovement, &kNormalizations, &kProducts,
+     &kRecurrent, &kReductions, &kResizing, &kSampling, &kShapes, &kWindows}};
 
 const Lowering* Vocabulary::find(const char* op) const {
   for (const Family* family : families) {

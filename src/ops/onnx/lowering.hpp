@@ -22,11 +22,11 @@ struct Family {
   std::span<const Lowering> lowerings;
 };
 extern const Family kActivations, kArithmetic, kIndexing, kMovement, kNormalizations, kProducts,
-    kReductions, kResizing, kShapes, kWindows;
+    kRecurrent, kReductions, kResizing, kSampling, kShapes, kWindows;
 
 // The operators that a reader knows.
 struct Vocabulary {
-  const Family* families[11] = {};  // the first with an operator wins; any may be null
+  const Family* families[13] = {};  // the first with an operator wins; any may be null
 
   // Null for an operator that it lacks.
   const Lowering* find(const char* op) const;
