@@ -41,6 +41,7 @@ void expect_close(float found, double exact, double relative, double absolute) {
 TEST_P(StridedKernels, FunctionsHoldOverTheWholeRange) {
   const std::map<std::string, double (*)(double)> functions = {
       {"Ceil", std::ceil},
+      {"Cos", std::cos},
       {"Elu", [](double x) { return x < 0 ? std::expm1(x) : x; }},
       {"Erf", std::erf},
       {"Exp", std::exp},
@@ -48,7 +49,9 @@ TEST_P(StridedKernels, FunctionsHoldOverTheWholeRange) {
       {"Gelu", [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }},
       {"Log", std::log},
       {"Relu", [](double x) { return x < 0 ? 0 : x; }},
+      {"Round", std::nearbyint},
       {"Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }},
+      {"Sin", std::sin},
       {"Softplus", [](double x) { return x > 50 ? x : std::log1p(std::exp(x)); }},
       {"Sqrt", std::sqrt},
       {"Tanh", std::tanh}};

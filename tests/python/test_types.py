@@ -109,7 +109,7 @@ def test_extremes_and_sums_along_every_axis(dtype):
         expect(last, "ArgMin", x, axis=axis, select_last_index=1)
         expect(x.max(axis, keepdims=True), "ReduceMax", x, known=[axis])
         expect(x.cumsum(axis, dtype), "CumSum", x, known=[axis])
-        for count in {1, min(4, shape[axis]), shape[axis]}:
+        for count in {1, min(4, shape[axis]), min(20, shape[axis]), shape[axis]}:
             order = x.argsort(axis, "stable").take(range(count), axis)
             for values, positions in results(
                 "TopK", x, known=[count], outputs=2, axis=axis, largest=0

@@ -99,11 +99,15 @@ SPECCONV_INLINE T divide(T a, T b) {
   if constexpr (kIsReal<T>) {
     return a / b;
   } else {
-    // The least number over -1 would trap.
-    if (b == 0 || (std::is_signed_v<T> && b == T(-1)))
-      return kOperation == Exact::kDiv ? static_cast<T>(wrapping(a) * wrapping(b)) : T{};
-    if (kOperation == Exact::kDiv) return static_cast<T>(a / b);
-    const auto rest = static_cast<T>(a % b);
+    // The least number over -1 would trap. Vectors divide only real numbers, which is exact for
+    // 32 bits.
+    using Divided = std::conditional_t<sizeof(T) < 8 && (kVectorBytes > 0), double, T>;
+    const bool multiplies = b == 0 || (std::is_signed_v<T> && b == T(-1));
+    const auto ratio =
+        static_cast<T>(static_cast<Divided>(a) / static_cast<Divided>(multiplies ? T{1} : b));
+    const T quotient = multiplies ? static_cast<T>(wrapping(a) * wrapping(b)) : ratio;
+    if (kOperation == Exact::kDiv) return quotient;
+    const T rest = multiplies ? T{} : static_cast<T>(a - quotient * b);
     const bool has_wrong_sign = kOperation == Exact::kMod && rest != 0 && (rest > 0) != (b > 0);
     return has_wrong_sign ? static_cast<T>(rest + b) : rest;
   }

@@ -7,6 +7,7 @@ namespace {
 
 template <class T>
 void move_rows(Extent extent, Matrix<const T> from, Matrix<T> to) {
+  constexpr Index kColours = 3;  // a stride that the compiler knows becomes shuffles
   for (Index row = 0; row < extent.rows; ++row) {
     const T* const source = from.at(row);
     T* const target = to.at(row);
@@ -15,6 +16,8 @@ void move_rows(Extent extent, Matrix<const T> from, Matrix<T> to) {
     } else if (to.column_stride == 1 && from.column_stride == 0) {
       const T repeated = *source;
       for (Index i = 0; i < extent.columns; ++i) target[i] = repeated;
+    } else if (to.column_stride == 1 && from.column_stride == kColours) {
+      for (Index i = 0; i < extent.columns; ++i) target[i] = source[kColours * i];
     } else {
       for (Index i = 0; i < extent.columns; ++i)
         target[i * to.column_stride] = source[i * from.column_stride];
@@ -27,6 +30,39 @@ Matrix<T> transposed(Matrix<T> matrix) {
   return {matrix.data, matrix.column_stride, matrix.row_stride};
 }
 
+// The source runs down columns and the destination along rows.
+void transpose_bytes(Extent extent, Matrix<const std::uint8_t> from, Matrix<std::uint8_t> to) {
+  constexpr int kSide = 16;
+  using Bytes [[gnu::vector_size(kSide)]] = std::uint8_t;
+  const Extent done{extent.rows / kSide * kSide, extent.columns / kSide * kSide};
+  for (Index row = 0; row < done.rows; row += kSide) {
+    for (Index column = 0; column < done.columns; column += kSide) {
+      Bytes square[2][kSide];
+      SPECCONV_UNROLL
+      for (int i = 0; i < kSide; ++i)
+        __builtin_memcpy(&square[0][i], from.at(row, column + i), kSide);
+      // Four perfect shuffles make a transpose.
+      SPECCONV_UNROLL
+      for (int step = 0; step < 2 * kSide; ++step) {
+        const int side = step / 8 % 2, i = step % 8;
+        const Bytes a = square[side][i], b = square[side][i + 8];
+        Bytes* const pair = &square[1 - side][i + i];
+        pair[0] =
+            __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        pair[1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14,
+                                          30, 15, 31);
+      }
+      SPECCONV_UNROLL
+      for (int i = 0; i < kSide; ++i)
+        __builtin_memcpy(to.at(row + i, column), &square[0][i], kSide);
+    }
+  }
+  move_rows({done.rows, extent.columns - done.columns}, from.from(0, done.columns),
+            to.from(0, done.columns));
+  move_rows({extent.rows - done.rows, extent.columns}, from.from(done.rows, 0),
+            to.from(done.rows, 0));
+}
+
 template <class T>
 void move_as(Extent extent, const AnyMatrix& from, const AnyMatrix& to) {
   constexpr Index kShortRow = 8, kRowsInCache = 256;
@@ -37,10 +73,14 @@ void move_as(Extent extent, const AnyMatrix& from, const AnyMatrix& to) {
     }
     return;
   }
-  if constexpr (sizeof(T) >= 4 && kVectorBytes > 0) {
-    using Real = std::conditional_t<sizeof(T) == 4, float, double>;  // shuffles keep every bit
-    if (to.column_stride == 1 && from.row_stride == 1 && from.column_stride > 1 && extent.rows > 4)
+  if (kVectorBytes > 0 && to.column_stride == 1 && from.row_stride == 1 && from.column_stride > 1 &&
+      extent.rows > 4) {
+    if constexpr (sizeof(T) >= 4) {
+      using Real = std::conditional_t<sizeof(T) == 4, float, double>;  // shuffles keep every bit
       return strided::copy_transposed<Real, Real>(extent, from.of<Real>(), to.of<Real>());
+    } else if constexpr (sizeof(T) == 1) {
+      return transpose_bytes(extent, from.of<T>(), to.of<T>());
+    }
   }
   move_rows<T>(extent, from.of<T>(), to.of<T>());
 }

@@ -87,6 +87,7 @@ class Search {
   // Leaves the best `count` in order, at the front of `room`. Whenever that fills up, the rest are
   // dropped, and the worst that is kept bars later ones.
   void sort_best(Index length, const AnyMatrix& row, Index count, std::span<Candidate> room) {
+    if (count <= kFewCandidates) return insert_best(length, row, room.first(count));
     auto end = room.begin();
     bool has_bar = false;
     const auto cut = [&] {
@@ -104,6 +105,18 @@ class Search {
   }
 
  private:
+  static constexpr Index kFewCandidates = 16;
+
+  void insert_best(Index length, const AnyMatrix& row, std::span<Candidate> best) {
+    std::size_t held = 0;
+    for_each_key({0, length}, row, [&](Candidate next) {
+      if (held == best.size() && next.key <= best.back().key) return;
+      std::size_t place = held < best.size() ? held++ : held - 1;
+      for (; place > 0 && best[place - 1].key < next.key; --place) best[place] = best[place - 1];
+      best[place] = next;
+    });
+  }
+
   void find_keys(Extent extent, const AnyMatrix& from) {
     kernels_.map(Exact::kOrder, extent,
                  {from, {}, {}, dense_matrix(keys_, SC_ELEMENT_INT64, extent)});
