@@ -1,5 +1,8 @@
 // specconv._core.call: a model on NumPy's arrays. A small network takes only microseconds, so an
 // array that needs no conversion passes through no code of Python's.
+#include <bit>
+#include <cstring>
+
 #include "arguments.hpp"
 #include "host/model/model.hpp"
 #include "interrupts.hpp"
@@ -30,6 +33,15 @@ class Buffer {
   Py_buffer view_ = {};
 };
 
+// NumPy has no bfloat16, so such an output is written to the front half of an array of float32.
+void widen(std::span<float> array) {
+  for (std::size_t i = array.size(); i-- > 0;) {
+    std::uint16_t bits = 0;
+    std::memcpy(&bits, reinterpret_cast<const char*>(array.data()) + i * sizeof bits, sizeof bits);
+    array[i] = std::bit_cast<float>(std::uint32_t{bits} << 16);
+  }
+}
+
 struct Numpy {
   nb::handle ndarray, empty, dtype_name;  // never freed
 
@@ -42,7 +54,7 @@ struct Numpy {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const nb::handle array = arrays[i];
       Buffer& buffer = buffers[i];
-      const bool fits = array.type().is(ndarray) &&
+      const bool fits = array.type().is(ndarray) && inputs[i].type != SC_ELEMENT_BFLOAT16 &&
                         array.attr(dtype_name).equal(dtypes[nb::int_(inputs[i].type)]);
       if (!(fits && buffer.open(array)) && !buffer.open(convert(i, array))) throw std::bad_alloc();
       if (buffer->ndim > SC_MAX_TENSOR_RANK) throw nb::value_error("an array has more than 8 axes");
@@ -55,6 +67,7 @@ struct Numpy {
       return model.plan_for(inputs.data());
     }();
     nb::list results;
+    std::vector<std::span<float>> narrow;
     std::vector<void*> outputs(graph.output_count);
     for (std::int64_t i = 0; i < graph.output_count; ++i) {
       const sc_tensor wanted = plan->output(i);
@@ -63,10 +76,13 @@ struct Numpy {
       Buffer buffer;  // nothing else has the array, so its memory stays
       if (!buffer.open(result)) throw std::bad_alloc();
       host::advise_huge_pages(outputs[i] = buffer->buf, buffer->len);
+      if (wanted.type == SC_ELEMENT_BFLOAT16)
+        narrow.emplace_back(static_cast<float*>(buffer->buf), buffer->len / sizeof(float));
       results.append(result);
     }
     call_interruptibly(
         [&](host::Stop stop) { model.run(*plan, inputs.data(), outputs.data(), stop); });
+    for (const std::span<float> array : narrow) widen(array);
     return outputs.size() == 1 ? nb::object(results[0]) : nb::tuple(results);
   }
 };

@@ -73,7 +73,15 @@ typedef struct sc_node {
 #define SC_NODE_INIT \
   { sizeof(sc_node), NULL, NULL, NULL, 0, NULL, 0, NULL, 0 }
 
-/* All that it points to must outlive its plans, unchanged. */
+/* All that it points to must outlive its plans, unchanged.
+ *
+ * A node with the attribute "specconv.opset" has the meaning of that version. ONNX's If is the
+ * nodes below, with a branch after each of the first two. Only the one that is taken need suit a
+ * plan's sizes.
+ *   If              the condition -> a
+ *   specconv.Else   a -> b
+ *   specconv.EndIf  b, a result of the first branch, that of the second -> an output; one for each
+ */
 typedef struct sc_graph {
   size_t size;
   int64_t opset;           /* the version of ONNX's operators: 7 to 29 */

@@ -44,6 +44,7 @@ def call(
     """Returns an array, or a tuple of several. `dtypes` has NumPy's type for each of ONNX's.
 
     An input that is no aligned and dense array of its type goes through `convert`, with its index.
+    So does any of bfloat16, whose bits `convert` returns. Such an output needs float32 in `dtypes`.
     """
 
 def read_checkpoint(

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from specconv import _core, _report
-from specconv._graph import DTYPES, FREE, Declaration, Graph, Notes, Precision
+from specconv._graph import BFLOAT16, DTYPES, FREE, Declaration, Graph, Notes, Precision
 from specconv._plans import Algorithm, check_algorithm
 
 _PRECISIONS = {"float32": Precision.FULL, "bfloat16": Precision.BFLOAT16}
 _DTYPES = {number: np.dtype(dtype) for number, dtype in DTYPES.items()}
+_DTYPES[BFLOAT16] = np.dtype(np.float32)
 
 
 class TensorType(NamedTuple):
@@ -166,6 +167,8 @@ def _as_input(values: ArrayLike, declared: Declaration) -> NDArray[Any]:
     array, dtype = np.asarray(values), _DTYPES[declared.type]
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
         raise TypeError(f'input "{declared.name}" is {array.dtype} but must be {dtype}')
+    if declared.type == BFLOAT16:
+        return _bfloat16_bits(array.astype(dtype))
     if dtype.kind == "f" and dtype.itemsize > 2:
         return np.require(array, dtype, ("C", "A"))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -177,3 +180,9 @@ def _as_input(values: ArrayLike, declared: Declaration) -> NDArray[Any]:
             f"scale, round or clip its {array.dtype} as the model expects"
         )
     return converted
+
+
+def _bfloat16_bits(values: NDArray[np.float32]) -> NDArray[np.uint16]:
+    """Of the nearest numbers, or of the even one in a tie."""
+    bits = np.where(np.isnan(values), np.float32("nan"), values).view(np.uint32).astype(np.int64)
+    return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16, "C")

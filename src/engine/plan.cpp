@@ -11,18 +11,6 @@ namespace {
 
 using namespace ops;
 
-sc_status make_target(const Source& source, Heap& heap, Target& target, sc_error* error) {
-  const sc_graph_options& options = source.options;
-  target = {.machine = *options.machine,
-            .type = element_type_of(static_cast<sc_dtype>(options.dtype)),
-            .precision = options.precision,
-            .algorithm = static_cast<sc_algorithm>(options.algorithm),
-            .training = source.wants_gradient != nullptr,
-            .oblivious = (options.flags & SC_GRAPH_OBLIVIOUS) != 0,
-            .store = source.store};
-  return source.edition.equip(source.edition.parts, heap, target, error);
-}
-
 // One that comes with data is fixed at those values.
 Value& read_input(Builder& builder, const sc_tensor& given, int index) {
   const Shape shape = onnx::shape_of(builder, given);
@@ -56,18 +44,6 @@ void read_graph(Builder& builder, const Source& source, const sc_tensor* inputs)
   builder.set_label({});
 }
 
-// Calls body(a builder for a graph that is then dropped).
-template <class Body>
-sc_status with_builder(const Source& source, Heap& heap, sc_error* error, const Body& body) {
-  Target target;
-  SPECCONV_TRY(make_target(source, heap, target, error));
-  target.training = false;
-  Graph graph;
-  Builder builder(heap, graph, target, error);
-  body(builder);
-  return builder.status();
-}
-
 }  // namespace
 
 sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
@@ -90,16 +66,27 @@ sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
   return SC_OK;
 }
 
-sc_status fold_constants(const Source& source, Heap& heap, onnx::Constants& constants,
-                         sc_error* error) {
-  return with_builder(source, heap, error, [&](Builder& builder) {
-    constants = onnx::Reader(builder, source.graph, source.edition.vocabulary).fold_constants();
-  });
+sc_status make_target(const Source& source, Heap& heap, Target& target, sc_error* error) {
+  const sc_graph_options& options = source.options;
+  target = {.machine = *options.machine,
+            .type = element_type_of(static_cast<sc_dtype>(options.dtype)),
+            .precision = options.precision,
+            .algorithm = static_cast<sc_algorithm>(options.algorithm),
+            .training = source.wants_gradient != nullptr,
+            .oblivious = (options.flags & SC_GRAPH_OBLIVIOUS) != 0,
+            .store = source.store};
+  return source.edition.equip(source.edition.parts, heap, target, error);
 }
 
-sc_status try_graph(const Source& source, const sc_tensor* inputs, Heap& heap, sc_error* error) {
-  return with_builder(source, heap, error,
-                      [&](Builder& builder) { read_graph(builder, source, inputs); });
+sc_status fold_constants(const Source& source, Heap& heap, onnx::Constants& constants,
+                         sc_error* error) {
+  Target target;
+  SPECCONV_TRY(make_target(source, heap, target, error));
+  target.training = false;
+  Graph graph;
+  Builder builder(heap, graph, target, error);
+  constants = onnx::Reader(builder, source.graph, source.edition.vocabulary).fold_constants();
+  return builder.status();
 }
 
 sc_status make_plan(const Source& source, const sc_tensor* inputs, Heap& heap, sc_graph_plan*& plan,

@@ -28,12 +28,11 @@ struct Source {
   const std::uint8_t* wants_gradient = nullptr;
 };
 
+sc_status make_target(const Source& source, graph::Heap& heap, graph::Target& target,
+                      sc_error* error);
+
 sc_status fold_constants(const Source& source, graph::Heap& heap, onnx::Constants& constants,
                          sc_error* error);
-
-// Only reads the graph, which finds what it cannot run.
-sc_status try_graph(const Source& source, const sc_tensor* inputs, graph::Heap& heap,
-                    sc_error* error);
 
 sc_status make_plan(const Source& source, const sc_tensor* inputs, graph::Heap& heap,
                     sc_graph_plan*& plan, sc_error* error);

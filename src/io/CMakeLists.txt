@@ -47,5 +47,6 @@ set_source_files_properties(
   json.cpp training_record.cpp models/checkpoint.cpp models/classic.cpp models/description.cpp
   models/backbone.cpp models/conventions.cpp
   models/graph_draft.cpp models/graph_weights.cpp
-  models/recipe.cpp models/graph.cpp models/onnx.cpp models/onnx_writer.cpp models/safetensors.cpp datasets/folder_layout.cpp datasets/folder_parts.cpp
+  models/recipe.cpp models/graph.cpp models/onnx.cpp models/onnx_nodes.cpp models/onnx_node_writer.cpp
+  models/onnx_writer.cpp models/safetensors.cpp datasets/folder_layout.cpp datasets/folder_parts.cpp
   PROPERTIES COMPILE_OPTIONS "${SPECCONV_QUICK_TO_COMPILE}")

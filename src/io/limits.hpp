@@ -20,5 +20,8 @@ inline constexpr std::size_t kMaxHeaderBytes = std::size_t{8} << 20;
 inline constexpr int kMaxJsonDepth = 16;
 inline constexpr std::size_t kMaxOnnxBytes = INT32_MAX;  // Protobuf's own limit
 inline constexpr std::size_t kMaxOnnxParts = std::size_t{1} << 20;
+inline constexpr int kMaxOnnxDepth = 64;  // of branches and calls
+// Of functions, at each call. A file may add four times its own size.
+inline constexpr std::size_t kMaxInlinedBytes = std::size_t{32} << 20;
 
 }  // namespace specconv::io

@@ -41,6 +41,8 @@ class Builder {
   Value& nothing() { return nothing_; }
   // The message opens with the label.
   Refusal refuse(sc_status status);
+  // Goes on after a failure. The graph can then never be planned, but its constants are sound.
+  void forgive() { status_ = SC_OK; }
 
   // The type of activations.
   sc_element_type real_type() const { return target_.type; }

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from command import refusal, run
+from tests.python import nested
 from unet import answers, write_unet
 
 
@@ -29,6 +31,44 @@ def test_a_copy_has_the_same_answers_names_and_metadata(tmp_path, unet, through)
     found, expected = onnx.load(copy), onnx.load(unet)
     assert (found.graph.input, found.graph.output) == (expected.graph.input, expected.graph.output)
     assert expected.metadata_props[0] in found.metadata_props
+
+
+def through_a_checkpoint(contents, out):
+    (source := out.with_name("source.onnx")).write_bytes(contents)
+    run("convert", source, out)
+    run("convert", out, copy := out.with_name("copy.onnx"))
+    return copy
+
+
+def by_onnx_runtime(model, x):
+    return onnxruntime.InferenceSession(model).run(None, {"x": x})
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes"),
+    [(nested.BRANCHES, [(1, 5), (3, 1), (3, 4)]), (nested.FUNCTIONS, [(2, 3)])],
+    ids=["branches", "functions"],
+)
+def test_a_copy_keeps_branches_and_what_functions_do(out, text, shapes):
+    copy = through_a_checkpoint(contents := nested.from_text(text), out)
+    for x in (np.random.default_rng(0).standard_normal(shape, "f") for shape in shapes):
+        found = by_onnx_runtime(copy, x)
+        if text == nested.FUNCTIONS:
+            assert found[1] == pytest.approx(np.where(x < 0, x / 16, x))
+        else:
+            np.testing.assert_equal(found, by_onnx_runtime(contents, x))
+
+
+def test_a_copys_branches_make_their_own_outputs(out):
+    copy = through_a_checkpoint(nested.from_text(nested.PASSED_ON), out)
+    assert np.array_equal(by_onnx_runtime(copy, np.float32([1, 2])), [[1, 2], [-1, -2], [-1, -2]])
+
+
+def test_a_copy_keeps_a_functions_own_opset(out):
+    copy = onnx.load(through_a_checkpoint(nested.from_text(nested.OWN_OPSETS), out))
+    (function,) = copy.functions
+    assert (function.opset_import[0].version, function.node[0].op_type) == (11, "Softmax")
+    assert [node.op_type for node in copy.graph.node] == [function.name, "Softmax"]
 
 
 def test_its_checkpoint_is_taken_as_the_file_is(tmp_path, unet, out):

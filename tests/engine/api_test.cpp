@@ -94,5 +94,36 @@ TEST(Graph, TakesArraysOfStructsFromALaterRelease) {
   EXPECT_EQ(model, nullptr);
 }
 
+TEST(Graph, ALongRefusalEndsWithHowMuchItLeavesOut) {
+  Network network({1});
+  network.graph.add_node("Tan", "", {"x"}, {"y"});
+  for (const std::string key : {"a", "b", "c", "d"})
+    network.graph.add_node("Relu", std::string(300, 'n') + key, {"y"}, {key}, {{key, Sizes{1}}});
+  const sc_graph graph = network.graph.view();
+  sc_model* model = nullptr;
+  sc_error error;
+  EXPECT_EQ(sc_model_create(&graph, nullptr, &model, &error), SC_UNSUPPORTED);
+  EXPECT_EQ(
+      error.message,
+      "the model needs operators that specconv lacks: Tan. Also, layer \"..." +
+          std::string(31, 'n') +
+          "a\": Relu with the attribute \"a\" is not supported. `specconv info` names 3 more");
+}
+
+TEST(Graph, AnIfIsThreeKindsOfNode) {
+  for (const float condition : {0.0F, 1.0F}) {
+    Network network({2});
+    network.add_constant("condition", {}, {condition});
+    network.graph.add_node("If", "", {"condition"}, {"a"});
+    network.graph.add_node("Neg", "", {"x"}, {"first"});
+    network.graph.add_node("specconv.Else", "", {"a"}, {"b"});
+    network.graph.add_node("specconv.EndIf", "", {"b", "first", "x"}, {"y"});
+    EXPECT_EQ(network.run({1, 2}), (condition != 0 ? Floats{-1, -2} : Floats{1, 2}));
+  }
+  Network network({2});
+  network.graph.add_node("specconv.EndIf", "", {"x", "x", "x"}, {"y"});
+  EXPECT_EQ(network.init(), SC_INVALID_ARGUMENT);
+}
+
 }  // namespace
 }  // namespace specconv::test

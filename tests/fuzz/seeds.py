@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import runpy
 import struct
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 ROOT = Path(__file__).parents[2]
+NESTED = runpy.run_path(str(ROOT / "tests/python/nested.py"))
 ONNX_CASES = Path("/usr/share/libonnx-testdata/data/node")
 
 
@@ -46,7 +48,10 @@ seeds = {
     ],
     "description": [path.read_bytes() for path in ROOT.glob("src/io/models/built_in/*.json")],
     "model": [path.read_bytes() for path in ROOT.glob("tests/cli/**/*.safetensors")],
-    "onnx": [path.read_bytes() for path in ONNX_CASES.glob("*/model.onnx")],
+    "onnx": [
+        *(path.read_bytes() for path in ONNX_CASES.glob("*/model.onnx")),
+        *(NESTED["from_text"](text) for name, text in NESTED.items() if name.isupper()),
+    ],
     "stream": [
         path.read_bytes()
         for name in ("training", "query", "answers", "weights")

@@ -54,7 +54,7 @@ def as_array(value):
 
 
 def as_given(array):
-    return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
 def check(case, path, as_constants):

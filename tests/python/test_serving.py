@@ -119,6 +119,8 @@ def test_an_array_is_read_as_it_lies():
     [
         (np.int32, [[1, -2], [3.0], np.uint8([255]), [True]], [[0.5], [2**31], [np.nan]]),
         (np.int64, [np.uint64([2**63 - 1])], [np.uint64([2**63]), [2.0**63], [np.inf]]),
+        (np.uint8, [[0, 255], np.float32([7])], [np.float32([0.5]), [256], [-1], np.int8([-1])]),
+        (np.float16, [[0.1, np.inf, np.nan], [2049]], [[1e5], [70_000]]),
         (np.bool_, [[0, 1], [1.0]], [[2], [0.5]]),
     ],
 )
@@ -133,6 +135,17 @@ def test_an_input_of_another_type_is_converted_only_if_its_values_fit(dtype, fit
             model(values)
     with pytest.raises(TypeError, match='input "x" is <U1'):
         model(["1"])
+
+
+def test_bfloat16_is_taken_and_given_as_float32():
+    model = passing_on(onnx.TensorProto.BFLOAT16)
+    assert model.input_types["x"].dtype == np.float32
+    nan = np.uint32([0x7FFFFFFF]).view("f")[0]
+    x = np.float32([1 + 2**-8, 1 + 3 * 2**-8, -3.14159, nan, -np.inf])
+    expected = x.astype(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)).astype("f")
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(each(x), expected, strict=True)
+    assert model(np.uint16([3])) == 3
 
 
 def test_a_pickle_runs_in_a_new_process_after_its_files_are_gone(proto, tmp_path):

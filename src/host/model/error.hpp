@@ -15,6 +15,7 @@ class ModelError : public std::runtime_error {
       : std::runtime_error(message), status(cause) {}
 
   sc_status status;
+  std::string brief;  // if it is not empty, what an sc_error gets in place of a long message
 };
 
 // Calls a function whose last parameter is an sc_error.
@@ -31,7 +32,8 @@ sc_status status_of(sc_error* error, const Body& body) {
     body();
     return SC_OK;
   } catch (const ModelError& failure) {
-    return Failure(error, failure.status) << failure.what();
+    return Failure(error, failure.status)
+           << (failure.brief.empty() ? failure.what() : failure.brief.c_str());
   } catch (const std::bad_alloc&) {
     return Failure(error, SC_OUT_OF_MEMORY) << "out of memory";
   } catch (const std::exception& failure) {

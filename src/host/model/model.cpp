@@ -14,7 +14,6 @@ namespace specconv::host {
 namespace {
 
 constexpr std::size_t kMostPlans = 64, kMostIdleArenas = 4;
-constexpr std::int64_t kMostShapingElements = 4096;
 
 sc_tensor input_at(const sc_tensor* inputs, std::int64_t index) {
   sc_tensor input = SC_TENSOR_INIT;
@@ -100,12 +99,9 @@ void Model::start(const sc_graph* graph, const sc_graph_options* options) {
   call_or_throw(engine::read_options, options, options_, machine_);
   if (follows_openmp_) call_or_throw(sc_host_machine, &machine_);
   call_or_throw(check_cpu_runs, machine_);
-  refuse_missing_operators(graph_);
   graph::Heap heap = weights_memory_.heap();
-  constants_ = std::make_shared<onnx::Constants>();
-  call_or_throw(engine::fold_constants, engine::Source{engine::whole_edition(), graph_, options_},
-                heap, *constants_);
-  refuse_unsupported({engine::whole_edition(), graph_, options_, nullptr, constants_.get()});
+  constants_ =
+      std::make_shared<onnx::Constants>(admit({engine::whole_edition(), graph_, options_}, heap));
   is_shaping_ = find_shaping_inputs(graph_, options_);
   weights_.emplace(weights_memory_.heap(), options_.prepared_cap_bytes);
 }

@@ -14,6 +14,9 @@
 
 namespace specconv::host {
 
+// The type of a constant that its file stores as a sparse tensor, which a model refuses.
+inline constexpr sc_element_type kSparse = -1;
+
 // Empty if the rank is free.
 inline std::vector<std::int64_t> shape_of(const sc_tensor& tensor) {
   return {tensor.shape, tensor.shape + std::clamp(tensor.rank, 0, SC_MAX_TENSOR_RANK)};

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <set>
 #include <string_view>
+#include <utility>
 
 #include "base/sized_struct.hpp"
 #include "host/model/blocks.hpp"
-#include "host/model/error.hpp"
+#include "host/model/obstacles.hpp"
+#include "host/model/owned_graph.hpp"
+#include "ops/onnx/arrays.hpp"
+#include "ops/onnx/flat_form.hpp"
 
 namespace specconv::host {
 namespace {
@@ -21,18 +25,170 @@ std::vector<Struct> read_all(const Struct* array, std::int64_t count, const char
 
 std::string_view text_of(const char* text) { return text != nullptr ? text : ""; }
 
-}  // namespace
+// Lowers every node, in both branches of each If, and goes on after a failure. A tensor that is
+// then missing gets a stand-in, which is a constant only if the tensor would have been one.
+class Survey {
+ public:
+  Survey(const engine::Source& source, ops::Builder& builder, sc_error& error)
+      : source_(source), graph_(source.graph), builder_(builder), error_(error) {}
 
-void refuse_missing_operators(const sc_graph& graph) {
-  std::set<std::string_view> missing;
-  for (const sc_node& node : read_all(graph.nodes, graph.node_count, "a node")) {
-    if (node.op != nullptr && onnx::family_of(node.op) == nullptr) missing.insert(node.op);
+  void throw_obstacles() {
+    std::vector<sc_tensor> constants =
+        read_all(graph_.constants, graph_.constant_count, "a constant");
+    for (sc_tensor& constant : constants) {
+      static constexpr float kOne = 1;
+      if (mend_type(constant)) constant.rank = 0, constant.data = &kOne;
+    }
+    graph_.constants = constants.data();
+    reader_.emplace(builder_, graph_, source_.edition.vocabulary, source_.constants);
+    if (!builder_.ok()) throw ModelError(builder_.status(), error_.message);
+    give_inputs();
+    for (const sc_node& node : read_all(graph_.nodes, graph_.node_count, "a node")) try_node(node);
+    for (std::int64_t i = 0; i < graph_.output_count; ++i) {
+      builder_.add_output(reader_->output(i), static_cast<int>(i));
+      note_failure("output", text_of(graph_.outputs[i]), false);
+    }
+    if (status_ != SC_OK) throw obstacles_.error(status_);
   }
-  if (missing.empty()) return;
-  std::string list;
-  for (const std::string_view op : missing) list.append(list.empty() ? "" : ", ").append(op);
-  throw ModelError(SC_UNSUPPORTED, "the model needs operators that specconv lacks: " + list);
-}
+
+ private:
+  // Returns whether it had to.
+  bool mend_type(sc_tensor& tensor) {
+    if (sc_element_bytes(tensor.type) > 0) return false;
+    obstacles_.add("tensor", text_of(tensor.name),
+                   tensor.type == kSparse ? " is a sparse initializer; save it as a dense one"
+                   : tensor.type == 0     ? " has no element type, or is a sequence or a map"
+                                      : " has ONNX's element type " + std::to_string(tensor.type) +
+                                            ", which specconv lacks");
+    status_ = SC_UNSUPPORTED;
+    tensor.type = SC_ELEMENT_FLOAT32;
+    doubtful_.insert(text_of(tensor.name));
+    return true;
+  }
+
+  void give_inputs() {
+    std::vector<sc_tensor> inputs = read_all(graph_.inputs, graph_.input_count, "an input");
+    const std::vector<bool> shaping = find_shaping_inputs(graph_, source_.options);
+    has_guessed_ = guess_free_sizes(inputs);
+    for (int i = 0; sc_tensor & input : inputs) {
+      mend_type(input);
+      if (input.rank < 0 || shaping[i]) {
+        has_guessed_ = true;
+        doubtful_.insert(input.name);
+        input.rank = std::max(input.rank, 0);
+      }
+      reader_->declared_input(i);
+      const ops::Shape shape = onnx::shape_of(builder_, input);
+      const bool is_known = shaping[i] && shape.elements() <= kMostShapingElements;
+      ops::Value& value = builder_.add_input(input.type, shape, i++);
+      reader_->give_input(input, value);
+      if (is_known) {
+        const sc_element_type type = is_half(input.type) ? builder_.real_type() : input.type;
+        reader_->names().write(input.name,
+                               &builder_.tabulate(type, shape, [](auto) { return 1.0; }));
+      }
+      if (note_failure("input", input.name, false))
+        stand_in(input.name, builder_.add_input(builder_.real_type(), {}, i - 1));
+    }
+  }
+
+  void stand_in(const char* name, ops::Value& value) {
+    reader_->names().write(name, &value);
+    doubtful_.insert(text_of(name));
+  }
+
+  void try_node(sc_node node) {
+    const bool has_inputs =
+        node.inputs != nullptr && node.input_count > 0 && node.input_count <= onnx::kAnyCount;
+    const std::span inputs(node.inputs, has_inputs ? node.input_count : 0);
+    const std::span outputs(node.outputs, node.output_count);
+    const std::string_view op = text_of(node.op);
+    const std::string_view name = text_of(text_of(node.name).empty() ? outputs[0] : node.name);
+    if (has_inputs && text_of(inputs[0]) == dead_until_) dead_until_.reset();
+    has_branched_ = has_branched_ || op == onnx::kIf;
+    const bool is_doubtful = std::ranges::any_of(inputs, [&](const char* input) {
+      return !text_of(input).empty() && doubtful_.contains(input);
+    });
+
+    const bool is_missing = !op.empty() && source_.edition.vocabulary.find(node.op) == nullptr;
+    if (is_missing) {
+      obstacles_.add_missing(op);
+      if (!dead_until_) status_ = SC_UNSUPPORTED;
+    } else {
+      node.name = kShortName;
+      reader_->read_node(node);
+    }
+    if (is_missing || note_failure("layer", name, is_doubtful)) {
+      ops::Value& value = op == onnx::kIf ? builder_.scalar(1) : likeliest_result(inputs);
+      for (const char* output : outputs) stand_in(output, value);
+    } else if (is_doubtful) {
+      for (const char* output : outputs) doubtful_.insert(text_of(output));
+    } else if (!dead_until_ && (op == onnx::kIf || op == onnx::kElse) &&
+               is_never_taken(outputs[0])) {
+      dead_until_ = outputs[0];
+    }
+  }
+
+  // The first input that is data, or else any.
+  ops::Value& likeliest_result(std::span<const char* const> inputs) {
+    ops::Value* found = &builder_.scalar(1);
+    for (bool is_first = true; const char* name : inputs) {
+      const auto* const entry = text_of(name).empty() ? nullptr : reader_->names().find(name);
+      if (entry == nullptr || entry->value == nullptr) continue;
+      ops::Value& value = *reader_->names().read(builder_, name).value;
+      if (!value.is_constant()) return value;
+      if (std::exchange(is_first, false)) found = &value;
+    }
+    return *found;
+  }
+
+  bool is_never_taken(const char* name) {
+    if (text_of(name).empty()) return false;
+    const bool is_folded =
+        source_.constants != nullptr && source_.constants->names.find(name)->is_written;
+    double flag = 1;
+    ops::is_uniform(*reader_->names().find(name)->value, flag);
+    return flag == 0 && (is_folded || !has_guessed_);
+  }
+
+  // Returns whether there was one. Any failure but SC_UNSUPPORTED may be the fault of a guess, or
+  // of a branch that no plan takes: see Call::unsupported(). A stand-in can cause even that, unless
+  // an attribute is to blame, or data where a constant must be.
+  bool note_failure(std::string_view kind, std::string_view name, bool is_doubtful) {
+    const sc_status status = builder_.status();
+    if (status == SC_OK) return false;
+    builder_.forgive();
+    // The builder's message opens with a kind, and a name in quotes.
+    std::string cause = error_.message;
+    cause.erase(0, cause.find('"') + (kind == "layer" ? kShortName : name).size() + 2);
+    const auto says = [&](const char* words) { return cause.find(words) != std::string::npos; };
+    const bool counts =
+        status == SC_UNSUPPORTED
+            ? !is_doubtful || says(" with ") || says("element type") || says("depends on the data")
+            : !has_guessed_ && !has_branched_ && status_ == SC_OK;
+    if (!counts) return true;
+    obstacles_.add(kind, name, cause);
+    if (!dead_until_) status_ = status;
+    return true;
+  }
+
+  static constexpr const char* kShortName = "?";  // leaves the room in a message to its cause
+
+  const engine::Source& source_;
+  sc_graph graph_;
+  ops::Builder& builder_;
+  sc_error& error_;
+  std::optional<onnx::Reader> reader_;
+  std::set<std::string_view> doubtful_;  // stand-ins, and all that follows from them
+  // In a branch that no plan can take, the output that its end reads. Obstacles there refuse
+  // nothing.
+  std::optional<std::string_view> dead_until_;
+  bool has_guessed_ = false, has_branched_ = false;
+  Obstacles obstacles_;
+  sc_status status_ = SC_OK;
+};
+
+}  // namespace
 
 std::vector<bool> find_shaping_inputs(const sc_graph& graph, const sc_graph_options& options) {
   const std::vector<sc_node> nodes = read_all(graph.nodes, graph.node_count, "a node");
@@ -73,22 +229,21 @@ bool guess_free_sizes(std::span<sc_tensor> inputs) {
   return has_guessed;
 }
 
-void refuse_unsupported(const engine::Source& source) {
-  const sc_graph& graph = source.graph;
-  std::vector<sc_tensor> inputs = read_all(graph.inputs, graph.input_count, "an input");
-  const std::vector<bool> shaping = find_shaping_inputs(graph, source.options);
-  // Any number in the graph may follow from the sizes, so any failure may be the guess's fault,
-  // except SC_UNSUPPORTED: see Call::unsupported().
-  const bool has_guessed = guess_free_sizes(inputs);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].rank < 0 || (shaping[i] && sc_element_bytes(inputs[i].type) > 0)) return;
-  }
+onnx::Constants admit(engine::Source source, graph::Heap& heap) {
+  onnx::Constants constants;
+  sc_error folding_error, error;
+  const sc_status folding = engine::fold_constants(source, heap, constants, &folding_error);
+  if (folding == SC_OK) source.constants = &constants;
+
   Blocks memory;
-  graph::Heap heap = memory.heap();
-  sc_error error;
-  const sc_status status = engine::try_graph(source, inputs.data(), heap, &error);
-  if (has_guessed ? status == SC_UNSUPPORTED : status != SC_OK)
-    throw ModelError(status, error.message);
+  graph::Heap scratch = memory.heap();
+  graph::Target target;
+  call_or_throw(engine::make_target, source, scratch, target);
+  graph::Graph dropped;
+  ops::Builder builder(scratch, dropped, target, &error);
+  Survey(source, builder, error).throw_obstacles();
+  if (folding != SC_OK) throw ModelError(folding, folding_error.message);
+  return constants;
 }
 
 }  // namespace specconv::host

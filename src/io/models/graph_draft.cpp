@@ -9,11 +9,13 @@
 
 #include "io/error.hpp"
 #include "io/text.hpp"
+#include "ops/onnx/flat_form.hpp"
 
 namespace specconv::io {
 namespace {
 
 using host::OwnedGraph;
+using onnx::kElse, onnx::kEndIf, onnx::kIf;
 
 OwnedGraph::Attribute copy_of(const sc_attribute& given) {
   if (given.tensor != nullptr) return {given.name, *given.tensor};
@@ -151,41 +153,99 @@ NameSet GraphDraft::varying() const {
   return found;
 }
 
-void GraphDraft::fold_constants() {
-  GraphDraft folded = *this;
-  folded.inputs.clear();
-  folded.nodes.clear();
-  NameSet computed, read(outputs.begin(), outputs.end());
-  for (Node& node : std::exchange(nodes, {})) {
-    const bool folds = std::ranges::all_of(node.inputs, [&](const std::string& name) {
-      return name.empty() || constants.contains(name) || computed.contains(name);
-    });
-    if (folds) computed.insert(node.outputs.begin(), node.outputs.end());
-    if (!folds) read.insert(node.inputs.begin(), node.inputs.end());
-    (folds ? folded.nodes : nodes).push_back(std::move(node));
+std::vector<bool> GraphDraft::in_branches() const {
+  std::vector<bool> found;
+  std::string_view awaited;  // the output that the outermost If's next node reads
+  for (const Node& node : nodes) {
+    if (!node.inputs.empty() && node.inputs[0] == awaited) awaited = {};
+    found.push_back(!awaited.empty());
+    if (awaited.empty() && is_one_of(node.op, {kIf, kElse})) awaited = node.outputs[0];
   }
-  computed.erase("");
-  folded.outputs.clear();
-  std::ranges::set_intersection(computed, read, std::back_inserter(folded.outputs));
-  if (folded.outputs.empty()) return;
+  return found;
+}
 
+std::vector<sc_tensor> GraphDraft::compute(const Names& names, const sc_tensor* given) {
+  GraphDraft part = *this;
+  part.outputs = names;
+  if (given == nullptr) part.inputs.clear();
   sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
   options.prepared_cap_bytes = 0;
   if (!inputs.empty() && inputs[0].type == SC_ELEMENT_FLOAT64) options.dtype = SC_FLOAT64;
-  host::Model model(folded.finish(), &options);
-  const auto plan = model.plan_for(nullptr);
-  std::vector<void*> results;
+  host::Model model(part.finish(), &options);
+  const auto plan = model.plan_for(given);
+  std::vector<sc_tensor> results;
+  std::vector<void*> arrays;
   std::int64_t total = 0;
-  for (const std::string& name : folded.outputs) {
+  for (const std::string& name : names) {
     const sc_tensor result = plan->output(std::ssize(results));
     total += element_count(result);
     if (total > SC_MAX_WEIGHTS) throw DataError("it computes over {} constants", SC_MAX_WEIGHTS);
     const std::size_t bytes = element_count(result) * sc_element_bytes(result.type);
-    results.push_back(storage.keep(std::vector<std::byte>(bytes)).data());
-    constants[name] = storage.make_tensor(name, result.type, shape_of(result), results.back());
+    arrays.push_back(storage.keep(std::vector<std::byte>(bytes)).data());
+    results.push_back(storage.make_tensor(name, result.type, shape_of(result), arrays.back()));
   }
-  model.run(*plan, nullptr, results.data());
+  model.run(*plan, given, arrays.data());
+  return results;
+}
+
+void GraphDraft::fold_constants() {
+  const std::vector<bool> is_in_branch = in_branches();
+  std::vector<Node> kept;
+  NameSet computed, read(outputs.begin(), outputs.end());
+  for (std::size_t i = 0; const Node& node : nodes) {
+    // In a branch that is never taken, a node may be invalid.
+    const bool may_fold = is_in_branch[i++] ? node.op == "Constant" : node.op != kIf;
+    if (may_fold && std::ranges::all_of(node.inputs, [&](const std::string& name) {
+          return name.empty() || constants.contains(name) || computed.contains(name);
+        })) {
+      computed.insert(node.outputs.begin(), node.outputs.end());
+    } else {
+      read.insert(node.inputs.begin(), node.inputs.end());
+      kept.push_back(node);
+    }
+  }
+  computed.erase("");
+  Names wanted;
+  std::ranges::set_intersection(computed, read, std::back_inserter(wanted));
+  if (!wanted.empty()) {
+    for (const sc_tensor& result : compute(wanted, nullptr)) constants[result.name] = result;
+  }
+  nodes = std::move(kept);
   drop_unused();
+}
+
+// Each round settles the outermost Ifs.
+void GraphDraft::take_branches(sc_tensor input) {
+  while (std::ranges::find(nodes, kIf, &Node::op) != nodes.end()) {
+    const std::vector<bool> is_in_branch = in_branches();
+    const NameSet data = varying();
+    Names conditions;
+    for (std::size_t i = 0; const Node& node : nodes) {
+      if (is_in_branch[i++] || node.op != kIf) continue;
+      if (node.inputs.size() != 1 || data.contains(node.inputs[0]))
+        throw DataError("its If \"{}\" depends on the data; run it with specconv.Model", node.name);
+      conditions.push_back(node.inputs[0]);
+    }
+    const std::vector<std::byte> zeros(element_count(input) * sc_element_bytes(input.type));
+    input.data = zeros.data();
+    const std::vector<sc_tensor> values = compute(conditions, &input);
+    auto value = values.begin();
+    bool is_taken = false;  // the latest branch
+    for (std::size_t i = 0; Node & node : std::exchange(nodes, {})) {
+      if (is_in_branch[i++]) {
+        if (is_taken) nodes.push_back(std::move(node));
+      } else if (node.op == kIf) {
+        is_taken = bytes_of(*value++).find_first_not_of('\0') != std::string_view::npos;
+      } else if (node.op == kElse) {
+        is_taken = !is_taken;
+      } else if (node.op == kEndIf) {
+        nodes.push_back({"Identity", node.name, {node.inputs[is_taken ? 2 : 1]}, node.outputs});
+      } else {
+        nodes.push_back(std::move(node));
+      }
+    }
+    drop_unused();
+  }
 }
 
 }  // namespace specconv::io

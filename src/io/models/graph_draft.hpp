@@ -45,8 +45,10 @@ struct GraphDraft {
   // The tensors that depend on the inputs' values, and not just on their shapes.
   NameSet varying() const;
 
-  // Replaces the nodes that read only constants by their results. May throw host::ModelError.
+  // Both may throw host::ModelError. The first replaces the nodes that read only constants by their
+  // results. The second replaces each If by the branch that an only input of this shape takes.
   void fold_constants();
+  void take_branches(sc_tensor input);
 
   host::OwnedGraph storage;  // of all that the tensors point to
   std::int64_t opset;
@@ -57,6 +59,10 @@ struct GraphDraft {
 
  private:
   void drop_unused();
+  // For each node, whether it lies in a branch. An If's own nodes lie where the If does.
+  std::vector<bool> in_branches() const;
+  // The tensors' values, which live in `storage`.
+  std::vector<sc_tensor> compute(const Names& names, const sc_tensor* given);
 
   std::map<std::string, int> names_;  // with the last number that each was given
 };

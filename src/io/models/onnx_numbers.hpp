@@ -4,6 +4,7 @@
 namespace specconv::io::onnx {
 
 enum ModelField {
+  kFormatVersion = 1,
   kProducer = 2,
   kProducerVersion = 3,
   kModelDomain = 4,
@@ -11,7 +12,8 @@ enum ModelField {
   kDescription = 6,
   kGraph = 7,
   kOpset = 8,
-  kMetadata = 14
+  kMetadata = 14,
+  kFunction = 25
 };
 enum OpsetField { kOpsetDomain = 1, kVersion = 2 };
 enum EntryField { kKey = 1, kValue = 2 };
@@ -23,23 +25,44 @@ enum GraphField {
   kGraphOutput = 12,
   kSparseInitializer = 15
 };
-enum NodeField { kInput = 1, kOutput = 2, kNodeName = 3, kOp = 4, kAttribute = 5, kDomain = 7 };
+enum FunctionField {
+  kFunctionName = 1,
+  kFunctionInput = 4,
+  kFunctionOutput = 5,
+  kFunctionNode = 7,
+  kFunctionOpset = 9,
+  kFunctionDomain = 10,
+  kFunctionDefault = 11,
+  kFunctionOverload = 13
+};
+enum NodeField {
+  kInput = 1,
+  kOutput = 2,
+  kNodeName = 3,
+  kOp = 4,
+  kAttribute = 5,
+  kDomain = 7,
+  kOverload = 8
+};
 enum AttributeField {
   kAttributeName = 1,
   kFloat = 2,
   kInt = 3,
   kText = 4,
   kTensor = 5,
+  kSubgraph = 6,
   kFloats = 7,
   kInts = 8,
   kTexts = 9,
-  kKind = 20
+  kKind = 20,
+  kReference = 21
 };
 enum AttributeKind {
   kIsFloat = 1,
   kIsInt = 2,
   kIsText = 3,
   kIsTensor = 4,
+  kIsGraph = 5,
   kIsFloats = 6,
   kIsInts = 7,
   kIsTexts = 8

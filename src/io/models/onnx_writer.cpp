@@ -1,12 +1,10 @@
 // Writes graphs as ONNX files, and reads back the notes that go with a classifier.
-#include <protozero/pbf_writer.hpp>
-#include <sstream>
-
 #include "io/json.hpp"
 #include "io/limits.hpp"
 #include "io/models/graph.hpp"
 #include "io/models/graph_draft.hpp"
 #include "io/models/onnx_fields.hpp"
+#include "io/models/onnx_node_writer.hpp"
 #include "io/models/onnx_numbers.hpp"
 #include "io/output_file.hpp"
 #include "io/text.hpp"
@@ -59,62 +57,6 @@ std::string declaration(const sc_tensor& declared) {
   return bytes;
 }
 
-void write_tensor(pbf_writer& parent, int field, const sc_tensor& constant) {
-  pbf_writer tensor(parent, field);
-  for (const std::int64_t size : shape_of(constant)) tensor.add_int64(kDims, size);
-  tensor.add_int32(kDataType, constant.type);
-  tensor.add_string(kTensorName, constant.name);
-  const std::string_view data = bytes_of(constant);
-  tensor.add_bytes(kRawData, data.data(), data.size());
-}
-
-void write_attribute(pbf_writer& node, const sc_attribute& given) {
-  pbf_writer attribute(node, kAttribute);
-  attribute.add_string(kAttributeName, given.name);
-  // An sc_attribute does not tell a list of one from a single number, but ONNX does.
-  const bool is_list =
-      given.count != 1 ||
-      is_one_of(given.name, {"activation_alpha", "activation_beta", "axes", "dilations", "ends",
-                             "kernel_shape", "output_padding", "output_shape", "pads", "perm",
-                             "scales", "split", "starts", "strides", "value_floats", "value_ints"});
-  if (given.tensor != nullptr) {
-    write_tensor(attribute, kTensor, *given.tensor);
-    attribute.add_int32(kKind, kIsTensor);
-  } else if (given.text != nullptr && is_one_of(given.name, {"activations"})) {
-    std::istringstream texts(given.text);
-    for (std::string text; std::getline(texts, text, ',');) attribute.add_string(kTexts, text);
-    attribute.add_int32(kKind, kIsTexts);
-  } else if (given.text != nullptr) {
-    attribute.add_string(kText, given.text);
-    attribute.add_int32(kKind, kIsText);
-  } else if (given.reals != nullptr) {
-    for (const double number : std::span(given.reals, given.count))
-      attribute.add_float(is_list ? kFloats : kFloat, static_cast<float>(number));
-    attribute.add_int32(kKind, is_list ? kIsFloats : kIsFloat);
-  } else {
-    for (const std::int64_t number : std::span(given.ints, given.count))
-      attribute.add_int64(is_list ? kInts : kInt, number);
-    attribute.add_int32(kKind, is_list ? kIsInts : kIsInt);
-  }
-}
-
-void write_nodes(pbf_writer& graph, std::span<const sc_node> nodes) {
-  NameSet names;  // ONNX Runtime refuses a name that two nodes have
-  for (const sc_node& node : nodes) {
-    pbf_writer message(graph, kNode);
-    for (const char* input : std::span(node.inputs, node.input_count))
-      message.add_string(kInput, input);
-    for (const char* output : std::span(node.outputs, node.output_count))
-      message.add_string(kOutput, output);
-    std::string name = node.name;
-    if (!name.empty() && names.contains(name) && node.output_count > 0) name += node.outputs[0];
-    if (names.insert(name).second) message.add_string(kNodeName, name);
-    message.add_string(kOp, node.op);
-    for (const sc_attribute& attribute : std::span(node.attributes, node.attribute_count))
-      write_attribute(message, attribute);
-  }
-}
-
 // What a file says beside its graph.
 struct Heading {
   std::string_view opening;
@@ -131,10 +73,11 @@ std::string file_bytes(const sc_graph& view, const Heading& heading) {
     throw DataError("it is over 2 GiB, which no ONNX file can be; write a .safetensors file");
   std::string bytes(heading.opening);
   pbf_writer file(bytes);
+  NodeWriter nodes;
   file.add_string(kProducerVersion, sc_version());
   {
     pbf_writer graph(file, kGraph);
-    write_nodes(graph, std::span(view.nodes, view.node_count));
+    nodes.write(graph, std::span(view.nodes, view.node_count));
     graph.add_string(kGraphName, heading.name);
     for (const sc_tensor& constant : std::span(view.constants, view.constant_count))
       write_tensor(graph, kInitializer, constant);
@@ -149,6 +92,7 @@ std::string file_bytes(const sc_graph& view, const Heading& heading) {
       declare(kGraphOutput, {0, output, SC_ELEMENT_FLOAT32, -1, {}, nullptr});
   }
   pbf_writer(file, kOpset).add_int64(kVersion, view.opset);
+  nodes.write_functions(file);
   const auto write_note = [&](std::string_view key, std::string_view value) {
     pbf_writer entry(file, kMetadata);
     entry.add_string(kKey, std::string(key));

@@ -16,7 +16,7 @@ class Call {
       : builder(into), opset(version), inputs(given), outputs(results), node_(node) {}
 
   Builder& builder;
-  const std::int64_t opset;
+  std::int64_t opset;
   const std::span<Value* const> inputs;
   const std::span<Value*> outputs;  // a lowering returns the first, and may set the others
   // A graph computes 16-bit real numbers in its own type. These are the types that it names for the
@@ -27,6 +27,7 @@ class Call {
   Refusal invalid() const { return builder.refuse(SC_INVALID_ARGUMENT); }
   Refusal misshapen() const { return builder.refuse(SC_INVALID_SHAPE); }
   // Only for what no other size of input could mend, since it refuses a model when that loads.
+  // Begin the message with "with" if an attribute alone is the cause.
   Refusal unsupported() const { return builder.refuse(SC_UNSUPPORTED); }
 
   Value& input(std::size_t i = 0) const { return *inputs[i]; }

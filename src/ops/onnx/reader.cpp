@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "ops/onnx/arrays.hpp"
+#include "ops/onnx/flat_form.hpp"
 #include "ops/typed.hpp"
 
 namespace specconv::onnx {
@@ -20,6 +21,8 @@ sc_status check_count(const char* what, const void* array, std::int64_t count, s
   if (count == 0 || (count > 0 && array != nullptr)) return SC_OK;
   return Failure(error, SC_INVALID_ARGUMENT) << "the graph's " << what << " are missing";
 }
+
+bool is(const sc_node& node, const char* op) { return node.op != nullptr && same(node.op, op); }
 
 }  // namespace
 
@@ -66,14 +69,19 @@ void Reader::write_given(const char* name, Value& value) {
   names_.write(name, &cast(builder_, value, builder_.real_type()), value.type);
 }
 
-// Windows are never folded, so what they give is left for the plans.
+// Windows are never folded, so what they give is left for the plans. So is any node that fails
+// after the first If, since no plan need take its branch.
 Constants Reader::fold_constants() {
+  bool has_branched = false;
   for (std::int64_t i = 0; i < graph_.node_count && builder_.ok(); ++i) {
     const sc_node node = element_of(builder_, graph_.nodes, i, "a node");
+    has_branched = has_branched || is(node, kIf);
     if (!reads_only_constants(node)) continue;
     const Node* const last = &builder_.graph().last();
     read_node(node);
-    for (std::int64_t j = 0; &builder_.graph().last() != last && j < node.output_count; ++j) {
+    const bool is_left = &builder_.graph().last() != last || !builder_.ok();
+    if (has_branched) builder_.forgive();
+    for (std::int64_t j = 0; is_left && j < node.output_count; ++j) {
       if (!is_empty(node.outputs[j])) *names_.find(node.outputs[j]) = {node.outputs[j]};
     }
   }
@@ -115,7 +123,7 @@ void Reader::give_input(const sc_tensor& declared, Value& given) {
   }
 }
 
-void Reader::read_node(const sc_node& node) {
+void Reader::lower(const sc_node& node) {
   const char* const name = is_empty(node.name) ? node.outputs[0] : node.name;
   builder_.set_name(name != nullptr ? name : "", is_empty(node.op) ? "A node" : node.op);
   const Lowering* const lowering = is_empty(node.op) ? nullptr : vocabulary_.find(node.op);
@@ -149,6 +157,11 @@ void Reader::read_node(const sc_node& node) {
   std::ranges::copy(halves, call.input_halves);
   // Results take the type of the first real input, which only a condition comes before.
   call.output_half = node.input_count > 0 && is_real(inputs[0]->type) ? halves[0] : halves[1];
+  call.opset = call.integer(kOwnOpset, graph_.opset);
+  if (call.opset < kOldestOpset || call.opset > kNewestOpset) {
+    call.unsupported() << "with opset " << call.opset << " is not supported";
+    return;
+  }
   outputs[0] = &lowering->lower(call);
   call.refuse_unread_attributes();
   for (std::int64_t i = 0; i < node.output_count; ++i) {
@@ -157,11 +170,31 @@ void Reader::read_node(const sc_node& node) {
   }
 }
 
+bool Reader::is_taken(const char* name) {
+  double flag = 0;
+  if (!is_uniform(*names_.read(builder_, name != nullptr ? name : "").value, flag))
+    builder_.refuse(SC_INVALID_ARGUMENT) << "comes before a branch that has no If";
+  return flag != 0;
+}
+
+void Reader::read_node(const sc_node& node) {
+  if (!is_empty(node.outputs[0]) && names_.find(node.outputs[0])->is_written) return;  // folded
+  if (!is(node, kEndIf) || node.input_count != 3 || node.inputs == nullptr) return lower(node);
+  sc_node chosen = node;
+  chosen.inputs += is_taken(node.inputs[0]) ? 2 : 1;
+  chosen.input_count = 1;
+  lower(chosen);
+}
+
 void Reader::read_nodes() {
+  const char* awaited = nullptr;  // by the node that ends a branch that is not taken
   for (std::int64_t i = 0; i < graph_.node_count && builder_.ok(); ++i) {
     const sc_node node = element_of(builder_, graph_.nodes, i, "a node");
-    const bool is_folded = !is_empty(node.outputs[0]) && names_.find(node.outputs[0])->is_written;
-    if (!is_folded) read_node(node);
+    const char* const first = node.input_count > 0 && node.inputs != nullptr ? node.inputs[0] : "";
+    if (awaited != nullptr && (is_empty(first) || !same(first, awaited))) continue;
+    read_node(node);
+    const bool skips = (is(node, kIf) || is(node, kElse)) && !is_taken(node.outputs[0]);
+    awaited = skips ? node.outputs[0] : nullptr;
   }
 }
 

@@ -32,9 +32,15 @@ class Reader {
   void read_nodes();
   Value& output(std::int64_t index);
 
+  // For a caller that goes from node to node itself, and so through both branches of each If.
+  void read_node(const sc_node& node);
+  Names& names() { return names_; }
+
  private:
   void write_given(const char* name, Value& value);
-  void read_node(const sc_node& node);
+  void lower(const sc_node& node);
+  // Of the output of an If or an Else.
+  bool is_taken(const char* name);
   bool reads_only_constants(const sc_node& node) const;
 
   Builder& builder_;

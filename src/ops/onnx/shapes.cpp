@@ -1,4 +1,5 @@
 // Operators that make constants, and those that change only a tensor's shape or type.
+#include "ops/onnx/flat_form.hpp"
 #include "ops/onnx/lowering.hpp"
 #include "ops/typed.hpp"
 
@@ -140,6 +141,17 @@ Value& unsqueeze(Call& call) {
   return reshape(call.builder, call.input(), shape);
 }
 
+// If and Else each give whether the branch after them is taken.
+template <bool kTakenOn>
+Value& is_taken(Call& call) {
+  const Numbers condition = call.known(0);
+  if (condition.size() != 1)
+    return call.misshapen() << "needs one truth value, not " << call.input().shape;
+  return call.builder.scalar((condition[0] != 0) == kTakenOn ? 1 : 0, SC_ELEMENT_BOOL);
+}
+
+Value& identity(Call& call) { return call.input(); }
+
 constexpr Lowering kAll[] = {
     {"Cast", 1, 1, [](Call& call) -> Value& { return cast_to(call, call.integer("to", 0)); }},
     {"CastLike", 2, 2, [](Call& call) -> Value& { return cast_to(call, call.named_type(1)); }, 0,
@@ -148,7 +160,10 @@ constexpr Lowering kAll[] = {
     {"ConstantOfShape", 1, 1, constant_of_shape, 0b1},
     {"Dropout", 1, 3, dropout, 0b100},
     {"Flatten", 1, 1, flatten},
-    {"Identity", 1, 1, [](Call& call) -> Value& { return call.input(); }},
+    {"Identity", 1, 1, identity},
+    {"If", 1, 1, is_taken<true>, 0b1},
+    {kElse, 1, 1, is_taken<false>},
+    {kEndIf, 1, 3, identity},  // the reader gives it only the result of the branch that is taken
     {"Range", 3, 3, range, 0b111},
     {"Reshape", 2, 2, reshape_to_sizes, 0b10},
     {"Shape", 1, 1, shape, 0, 0b1},
