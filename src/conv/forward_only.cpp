@@ -16,7 +16,7 @@ sc_status plan_forward(const Toolkit& toolkit, const sc_conv_problem& problem,
       options.passes == SC_PASS_FORWARD ? Direction::kForward : Direction::kBackward;
   const Request request =
       make_request(toolkit, checked, *options.machine, direction, options.passes, options.flags);
-  const Index cap = usable_bytes(options.workspace_cap_bytes) - most_guard_workspace_bytes(request);
+  const Index cap = cap_after_guards(request, usable_bytes(options.workspace_cap_bytes));
   return plan_sweep(request, {options.algorithm, cap, {}}, plan, error);
 }
 

@@ -89,7 +89,7 @@ class PlanMaker {
     Request request =
         make_request(kWholeToolkit, problem, plan_.machine, direction, passes, flags_);
     Constraints constraints = constraints_;
-    constraints.cap_bytes -= most_guard_workspace_bytes(request);
+    constraints.cap_bytes = cap_after_guards(request, constraints.cap_bytes);
     request.narrow = plan_.narrow;
     if (plan_.is_reduced()) return reduced::plan_sweep(problem, request, constraints, best, error_);
     return plan_sweep(request, constraints, best, error_);

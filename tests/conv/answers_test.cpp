@@ -209,24 +209,66 @@ TEST_P(Answers, SignsHoldBesideValuesOfTheOtherSign) {
   });
 }
 
+void make_sparse(const ConvShape& shape, Random& random, Operands& operands) {
+  const std::int64_t taps = element_count(shape.per_axis(&Axis::kernel));
+  const std::int64_t rarity = random.pick({2, 4});
+  for (std::int64_t tap = 0; tap < taps; ++tap) {
+    if (random.one_in(rarity)) continue;
+    for (std::size_t i = tap; i < operands.weight.size(); i += taps) operands.weight[i] = 0;
+  }
+  for_both_images(shape, operands, [&](const Sizes& sizes, Values& values) {
+    const std::int64_t pixels = element_count({sizes.begin() + 2, sizes.end()});
+    const std::int64_t period = random.pick({1, 5, 23});
+    for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+      if (i % pixels % period != 0) values[i] = 0;
+    }
+  });
+}
+
 TEST_P(Answers, ATapThatIsZeroInEveryChannelReachesNothing) {
   for_random_cases(GetParam(), 40, [](ConvCase test) {
-    test.alter("sparse", [](const ConvShape& shape, Random& random, Operands& operands) {
-      const std::int64_t taps = element_count(shape.per_axis(&Axis::kernel));
-      const std::int64_t rarity = random.pick({2, 4});
-      for (std::int64_t tap = 0; tap < taps; ++tap) {
-        if (random.one_in(rarity)) continue;
-        for (std::size_t i = tap; i < operands.weight.size(); i += taps) operands.weight[i] = 0;
-      }
-      for_both_images(shape, operands, [&](const Sizes& sizes, Values& values) {
-        const std::int64_t pixels = element_count({sizes.begin() + 2, sizes.end()});
-        const std::int64_t period = random.pick({1, 5, 23});
-        for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-          if (i % pixels % period != 0) values[i] = 0;
-        }
-      });
-    });
+    test.alter("sparse", make_sparse);
     test.passes(SC_PASS_ALL).run_only(kWindowPasses).expect_matches_reference();
+  });
+}
+
+TEST_P(Answers, TheZerosAtTheEndsOfALongWindowReachNothing) {
+  const auto tapered = [](const ConvShape& shape, Random& random, Operands& operands) {
+    const std::int64_t taps = shape.per_axis(&Axis::kernel)[0];
+    for (std::int64_t i = 0; i < std::ssize(operands.weight); ++i) {
+      if (i % taps < 3 || i % taps >= taps - 20) operands.weight[i] = 0;
+    }
+    for_both_images(shape, operands, [&](const Sizes& sizes, Values& values) {
+      change_box(sizes, random, values, [](double& x) { x = 0; });
+    });
+  };
+  for (const std::int64_t stride : {1, 3, 19}) {
+    ConvCase test = ConvCase().input(4, 2, 700).kernel(18, 100).stride(stride).padding(99);
+    if (!takes_kernel(GetParam(), test.spec().shape)) continue;
+    test.algorithm(GetParam()).alter("tapered", tapered).passes(kWindowPasses);
+    test.prepared().expect_matches_reference();
+  }
+}
+
+TEST_P(Answers, ADeadTapReachesNothingButNanAndInfEvenFromHugeValues) {
+  for_random_cases(GetParam(), 30, [](ConvCase test) {
+    test.alter("sparse outliers", [](const ConvShape& shape, Random& random, Operands& operands) {
+      make_sparse(shape, random, operands);
+      for (Values* values : {&operands.input, &operands.output_grad, &operands.weight}) {
+        const double factor = random.pick({1., 0x1p50, values == &operands.weight ? 1 : kInf});
+        for (double& x : *values) x = x != 0 && random.one_in(30) ? x * factor : x;
+      }
+    });
+    const Outcome outcome(test.passes(SC_PASS_ALL).spec());
+    const auto is_nonzero = [](double value) { return value != 0 ? 1. : 0.; };
+    for (const sc_passes pass : {SC_PASS_FORWARD, SC_PASS_INPUT_GRAD}) {
+      const Values right = outcome.direct(outcome.operands, pass);
+      const Values terms = outcome.direct(each(outcome.operands, is_nonzero, is_nonzero), pass);
+      outcome.expect(pass, [&](std::size_t i, double result) {
+        if (std::isnan(right[i])) return std::isnan(result);
+        return terms[i] > 0 || result == right[i];
+      });
+    }
   });
 }
 

@@ -56,7 +56,6 @@ class LaterRounds {
     }
     add_nan_terms(factor_, of_factor);
     add_huge_terms((of_source & kind::kHuge) != 0, (of_factor & kind::kHuge) != 0);
-    if (has_windows() && first_.facts->has_dead_taps) clear_results_without_terms();
     if (has_windows() && error() * terms() < 0.25) {
       count_infinite_terms(of_source);
     } else {
@@ -163,15 +162,6 @@ class LaterRounds {
     if (in_source && in_factor) add(huge_band(), huge_band(), true);
   }
 
-  void clear_results_without_terms() const {
-    const View nonzero = indicator(kind::kNegative | kind::kPositive);
-    run({.purpose = Purpose::kPlain,
-         .source = nonzero,
-         .factor = nonzero,
-         .merge = {Merge::kBiasWhereNone},
-         .adds_bias = true});
-  }
-
   // Adds `term` to each result in which a value of `operand` that is `own` meets one that is
   // `other`.
   void add_where_met(Operand operand, Kinds own, Kinds other, T term) const {
@@ -266,10 +256,8 @@ void run_rounds(const SweepPlan& plan, const kernels::Table<T>& table, SweepTens
                context, round, findings, facts};
   // Later rounds work on plain sums, so then the epilogue has to wait.
   const auto*& fused = first.tensors.epilogue;
-  if (!plan.solver->has_epilogue || leaves_gaps(plan) ||
-      (facts != nullptr && facts->has_dead_taps) || needs_later_rounds(plan, findings)) {
+  if (!plan.solver->has_epilogue || leaves_gaps(plan) || needs_later_rounds(plan, findings))
     fused = nullptr;
-  }
   plan.solver->routines.of<T>().run(first);
   if (!plan.request.is_oblivious) {
     const bool missed_outliers =
@@ -311,6 +299,14 @@ void correct_gradient(const TensorLayout& layout, Kinds absent, T* gradient) {
 
 Index most_guard_workspace_bytes(const Request& request) {
   return request.wants_destination && !request.is_oblivious ? weight_facts_bytes(request) : 0;
+}
+
+// A solver that needs the guards holds a whole filter, at 16 bits a tap or more. So a long filter's
+// bits need not take room from the solvers that hold none.
+Index cap_after_guards(const Request& request, Index cap_bytes) {
+  const Index most = most_guard_workspace_bytes(request);
+  const Index needless = most > 0 ? live_tap_bytes(request) - cap_bytes / 16 - kCacheLineBytes : 0;
+  return cap_bytes - most + greater<Index>(needless, 0);
 }
 
 Index guard_workspace_bytes(const SweepPlan& plan) {
@@ -358,8 +354,8 @@ Unfinished run_first_round(const SweepPlan& plan, const kernels::Table<float>& t
   const bool has_gradient = tensors.weight_grad != nullptr;
   const bool looks = !plan.request.is_oblivious;
   Unfinished left;
-  left.destination = has_destination && facts != nullptr &&
-                     (facts->has_dead_taps || (facts->absent & kind::kFractional) != 0);
+  left.destination =
+      has_destination && facts != nullptr && (facts->absent & kind::kFractional) != 0;
   left.gradient = has_gradient && looks && !plan.solver->is_exact() &&
                   survey_gradient_terms(table, plan.request, tensors).absent != 0;
   if (left.destination) tensors.destination = nullptr;

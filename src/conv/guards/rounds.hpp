@@ -10,6 +10,8 @@ Index guard_workspace_bytes(const SweepPlan& plan);
 Index guard_prepared_bytes(const SweepPlan& plan);
 // The most that any plan's guards take of the workspace.
 Index most_guard_workspace_bytes(const Request& request);
+// What they leave of a cap, for a solver.
+Index cap_after_guards(const Request& request, Index cap_bytes);
 
 template <class T>
 void run_sweep(const SweepPlan& plan, const kernels::Table<T>& table,

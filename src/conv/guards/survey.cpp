@@ -98,19 +98,48 @@ class Surveyor {
 
 bool is_all_zeros(Kinds absent) { return (absent & kSigns) == kSigns; }
 
-// Whether some of the taps, but not all, are zero in every channel.
+// Where a tap of a phase lies in a filter, or -1 if the phase is too short to have it.
+Index real_tap_of(const Sweep& sweep, const Coordinates& phase, Index tap, int a) {
+  const SweepAxis& axis = sweep.axis[a];
+  const Index number = sweep.is_forward() ? tap : axis.taps - 1 - tap;
+  const Index real_tap = axis.live_taps.begin + phase.at[a] + number * axis.tap_step;
+  return real_tap < axis.live_taps.end ? real_tap : -1;
+}
+
+// Returns whether some of the taps, but not all, are zero in every channel. If so, it has set the
+// bits of the others.
 template <class T>
-bool has_dead_taps(const kernels::Table<T>& table, const TensorLayout& layout, const T* weight) {
+bool find_live_taps(const kernels::Table<T>& table, const Request& request, const T* weight,
+                    std::uint8_t* bits) {
+  const Sweep& sweep = request.sweep;
+  const TensorLayout& layout = request.weight;
   TensorLayout filter = layout, tap = layout;
   filter.size[0] = filter.size[1] = 1;
   tap.size[2] = tap.size[3] = tap.size[4] = 1;
   if (Surveyor(table, filter).absent(weight, kind::kZero) != 0) return false;
   const Surveyor surveyor(table, tap);
-  Index dead = 0;
-  for_each_element(filter, {0, 1}, [&](const Position&, Index offset) {
-    dead += is_all_zeros(surveyor.absent(weight + offset, kSigns)) ? 1 : 0;
-  });
-  return dead > 0 && dead < filter.elements();
+  __builtin_memset(bits, 0, live_tap_bytes(request));
+  const Side& side = sweep.input_side();
+  bool has_dead = false, has_live = false;
+  for (Index number = 0, bit = 0; number < side.phases; ++number) {
+    const Coordinates phase = phase_of(side, number * side.channels);
+    for (Index i = 0; i < sweep.axis[0].taps; ++i) {
+      for (Index j = 0; j < sweep.axis[1].taps; ++j) {
+        for (Index k = 0; k < sweep.axis[2].taps; ++k, ++bit) {
+          const Index depth = real_tap_of(sweep, phase, i, 0),
+                      height = real_tap_of(sweep, phase, j, 1),
+                      width = real_tap_of(sweep, phase, k, 2);
+          if (depth < 0 || height < 0 || width < 0) continue;
+          const T* const first = weight + depth * layout.stride[2] + height * layout.stride[3] +
+                                 width * layout.stride[4];
+          const bool is_live = *first != 0 || !is_all_zeros(surveyor.absent(first, kSigns));
+          (is_live ? has_live : has_dead) = true;
+          if (is_live) bits[bit / 8] |= static_cast<std::uint8_t>(1U << bit % 8);
+        }
+      }
+    }
+  }
+  return has_dead && has_live;
 }
 
 // The kinds that no product has, given those that each of its two factors never has.
@@ -124,7 +153,11 @@ Kinds absent_from_products(Kinds a, Kinds b) {
 
 Index weight_facts_bytes(const Request& request) {
   const Index channels = request.sweep.groups * request.sweep.destination.channels;
-  return round_up(Index{sizeof(WeightFacts)} + channels, kCacheLineBytes);
+  return round_up(Index{sizeof(WeightFacts)} + channels + live_tap_bytes(request), kCacheLineBytes);
+}
+
+Index live_tap_bytes(const Request& request) {
+  return ceil_div<Index>(request.sweep.input_side().phases * request.sweep.taps(), 8);
 }
 
 bool needs_weight_facts(const SweepPlan& plan) {
@@ -137,7 +170,10 @@ WeightFacts* survey_weights(const kernels::Table<T>& table, const Request& reque
   const Sweep& sweep = request.sweep;
   const TensorLayout& layout = request.weight;
   auto* facts = new (memory) WeightFacts{};
-  facts->has_dead_taps = has_dead_taps(table, layout, weight);
+  auto* next = reinterpret_cast<std::uint8_t*>(facts + 1);
+  facts->channels = sweep.groups * sweep.destination.channels;
+  facts->phase_taps = sweep.taps();
+  facts->has_dead_taps = find_live_taps(table, request, weight, next + facts->channels);
 
   const int own_axis = sweep.is_forward() ? 0 : 1;
   const Index group_outputs = layout.size[0] / sweep.groups;
@@ -145,7 +181,6 @@ WeightFacts* survey_weights(const kernels::Table<T>& table, const Request& reque
   box.size[own_axis] = 1;
   box.size[1 - own_axis] = sweep.source.channels;
   const Surveyor surveyor(table, box);
-  auto* next = reinterpret_cast<std::uint8_t*>(facts + 1);
   for (Index group = 0; group < sweep.groups; ++group) {
     for (Index channel = 0; channel < sweep.destination.channels; ++channel) {
       const auto* own =

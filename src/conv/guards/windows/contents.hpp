@@ -22,7 +22,7 @@ class WindowContents {
     return reach_[mark].of(destination_vector);
   }
 
-  // Planes 0 and 1 are scratch for the caller.
+  // Planes 0 to 2 are scratch for the caller.
   LaneMask* spare_plane(int number) const { return plane(2 * kMarks + number); }
 
   // How many nonzero points each window holds, as packed vectors. It overwrites the spare stage.

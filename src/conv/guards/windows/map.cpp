@@ -16,9 +16,9 @@ WindowMap map_windows(const TilePlan& plan, Mapper& mapper) {
     map.vectors = mapper.take_idle(vectors, sizeof(VectorSummary<T>), own_blocks);
     map.units = mapper.take_idle(units, sizeof(UnitSummary<T>), own_blocks);
   });
-  // Two planes for each mark's reach, and two to combine them in.
+  // Two planes for each mark's reach, two to combine them in, and one for the dead taps.
   map.reaches = request.is_oblivious ? mapper.take(2, plane_bytes, true)
-                                     : mapper.take_idle(2 * kMarks + 2, plane_bytes, true);
+                                     : mapper.take_idle(2 * kMarks + 3, plane_bytes, true);
   map.counts =
       mapper.take_idle(plan.map.patch_points * request.vector_lanes, request.sum_bytes, true);
   return map;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conv/guards/windows/contents.hpp"
+#include "conv/guards/windows/dead_taps.hpp"
 
 namespace specconv::conv {
 
@@ -35,6 +36,9 @@ class ResultStorer {
       clear_zero_windows();
       if (notes_.bands.are_kept_apart()) note_drowned_results(chosen);
     }
+    // A round that counts terms must count those of dead taps too, since 0 times Inf is NaN.
+    if (run_.facts->has_dead_taps && run_.round.factor.form == kernels::View<T>::kBand)
+      clear_results_without_terms();
     if (run_.round.is_of_values() && run_.facts->absent != 0) keep_signs();
     if (run_.round.is_first()) {
       if ((run_.facts->absent & kind::kFractional) != 0) keep_whole_numbers();
@@ -97,6 +101,38 @@ class ResultStorer {
         run_.kernels.screens.keep_lanes(row, reached + at);
       }
     });
+  }
+
+  void clear_results_without_terms() {
+    LaneMask* const kept = windows_.spare_plane(2);
+    if (!are_terms_known_ || plan_.request.sweep.destination.phases > 1) {
+      lacks_terms_ = find_results_without_terms(kept);
+      for (Index i = 0, count = lacks_terms_ ? from_.points() : 0; i < count; ++i)
+        kept[i] = static_cast<LaneMask>(~kept[i]);
+      are_terms_known_ = true;
+    }
+    if (!lacks_terms_) return;
+    for_each_row([&](Results row, Index at, Index, Index) {
+      run_.kernels.screens.keep_lanes(row, kept + at);
+    });
+  }
+
+  // Returns whether there are any, besides those whose whole window is zeros.
+  bool find_results_without_terms(LaneMask* found) {
+    const LaneMask* const nonzero = with(kNonzero);
+    __builtin_memset(found, 0, from_.points() * sizeof(LaneMask));
+    LaneMask lanes = 0;
+    for_each_row([&](Results row, Index at, Index, Index) {
+      for (Index i = at; i < at + row.count; ++i) lanes |= found[i] = nonzero[i];
+    });
+    const DeadTapSearch search(plan_, *run_.facts, from_, {found, windows_.spare_plane(1)},
+                               run_.kernels.screens.merge_ahead);
+    bool is_any_left = lanes != 0;
+    for (Index v = 0; v < notes_.vectors() && is_any_left; ++v) {
+      if (notes_.of_vector(v).lanes[kNonzero] == 0) continue;
+      is_any_left = search.strike_off(notes_.plane(kNonzero, v), v, data_->vector);
+    }
+    return is_any_left;
   }
 
   // The results that this band of this round is for. Null for all.
@@ -237,6 +273,8 @@ class ResultStorer {
   bool has_outliers_ = !plan_.request.is_oblivious && notes_.lanes_with(kOutlier) != 0;
   bool is_reach_known_ = false;
   bool is_all_reached_ = false;
+  bool are_terms_known_ = false;
+  bool lacks_terms_ = false;
   const DataVector* data_ = nullptr;  // and its results, while they are being stored
   T* staged_ = nullptr;
 };

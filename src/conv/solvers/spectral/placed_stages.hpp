@@ -17,8 +17,9 @@ class PlacedStages {
   PlacedStages(const Run<T>& run, const Transforms<T>& transforms, T share)
       : run_(run), share_(share) {
     if (!plan_.is_placed || !run.round.is_first()) return;
-    // Weights that are whole, or of one sign, have their results corrected.
-    if (run.tensors.destination != nullptr && run.facts->absent != 0) return;
+    // Weights that are whole, of one sign or with dead taps have their results corrected.
+    const WeightFacts* const facts = run.tensors.destination != nullptr ? run.facts : nullptr;
+    if (facts != nullptr && (facts->absent != 0 || facts->has_dead_taps)) return;
     kernels_ = &transforms.placed();
   }
 
