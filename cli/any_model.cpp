@@ -57,8 +57,8 @@ void check_faithful(const ImageGraph& graph, const ConvertOptions& options) {
                                               graph.pixels().is_blue_first);
   if (options.format == "onnx" && (changes_pixels || !graph.has_usual_interface())) {
     throw io::DataError(
-        "a copy would take pixels of 0 to 1, channels first, and give a row of logits, and this "
-        "file does not; use it as it is, or give --arrays");
+        "a copy would take float32 pixels of 0 to 1, channels first, and give a row of logits, and "
+        "this file does not; use it as it is, or give --arrays");
   }
   if (!has_levels && !graph.pixels().is_known()) {
     throw UsageError(
@@ -77,7 +77,7 @@ std::optional<io::Model> as_classifier(const io::OnnxFile& file, const ConvertOp
   if (options.levels == LevelOptions() && options.input == io::ImageShape() &&
       io::read_own_layers(file, model))
     return model;
-  if (!takes_images(file.graph.view()) || file.graph.view().output_count > 1) return std::nullopt;
+  if (!takes_images(file.graph.view())) return std::nullopt;
   std::optional<ImageGraph> graph;
   try {
     graph.emplace(file.graph, options.input, io::is_own_onnx(file.bytes));

@@ -9,7 +9,7 @@
 
 #include "commands.hpp"
 #include "console.hpp"
-#include "graphs.hpp"
+#include "graph_reports.hpp"
 #include "io/json.hpp"
 
 namespace specconv::cli {
@@ -21,7 +21,7 @@ constexpr std::array<const char*, SC_CONV_PHASES> kPhaseNames = {"kernels", "loa
                                                                  "store", "gradient"};
 
 sc_conv_problem read_problem(const LayerOptions& options) {
-  sc_conv_problem problem = conv_problem<float>(options.input, options.weight);
+  sc_conv_problem problem = conv_problem<float>(options.input(), options.weight);
   problem.dtype = options.dtype == "float64" ? SC_FLOAT64 : SC_FLOAT32;
   problem.groups = options.groups;
   const auto per_axis = [&](const char* name, const Shape& given, std::int64_t* values) {
@@ -53,11 +53,11 @@ class Layer {
   Layer(const LayerOptions& options, const sc_conv_problem& problem)
       : problem_(problem), budget_seconds_(options.seconds.value_or(kSecondsPerRow)) {
     const Shape output = output_shape(problem);
-    tensors_.input = make_tensor(options.input);
+    tensors_.input = make_tensor(options.input());
     tensors_.weight = make_tensor(options.weight);
     tensors_.output = make_tensor(output);
     tensors_.output_grad = make_tensor(output);
-    tensors_.input_grad = make_tensor(options.input);
+    tensors_.input_grad = make_tensor(options.input());
     tensors_.weight_grad = make_tensor(options.weight);
   }
 
@@ -192,7 +192,7 @@ int calibrate(std::optional<double> seconds, const CommonOptions& common) {
 
 int bench(const LayerOptions& options, const CommonOptions& common) {
   if (!options.model.empty()) return time_graph(options, common);
-  if (options.input.empty() || options.weight.empty())
+  if (options.input().empty() || options.weight.empty())
     throw UsageError("bench needs a model, or --input and --weight");
   std::vector<Trial> trials;
   for (sc_algorithm algorithm = 0; sc_algorithm_name(algorithm) != nullptr; ++algorithm) {
@@ -204,7 +204,7 @@ int bench(const LayerOptions& options, const CommonOptions& common) {
 }
 
 int tune(const LayerOptions& options, const CommonOptions& common) {
-  if (options.input.empty()) return calibrate(options.seconds, common);
+  if (options.input().empty()) return calibrate(options.seconds, common);
   const sc_algorithm algorithm = common.algorithm.value_or(SC_ALGORITHM_AUTO);
   return run(options, common,
              {{sc_algorithm_name(algorithm), algorithm, 0}, {"tuned", algorithm, SC_CONV_TUNE}});

@@ -98,20 +98,34 @@ struct ConvertOptions {
   LevelOptions levels;
 };
 
+// What a graph's file leaves open about its inputs, by name. A shape with no name is for the only
+// one.
+struct ArrayOptions {
+  std::map<std::string, std::vector<std::int64_t>> shapes;
+  std::map<std::string, std::vector<double>> values;
+};
+
 struct InfoOptions {
   std::string model;
   io::ImageShape input;
+  ArrayOptions arrays;
   bool description = false;
 };
 
 // One convolution, or a model. Stride, padding and dilation have one number, or one for each axis.
 struct LayerOptions {
   std::string model;
-  std::vector<std::int64_t> input, weight, stride{1}, padding{0}, dilation{1};
+  ArrayOptions arrays;
+  std::vector<std::int64_t> weight, stride{1}, padding{0}, dilation{1};
   std::int64_t groups = 1;
   std::string dtype = "float32";
   bool channels_last = false;
   std::optional<double> seconds;
+
+  // A convolution's. Empty if it is not given.
+  std::vector<std::int64_t> input() const {
+    return arrays.shapes.contains("") ? arrays.shapes.at("") : std::vector<std::int64_t>();
+  }
 };
 
 int bench(const LayerOptions& options, const CommonOptions& common);

@@ -1,4 +1,4 @@
-// Models that run as graphs: opening one, and what `info` and `bench` say of it.
+// Models that run as graphs: opening one, and the shapes of its images.
 #pragma once
 
 #include <memory>
@@ -37,6 +37,7 @@ auto within_graph(const std::string& path, const Body& body) {
 io::OnnxFile open_onnx(const std::string& path);
 std::unique_ptr<host::Model> start_graph(const host::OwnedGraph& graph,
                                          const CommonOptions& common);
+host::Model for_few_runs(const io::GraphDraft& graph);
 
 std::int64_t parameter_count(const sc_graph& graph);
 // Such as "?x3x224x224".
@@ -57,8 +58,5 @@ io::ImageShape image_shape(const sc_tensor& image);
 io::ImageShape checked_image_shape(const sc_tensor& image);
 // 0 unless an output of this shape is one vector for each image.
 std::int64_t classes_in(const io::Sizes& output, std::int64_t batch);
-
-int describe_graph(const InfoOptions& options, const CommonOptions& common);
-int time_graph(const LayerOptions& options, const CommonOptions& common);
 
 }  // namespace specconv::cli

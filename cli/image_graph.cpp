@@ -10,18 +10,18 @@
 #include "io/limits.hpp"
 #include "io/models/graph_weights.hpp"
 #include "io/text.hpp"
+#include "ops/onnx/flat_form.hpp"
+#include "sample_mixing.hpp"
 
 namespace specconv::cli {
 namespace {
 
 using io::is_one_of;
 using io::Names;
+using io::only_reshapes;
 using io::Sizes;
 
-bool only_reshapes(std::string_view op) {
-  return is_one_of(op,
-                   {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"});
-}
+constexpr const char* kLayerName = "network";
 
 // What may stand between a network's last weights and its output, beside constants.
 bool may_follow_head(std::string_view op) {
@@ -35,17 +35,24 @@ bool counts_up(std::span<const std::int64_t> indices) {
   return std::ranges::all_of(indices, [&](std::int64_t index) { return index == next++; });
 }
 
-host::Model for_few_runs(const io::GraphDraft& graph) {
-  sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
-  options.prepared_cap_bytes = 0;
-  options.algorithm = SC_ALGORITHM_DIRECT;
-  return {graph.finish(), &options};
+// An earlier conversion put the layer's name before those of the weights.
+void drop_layer_prefix(io::GraphDraft& graph) {
+  const std::string prefix = std::string(kLayerName) + ".";
+  std::map<std::string, std::string> renamed;
+  for (const auto& [name, constant] : std::exchange(graph.constants, {})) {
+    std::string bare = name;
+    while (bare.starts_with(prefix) && bare != prefix) bare.erase(0, prefix.size());
+    graph.constants[renamed[name] = bare == name ? name : graph.new_name(bare)] = constant;
+  }
+  for (io::GraphDraft::Node& node : graph.nodes) {
+    for (std::string& name : node.inputs) name = renamed.contains(name) ? renamed[name] : name;
+  }
 }
 
 }  // namespace
 
 ImageGraph::ImageGraph(host::OwnedGraph graph, const io::ImageShape& sizes, bool is_ours)
-    : graph_(std::move(graph)), input_(image_input(graph_.storage.view())) {
+    : graph_(std::move(graph)), former_ends_(make_ends_plain(graph_)), input_(graph_.inputs[0]) {
   const sc_tensor declared = input_;
   has_channels_last_ = has_channels_last(declared);
   has_free_sizes_ = image_shape(declared).height < 0 || image_shape(declared).width < 0;
@@ -57,9 +64,11 @@ ImageGraph::ImageGraph(host::OwnedGraph graph, const io::ImageShape& sizes, bool
                         channels == 1 ? "grey" : "colour");
   is_resized_ = checked_image_shape(input_) != image_;
 
-  const sc_graph& view = graph_.storage.view();
-  pixels_ = is_ours ? io::PixelWish{io::PixelWish::kUnit}
-                    : io::pixel_wish(view, input_, has_channels_last_);
+  if (is_ours) drop_layer_prefix(graph_);
+  graph_.take_branches(input_);
+  const host::OwnedGraph plain = graph_.finish();
+  const sc_graph view = plain.view();
+  pixels_ = is_ours ? io::PixelWish{io::PixelWish::kUnit} : former_ends_.pixel_wish(view, input_);
   ending_ = is_ours ? io::Ending::kLogits : io::ending_of(view);
   graph_.fold_constants();
   find_shapes();
@@ -102,8 +111,8 @@ bool ImageGraph::is_classifier() const {
 
 bool ImageGraph::has_usual_interface() const {
   const Node* const last = producer(graph_.outputs[0]);
-  return !has_channels_last_ && ending_ == io::Ending::kLogits && last->op != "LogSoftmax" &&
-         shape(graph_.outputs[0]).size() == 2;
+  return former_ends_.were_plain && !has_channels_last_ && ending_ == io::Ending::kLogits &&
+         last->op != "LogSoftmax" && shape(graph_.outputs[0]).size() == 2;
 }
 
 // Whether a map's last axis has its features, as the nearest node before it that cares shows.
@@ -144,7 +153,8 @@ void ImageGraph::end_in_logits() {
   if (node != nullptr && node->op.ends_with("Softmax")) {
     const std::string logits = node->inputs[0];
     const Sizes& sizes = shape(logits);
-    const std::int64_t axis = node->integer("axis", graph_.opset < 13 ? 1 : -1);
+    const std::int64_t axis =
+        node->integer("axis", node->integer(onnx::kOwnOpset, graph_.opset) < 13 ? 1 : -1);
     const bool is_over_classes = sizes.size() > 1 && sizes[(axis + sizes.size()) % sizes.size()] ==
                                                          classes_in(sizes, batch());
     if (is_over_classes) return end_in_rows(logits);
@@ -255,16 +265,7 @@ bool ImageGraph::answers_alike(const io::GraphDraft& freed) const {
       input.shape[0] = images;
       if (model.plan_for(&input)->output(0).shape[0] != images) return false;
     }
-    // A small or zero weight can hide that the images mix, until training grows it. No weight
-    // hides a NaN, so each batch must keep its answers beside a batch of those.
-    for (const int kept : {0, 1}) {
-      std::vector<float> spoilt = pixels;
-      std::fill_n(&spoilt[(1 - kept) * count], count, NAN);
-      const std::vector<float> beside = io::only_output(model, both, spoilt.data());
-      const std::size_t half = found.size() / 2;
-      if (!std::equal(&found[kept * half], &found[kept * half] + half, &beside[kept * half]))
-        return false;
-    }
+    if (!keeps_halves_apart(freed, both, pixels)) return false;
     double gap = 0, size = 0;
     for (std::size_t i = 0; i < found.size(); ++i) {
       gap = std::hypot(gap, found[i] - expected[i]);
@@ -277,6 +278,7 @@ bool ImageGraph::answers_alike(const io::GraphDraft& freed) const {
 }
 
 io::LooseModel ImageGraph::as_layer(const LevelOptions& levels) {
+  former_ends_.check(levels);
   io::GraphDraft freed = with_free_batch();
   const bool is_free = answers_alike(freed);
   if (is_free) graph_ = std::move(freed);
@@ -303,7 +305,7 @@ io::LooseModel ImageGraph::as_layer(const LevelOptions& levels) {
   model.description.channel_levels = pixels_.levels();
   replace_levels(levels, model.description);
   io::Layer& layer = model.description.layers.emplace_back();
-  layer.name = "network";
+  layer.name = kLayerName;
   layer.settings.kind = SC_LAYER_GRAPH;
   layer.graph = {split, &split->graph};
   for (sc_tensor weight : split->weights) {

@@ -1,10 +1,8 @@
 // An ONNX network that takes images, on its way to becoming a layer of one of the command's.
 #pragma once
 
-#include "commands.hpp"
 #include "io/models/backbone.hpp"
-#include "io/models/conventions.hpp"
-#include "io/models/graph_draft.hpp"
+#include "plain_ends.hpp"
 
 namespace specconv::cli {
 
@@ -20,7 +18,8 @@ class ImageGraph {
   // Whether it gives one number for each of two or more classes that exclude each other, and no
   // more.
   bool is_classifier() const;
-  // Whether it takes channels first and gives a row of logits, as a file from `convert` does.
+  // Whether it takes float32, channels first, and gives a row of logits, as a file from `convert`
+  // does.
   bool has_usual_interface() const;
 
   // Makes a classifier give a row of logits. Call this or take_off_head(), not both.
@@ -50,6 +49,7 @@ class ImageGraph {
   bool answers_alike(const io::GraphDraft& freed) const;
 
   io::GraphDraft graph_;
+  FormerEnds former_ends_;
   sc_tensor input_;       // with every size filled in
   io::ImageShape image_;  // that the layer is to take
   bool has_channels_last_, has_free_sizes_, is_resized_;

@@ -4,7 +4,7 @@
 #include <specconv/specconv.hpp>
 
 #include "console.hpp"
-#include "graphs.hpp"
+#include "graph_reports.hpp"
 #include "io/json.hpp"
 #include "io/models/graph.hpp"
 #include "run_setup.hpp"
@@ -104,6 +104,8 @@ int info(const InfoOptions& options, const CommonOptions& common) {
   }
   if (!is_description(options.model) && io::is_onnx(options.model))
     return describe_graph(options, common);
+  if (!options.arrays.shapes.empty() || !options.arrays.values.empty())
+    throw UsageError("--input and --value are for an ONNX file; give --size");
   const io::Model model = open_model(options);
   const io::Recipe& recipe = model.run ? model.run->recipe : model.description.recipe;
   const io::Plan plan = inference_plan(model, recipe.batch, common.engine());

@@ -185,6 +185,8 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     command.add_flag("--description", info_.description, "Print its description, to copy and edit")
         ->needs("model");
     add_input_options(command, info_.input);
+    add_shape_option(command, info_.arrays, "The shape of an ONNX file's input");
+    add_value_option(command, info_.arrays);
     add_engine_options(command);
     command.footer("Example:\n  specconv info resnet20 --description > my-network.json");
   }
@@ -199,7 +201,10 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
                              "--dtype", "--channels-last"}) {
       model->excludes(name);
     }
-    command.footer(command.get_footer() + "\n  specconv bench resnet50.onnx");
+    add_value_option(command, layer_.arrays);
+    command.footer(command.get_footer() +
+                   "\n  specconv bench resnet50.onnx"
+                   "\n  specconv bench vad.onnx --input audio=1x576 --value rate=16000");
   }
 
   void add_tune() {
@@ -220,7 +225,7 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
                                const char* help) {
       return command.add_option(name, sizes, help)->delimiter('x')->type_name("NxN...");
     };
-    add_sizes("--input", layer_.input, "Batch, channels, then the image");
+    add_shape_option(command, layer_.arrays, "Batch, channels, then the image");
     add_sizes("--weight", layer_.weight, "Outputs, inputs of a group, then the kernel");
     add_sizes("--stride", layer_.stride, "Default: 1");
     add_sizes("--padding", layer_.padding, "Default: 0");

@@ -10,8 +10,8 @@
 #include "graphs.hpp"
 #include "io/datasets/data_formats.hpp"
 #include "io/error.hpp"
-#include "io/models/conventions.hpp"
 #include "io/models/graph.hpp"
+#include "plain_ends.hpp"
 
 namespace specconv::cli {
 namespace {
@@ -35,12 +35,19 @@ class OnnxClassifier : public Classifier {
  public:
   OnnxClassifier(const std::string& path, const OnnxOptions& options, const CommonOptions& common)
       : path_(path) {
-    const io::OnnxFile file = quoting_safely([&] { return io::load_onnx(path); });
-    within_graph(path, [&] {
-      graph_ = start_graph(file.graph, common);
+    const io::OnnxFile file = open_onnx(path);
+    FormerEnds former_ends;
+    // What the graph shows of its pixels and scores is read from the branches that it takes.
+    const host::OwnedGraph taken = within_graph(path, [&] {
+      io::GraphDraft draft(file.graph);
+      former_ends = make_ends_plain(draft);
+      graph_ = start_graph(draft.finish(), common);
       model_ = io::read_onnx_notes(file.bytes);
       read_input(options);
+      draft.take_branches(input_);
+      return draft.finish();
     });
+    former_ends.check(options.levels);
     model_.description.name = io::Path(path).stem();
     // `convert` writes networks that take pixels of 0 to 1, and that may end in any activation.
     const bool is_own = io::is_own_onnx(file.bytes);
@@ -51,9 +58,11 @@ class OnnxClassifier : public Classifier {
     choose_output(std::ssize(names));
     plan_batch(input_.shape[0]);
     if (!is_own || graph_->graph().outputs[0] != std::string_view("logits"))
-      ending_ = io::ending_of(graph_->graph(), output_);
+      ending_ = io::ending_of(taken.view(), output_);
     if (ending_ == io::Ending::kSigmoids && outputs_ > 1) odds_ = Odds::kSeparate;
-    choose_levels(options, is_own ? io::PixelWish{io::PixelWish::kUnit} : read_wish());
+    const auto read_wish = [&] { return former_ends.pixel_wish(taken.view(), input_); };
+    choose_levels(options,
+                  is_own ? io::PixelWish{io::PixelWish::kUnit} : within_graph(path, read_wish));
     classes_ = std::max<std::int64_t>(outputs_, 2);
     if (outputs_ == 1 && ending_ != io::Ending::kSigmoids && options.class_list.empty()) {
       throw UsageError(
@@ -114,11 +123,6 @@ class OnnxClassifier : public Classifier {
   }
 
  private:
-  io::PixelWish read_wish() const {
-    return within_graph(
-        path_, [&] { return io::pixel_wish(graph_->graph(), input_, has_channels_last(input_)); });
-  }
-
   void choose_levels(const OnnxOptions& options, const io::PixelWish& wish) {
     const std::int64_t channels = model_.description.input.channels;
     LevelOptions levels = options.levels;
@@ -143,7 +147,7 @@ class OnnxClassifier : public Classifier {
 
   void read_input(const OnnxOptions& options) {
     const sc_graph& graph = graph_->graph();
-    input_ = with_sizes(image_input(graph), options.input);
+    input_ = with_sizes(graph.inputs[0], options.input);
     if (options.imagenet && has_free_sizes(input_)) input_ = with_sizes(input_, {3, 224, 224});
     if (has_free_sizes(input_)) {
       throw UsageError(

@@ -25,6 +25,36 @@ inline void add_input_options(CLI::App& command, io::ImageShape& input) {
   command.add_option("--channels", input.channels, "Grey or colour")->check(CLI::IsMember({1, 3}));
 }
 
+// Each word is NAME=NUMBERS, or numbers alone, which go under the empty name.
+template <class Number>
+CLI::Option* add_named_lists(CLI::App& command, const std::string& option, char separator,
+                             std::map<std::string, std::vector<Number>>& lists, const char* help) {
+  const auto read = [option, separator, &lists](const std::vector<std::string>& words) {
+    for (const std::string& word : words) {
+      const std::size_t start = word.rfind('=') + 1;  // 0 if there is none
+      std::vector<Number>& list = lists[word.substr(0, start > 0 ? start - 1 : 0)];
+      for (const std::string& part : CLI::detail::split(word.substr(start), separator)) {
+        if (start == word.size()) break;  // as for the shape of a single number
+        if (part.empty() || !CLI::detail::lexical_cast(part, list.emplace_back()))
+          throw CLI::ValidationError(option, "join its numbers with " + std::string(1, separator));
+      }
+    }
+  };
+  return command.add_option_function<std::vector<std::string>>(option, read, help);
+}
+
+inline void add_shape_option(CLI::App& command, ArrayOptions& arrays, const char* help) {
+  add_named_lists(command, "--input", 'x', arrays.shapes, help)->type_name("[NAME=]NxN...");
+}
+
+inline void add_value_option(CLI::App& command, ArrayOptions& arrays) {
+  add_named_lists(command, "--value", ',', arrays.values,
+                  "An input's numbers, or one for all its elements")
+      ->type_name("NAME=X,X...")
+      ->allow_extra_args(false)
+      ->needs("model");
+}
+
 inline void add_level_options(CLI::App& command, LevelOptions& levels) {
   const auto add_numbers = [&](const char* name, std::vector<double>& numbers, const char* help) {
     // One word each, so that they never swallow the names of images.

@@ -2,79 +2,32 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
-from command import call, describe, metadata, refusal, run, train, write_folders
+from command import describe, refusal, run, train, write_folders
+from foreign import (
+    CONV,
+    DEVIATION,
+    MEAN,
+    PIXELS,
+    PLANES,
+    POOL,
+    RELU,
+    SPELT_SOFTMAX,
+    TO_PLANES,
+    UNIT,
+    F,
+    body,
+    by_onnx_runtime,
+    probabilities,
+    step,
+)
 
-UNIT = "--mean", 0, "--deviation", 1
-MEAN, DEVIATION = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-PIXELS = np.random.default_rng(0).integers(0, 256, (12, 12, 3), np.uint8) // np.uint8([1, 2, 4])
-PLANES = np.float32(PIXELS).transpose(2, 0, 1)[None]
+pytest_plugins = ["foreign"]
 
-
-def step(op, *constants, **attributes):
-    """A node that reads the one before it, and then constants or, by name, other tensors."""
-    return op, constants, attributes
-
-
-def body(classes=3, **convolution):
-    numbers = np.random.default_rng(1)
-    return [
-        step("Conv", numbers.normal(0, 0.4, (4, 3, 3, 3)).astype("f"), **convolution),
-        step("Relu"),
-        step("GlobalAveragePool"),
-        step("Flatten"),
-        step("Gemm", numbers.normal(size=(4, classes)).astype("f"), np.zeros(classes, "f")),
-    ]
-
-
-@pytest.fixture
-def write(tmp_path):
-    def save(*steps, shape=(1, 3, 12, 12), outputs=1):
-        nodes, constants = [], []
-        for number, (op, operands, attributes) in enumerate(steps):
-            inputs = [f"t{number}"]
-            for operand in operands:
-                if not isinstance(operand, str):
-                    constants.append(
-                        numpy_helper.from_array(np.asarray(operand), f"c{len(constants)}")
-                    )
-                inputs.append(operand if isinstance(operand, str) else constants[-1].name)
-            inputs = attributes.get("inputs", inputs)
-            given = {key: value for key, value in attributes.items() if key != "inputs"}
-            nodes.append(helper.make_node(op, inputs, [f"t{number + 1}"], **given))
-        x = helper.make_tensor_value_info("t0", onnx.TensorProto.FLOAT, shape)
-        ys = [helper.make_empty_tensor_value_info(f"t{len(steps) - n}") for n in range(outputs)]
-        graph = helper.make_graph(nodes, "foreign", [x], ys, constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
-        onnx.save(model, tmp_path / "foreign.onnx")
-        return tmp_path / "foreign.onnx"
-
-    return save
-
-
-@pytest.fixture
-def picture(tmp_path):
-    Image.fromarray(PIXELS).save(tmp_path / "picture.png")
-    return tmp_path / "picture.png"
-
-
-def by_onnx_runtime(path, x):
-    session = onnxruntime.InferenceSession(path)
-    return session.run(None, {session.get_inputs()[0].name: np.float32(x)})[0].ravel()
-
-
-def probabilities(model, picture, *options):
-    (line,) = run("predict", model, picture, "--top", 9, *options)
-    return [guess["probability"] for guess in sorted(line["top"], key=lambda each: each["label"])]
-
-
-F = np.float32
-TO_PLANES = step("Transpose", perm=[0, 3, 1, 2])
 SCALINGS = {
     "a 255th": ([step("Mul", F(1 / 255))], PLANES),
     "channels last": ([step("Div", F(127.5)), step("Sub", F(1)), TO_PLANES], PIXELS[None]),
@@ -137,7 +90,7 @@ ENDINGS = {
         step("Div", F(2)),
     ],
     "exp of log": [step("LogSoftmax"), step("Exp")],
-    "spelt out": [step("Exp"), step("ReduceSum", np.int64([1])), step("Div", inputs=["t6", "t7"])],
+    "spelt out": SPELT_SOFTMAX,
     "the greater of two": [step("Softmax"), step("Max", "t6")],
     "over their sum": [
         step("Softmax"),
@@ -180,106 +133,6 @@ def test_one_output_tells_two_classes_apart(tmp_path, write, picture):
     assert probabilities(file, picture, *UNIT, "--classes", tmp_path / "names.txt") == expected
 
 
-@pytest.fixture
-def colours(tmp_path):
-    labels = np.arange(60) % 2
-    images = np.random.default_rng(0).integers(0, 50, (60, 12, 12, 3), np.uint8)
-    images[np.arange(60), ..., 2 * labels] += 200
-    return write_folders(tmp_path / "data", (images, labels))
-
-
-def test_fine_tuning_gives_a_graph_the_bytes_that_it_wants(write, colours, out):
-    file = write(step("Mul", F(1 / 255)), TO_PLANES, *body(), shape=("n", 12, 12, 3))
-    words = "--data", colours, "--out", out, "--init", file, "--head-learning-rate", 0.1
-    assert run("train", *words)[-1]["test_accuracy"] > 0.9
-    deviation = run("info", out, "--description")[0]["input"]["deviation"]
-    assert deviation == pytest.approx([1 / 255] * 3)
-
-
-CONV, RELU, POOL, FLATTEN, GEMM = body()
-TO_PIXELS = step("Transpose", perm=[0, 2, 3, 1])
-SHUFFLE = [
-    step("Reshape", np.int64([1, 2, 2, 10, 10])),
-    step("Transpose", perm=[0, 2, 1, 3, 4]),
-    step("Reshape", np.int64([1, -1, 10, 10])),
-]
-POINTWISE = step("Conv", np.eye(5, 4, dtype="f")[..., None, None])
-# Each, with the number of features that it leaves for the new head.
-BACKBONES = {
-    "softmax": ([*body(), step("Softmax")], 4),
-    "spelt softmax": ([*body(), *ENDINGS["spelt out"]], 4),
-    "one sigmoid": ([*body(1), step("Sigmoid"), step("Reshape", np.int64([-1]))], 4),
-    "features": ([CONV, RELU, POOL, FLATTEN], 4),
-    "map": ([CONV, RELU], 4),
-    "map with channels last": ([CONV, TO_PIXELS, RELU], 4),
-    "convolution and pooling": ([CONV, RELU, POINTWISE, POOL, FLATTEN], 4),
-    "as SqueezeNet": ([CONV, RELU, POINTWISE, RELU, POOL, FLATTEN], 5),
-    "flattened map": ([CONV, RELU, FLATTEN, step("MatMul", np.ones((400, 3), "f"))], 400),
-    "squeezed": ([CONV, RELU, POOL, step("Reshape", np.int64([4])), step("MatMul", GEMM[1][0])], 4),
-    "shuffled": ([CONV, RELU, *SHUFFLE, POOL, FLATTEN, GEMM], 4),
-}
-
-
-@pytest.mark.parametrize("name", BACKBONES)
-def test_any_ending_gets_a_new_head_and_trains_in_whole_batches(write, colours, out, name):
-    steps, features = BACKBONES[name]
-    file = write(*steps, outputs=2 if name == "softmax" else 1)
-    done = call("train", "--data", colours, "--out", out, "--init", file, "--epochs", 30)
-    assert "test accuracy 100" in done.stdout, done.stderr
-    assert "batches of" not in done.stderr
-    weights = load_file(out)
-    assert weights["new_head.weight"].shape == (2, features)
-    assert 0 < np.abs(weights["network.c0"] - CONV[1][0]).max() < 0.01
-
-
-@pytest.mark.parametrize(
-    "steps",
-    [[*SHUFFLE, POOL], [step("AveragePool", kernel_shape=[10, 10])]],
-    ids=["reshape", "pool"],
-)
-def test_a_graph_of_one_size_takes_another(write, picture, out, steps):
-    run("convert", write(CONV, RELU, *steps, FLATTEN, GEMM), out, *UNIT, "--size", 20)
-    order = [0, 2, 1, 3] if len(steps) > 1 else [0, 1, 2, 3]
-    plain = write(CONV, RELU, POOL, FLATTEN, step("Gemm", GEMM[1][0][order]), shape=(1, 3, 20, 20))
-    assert probabilities(out, picture) == pytest.approx(
-        probabilities(plain, picture, *UNIT), abs=1e-5
-    )
-
-
-def test_a_graph_that_would_mix_its_images_keeps_its_batch(write, colours, out):
-    mixing = [step("ReduceMean", axes=[0, 2, 3]), step("Reshape", np.int64([1, 4])), RELU]
-    file = write(CONV, RELU, *mixing, GEMM)
-    done = call("train", "--data", colours, "--out", out, "--init", file, "--epochs", 30)
-    assert "test accuracy 100" in done.stdout, done.stderr
-    assert "batches of 1" in done.stderr
-    run("convert", out, exported := out.with_suffix(".onnx"))
-    assert onnxruntime.InferenceSession(exported).get_inputs()[0].shape[0] == 1
-    run("convert", file, out, *UNIT, "--force")
-    lines = run("predict", out, colours), run("predict", file, colours, *UNIT)
-    found, expected = ([line["probability"] for line in each] for each in lines)
-    assert found == pytest.approx(expected, abs=1e-5)
-
-
-MIXINGS = {
-    "mean": step("ReduceMean", axes=[0]),
-    "maximum": step("ReduceMax", axes=[0]),
-    "first": step("Gather", np.int64([0])),
-    "last": step("Gather", np.int64([-1])),
-}
-
-
-@pytest.mark.parametrize("gain", [0, 1e-6])
-@pytest.mark.parametrize("name", MIXINGS)
-def test_no_gain_hides_that_a_graph_mixes_its_images(write, data, out, name, gain):
-    ops = "Relu", "Sigmoid", "Tanh", "Erf", "HardSigmoid", "Softmax"
-    start = [CONV, *map(step, ops), step("Clip", F(0), F(6)), step("MaxPool", kernel_shape=[2, 2])]
-    scale, skip = step("Mul", np.full((4, 1, 1), gain, "f")), step("Add", f"t{len(start)}")
-    for branch in ([MIXINGS[name], scale], [scale, MIXINGS[name]]):
-        file = write(*start, *branch, skip, RELU, POOL, FLATTEN, GEMM)
-        done = call("train", "--data", data, "--out", out, "--force", "--init", file, "--epochs", 1)
-        assert "batches of 1" in done.stderr
-
-
 @pytest.mark.parametrize("last", [step("Squeeze"), step("Softmax")])
 def test_convert_minds_axes_of_one_element(write, picture, out, last):
     file = write(CONV, RELU, POOL, last, shape=(2, 3, 12, 12))
@@ -288,79 +141,8 @@ def test_convert_minds_axes_of_one_element(write, picture, out, last):
     assert found["probability"] == pytest.approx(expected["probability"], abs=1e-5)
 
 
-def test_only_weights_train_and_each_on_its_own(write, colours, out):
-    ones, zeros = np.ones(4, "f"), np.zeros(4, "f")
-    file = write(
-        step("Sub", MEAN),  # c0
-        step("Div", DEVIATION),
-        step("Resize", "", F([1, 1, 0.5, 0.5])),
-        CONV,  # c3
-        step("Identity", inputs=["c4"]),
-        step("BatchNormalization", ones, zeros, inputs=["t4", "c4", "c5", "c5", "t5"]),
-        step("Div", ones[:, None, None]),
-        RELU,
-    )
-    train(colours, out, "--init", file, "--epochs", 6)
-    weights = {name: each for name, each in load_file(out).items() if name.startswith("network.")}
-    assert weights.keys() == {f"network.{name}" for name in ("c3", "c4", "c5", "c5_2", "t5")}
-    assert (
-        len({each.tobytes() for each in weights.values()} - {ones.tobytes(), zeros.tobytes()}) == 5
-    )
-
-
-def test_a_converted_classifier_gets_a_new_head_in_place_of_its_own(write, colours, out, tmp_path):
-    run("convert", write(*body()), first := tmp_path / "first.safetensors", *UNIT)
-    train(colours, out, "--init", first, "--new-head")
-    assert load_file(out)["new_head.weight"].shape == (2, 4)
-
-
-def test_head_steps_never_train_a_whole_graph(write, data, out, tmp_path):
-    run("convert", write(*body()), first := tmp_path / "first.safetensors", *UNIT)
-    options = "--init", first, "--head-steps", 1000
-    assert "--new-head" in refusal("train", "--data", data, "--out", out, *options, status=2)
-    train(data, out, *options, "--new-head")
-    assert (load_file(out)["network.network.c0"] == CONV[1][0]).all()
-
-
-def test_a_state_dict_goes_back_into_its_checkpoints_graph(write, colours, out, tmp_path):
-    train(colours, tuned := tmp_path / "tuned.safetensors", "--init", write(*body()))
-    stored = load_file(tuned)
-    state = {name: stored[name] + 1 for name in stored if name.startswith(("network", "new_head"))}
-    save_file(state, file := tmp_path / "state.safetensors")
-    run("convert", file, out, "--model", tuned)
-    np.testing.assert_equal(load_file(out), {**state, "onnx:network": stored["onnx:network"]})
-    for key in ("description", "classes"):
-        assert metadata(out, key) == metadata(tuned, key)
-
-
-def test_a_graph_that_does_not_fit_names_the_option_that_helps(write, data, out):
-    file = write(*BACKBONES["flattened map"][0], RELU)
-    words = "train", "--data", data, "--out", out, "--init", file
-    assert "colour images; leave out --channels" in refusal(*words, "--channels", 1)
-    assert "Change --size or the network" in refusal(*words, "--size", 20)
-
-
 def test_an_export_in_training_mode_is_refused_with_its_remedy(write):
     assert "eval()" in refusal("info", write(*body(), step("Dropout", F(0.5), np.bool_(True))))
-
-
-def test_a_tuned_graph_resumes_to_the_same_bits_and_exports(write, colours, picture, out, tmp_path):
-    options = (
-        "--init",
-        write(*BACKBONES["shuffled"][0]),
-        "--head-steps",
-        3,
-        "--schedule",
-        "constant",
-    )
-    whole = train(colours, tmp_path / "whole.safetensors", *options, "--epochs", 4)
-    train(colours, out, *options, "--epochs", 2)
-    assert train(colours, out, *options, "--epochs", 4, "--resume") == whole
-    run("convert", out, exported := tmp_path / "tuned.onnx")
-    onnx.checker.check_model(exported, full_check=True)
-    powers = np.exp(by_onnx_runtime(exported, PLANES / 255))
-    for model in (out, exported):
-        assert probabilities(model, picture) == pytest.approx(powers / powers.sum(), abs=1e-5)
 
 
 def padded(value):
@@ -475,3 +257,112 @@ def test_numbered_folders_are_not_scored_in_a_wrong_order(write, tmp_path, is_so
         assert "--classes" in refusal(*words)
     else:
         assert run(*words)[-1]["correct"] == 32
+
+
+TO_REAL = step("Cast", to=TensorProto.FLOAT)
+SMALLER = step("Mul", F(0.02))
+BYTES = {
+    "channels first": ([TO_REAL, step("Div", F(255))], np.uint8(PLANES)),
+    "channels last": ([TO_PLANES, TO_REAL, SMALLER], PIXELS[None]),
+    "blue first": ([TO_REAL, step("Sub", 255 * MEAN[::-1]), SMALLER], np.uint8(PLANES[:, ::-1])),
+    "as integers": (
+        [step("Cast", to=TensorProto.INT32), step("Mod", np.int32(2)), TO_REAL],
+        np.uint8(PLANES),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BYTES)
+def test_a_graph_that_takes_bytes_gets_the_pictures_own(write, picture, out, name):
+    steps, x = BYTES[name]
+    file = write(*steps, *body(), step("Softmax"), shape=x.shape, element=TensorProto.UINT8)
+    expected = pytest.approx(by_onnx_runtime(file, x), abs=1e-5)
+    assert probabilities(file, picture) == expected
+    assert "leave out --mean" in refusal("predict", file, picture, *UNIT, status=2)
+    assert "--arrays" in refusal("convert", file, out.with_suffix(".onnx"))
+    run("convert", file, out)
+    assert probabilities(out, picture) == expected
+
+
+def test_a_graph_in_half_precision_is_a_classifier(write, picture, out):
+    halves = [step(op, *map(np.float16, weights)) for op, weights, _ in body()]
+    file = write(*halves, step("Softmax"), element=TensorProto.FLOAT16)
+    x = np.float16(PLANES / 255)
+    expected = pytest.approx(by_onnx_runtime(file, x), abs=2e-3)
+    assert probabilities(file, picture, *UNIT) == expected
+    run("convert", file, out, *UNIT)
+    assert probabilities(out, picture) == expected
+
+    run("convert", file, out, "--arrays", "--force")
+    assert (load_file(out)["network.c0"] == np.float16(CONV[1][0])).all()
+    run("convert", out, copy := out.with_suffix(".onnx"))
+    assert by_onnx_runtime(copy, x).dtype == np.float16
+    assert by_onnx_runtime(copy, x) == expected
+
+
+# Each with its number of outputs, and an ending that gives the probabilities to expect.
+CHOICES = {
+    "index": ([step("ArgMax", axis=1, keepdims=0), TO_REAL], 1, []),
+    "index and probabilities": ([step("Softmax"), step("ArgMax", axis=-1)], 2, []),
+    "index and its probability": (
+        [step("Softmax"), step("ReduceMax", axes=[1]), step("ArgMax", axis=1, inputs=["t6"])],
+        2,
+        [],
+    ),
+    "nearest": ([step("ArgMin", axis=1)], 1, [step("Neg")]),
+    "top two": (
+        [
+            step("Softmax"),
+            step("TopK", np.int64([2]), outputs=["t7", "places"]),
+            step("Identity", inputs=["places"]),
+        ],
+        2,
+        [],
+    ),
+    "top two sigmoids": (
+        [step("TopK", np.int64([2]), outputs=["values", "t6"]), step("Sigmoid", inputs=["values"])],
+        2,
+        [step("Sigmoid")],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CHOICES)
+def test_a_graph_that_chooses_its_class_gives_every_probability(write, picture, name):
+    steps, outputs, plain = CHOICES[name]
+    expected = probabilities(write(*body(), *plain), picture, *UNIT)
+    file = write(*body(), *steps, outputs=outputs)
+    assert probabilities(file, picture, *UNIT) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_class_that_the_graph_renumbers_is_not_guessed(write, picture):
+    file = write(*body(), step("ArgMax", axis=1), step("Add", np.int64(1)))
+    assert "not a number for each class" in refusal("predict", file, picture, *UNIT)
+
+
+def test_what_takes_no_pictures_says_what_it_takes(write, picture):
+    file = write(TO_REAL, shape=("n", 2048), element=TensorProto.INT32)
+    assert "it takes int32 ?x2048, not one batch of grey or colour" in refusal(
+        "predict", file, picture
+    )
+
+
+def test_a_classifier_is_read_from_the_branches_that_it_takes(write, picture, out):
+    def choice(condition, first, second):
+        def branch(nodes):
+            result = helper.make_empty_tensor_value_info(nodes[-1].output[0])
+            return helper.make_graph(nodes, "branch", [], [result])
+
+        return step("If", inputs=[condition], then_branch=branch(first), else_branch=branch(second))
+
+    def plain(op):
+        return [helper.make_node(op, ["t5"], [op])]
+
+    _, _, inner = choice("t8", plain("Sigmoid"), plain("Softmax"))
+    nested = [helper.make_node("If", inner.pop("inputs"), ["inner"], **inner)]
+    expected = pytest.approx(probabilities(write(*body()), picture, *UNIT), abs=1e-6)
+    conditions = step("Size"), step("Greater", np.int64(2)), step("Not")
+    file = write(*body(), *conditions, choice("t7", nested, plain("Sigmoid")))
+    assert probabilities(file, picture, *UNIT) == expected
+    run("convert", file, out, *UNIT)
+    assert probabilities(out, picture) == expected

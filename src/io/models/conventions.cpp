@@ -27,11 +27,6 @@ void follow_pixels(const sc_graph& graph, const Visit& visit) {
   }
 }
 
-bool only_moves_values(std::string_view op) {
-  return is_one_of(op, {"Cast", "Dropout", "Flatten", "Gather", "Identity", "Reshape", "Slice",
-                        "Squeeze", "Transpose", "Unsqueeze"});
-}
-
 // The last step of the arithmetic that the graph begins with, or null.
 const sc_node* end_of_scaling(const sc_graph& graph) {
   const sc_node* last = nullptr;
@@ -78,6 +73,15 @@ bool undoes_imagenet(double offset, double factor, std::size_t channel) {
 }
 
 }  // namespace
+
+bool only_reshapes(std::string_view op) {
+  return is_one_of(op,
+                   {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"});
+}
+
+bool only_moves_values(std::string_view op) {
+  return only_reshapes(op) || is_one_of(op, {"Gather", "Slice", "Transpose"});
+}
 
 ChannelLevels PixelWish::levels() const {
   ChannelLevels levels = range == kImageNet ? kImageNetLevels : ChannelLevels();

@@ -9,6 +9,10 @@ namespace specconv::io {
 
 inline constexpr ChannelLevels kImageNetLevels = {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
 
+// Each allows a Cast too.
+bool only_reshapes(std::string_view op);
+bool only_moves_values(std::string_view op);
+
 // The pixels that a graph wants, as the scaling at its start shows.
 struct PixelWish {
   enum Range {

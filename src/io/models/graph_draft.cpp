@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/element.hpp"
 #include "io/error.hpp"
 #include "io/text.hpp"
 #include "ops/onnx/flat_form.hpp"
@@ -36,8 +37,8 @@ std::int64_t element_count(const sc_tensor& tensor) {
 
 std::string_view bytes_of(const sc_tensor& constant) {
   if (sc_element_bytes(constant.type) == 0) {
-    throw DataError("tensor \"{}\" has ONNX's element type {}; export the model in float32",
-                    constant.name, constant.type);
+    throw DataError("tensor \"{}\" has ONNX's element type {}, which specconv lacks", constant.name,
+                    constant.type);
   }
   return {static_cast<const char*>(constant.data),
           element_count(constant) * sc_element_bytes(constant.type)};
@@ -51,6 +52,20 @@ std::vector<float> only_output(host::Model& model, sc_tensor input, const float*
   void* const output = result.data();
   model.run(*plan, &input, &output);
   return result;
+}
+
+sc_tensor converted(const sc_tensor& tensor, sc_element_type type, OwnedGraph& storage) {
+  OwnedGraph cast;
+  cast.set_opset(13);
+  cast.add_input(cast.make_tensor("x", tensor.type, std::nullopt));
+  cast.add_node("Cast", "", {"x"}, {"y"}, {{"to", Sizes{type}}});
+  cast.add_output("y");
+  host::Model model(std::move(cast), nullptr);
+  const auto plan = model.plan_for(&tensor);
+  void* const data =
+      storage.keep(std::vector<std::byte>(element_count(tensor) * sc_element_bytes(type))).data();
+  model.run(*plan, &tensor, &data);
+  return storage.make_tensor(tensor.name, type, shape_of(tensor), data);
 }
 
 std::int64_t GraphDraft::Node::integer(std::string_view attribute, std::int64_t otherwise,
@@ -151,6 +166,28 @@ NameSet GraphDraft::varying() const {
     }
   }
   return found;
+}
+
+bool GraphDraft::widen() {
+  bool had_one = false;
+  const auto widen_tensor = [&](sc_tensor& tensor) {
+    if (!is_half(tensor.type)) return;
+    had_one = true;
+    if (tensor.data != nullptr) tensor = converted(tensor, SC_ELEMENT_FLOAT32, storage);
+    tensor.type = SC_ELEMENT_FLOAT32;
+  };
+  std::ranges::for_each(inputs, widen_tensor);
+  for (auto& [name, constant] : constants) widen_tensor(constant);
+  for (Node& node : nodes) {
+    const bool narrows =
+        node.op == "Cast" && is_half(static_cast<sc_element_type>(node.integer("to", 0)));
+    had_one = had_one || narrows;
+    for (auto& [key, value] : node.attributes) {
+      if (auto* const tensor = std::get_if<sc_tensor>(&value)) widen_tensor(*tensor);
+      if (narrows && key == "to") value = Sizes{SC_ELEMENT_FLOAT32};
+    }
+  }
+  return had_one;
 }
 
 std::vector<bool> GraphDraft::in_branches() const {

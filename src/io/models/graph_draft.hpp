@@ -19,6 +19,9 @@ std::string_view bytes_of(const sc_tensor& constant);
 // Runs a model that has one input and one output. Empty if that output is not float32.
 std::vector<float> only_output(host::Model& model, sc_tensor input, const float* values);
 
+// The same numbers in another type, in memory that `storage` keeps.
+sc_tensor converted(const sc_tensor& tensor, sc_element_type type, host::OwnedGraph& storage);
+
 struct GraphDraft {
   struct Node {
     std::string op, name;
@@ -44,6 +47,9 @@ struct GraphDraft {
 
   // The tensors that depend on the inputs' values, and not just on their shapes.
   NameSet varying() const;
+
+  // Puts float32 wherever the graph has a real type of 16 bits. Returns whether it had one.
+  bool widen();
 
   // Both may throw host::ModelError. The first replaces the nodes that read only constants by their
   // results. The second replaces each If by the branch that an only input of this shape takes.

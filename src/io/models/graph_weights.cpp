@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "base/element.hpp"
 #include "io/text.hpp"
 
 namespace specconv::io {
@@ -12,7 +14,7 @@ using Node = GraphDraft::Node;
 
 bool is_learnt(const Node& node) {
   return node.op.ends_with("Normalization") ||
-         is_one_of(node.op, {"Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu"});
+         is_one_of(node.op, {"Conv", "ConvTranspose", "Gemm", "GRU", "LSTM", "MatMul", "PRelu"});
 }
 
 // Whether a plan needs the values of this input of the node.
@@ -21,8 +23,8 @@ bool is_setting(const Node& node, std::size_t input) {
     const std::int64_t type = node.integer("to", 0);
     return type != SC_ELEMENT_FLOAT32 && type != SC_ELEMENT_FLOAT64;
   }
-  return is_one_of(node.op, {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Range",
-                             "Where"}) ||
+  return is_one_of(node.op, {"Equal", "Greater", "GreaterOrEqual", "If", "Less", "LessOrEqual",
+                             "Range", "Where"}) ||
          (input > 0 && is_one_of(node.op, {"CastLike", "Clip", "Dropout", "Pad", "Resize",
                                            "Upsample", "specconv.Interpolate"}));
 }
@@ -83,6 +85,13 @@ class WeightFinder {
 SplitGraph weights_as_inputs(host::OwnedGraph graph, WeightsFor purpose) {
   GraphDraft draft(std::move(graph));
   draft.fold_constants();
+  // Weights are float32, so one of 16 bits is read through a Cast.
+  std::map<std::string, sc_tensor> narrow;
+  for (auto& [name, constant] : draft.constants) {
+    if (!is_half(constant.type)) continue;
+    narrow[name] = std::exchange(constant, converted(constant, SC_ELEMENT_FLOAT32, draft.storage));
+  }
+  std::vector<Node> casts;
   const WeightFinder finder(draft, purpose);
   std::vector<std::string*> uses;
   NameSet taken(draft.outputs.begin(), draft.outputs.end());
@@ -105,9 +114,15 @@ SplitGraph weights_as_inputs(host::OwnedGraph graph, WeightsFor purpose) {
       const sc_tensor& constant = draft.constants.at(*use);
       draft.inputs.push_back(draft.storage.make_tensor(name, constant.type, shape_of(constant)));
       split.weights.emplace_back(draft.inputs.back()).data = constant.data;
+      if (const auto original = narrow.find(*use); original != narrow.end()) {
+        const std::string wide = std::exchange(name, draft.new_name(name));
+        casts.push_back({"Cast", "", {wide}, {name}, {{"to", Sizes{original->second.type}}}});
+      }
     }
     *use = name;
   }
+  draft.nodes.insert(draft.nodes.begin(), casts.begin(), casts.end());
+  for (const auto& [name, original] : narrow) draft.constants[name] = original;
   for (const sc_tensor& weight : split.weights) draft.constants.erase(weight.name);
   split.graph = draft.finish();
   return split;

@@ -18,10 +18,10 @@ struct SplitGraph {
   std::vector<sc_tensor> weights;
 };
 
-// The weights are what convolutions, matrix products, normalisations and PRelu read, and any other
-// constant of more than one element. What the graph computes from constants alone is computed here.
-// Constants that decide a shape stay, and so do those that scale the pixels at the graph's start.
-// May throw host::ModelError.
+// The weights are what convolutions, matrix products, recurrent layers, normalisations and PRelu
+// read, and any other constant of more than one element. What the graph computes from constants
+// alone is computed here. Constants that decide a shape stay, and so do those that scale the pixels
+// at the graph's start. May throw host::ModelError.
 SplitGraph weights_as_inputs(host::OwnedGraph graph, WeightsFor purpose);
 
 }  // namespace specconv::io

@@ -1,0 +1,34 @@
+// Inputs for a graph that is given none: the sizes that the options say, and random values.
+#pragma once
+
+#include "graphs.hpp"
+
+namespace specconv::cli {
+
+class Trial {
+ public:
+  Trial(host::Model& model, const ArrayOptions& options, const io::ImageShape& image = {});
+
+  // The options that must still be given, as advice. All that follows needs this to be empty.
+  const std::string& lack() const { return lack_; }
+  const std::vector<sc_tensor>& inputs() const { return inputs_; }
+
+  std::shared_ptr<host::Model::Plan> plan() { return plan_ = model_.plan_for(inputs_.data()); }
+  // Plans, and finds values that the graph takes.
+  void run_first();
+  double seconds_of_a_run();
+
+ private:
+  sc_tensor& input_named(const std::string& name, const char* option);
+  void fill_free_sizes(const io::ImageShape& image);
+  void set_values(sc_tensor& input, const std::vector<double>& values);
+
+  host::Model& model_;
+  std::vector<sc_tensor> inputs_;
+  std::string lack_;
+  std::shared_ptr<host::Model::Plan> plan_;
+  std::vector<void*> outputs_;
+  host::OwnedGraph storage_;
+};
+
+}  // namespace specconv::cli
