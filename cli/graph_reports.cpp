@@ -70,9 +70,9 @@ int describe_graph(const InfoOptions& options, const CommonOptions& common) {
   const auto model = open_graph(options.model, common);
   const sc_graph& graph = model->graph();
   const host::Notes& notes = model->notes();
-  Trial trial(*model, options.arrays, options.input);
-  const auto plan =
-      trial.lack().empty() ? within_graph(options.model, [&] { return trial.plan(); }) : nullptr;
+  const Trial trial =
+      within_graph(options.model, [&] { return Trial(*model, options.arrays, options.input); });
+  const host::Model::Plan* const plan = trial.lack().empty() ? &trial.plan() : nullptr;
   const std::span inputs(graph.inputs, graph.input_count);
   std::vector<sc_tensor> outputs;
   outputs.reserve(graph.output_count);
@@ -108,7 +108,7 @@ int describe_graph(const InfoOptions& options, const CommonOptions& common) {
 int time_graph(const LayerOptions& options, const CommonOptions& common) {
   const double start = seconds_now();
   const auto model = open_graph(options.model, common);
-  Trial trial(*model, options.arrays);
+  Trial trial = within_graph(options.model, [&] { return Trial(*model, options.arrays); });
   if (!trial.lack().empty())
     throw UsageError(fmt::format("to time {}, {}", options.model, trial.lack()));
   within_graph(options.model, [&] { trial.run_first(); });

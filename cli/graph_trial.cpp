@@ -50,7 +50,15 @@ Trial::Trial(host::Model& model, const ArrayOptions& options, const io::ImageSha
       lack_ += " " + shape_advice(input, inputs_.size() > 1);
     }
   }
-  if (!lack_.empty()) lack_ = printable("give" + lack_ + ", with a number for each N");
+  std::string cause;
+  try {
+    if (lack_.empty()) plan_ = model.plan_for(inputs_.data());
+  } catch (const host::ModelError& error) {
+    if (guesses_.empty()) throw;
+    lack_ = guesses_;
+    cause = fmt::format(". A first size of 1 fails: {}", error.what());
+  }
+  if (!lack_.empty()) lack_ = printable("give" + lack_ + ", with a number for each N" + cause);
 }
 
 sc_tensor& Trial::input_named(const std::string& name, const char* option) {
@@ -81,7 +89,11 @@ void Trial::fill_free_sizes(const io::ImageShape& image) {
     }
   };
   share();
-  for (sc_tensor& input : inputs_) input = with_sizes(input, image);
+  for (sc_tensor& input : inputs_) {
+    if (input.rank > 0 && input.shape[0] < 0)
+      guesses_ += " " + shape_advice(input, inputs_.size() > 1);
+    input = with_sizes(input, image);
+  }
   share();
 }
 
@@ -107,7 +119,6 @@ void Trial::set_values(sc_tensor& input, const std::vector<double>& values) {
 }
 
 void Trial::run_first() {
-  plan();
   for (std::int64_t i = 0; i < model_.graph().output_count; ++i) {
     const sc_tensor output = plan_->output(i);
     const std::size_t bytes = io::element_count(output) * sc_element_bytes(output.type);

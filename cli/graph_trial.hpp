@@ -7,14 +7,15 @@ namespace specconv::cli {
 
 class Trial {
  public:
+  // Plans too, if it can. May throw host::ModelError.
   Trial(host::Model& model, const ArrayOptions& options, const io::ImageShape& image = {});
 
   // The options that must still be given, as advice. All that follows needs this to be empty.
   const std::string& lack() const { return lack_; }
   const std::vector<sc_tensor>& inputs() const { return inputs_; }
 
-  std::shared_ptr<host::Model::Plan> plan() { return plan_ = model_.plan_for(inputs_.data()); }
-  // Plans, and finds values that the graph takes.
+  const host::Model::Plan& plan() const { return *plan_; }
+  // Finds values that the graph takes.
   void run_first();
   double seconds_of_a_run();
 
@@ -25,7 +26,7 @@ class Trial {
 
   host::Model& model_;
   std::vector<sc_tensor> inputs_;
-  std::string lack_;
+  std::string lack_, guesses_;  // the second has the options that would replace a batch of 1
   std::shared_ptr<host::Model::Plan> plan_;
   std::vector<void*> outputs_;
   host::OwnedGraph storage_;

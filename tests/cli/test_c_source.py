@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from command import CLASSES, bars, describe, full_size, refusal, run, train
+from tests.python import nested
 from unet import answers, program_answers, program_input, write_unet
 
 HERE = Path(__file__).parent
@@ -88,6 +89,20 @@ def test_a_unet_computes_the_same_in_c(tmp_path):
     done = build_and_run(tmp_path / "unet", *settings, *sources, pixels=program_input())
     assert done.returncode == 0, done.stdout
     assert program_answers(done.stdout.decode()) == pytest.approx(answers(unet), abs=1e-5)
+
+
+@full_size
+def test_c_source_keeps_its_branches(tmp_path):
+    (file := tmp_path / "model.onnx").write_bytes(nested.from_text(nested.BRANCHES))
+    run("convert", file, tmp_path / "model.c")
+    board = ROOT / "examples/digits"
+    sources = HERE / "exported_graph.c", board / "board_stdio.c", tmp_path / "model.c"
+    settings = "-DBUFFER_KIB=512", f"-I{board}"
+    x = np.float32([[1, 2]])
+    done = build_and_run(
+        tmp_path / "program", *settings, *sources, pixels=np.int64(x.shape).tobytes() + x.tobytes()
+    )
+    assert np.frombuffer(bytes.fromhex(done.stdout.decode()), "f").tolist() == [2, 4]
 
 
 @full_size

@@ -366,3 +366,11 @@ def test_a_classifier_is_read_from_the_branches_that_it_takes(write, picture, ou
     assert probabilities(file, picture, *UNIT) == expected
     run("convert", file, out, *UNIT)
     assert probabilities(out, picture) == expected
+
+
+def test_eval_scores_a_graph_with_bytes_in_and_a_class_out(write, colours):
+    plain = run("eval", write(*body(2)), "--data", colours, *UNIT)[-1]
+    steps = TO_PLANES, TO_REAL, step("Div", F(255)), *body(2), step("ArgMax", axis=1)
+    file = write(*steps, shape=("n", 12, 12, 3), element=TensorProto.UINT8)
+    found = run("eval", file, "--data", colours)[-1]
+    assert (found["correct"], found["loss"]) == (plain["correct"], pytest.approx(plain["loss"]))

@@ -73,3 +73,12 @@ def test_a_value_gives_a_list_its_length(tmp_path):
     text = "g (float[6] x, int64[n] sizes) => (float[] y) { y = Reshape(x, sizes) }"
     (file := tmp_path / "model.onnx").write_bytes(from_text(text))
     assert run("info", file, "--value", "sizes=1,2,3")[0]["outputs"][0]["shape"] == [1, 2, 3]
+
+
+def test_a_first_size_that_is_no_batch_is_asked_for(tmp_path):
+    text = "g (float[n] x) => (float[] y) <int64[2] pairs = {-1, 2}> { y = Reshape(x, pairs) }"
+    (file := tmp_path / "model.onnx").write_bytes(from_text(text))
+    assert run("info", file)[0]["layers"] == []
+    assert "give --input N, with" in refusal("bench", file, status=2)
+    assert run("bench", file, "--input", 4, "--seconds", 0)[0]["inputs"][0]["shape"] == [4]
+    assert "cannot make 3 into" in refusal("info", file, "--input", 3)
