@@ -159,6 +159,9 @@ void define_model(nb::module_& module) {
       .def("run", &run)
       .def("profiles", &profiles)
       .def("reset_profiles", &host::Model::reset_profiles)
+      .def_prop_ro("plans_made", [](const host::Model& model) { return model.planning().plans; })
+      .def_prop_ro("planning_seconds",
+                   [](const host::Model& model) { return model.planning().seconds; })
       .def_prop_ro("prepared_bytes", &host::Model::prepared_bytes);
 }
 

@@ -31,9 +31,6 @@ specconv_add_kernels(specconv_core SPECCONV_ISAS ${kernel_sources})
 specconv_add_kernels(specconv_core SPECCONV_NARROW_ISAS kernels/narrow/table.cpp)
 # Or GCC makes no vectors of loops that compare real numbers.
 set_source_files_properties(kernels/typed/table.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
-# Reading a graph is never where the time goes.
-file(GLOB_RECURSE reading_sources CONFIGURE_DEPENDS ops/onnx/*.cpp passes/*.cpp engine/*.cpp)
-set_source_files_properties(${reading_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(base/names.cpp PROPERTIES
   COMPILE_DEFINITIONS SPECCONV_VERSION="${PROJECT_VERSION}")
 

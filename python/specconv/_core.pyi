@@ -96,9 +96,13 @@ class Model:
         """Arrays are dense, in C's order. `allocate` makes one from a type and a shape."""
 
     def profiles(self) -> list[tuple[int, list[_Step]]]:
-        """The number of runs and the steps, for each plan that is kept."""
+        """The number of runs and the steps, for each input size that it remembers."""
 
     def reset_profiles(self) -> None: ...
+    @property
+    def plans_made(self) -> int: ...
+    @property
+    def planning_seconds(self) -> float: ...
     @property
     def prepared_bytes(self) -> int: ...
 

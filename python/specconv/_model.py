@@ -131,7 +131,9 @@ class Model:
         summary = (
             f"{self._name}: {_report.counted(calls, 'call')} at "
             f"{_report.counted(len(profiles), 'input size')}, {1e3 * seconds / calls:.3f} ms each, "
-            f"with {self._model.prepared_bytes / 1e6:.1f} MB of prepared weights"
+            f"with {self._model.prepared_bytes / 1e6:.1f} MB of prepared weights; "
+            f"planning took {1e3 * self._model.planning_seconds:.3f} ms for "
+            f"{_report.counted(self._model.plans_made, 'plan')}"
         )
         table = [(*_report.TIME_HEADER, "work", "method", "result", "layer")]
         for spent, runs, work, method, result, layer, _ in sorted(timings, reverse=True):

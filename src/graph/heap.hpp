@@ -12,6 +12,8 @@ namespace specconv::graph {
 
 class Heap {
  public:
+  static constexpr std::size_t kLargestChunkBytes = std::size_t{64} << 10;
+
   Heap(sc_allocate allocate, void* state) : allocate_(allocate), state_(state) {}
   // One block on a cache line, which never grows.
   Heap(std::byte* block, std::size_t bytes) : next_(block), left_(bytes) {}
@@ -41,7 +43,7 @@ class Heap {
   }
 
  private:
-  static constexpr std::size_t kAlignment = 8, kLargestChunkBytes = std::size_t{64} << 10;
+  static constexpr std::size_t kAlignment = 8;
 
   // From the front of the chunk in hand, or else of a new one.
   void* cut(std::size_t bytes) {

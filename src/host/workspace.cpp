@@ -17,8 +17,12 @@ thread_local host::Pages workspace;
 
 bool reserve(std::size_t bytes) {
   if (bytes <= workspace.bytes) return true;
+  // Inputs that grow a little at a time would otherwise fault all of it in again for each. Pages
+  // that are never touched take no memory.
+  const std::size_t roomy_bytes = std::max({bytes, 2 * workspace.bytes, host::kHugePageBytes});
   workspace = {};
-  workspace = host::allocate_pages(std::max(bytes, host::kHugePageBytes));
+  workspace = host::allocate_pages(roomy_bytes);
+  if (!workspace.memory) workspace = host::allocate_pages(bytes);
   return workspace.memory != nullptr;
 }
 

@@ -20,10 +20,15 @@ bool order_taps_alike(const Sweep& a, const Sweep& b) {
 }
 
 bool share_prepared(const SweepPlan& a, const SweepPlan& b) {
-  return a.solver == b.solver && a.solver->prepare_alike != nullptr &&
-         a.product_type == b.product_type && a.request.machine.isa == b.request.machine.isa &&
-         a.request.weight == b.request.weight &&
-         order_taps_alike(a.request.sweep, b.request.sweep) && a.solver->prepare_alike(a, b);
+  if (a.solver != b.solver || a.solver->prepare_alike == nullptr) return false;
+  const Sweep &first = a.request.sweep, &second = b.request.sweep;
+  // A solver that works in place packs all taps as they are given, whichever meet the image.
+  const bool keeps_same_taps = a.solver->works_in_place ? first.direction == second.direction &&
+                                                              first.groups == second.groups
+                                                        : order_taps_alike(first, second);
+  return keeps_same_taps && a.product_type == b.product_type &&
+         a.request.machine.isa == b.request.machine.isa && a.request.weight == b.request.weight &&
+         a.solver->prepare_alike(a, b);
 }
 
 void Candidates::start(SearchRound round, int workers) {
@@ -34,19 +39,39 @@ void Candidates::start(SearchRound round, int workers) {
 
 bool Candidates::wants(const WorkCounts& least_work) {
   bound_ = overhead_.on(least_work.cycles(prices_));
-  const bool is_promising = bound_ <= 1.1 * lowest_bound_;
+  if (round_ != SearchRound::kBoundsOnly) return takes(bound_);
+  lowest_bound_ = lesser(lowest_bound_, bound_);
+  lowest_of_solver_ = lesser(lowest_of_solver_, bound_);
+  return false;
+}
+
+bool Candidates::takes(double bound) const {
   switch (round_) {
-    case SearchRound::kBoundsOnly:
-      lowest_bound_ = lesser(lowest_bound_, bound_);
-      return false;
     case SearchRound::kPromising:
-      return is_promising;
+      return is_promising(bound);
     case SearchRound::kOthers:
       // A plan costs more than its bound: in practice, by at least half as much as the best does.
-      return !is_promising && (!has_best() || 2 * bound_ < best_score_ + best_bound_);
+      return !is_promising(bound) && (!has_best() || 2 * bound < best_score_ + best_bound_);
     default:
       return true;
   }
+}
+
+bool Candidates::could_win(const WorkCounts& work) const {
+  return round_ == SearchRound::kEverything || overhead_.on(work.cycles(prices_)) < best_score_;
+}
+
+bool Candidates::weigh(SweepPlan& plan) const {
+  const SweepPlan* const model = judge_.model;
+  if (model != nullptr && can_share_prepared(*model) && !share_prepared(plan, *model)) return false;
+  plan.cycles = overhead_.on(plan.solver->count_work(plan).cycles(prices_));
+  const TensorLayout& weights = plan.request.weight;
+  const double added_bytes =
+      greater(real(plan.prepared_bytes) - real(weights.elements() * weights.element_bytes()), 0.0);
+  const GrowthPrice& price = judge_.growth_price;
+  plan.score = plan.cycles * (1 + price.share_per_byte * added_bytes) +
+               price.cycles_per_line * added_bytes / real(kCacheLineBytes * workers_);
+  return true;
 }
 
 }  // namespace specconv::conv

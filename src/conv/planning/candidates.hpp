@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <utility>
 
 #include "conv/solver.hpp"
 
@@ -10,15 +11,30 @@ namespace specconv::conv {
 // Whether two sweeps keep the same taps in the same phases, which depends on the image's size.
 bool order_taps_alike(const Sweep& a, const Sweep& b);
 
+// Whether the plan has prepared weights that could serve another.
+inline bool can_share_prepared(const SweepPlan& plan) {
+  return plan.request.has_prepared_weights && plan.solver->prepare_alike != nullptr;
+}
+
 // Whether weights that were prepared for one plan serve the other too.
 bool share_prepared(const SweepPlan& a, const SweepPlan& b);
 
-// Scores plans in place of the cost model, and is shown every one that fits. Lowest wins.
+// Added to a plan's score, for the bytes by which its prepared weights exceed the given ones.
+struct GrowthPrice {
+  double cycles_per_line = 0;  // of one worker's share
+  double share_per_byte = 0;   // of the plan's cycles
+};
+
+// Which plans are weighed, and how. The lowest score wins.
 struct Judge {
+  // Null, or scores plans in place of the cost model, and is shown every one that fits.
   double (*score)(void* state, const AnySweepPlan& plan) = nullptr;
   void* state = nullptr;
-  // If there is one, only plans that can read its prepared weights are weighed.
-  const SweepPlan* sharing_with = nullptr;
+  // Null, or a plan of the same layer at another size. Only its solver is asked then, and only for
+  // plans that can read any prepared weights that it shares.
+  const SweepPlan* model = nullptr;
+  bool stays_near_model = false;  // so only a few schedules are tried, the model's own among them
+  GrowthPrice growth_price = {};
 };
 
 // From the cycles of a plan's own work to those of the whole pass.
@@ -42,17 +58,20 @@ class Candidates {
   Index cap_bytes() const { return cap_bytes_; }
 
   // Null, or the plan whose tile and slices must be kept for its prepared weights.
-  const SweepPlan* sharing_with() const { return judge_.sharing_with; }
+  const SweepPlan* model() const { return judge_.model; }
+  // The same, but null unless the rest of the schedule is to stay near that plan's too.
+  const SweepPlan* near_model() const { return judge_.stays_near_model ? judge_.model : nullptr; }
 
   // Whether to offer a family of plans, each of which does at least this work.
   bool wants(const WorkCounts& least_work);
+  // Whether a plan with at least this work could still be the best.
+  bool could_win(const WorkCounts& work) const;
 
   // Returns whether the plan's workspace is within the cap.
   template <class Plan>
   bool offer(Plan& plan) {
     if (plan.workspace_bytes > cap_bytes_) return false;
-    if (judge_.sharing_with != nullptr && !share_prepared(plan, *judge_.sharing_with)) return true;
-    plan.score = plan.cycles = overhead_.on(plan.solver->count_work(plan).cycles(prices_));
+    if (!weigh(plan)) return true;
     if (judge_.score != nullptr) plan.score = judge_.score(judge_.state, AnySweepPlan(plan));
     if (plan.score < best_score_) {
       best_score_ = plan.score;
@@ -64,10 +83,19 @@ class Candidates {
 
   // For the planner.
   void start(SearchRound round, int workers);
+  // The lowest bound that wants() has been shown since this was last called.
+  double take_lowest_bound() { return std::exchange(lowest_of_solver_, kNever); }
+  // Whether this round could take any family of a solver, given the lowest of their bounds.
+  bool may_take(double lowest) const { return is_promising(lowest) || takes(lowest); }
   bool has_best() const { return best_score_ != kNever; }
 
  private:
   static constexpr double kNever = std::numeric_limits<double>::infinity();
+
+  bool is_promising(double bound) const { return bound <= 1.1 * lowest_bound_; }
+  bool takes(double bound) const;
+  // Sets the plan's cycles and score, unless it is ruled out.
+  bool weigh(SweepPlan& plan) const;
 
   const sc_prices& prices_;
   Index cap_bytes_;
@@ -79,6 +107,7 @@ class Candidates {
   double best_score_ = kNever;
   // Cycles of least work: the current family's, the best plan's family's, and the lowest of all.
   double bound_ = 0, best_bound_ = 0, lowest_bound_ = kNever;
+  double lowest_of_solver_ = kNever;
 };
 
 }  // namespace specconv::conv

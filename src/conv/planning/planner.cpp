@@ -38,6 +38,7 @@ Index usable_bytes(std::size_t cap_bytes) {
 sc_status plan_sweep(const Request& request, const Constraints& constraints, AnySweepPlan& best,
                      sc_error* error) {
   const std::span<const Solver* const> solvers = request.toolkit->solvers;
+  const Judge& judge = constraints.judge;
   std::uint64_t eligible = 0;
   sc_status refusal = SC_OK;
   for (std::size_t i = 0; i < solvers.size(); ++i) {
@@ -45,9 +46,8 @@ sc_status plan_sweep(const Request& request, const Constraints& constraints, Any
     const bool is_allowed = constraints.algorithm == SC_ALGORITHM_AUTO
                                 ? solver.is_automatic
                                 : solver.algorithm == constraints.algorithm;
-    const SweepPlan* const other = constraints.judge.sharing_with;
     if (!is_allowed || !solver.takes_tensors_of(request)) continue;
-    if (other != nullptr && other->solver != &solver) continue;
+    if (judge.model != nullptr && judge.model->solver != &solver) continue;
     if (constraints.admits != nullptr && !constraints.admits(solver)) continue;
     refusal = solver.applies(solver, request, eligible == 0 ? error : nullptr);
     if (refusal == SC_OK) eligible |= std::uint64_t{1} << i;
@@ -58,17 +58,20 @@ sc_status plan_sweep(const Request& request, const Constraints& constraints, Any
            << "there is no solver for " << sc_algorithm_name(constraints.algorithm);
   }
 
-  Candidates candidates(prices_of(request.machine), constraints.cap_bytes, constraints.judge,
+  Candidates candidates(prices_of(request.machine), constraints.cap_bytes, judge,
                         constraints.overhead, best);
+  double lowest_bounds[kMostSolvers] = {};
   const auto search = [&](SearchRound round, int workers) {
     candidates.start(round, workers);
     for (std::size_t i = 0; i < solvers.size(); ++i) {
-      if ((eligible >> i & 1) != 0) solvers[i]->search(*solvers[i], request, candidates);
+      if ((eligible >> i & 1) == 0 || !candidates.may_take(lowest_bounds[i])) continue;
+      solvers[i]->search(*solvers[i], request, candidates);
+      if (round == SearchRound::kBoundsOnly) lowest_bounds[i] = candidates.take_lowest_bound();
     }
   };
   // Fewer workers need less memory, so they are the last resort under a small cap.
   for (int workers = request.machine.threads; workers > 0; workers /= 2) {
-    if (constraints.judge.score != nullptr) {
+    if (judge.score != nullptr || judge.stays_near_model) {
       search(SearchRound::kEverything, workers);
     } else {
       search(SearchRound::kBoundsOnly, workers);

@@ -5,6 +5,8 @@
 
 namespace specconv::conv {
 
+inline constexpr std::size_t kMostSolvers = 10;  // in a toolkit
+
 struct Constraints {
   sc_algorithm algorithm;
   Index cap_bytes;

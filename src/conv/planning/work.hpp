@@ -104,9 +104,11 @@ struct WorkCounts {
   void add(Work work, double count) { of[work] += count; }
 
   double cycles(const sc_prices& prices) const {
-    double total = 0;
-    for (int work = 0; work < kWorkKinds; ++work) total += of[work] * prices.cycles[work];
-    return total;
+    // In a single sum, each addition would wait for the last.
+    double parts[4] = {};
+#pragma GCC unroll 4
+    for (int work = 0; work < kWorkKinds; ++work) parts[work % 4] += of[work] * prices.cycles[work];
+    return (parts[0] + parts[1]) + (parts[2] + parts[3]);
   }
 };
 

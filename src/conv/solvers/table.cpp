@@ -1,5 +1,6 @@
 // Every solver. Of two plans with the same cost, the earlier solver's wins.
 #include "conv/guards/rounds.hpp"
+#include "conv/planning/planner.hpp"
 #include "conv/solvers/direct/direct.hpp"
 #include "conv/solvers/flat/flat.hpp"
 #include "conv/solvers/in_place/in_place.hpp"
@@ -10,6 +11,7 @@ namespace specconv::conv {
 constexpr const Solver* kSolvers[] = {&kDirect,           &in_place::kDense, &in_place::kGrouped,
                                       &in_place::kPlanes, &kWinograd,        &kFft,
                                       &flat::kFlatFft,    &kPhasor};
+static_assert(std::size(kSolvers) <= kMostSolvers);
 
 constinit const Toolkit kWholeToolkit = {
     kSolvers, [](const Toolkit&, sc_isa isa) { return kernels::table_for<float>(isa); },

@@ -13,7 +13,10 @@
 namespace specconv::host {
 namespace {
 
-constexpr std::size_t kMostPlans = 64, kMostIdleArenas = 4;
+constexpr std::size_t kMostKnownSizes = 64, kMostIdleArenas = 4;
+// A size that has run only once keeps its plan while it is among so many latest ones. A stream of
+// new sizes then plans in memory that is still in the cache, and holds little of it.
+constexpr std::size_t kRecentSizes = 8;
 
 sc_tensor input_at(const sc_tensor* inputs, std::int64_t index) {
   sc_tensor input = SC_TENSOR_INIT;
@@ -42,6 +45,7 @@ void add_to_key(const sc_tensor& input, std::vector<std::int64_t>& key) {
 Profile empty_profile(const sc_graph_plan* plan, const std::vector<sc_tensor>& inputs) {
   Profile profile;
   for (const sc_tensor& input : inputs) profile.input_shapes.push_back(shape_of(input));
+  profile.steps.reserve(plan->steps.size());
   for (std::int64_t i = 0; i < sc_graph_step_count(plan); ++i) {
     sc_graph_step step = SC_GRAPH_STEP_INIT;
     call_or_throw(sc_graph_describe_step, plan, i, &step);
@@ -106,8 +110,11 @@ void Model::start(const sc_graph* graph, const sc_graph_options* options) {
   weights_.emplace(weights_memory_.heap(), options_.prepared_cap_bytes);
 }
 
-std::shared_ptr<Model::Plan> Model::make_plan(const std::vector<sc_tensor>& inputs, int threads) {
-  auto plan = std::make_shared<Plan>();
+std::shared_ptr<Model::Plan> Model::make_plan(const std::vector<sc_tensor>& inputs, int threads,
+                                              Planning& cost) {
+  const std::lock_guard lock(planning_mutex_);
+  const double start = seconds_now();
+  auto plan = std::make_shared<Plan>(plans_memory_);
   graph::Heap heap = plan->memory_.heap();
   sc_machine machine = machine_;
   machine.threads = threads;
@@ -121,37 +128,58 @@ std::shared_ptr<Model::Plan> Model::make_plan(const std::vector<sc_tensor>& inpu
                               wants_gradient_.empty() ? nullptr : wants_gradient_.data()};
   call_or_throw(engine::make_plan, source, inputs.data(), heap, plan->plan_);
   const sc_context context = context_with(plan->plan_->footprint.scratch_bytes);
-  with_standby_threads([&] { graph::prepare(*plan->plan_, {}, context); }, threads);
+  with_standby_threads([&] { graph::prepare(*plan->plan_, {}, context); },
+                       weights_->has_unprepared() ? threads : 1);
   plan->backward_reads_ = find_backward_reads(*plan->plan_, graph_);
-  plan->profile_ = empty_profile(plan->plan_, inputs);
+  plan->profile_ = std::make_shared<Profile>(empty_profile(plan->plan_, inputs));
+  cost = {1, seconds_now() - start, weights_->shared_bytes()};
   return plan;
+}
+
+// Makes it the latest. This and the next are called with the mutex held.
+Model::KnownSize* Model::recall(const Key& key) {
+  const auto found = std::ranges::find(sizes_, key, &KnownSize::key);
+  if (found == sizes_.end()) return nullptr;
+  sizes_.splice(sizes_.begin(), sizes_, found);
+  return &*found;
+}
+
+// Returns the plan to use: another thread may have made one for the same size meanwhile.
+std::shared_ptr<Model::Plan> Model::remember(Key key, std::shared_ptr<Plan> plan) {
+  if (recall(key) == nullptr) sizes_.push_front({std::move(key), plan->profile_, nullptr});
+  KnownSize& latest = sizes_.front();
+  plan->profile_ = latest.profile;
+  if (latest.plan == nullptr) latest.plan = std::move(plan);
+  if (sizes_.size() > kMostKnownSizes) sizes_.pop_back();
+  for (std::size_t age = 0; KnownSize & size : sizes_) {
+    if (age++ >= kRecentSizes && size.profile->runs <= 1) size.plan = nullptr;
+  }
+  return latest.plan;
 }
 
 std::shared_ptr<Model::Plan> Model::plan_for(const sc_tensor* inputs) {
   const int threads = follows_openmp_ ? std::min(thread_count(), SC_MAX_THREADS) : machine_.threads;
-  std::vector<std::int64_t> key = {threads};
+  Key key = {threads};
   std::vector<sc_tensor> wanted;
   for (std::int64_t i = 0; i < graph_.input_count; ++i) {
     sc_tensor& input = wanted.emplace_back(input_at(inputs, i));
     if (!is_shaping_[i]) input.data = nullptr;
     add_to_key(input, key);
   }
-  const std::lock_guard lock(mutex_);
-  const auto found = std::find_if(plans_.begin(), plans_.end(),
-                                  [&](const auto& plan) { return plan->key_ == key; });
-  if (found != plans_.end()) {
-    plans_.splice(plans_.begin(), plans_, found);
-    return plans_.front();
-  }
-  plans_.push_front(make_plan(wanted, threads));
-  plans_.front()->key_ = std::move(key);
-  if (plans_.size() > kMostPlans) plans_.pop_back();
-  return plans_.front();
+  std::unique_lock lock(mutex_);
+  if (const KnownSize* known = recall(key); known != nullptr && known->plan) return known->plan;
+  lock.unlock();
+  Planning cost;
+  std::shared_ptr<Plan> plan = make_plan(wanted, threads, cost);
+  lock.lock();
+  planning_ = {planning_.plans + cost.plans, planning_.seconds + cost.seconds,
+               std::max(planning_.prepared_bytes, cost.prepared_bytes)};
+  return remember(std::move(key), std::move(plan));
 }
 
 void Model::run_steps(Plan& plan, Range steps, const graph::Arrays& arrays, sc_context context,
                       Stop stop) {
-  std::vector<double> seconds(plan.profile_.steps.size());
+  std::vector<double> seconds(plan.profile_->steps.size());
   context.should_stop = stop.should_stop;
   context.stop_argument = stop.argument;
   context.clock = seconds_now;
@@ -160,8 +188,8 @@ void Model::run_steps(Plan& plan, Range steps, const graph::Arrays& arrays, sc_c
       [&] { call_or_throw(engine::run_steps, *plan.plan_, steps, arrays, context); },
       plan.plan_->target.machine.threads, stop);
   const std::lock_guard lock(mutex_);
-  plan.profile_.runs += steps.begin == 0 ? 1 : 0;
-  for (Index i = steps.begin; i < steps.end; ++i) plan.profile_.steps[i].seconds += seconds[i];
+  plan.profile_->runs += steps.begin == 0 ? 1 : 0;
+  for (Index i = steps.begin; i < steps.end; ++i) plan.profile_->steps[i].seconds += seconds[i];
 }
 
 void Model::run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop stop) {
@@ -219,22 +247,22 @@ void Model::backward(Plan& plan, const Saved& saved, bool keeps, const void* con
 std::vector<Profile> Model::profiles() const {
   const std::lock_guard lock(mutex_);
   std::vector<Profile> all;
-  all.reserve(plans_.size());
-  for (const auto& plan : plans_) all.push_back(plan->profile_);
+  all.reserve(sizes_.size());
+  for (const KnownSize& size : sizes_) all.push_back(*size.profile);
   return all;
 }
 
 void Model::reset_profiles() {
   const std::lock_guard lock(mutex_);
-  for (const auto& plan : plans_) {
-    plan->profile_.runs = 0;
-    for (Profile::Step& step : plan->profile_.steps) step.seconds = 0;
+  for (const KnownSize& size : sizes_) {
+    size.profile->runs = 0;
+    for (Profile::Step& step : size.profile->steps) step.seconds = 0;
   }
 }
 
-std::int64_t Model::prepared_bytes() const {
+Planning Model::planning() const {
   const std::lock_guard lock(mutex_);
-  return weights_->shared_bytes();
+  return planning_;
 }
 
 }  // namespace specconv::host

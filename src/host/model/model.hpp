@@ -5,8 +5,8 @@
 
 #include "graph/frame.hpp"
 #include "host/forks.hpp"
-#include "host/model/blocks.hpp"
 #include "host/model/owned_graph.hpp"
+#include "host/model/plan_memory.hpp"
 #include "host/threads.hpp"
 #include "ops/primitives/weight_store.hpp"
 
@@ -30,11 +30,20 @@ struct Profile {
   std::vector<Step> steps;
 };
 
+// What all of a model's plans have cost, the ones that it has dropped too.
+struct Planning {
+  std::int64_t plans = 0;
+  double seconds = 0;  // with those that went to preparing weights
+  std::int64_t prepared_bytes = 0;
+};
+
 class Model {
  public:
   // Prepared, for one set of inputs. It must not outlive its model.
   class Plan {
    public:
+    explicit Plan(ChunkPool& pool) : memory_(pool) {}
+
     sc_tensor output(std::int64_t index) const;
     std::size_t workspace_bytes() const { return sc_graph_workspace_bytes(plan_); }
     // In training, the outputs' gradients follow the inputs, and the wanted inputs' gradients
@@ -42,16 +51,15 @@ class Model {
     std::int64_t output_count() const;
     bool backward_reads(std::int64_t input) const { return backward_reads_[input]; }
     const std::vector<std::int64_t>& input_shape(std::int64_t input) const {
-      return profile_.input_shapes[input];
+      return profile_->input_shapes[input];
     }
 
    private:
     friend Model;
 
-    std::vector<std::int64_t> key_;
-    Blocks memory_;
+    PlanMemory memory_;
     sc_graph_plan* plan_ = nullptr;
-    Profile profile_;
+    std::shared_ptr<Profile> profile_;
     std::vector<bool> backward_reads_;
   };
 
@@ -74,14 +82,25 @@ class Model {
   void backward(Plan& plan, const Saved& saved, bool keeps, const void* const* inputs,
                 void* const* outputs, Stop stop = {});
 
-  // Of the plans that are kept, the latest first.
+  // Of the sizes that it remembers, the latest first.
   std::vector<Profile> profiles() const;
   void reset_profiles();
-  std::int64_t prepared_bytes() const;
+  Planning planning() const;
+  std::int64_t prepared_bytes() const { return planning().prepared_bytes; }
 
  private:
+  using Key = std::vector<std::int64_t>;
+  struct KnownSize {
+    Key key;
+    std::shared_ptr<Profile> profile;
+    std::shared_ptr<Plan> plan;  // null once it has been dropped
+  };
+
   void start(const sc_graph* graph, const sc_graph_options* options);
-  std::shared_ptr<Plan> make_plan(const std::vector<sc_tensor>& inputs, int threads);
+  std::shared_ptr<Plan> make_plan(const std::vector<sc_tensor>& inputs, int threads,
+                                  Planning& cost);
+  KnownSize* recall(const Key& key);
+  std::shared_ptr<Plan> remember(Key key, std::shared_ptr<Plan> plan);
   void run_steps(Plan& plan, Range steps, const graph::Arrays& arrays, sc_context context,
                  Stop stop);
   Saved take_arena(const Plan& plan);
@@ -94,11 +113,16 @@ class Model {
   std::vector<bool> is_shaping_;
   std::vector<std::uint8_t> wants_gradient_;
 
-  mutable ForkSafeMutex mutex_;  // for the rest, and for the plans' profiles
+  // Only a thread that makes a plan takes this, so a run at a known size never waits for one.
+  ForkSafeMutex planning_mutex_;
+  ChunkPool plans_memory_;
   Blocks weights_memory_;
   std::shared_ptr<onnx::Constants> constants_;
   std::optional<graph::WeightStore> weights_;
-  std::list<std::shared_ptr<Plan>> plans_;
+
+  mutable ForkSafeMutex mutex_;  // for the rest, and for the profiles; never held for long
+  std::list<KnownSize> sizes_;   // the latest first
+  Planning planning_;
   std::vector<Pages> idle_arenas_;
 };
 

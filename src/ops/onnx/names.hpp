@@ -29,9 +29,21 @@ class Names {
   Entry read(Builder& builder, const char* name);
   // Null unless the graph defines the name.
   Entry* find(const char* name) const;
+  // From now on, and in copies, the very strings that the graph's nodes hold are found by their
+  // addresses, without comparing any text.
+  void index_mentions(Builder& builder, const sc_graph& graph);
 
  private:
+  struct Mention {
+    const char* name = nullptr;
+    std::size_t entry = 0;
+  };
+
+  // The slot that holds this address, or else the empty one that would.
+  Mention& slot_for(const char* name) const;
+
   std::span<Entry> entries_;
+  std::span<Mention> mentions_;  // a hash table, at most half full, of a power of two slots
 };
 
 }  // namespace specconv::onnx

@@ -73,6 +73,7 @@ void Reader::write_given(const char* name, Value& value) {
 // after the first If, since no plan need take its branch.
 Constants Reader::fold_constants() {
   bool has_branched = false;
+  names_.index_mentions(builder_, graph_);
   for (std::int64_t i = 0; i < graph_.node_count && builder_.ok(); ++i) {
     const sc_node node = element_of(builder_, graph_.nodes, i, "a node");
     has_branched = has_branched || is(node, kIf);

@@ -27,8 +27,12 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
   const Value &x = node.input(Conv::kX), &weights = node.input(Conv::kW), &y = node.output();
   const sc_passes pass =
       conv.kind == Conv::Kind::kTransposed ? SC_PASS_INPUT_GRAD : SC_PASS_FORWARD;
-  const ConvJob job{problem_of(conv, x, weights, y), types_of(conv, x, y, x),
-                    options_for(node, conv, target, pass), weights, false};
+  const ConvJob job{problem_of(conv, x, weights, y),
+                    types_of(conv, x, y, x),
+                    options_for(node, conv, target, pass),
+                    weights,
+                    node.label.name,
+                    false};
   return plan_job(node, job, target, 2 * vector_bytes(node), needs, error);
 }
 

@@ -46,7 +46,10 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
   const ConvJob job{problem,
                     types_of(conv, node.input(ConvGradient::kX),
                              node.input(ConvGradient::kOutputGrad), x_grad(node)),
-                    options_for(node, conv, target, passes), node.input(ConvGradient::kW), true};
+                    options_for(node, conv, target, passes),
+                    node.input(ConvGradient::kW),
+                    node.label.name,
+                    true};
   needs.kept_bytes = (node.group_workers() - 1) * part_bytes(node);
   return plan_job(node, job, target, part_bytes(node), needs, error);
 }

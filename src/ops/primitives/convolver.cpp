@@ -19,12 +19,13 @@ const State& state_of(const void* memory) { return *static_cast<const State*>(me
 // Constant weights are prepared once for all plans, and steady ones once for many runs.
 sc_status plan(const ConvJob& job, const Target& target, void* memory, Needs& needs,
                sc_error* error) {
-  State& state = *new (memory) State{};
+  State& state = *new (memory) State;
+  state.stored = nullptr;
   const Place& home = job.weights.place.owner->place;
-  if (home.constant != nullptr && target.store != nullptr && !job.is_gradient) {
-    SPECCONV_TRY(target.store->plan(job.problem, job.types, job.options,
-                                    Frame{target}.address(job.weights), home.is_borrowed,
-                                    state.plan, state.stored, error));
+  const bool is_computed = home.is_in_arena() && !target.training;
+  if ((home.constant != nullptr || is_computed) && target.store != nullptr && !job.is_gradient) {
+    const void* const constant = is_computed ? nullptr : Frame{target}.address(job.weights);
+    SPECCONV_TRY(target.store->plan(job, constant, state.plan, state.stored, error));
   } else {
     const bool prepares = home.is_steady && target.prepares_steady_inputs &&
                           job.options.passes != SC_PASS_WEIGHT_GRAD;

@@ -12,6 +12,7 @@ struct ConvJob {
   conv::TensorTypes types;
   sc_conv_options options;
   const Value& weights;
+  const char* name;  // of its node, or null
   bool is_gradient;
 };
 

@@ -1,79 +1,199 @@
 #include "ops/primitives/weight_store.hpp"
 
+#include <limits>
+#include <utility>
+
 #include "base/failure.hpp"
+#include "base/hash.hpp"
 #include "conv/passes.hpp"
 
 namespace specconv::graph {
 namespace {
 
-// A second form of a layer's weights must save this much of its time, and all such forms together
-// may add this much to the memory. One that is several times as fast is always made.
-constexpr double kLeastGain = 1.1, kSureGain = 3;
-constexpr std::int64_t kMostGrowthPercent = 15;
+// What it costs when preparing makes a layer's weights larger. The solvers' own counts see one
+// layer, whose weights stay in the last cache. Those of a whole network come from main memory in
+// every run. Beyond that, each added megabyte must save a hundredth of the layer's time.
+constexpr conv::GrowthPrice kGrowthPrice = {.cycles_per_line = 10, .share_per_byte = 0.01 / 1e6};
+
+// A further form of a layer's weights must be this many times as fast as any that it has.
+constexpr double kLeastGain = 1.35;
+
+// Two sizes are near if neither has over so many times the arithmetic of the other. The ratio is
+// narrower for a layer that runs for longer than a search takes.
+constexpr double kNearRatio = 3, kNarrowNearRatio = 1.5, kSearchCycles = 2e5;
+
+// A schedule no longer suits a near size if it takes this much longer than its arithmetic explains,
+// as when an image just outgrows the one tile that covered it.
+constexpr double kMostSlowdown = 1.3;
 
 const conv::AnySweepPlan& sweep_of(const sc_conv_plan& plan) {
   return plan.result_pass == SC_PASS_FORWARD ? plan.forward : plan.input_grad;
 }
 
-}  // namespace
+std::int64_t prepared_bytes_of(const sc_conv_plan& plan) {
+  return static_cast<std::int64_t>(conv::prepared_bytes(plan));
+}
 
-sc_status WeightStore::plan(const sc_conv_problem& problem, const conv::TensorTypes& types,
-                            sc_conv_options options, const void* weights, bool outlive_plan,
-                            sc_conv_plan& plan, PreparedWeights*& prepared, sc_error* error) {
-  options.flags |= SC_CONV_PREPARED;
-  SPECCONV_TRY(conv::make_plan(&problem, &options, {}, plan, error, &types));
-  const conv::AnySweepPlan best = sweep_of(plan);
-  const auto bytes = static_cast<std::int64_t>(conv::prepared_bytes(plan));
-  const auto plan_like = [&](const PreparedWeights& held) {
-    return conv::make_plan(&problem, &options, {.sharing_with = &*held.sweep}, plan, nullptr,
-                           &types);
-  };
+// Whether the weights outlive the plan, and so have the same address in the next one.
+bool is_lasting(const ConvJob& job) { return job.weights.place.owner->place.is_borrowed; }
 
-  prepared = nullptr;
-  double shared_cycles = 0;
-  for (PreparedWeights* held = latest_; held != nullptr; held = held->next) {
-    if (held->weights != weights || !conv::share_prepared(*best, *held->sweep)) continue;
-    prepared = held;
-    return SC_OK;
-  }
-  bool is_replanned = false;
-  for (PreparedWeights* held = latest_; held != nullptr; held = held->next) {
-    if (held->weights != weights) continue;
-    is_replanned = true;
-    if (plan_like(*held) != SC_OK) continue;
-    if (prepared != nullptr && sweep_of(plan)->cycles >= shared_cycles) continue;
-    prepared = held;
-    shared_cycles = sweep_of(plan)->cycles;
-  }
-
-  const bool fits = bytes <= cap_bytes_ - bytes_ - plans_bytes_;
-  if (prepared != nullptr) {
-    const bool has_room =
-        (repeated_bytes_ + bytes) * 100 < kMostGrowthPercent * (bytes_ - repeated_bytes_);
-    const bool is_worth_room =
-        fits && shared_cycles > (has_room ? kLeastGain : kSureGain) * best->cycles;
-    if (!is_worth_room) return plan_like(*prepared);
-    repeated_bytes_ += bytes;
-  }
-  if (!fits) options.flags &= ~std::uint32_t{SC_CONV_PREPARED};
-  if (is_replanned || !fits)
-    SPECCONV_TRY(conv::make_plan(&problem, &options, {}, plan, error, &types));
-  if (!fits) return SC_OK;
-  prepared = add(plan, weights, outlive_plan);
-  if (prepared != nullptr) return SC_OK;
+sc_status out_of_memory(sc_error* error) {
   return Failure(error, SC_OUT_OF_MEMORY) << "out of memory for prepared weights";
 }
 
-PreparedWeights* WeightStore::add(const sc_conv_plan& plan, const void* weights,
-                                  bool outlive_plan) {
-  Heap& heap = outlive_plan ? heap_ : *plans_heap_;
-  const auto bytes = static_cast<std::int64_t>(conv::prepared_bytes(plan));
+sc_status make_plan(const ConvJob& job, bool prepares, conv::Judge judge, sc_conv_plan& plan,
+                    sc_error* error = nullptr) {
+  sc_conv_options options = job.options;
+  if (prepares) {
+    options.flags |= SC_CONV_PREPARED;
+    judge.growth_price = kGrowthPrice;
+    if (judge.model != nullptr) judge.growth_price.share_per_byte = 0;  // that memory is spent
+  }
+  return conv::make_plan(&job.problem, &options, judge, plan, error, &job.types);
+}
+
+// What a layer's best schedule mostly depends on.
+struct Circumstances {
+  double terms = 0;  // in proportion to the arithmetic
+  int threads = 0;
+  bool has_constant_weights = false, reads_channels_last = false, writes_channels_last = false;
+  sc_dtype input_type = 0, output_type = 0;
+
+  static Circumstances of(const ConvJob& job, bool has_constant_weights) {
+    const sc_conv_problem& problem = job.problem;
+    auto terms = static_cast<double>(job.weights.shape.elements());
+    terms *= static_cast<double>(problem.input_shape[0]);
+    for (int a = 0; a < problem.rank; ++a) terms *= static_cast<double>(problem.input_shape[2 + a]);
+    return {terms,
+            job.options.machine->threads,
+            has_constant_weights,
+            problem.input.strides[1] == 1,
+            problem.output.strides[1] == 1,
+            job.types.input,
+            job.types.output};
+  }
+
+  bool are_within(double ratio, Circumstances other) const {
+    const double others = std::exchange(other.terms, terms);
+    return other == *this && terms <= ratio * others && others <= ratio * terms;
+  }
+  bool operator==(const Circumstances&) const = default;
+};
+
+}  // namespace
+
+// What one search found.
+struct WeightStore::Choice {
+  Circumstances circumstances;
+  Choice* next = nullptr;
+  PreparedWeights* prepared = nullptr;  // null unless plans share them
+  conv::AnySweepPlan sweep = {};
+
+  sc_status adapt_to(const ConvJob& job, sc_conv_plan& plan, sc_error* error) const {
+    return make_plan(job, sweep->request.has_prepared_weights,
+                     {.model = &*sweep, .stays_near_model = true}, plan, error);
+  }
+
+  // If so, `plan` is this choice, adapted to the job.
+  bool suits(const ConvJob& job, const Circumstances& now, sc_conv_plan& plan) const {
+    const double ratio = sweep->cycles > kSearchCycles ? kNarrowNearRatio : kNearRatio;
+    if (!now.are_within(ratio, circumstances) || adapt_to(job, plan, nullptr) != SC_OK)
+      return false;
+    const double growth = greater(now.terms / circumstances.terms, 1.0);
+    return sweep_of(plan)->cycles <= kMostSlowdown * growth * sweep->cycles;
+  }
+};
+
+// A node of a tree that branches on the bits of its keys' hashes.
+struct WeightStore::Layer {
+  const void* key = nullptr;
+  Layer* branches[2] = {};
+  Choice* choices = nullptr;  // the oldest first
+};
+
+WeightStore::Layer* WeightStore::layer_of(const void* key) {
+  Layer** link = &layers_;
+  for (std::uint64_t bits = hash_of(key); *link != nullptr; bits <<= 1) {
+    if ((*link)->key == key) return *link;
+    link = &(*link)->branches[bits >> 63];
+  }
+  *link = heap_.make<Layer>();
+  if (*link != nullptr) (*link)->key = key;
+  return *link;
+}
+
+sc_status WeightStore::plan(const ConvJob& job, const void* constant, sc_conv_plan& plan,
+                            PreparedWeights*& prepared, sc_error* error) {
+  Layer* const layer = layer_of(is_lasting(job) ? constant : job.name);
+  if (layer == nullptr) return out_of_memory(error);
+
+  // Choices are only ever appended, so the first that suits a job stays the first.
+  const Circumstances now = Circumstances::of(job, constant != nullptr);
+  Choice** link = &layer->choices;
+  while (*link != nullptr && !(*link)->suits(job, now, plan)) link = &(*link)->next;
+  if (*link == nullptr) {
+    Choice choice{now};
+    SPECCONV_TRY(choose(job, *layer, choice, plan, error));
+    *link = heap_.make<Choice>();
+    if (*link == nullptr) return out_of_memory(error);
+    **link = choice;
+    // As the same job would the next time.
+    SPECCONV_TRY((*link)->adapt_to(job, plan, error));
+  }
+
+  prepared = (*link)->prepared;
+  const std::int64_t bytes = prepared_bytes_of(plan);
+  if (prepared == nullptr && sweep_of(plan)->request.has_prepared_weights && has_room_for(bytes)) {
+    prepared = make_room_for(bytes, /*is_shared=*/false);
+    if (prepared == nullptr) return out_of_memory(error);
+  }
+  has_unprepared_ = has_unprepared_ || (prepared != nullptr && !prepared->is_ready);
+  return SC_OK;
+}
+
+sc_status WeightStore::choose(const ConvJob& job, const Layer& layer, Choice& choice,
+                              sc_conv_plan& plan, sc_error* error) {
+  const bool is_constant = choice.circumstances.has_constant_weights;
+  SPECCONV_TRY(make_plan(job, is_constant, {}, plan, error));
+  choice.sweep = sweep_of(plan);
+  if (!is_constant) return SC_OK;
+  for (const Choice* other = layer.choices; other != nullptr; other = other->next) {
+    if (other->prepared == nullptr || !conv::share_prepared(*choice.sweep, *other->sweep)) continue;
+    choice.prepared = other->prepared;
+    return SC_OK;
+  }
+
+  // The best plan needs a new form of the weights. Would one that they already have do?
+  const std::int64_t bytes = prepared_bytes_of(plan);
+  double score_to_beat = has_room_for(bytes) ? kLeastGain * choice.sweep->score
+                                             : std::numeric_limits<double>::infinity();
+  for (const Choice* other = layer.choices; other != nullptr; other = other->next) {
+    if (other->prepared == nullptr || other->prepared == choice.prepared) continue;
+    if (make_plan(job, true, {.model = &*other->sweep}, plan) != SC_OK) continue;
+    if (sweep_of(plan)->score >= score_to_beat) continue;
+    score_to_beat = sweep_of(plan)->score;
+    choice.sweep = sweep_of(plan);
+    choice.prepared = other->prepared;
+  }
+  if (choice.prepared != nullptr) return SC_OK;
+
+  if (!has_room_for(bytes)) {
+    SPECCONV_TRY(make_plan(job, false, {}, plan, error));
+    choice.sweep = sweep_of(plan);
+  } else if (is_lasting(job) && conv::can_share_prepared(*choice.sweep)) {
+    choice.prepared = make_room_for(bytes, /*is_shared=*/true);
+    if (choice.prepared == nullptr) return out_of_memory(error);
+  }
+  return SC_OK;
+}
+
+PreparedWeights* WeightStore::make_room_for(std::int64_t bytes, bool is_shared) {
+  Heap& heap = is_shared ? heap_ : *plans_heap_;
   auto* const prepared = heap.make<PreparedWeights>();
   std::byte* const memory = heap.take(bytes);
   if (prepared == nullptr || memory == nullptr) return nullptr;
-  *prepared = {weights, sweep_of(plan), memory, bytes, false, latest_};
-  (outlive_plan ? bytes_ : plans_bytes_) += bytes;
-  if (outlive_plan) latest_ = prepared;
+  *prepared = {memory, bytes, false};
+  (is_shared ? bytes_ : plans_bytes_) += bytes;
   return prepared;
 }
 

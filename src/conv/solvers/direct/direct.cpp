@@ -8,14 +8,18 @@
 namespace specconv::conv {
 namespace {
 
-// Cuts the axis evenly into tiles of up to 1, 2, 4, ... results.
-TileSizes tile_sizes(const Sweep& sweep, int a) {
+// Cuts the axis evenly into tiles of up to 1, 2, 4, ... results. Near a model, only the limit
+// that it was cut by and the next are tried.
+TileSizes tile_sizes(const Sweep& sweep, int a, const SweepPlan* model) {
   const SweepAxis& axis = sweep.axis[a];
   const bool alone = sweep.axis[0].extent * sweep.axis[1].extent == 1;
-  const Index longest = alone ? 2048 : sweep.axis[0].extent > 1 && a < 2 ? 16 : 64;
+  Index longest = alone ? 2048 : sweep.axis[0].extent > 1 && a < 2 ? 16 : 64;
+  if (model != nullptr)
+    longest = lesser(longest, 4 * static_cast<const TilePlan*>(model)->tiling.step[a] - 1);
   TileSizes sizes;
   for (Index most = 1; most <= longest && most < 2 * axis.extent; most *= 2) {
     const Index step = ceil_div(axis.extent, ceil_div(axis.extent, most));
+    if (model != nullptr && sizes.count == 2) sizes.size[0] = sizes.size[--sizes.count];
     sizes.size[sizes.count++] = step + axis.taps - 1;
   }
   return sizes;
@@ -23,8 +27,9 @@ TileSizes tile_sizes(const Sweep& sweep, int a) {
 
 void search(const Solver& solver, const Request& request, Candidates& candidates) {
   TileSearch<DirectPlan> search(solver, request, candidates);
-  for_each_tile_shape([&](int axis) { return tile_sizes(request.sweep, axis); },
-                      [&](const Index(&tile)[kAxes]) { search.try_tile(tile, 1); });
+  for_each_tile_shape(
+      [&](int axis) { return tile_sizes(request.sweep, axis, candidates.near_model()); },
+      [&](const Index(&tile)[kAxes]) { search.try_tile(tile, 1); });
 }
 
 // The multiply-adds for each destination vector of a tile.

@@ -108,16 +108,23 @@ class Search {
     // Under a tight cap, the smallest slices take a quarter of it.
     const Index most_bytes =
         16 * lesser(l2_bytes / (request_.wants_gradient ? 4 : 16), candidates_.cap_bytes());
-    for (const Index part : {1, 2, 4, 8, 16, 64}) {
-      cut_slices(most_bytes / part / request_.sum_bytes);
+    const auto try_slices_of = [&](Index most_elements) {
+      cut_slices(most_elements);
       if (plan_.slice_elements() != last_elements) try_slices();
       last_elements = plan_.slice_elements();
+    };
+    if (const SweepPlan* model = candidates_.near_model()) {
+      // So few slices may have been cut only to give each worker one.
+      const auto& near = static_cast<const Plan&>(*model);
+      if (near.slices() <= plan_.schedule.workers) try_slices_of(most_bytes / request_.sum_bytes);
+      try_slices_of(near.slice_elements());
+    } else {
+      for (const Index part : {1, 2, 4, 8, 16, 64})
+        try_slices_of(most_bytes / part / request_.sum_bytes);
     }
     // There may be too few positions to share, so also try a slice for each worker.
-    if (plan_.slices() < plan_.schedule.workers) {
-      cut_slices(plan_.slice_elements() / plan_.schedule.workers);
-      if (plan_.slice_elements() != last_elements) try_slices();
-    }
+    if (plan_.slices() < plan_.schedule.workers)
+      try_slices_of(plan_.slice_elements() / plan_.schedule.workers);
   }
 
  private:

@@ -38,7 +38,9 @@ void Regions::cut_axis(const Axis& real, bool is_forward, AxisSpans& spans) cons
 
 // A new span starts wherever a tap enters or leaves the source.
 void Regions::AxisSpans::add_class(const Span& whole, Index source_size) {
-  Range inside[kMostTaps];
+  struct {
+    Index begin, end;
+  } inside[kMostTaps];  // not Ranges, which would all be cleared first
   for (Index j = 0; j < whole.taps.count; ++j) {
     const Index start = whole.source + j * tap_shift;
     inside[j] = {ceil_div(-start, source_step), ceil_div(source_size - start, source_step)};
@@ -48,7 +50,7 @@ void Regions::AxisSpans::add_class(const Span& whole, Index source_size) {
     Span part{whole.first + i * step, 0, 0, {}};
     for (Index j = 0; j < whole.taps.count; ++j) {
       if (inside[j].begin > i) end = lesser(end, inside[j].begin);
-      if (!inside[j].contains(i)) continue;
+      if (inside[j].begin > i || inside[j].end <= i) continue;
       end = lesser(end, inside[j].end);
       if (part.taps.count++ > 0) continue;
       part.taps.first = whole.taps.first + j * tap_step;

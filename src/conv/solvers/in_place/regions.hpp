@@ -46,7 +46,7 @@ struct Positions {
 
 // The taps that meet the source along one axis: first, first + step, and so on.
 struct Taps {
-  Index first = 0, count = 0;
+  Index first, count;
 
   bool operator==(const Taps&) const = default;
 };

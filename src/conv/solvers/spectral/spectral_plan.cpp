@@ -90,7 +90,7 @@ bool has_any_tile(const Method& method, const Request& request) {
 void search_spectral(const Solver& solver, const Request& request, Candidates& candidates) {
   constexpr Index kMostBlockTiles = 512;
   TileSearch<SpectralPlan> search(solver, request, candidates);
-  if (const SweepPlan* other = candidates.sharing_with()) {
+  if (const SweepPlan* other = candidates.model()) {
     // Its tile suits any image, so long as that leaves the taps as they are.
     if (!order_taps_alike(other->request.sweep, request.sweep)) return;
     return search.try_tile(other->schedule.tile, kMostBlockTiles);

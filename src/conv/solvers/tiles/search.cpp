@@ -1,5 +1,7 @@
 #include "conv/solvers/tiles/search.hpp"
 
+#include "conv/solvers/tiles/work.hpp"
+
 namespace specconv::conv {
 
 bool suits(const Request& request, Lanes lanes) {
@@ -27,6 +29,14 @@ void shape_patch(TilePlan& plan, Index most_tiles) {
     points = across * ((tiles - 1) * tiling.step[a] + schedule.tile[a]);
     most_tiles /= tiles;
   }
+}
+
+void add_least_overhead(const TilePlan& plan, Index most_tiles, WorkCounts& counts) {
+  if (plan.schedule.workers > 1) counts.add(kBarrier, 1);
+  if (most_tiles > 1) return;  // or else each tile is a patch, and is visited on its own
+  const Tiling& tiling = plan.tiling;
+  counts.add(kVisit,
+             tiles_per_worker(plan) * real(tiling.source_vectors + tiling.destination_vectors));
 }
 
 bool shrink_slice(TilePlan& plan) {

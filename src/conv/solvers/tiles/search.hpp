@@ -38,6 +38,9 @@ bool suits(const Request& request, Lanes lanes);
 // Grows the patch, rows first, while it has at most `most_tiles` and stays in the L1 cache.
 void shape_patch(TilePlan& plan, Index most_tiles);
 
+// What plans with these tiles do beside their arithmetic, however they are blocked.
+void add_least_overhead(const TilePlan& plan, Index most_tiles, WorkCounts& counts);
+
 // Halves the slice. Fails if it is a single vector already.
 bool shrink_slice(TilePlan& plan);
 
@@ -62,10 +65,15 @@ class TileSearch {
     if (real(tile[0] * tile[1]) * real(tile[2]) > real(candidates_.cap_bytes())) return;
     for (int a = 0; a < kAxes; ++a) schedule_.tile[a] = tile[a];
     for (const Lanes lanes : {Lanes::kChannels, Lanes::kGroups, Lanes::kPatches}) {
-      if (!suits(plan_.request, lanes)) continue;
+      const SweepPlan* const model = candidates_.model();
+      if (!suits(plan_.request, lanes) || (model != nullptr && model->schedule.lanes != lanes))
+        continue;
       schedule_.lanes = lanes;
       plan_.make_tiling();
-      if (candidates_.wants(plan_.least_work())) try_blocks(most_tiles);
+      WorkCounts least = plan_.least_work();
+      if (!candidates_.wants(least)) continue;
+      add_least_overhead(plan_, most_tiles, least);
+      if (candidates_.could_win(least)) try_blocks(most_tiles);
     }
   }
 
@@ -84,8 +92,7 @@ class TileSearch {
   }
 
   void try_slices() {
-    if (const SweepPlan* other = candidates_.sharing_with()) {
-      if (other->schedule.lanes != schedule_.lanes) return;
+    if (const SweepPlan* other = candidates_.model()) {
       schedule_.slice_bundles = lesser(other->schedule.slice_bundles, plan_.tiling.bundles);
       schedule_.slice_destinations =
           lesser(other->schedule.slice_destinations, plan_.tiling.destination_vectors);
