@@ -70,7 +70,7 @@ ConvCase in_place(const ConvCase& test, std::uint64_t seed) {
 bool is_in_place(const AnySweepPlan& sweep) {
   namespace solvers = specconv::conv::in_place;
   return sweep->solver == &solvers::kDense || sweep->solver == &solvers::kGrouped ||
-         sweep->solver == &solvers::kPlanes;
+         sweep->solver == &solvers::kPlanes || sweep->solver == &solvers::kDots;
 }
 
 }  // namespace conv_test

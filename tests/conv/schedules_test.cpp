@@ -4,6 +4,7 @@
 #include <specconv/specconv.hpp>
 
 #include "conv/plan.hpp"
+#include "conv/solvers/in_place/in_place.hpp"
 #include "conv/solvers/tiles/tile_plan.hpp"
 #include "host/schedule_timing.hpp"
 #include "random_schedule.hpp"
@@ -46,6 +47,32 @@ TEST(InPlace, LayersWideEnoughForStripsMatchTheReference) {
                               .threads(random.pick({1, 1, 2}));
     in_place(test, 6 * seed + (has_planes ? 2 : 0)).expect_matches_reference();
   }
+}
+
+double favour_dots(void* offers, const AnySweepPlan& sweep) {
+  if (sweep->solver != &specconv::conv::in_place::kDots) return 1;
+  ++*static_cast<int*>(offers);
+  return 0;
+}
+
+TEST(InPlace, LayersWithFewResultsMatchTheReferenceAsDotProducts) {
+  int offers = 0;
+  const PlanMaker with_dots = [&](const sc_conv_problem* problem, const sc_conv_options* options,
+                                  void* memory, size_t, sc_conv_plan** plan, sc_error* error) {
+    *plan = new (specconv::align_to_line(memory)) sc_conv_plan;
+    return specconv::conv::make_plan(problem, options, {favour_dots, &offers}, **plan, error);
+  };
+  Random random(2);
+  for_random_cases(SC_ALGORITHM_DIRECT, 80, [&](const ConvCase& test) {
+    CaseSpec spec = test.spec();
+    spec.shape.groups = 1;
+    (random.one_in(2) ? spec.shape.in_channels : spec.shape.out_channels) =
+        random.pick({1, 1, 2, 3, 7});
+    for (const Role role : {kInput, kOutputGrad})
+      spec.layouts[role] = random.one_in(4) ? Layout::kPaddedLast : Layout::kChannelsLast;
+    ConvCase(spec).plan_maker("with_dots", with_dots).expect_matches_reference();
+  });
+  EXPECT_GT(offers, 0);
 }
 
 TEST(InPlace, NanAndInfReachOnlyTheirOwnTerms) {

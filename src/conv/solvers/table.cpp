@@ -8,9 +8,15 @@
 
 namespace specconv::conv {
 
-constexpr const Solver* kSolvers[] = {&kDirect,           &in_place::kDense, &in_place::kGrouped,
-                                      &in_place::kPlanes, &kWinograd,        &kFft,
-                                      &flat::kFlatFft,    &kPhasor};
+constexpr const Solver* kSolvers[] = {&kDirect,
+                                      &in_place::kDense,
+                                      &in_place::kGrouped,
+                                      &in_place::kPlanes,
+                                      &in_place::kDots,
+                                      &kWinograd,
+                                      &kFft,
+                                      &flat::kFlatFft,
+                                      &kPhasor};
 static_assert(std::size(kSolvers) <= kMostSolvers);
 
 constinit const Toolkit kWholeToolkit = {

@@ -1,5 +1,6 @@
-// The gates of an LSTM and of a GRU.
-#include "kernels/recurrent/products.hpp"
+// The products and the gates of an LSTM and of a GRU.
+#include "kernels/products/dots.hpp"
+#include "kernels/recurrent.hpp"
 #include "kernels/strided/functions.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
@@ -7,6 +8,29 @@ namespace {
 
 using strided::choose;
 using strided::evaluate;
+
+// For DotBlocks, with a column for each sample.
+template <class T>
+struct States {
+  StateProducts<T> p;
+
+  SPECCONV_INLINE Index rows() const { return p.rows; }
+  SPECCONV_INLINE Index columns() const { return p.samples; }
+  SPECCONV_INLINE const T* row(Index r) const { return p.weights + r * p.weight_stride; }
+  SPECCONV_INLINE const T* column(Index s) const { return p.states + s * p.state_stride; }
+  template <class Body>
+  SPECCONV_INLINE void for_each_run(const Body& body) const {
+    body(0, 0, p.depth);
+  }
+  SPECCONV_INLINE void put(Index s, Index first, const T* sums, Index count) const {
+    __builtin_memcpy(p.out + s * p.out_stride + first, sums, count * sizeof(T));
+  }
+};
+
+template <class T>
+void multiply(const StateProducts<T>& products) {
+  DotBlocks<T, States<T>>::multiply({products});
+}
 
 template <class T>
 [[gnu::noinline]] Vec<T> rare_function(const GateFunction& f, Vec<T> x) {
@@ -167,8 +191,7 @@ void gru(const Cell& cell, const CellStep<T>& step) {
 
 template <class T>
 const RecurrentKernels<T>& recurrent_table() {
-  static constexpr RecurrentKernels<T> kTable = {recurrent::multiply<T>, lstm<T>, reset_gru<T>,
-                                                 gru<T>};
+  static constexpr RecurrentKernels<T> kTable = {multiply<T>, lstm<T>, reset_gru<T>, gru<T>};
   return kTable;
 }
 template const RecurrentKernels<float>& recurrent_table();

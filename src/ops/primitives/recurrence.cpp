@@ -24,7 +24,8 @@ struct Sizes {
 
   // Each sample has two states that take turns, its memory, and a product for each gate.
   enum Row { kStateRows, kMemoryRow = 2, kProductRows };
-  Index sample_elements() const { return (kProductRows + gates) * pitch; }
+  // An odd number of lines, so that neighbouring samples use different sets of the cache.
+  Index sample_elements() const { return (kProductRows + gates) * pitch | kLineUnits; }
   // Of one step, in elements that would take as long to copy.
   std::int64_t work_of(Index count) const {
     return std::int64_t{count} * sample_elements() * (pitch / kLineUnits);
@@ -76,9 +77,12 @@ class Recurrer {
     const Index reads = ceil_div(sizes_.samples, kSamplesInRead);
     const std::int64_t step_reads = weights * reads * sizes_.directions;
     const int workers = step_reads >= kReadsWorthSharing / (sizes_.steps + 1) ? frame_.workers : 1;
-    const Index groups = lesser(ceil_div<Index>(workers, sizes_.directions), reads);
     const bool overflows_cache =
         std::uint64_t{2} * weights * sizeof(T) > frame_.target.machine.l2_bytes;
+    // A sample's directions lie side by side, so with enough samples one worker takes both.
+    const bool keeps_both = !overflows_cache && reads >= 2 * Index{workers};
+    const Index groups =
+        lesser(ceil_div<Index>(workers, keeps_both ? 1 : sizes_.directions), reads);
     const Team team(frame_.context, workers);
     if (step_reads >= kReadsWorthSharing &&
         (groups * sizes_.directions < workers || (groups > 1 && overflows_cache))) {
@@ -86,8 +90,9 @@ class Recurrer {
     }
     team.split(sizes_.directions * groups, [&](int worker, Range tasks) {
       for (Index task = tasks.begin; task < tasks.end; ++task) {
-        run_steps({task / groups, task / groups + 1},
-                  share_of(sizes_.samples, task % groups, groups), Team::alone(worker));
+        const Index direction = task % sizes_.directions;
+        run_steps({direction, direction + 1},
+                  share_of(sizes_.samples, task / sizes_.directions, groups), Team::alone(worker));
       }
     });
   }

@@ -23,6 +23,8 @@ extern const Solver kGrouped;
 extern const Solver kDenseForward, kGroupedForward;
 // For channels first, in planes.cpp.
 extern const Solver kPlanes;
+// For few destination channels, in dots.cpp.
+extern const Solver kDots;
 
 // The packed weights, or gradient sums, that a worker holds at once.
 struct Slice {
