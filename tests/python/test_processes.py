@@ -135,3 +135,32 @@ def test_the_default_count_of_threads_keeps_to_a_cpu_quota():
     assert threads() == 1
     assert threads(OMP_NUM_THREADS="3") == 3
     assert threads("_core.set_thread_count(2); ") == 2
+
+
+WAKINGS = """
+import re, sys, threading, time
+from pathlib import Path
+import numpy as np, specconv
+
+def wakings():
+    time.sleep(0.05)  # until the others sleep
+    others = set(Path("/proc/self/task").iterdir())
+    others.remove(Path(f"/proc/self/task/{threading.get_native_id()}"))
+    texts = ((task / "status").read_text() for task in others)
+    return sum(int(re.search(r"\\nvoluntary_ctxt_switches:\\s*(\\d+)", text)[1]) for text in texts)
+
+model = specconv.Model(sys.argv[1], threads=2)
+for side in 4, 200:
+    x = np.ones((1, 8, side, side), "f")
+    model(x)
+    before = wakings()
+    model(x)
+    print(wakings() > before)
+"""
+
+
+def test_only_a_model_with_work_to_share_wakes_another_thread(tmp_path):
+    sketch = Sketch(x=(1, 8, "height", "width"))
+    path = sketch.save(tmp_path, sketch.conv(sketch.conv("x", 8, 32), 32, 32))
+    done = run_python("-c", WAKINGS, path, OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
+    assert done.stdout.split() == ["False", "True"]

@@ -184,9 +184,17 @@ void Model::run_steps(Plan& plan, Range steps, const graph::Arrays& arrays, sc_c
   context.stop_argument = stop.argument;
   context.clock = seconds_now;
   context.phase_times = seconds.data();
+  // Threads that are woken spin for milliseconds afterwards, even if they were given nothing.
+  std::atomic<bool> has_shared = false;
+  context.pool = &has_shared;
+  context.parallel_for = [](void* flag, int32_t count, sc_task task, void* argument) {
+    static_cast<std::atomic<bool>*>(flag)->store(true, std::memory_order_relaxed);
+    parallel_for(nullptr, count, task, argument);
+  };
   with_standby_threads(
       [&] { call_or_throw(engine::run_steps, *plan.plan_, steps, arrays, context); },
-      plan.plan_->target.machine.threads, stop);
+      plan.runs_alone_ ? 1 : plan.plan_->target.machine.threads, stop);
+  plan.runs_alone_ = !has_shared && steps.size() == std::ssize(plan.plan_->steps);
   const std::lock_guard lock(mutex_);
   plan.profile_->runs += steps.begin == 0 ? 1 : 0;
   for (Index i = steps.begin; i < steps.end; ++i) plan.profile_->steps[i].seconds += seconds[i];

@@ -1,6 +1,7 @@
 // What specconv/model.h, the command and Python's Model all run. Failures are ModelErrors.
 #pragma once
 
+#include <atomic>
 #include <list>
 
 #include "graph/frame.hpp"
@@ -61,6 +62,7 @@ class Model {
     sc_graph_plan* plan_ = nullptr;
     std::shared_ptr<Profile> profile_;
     std::vector<bool> backward_reads_;
+    std::atomic<bool> runs_alone_ = false;  // as its last run did, so it wakes no other thread
   };
 
   Model(const sc_graph* graph, const sc_graph_options* options) { start(graph, options); }

@@ -38,6 +38,35 @@ sc_status plan(const ConvJob& job, const Target& target, void* memory, Needs& ne
   return SC_OK;
 }
 
+// A few microseconds of work gain nothing from a second core: the barrier and the results that
+// cross between the caches take as long as is saved.
+bool is_worth_sharing(const sc_conv_problem& problem) {
+  constexpr double kLeastCycles = 25e3, kMultiplyAddsInCycle = 32, kReadsInCycle = 8;
+  const auto real = [](std::int64_t count) { return static_cast<double>(count); };
+  const std::int64_t *image = problem.input_shape, *filter = problem.weight_shape;
+  double positions = real(image[0]), inputs = positions * real(image[1]);
+  double weights = real(filter[0]) * real(filter[1]);
+  for (int a = 0; a < problem.rank; ++a) {
+    const double padded =
+        real(image[2 + a]) + real(problem.padding_before[a]) + real(problem.padding_after[a]);
+    const double reach = real(filter[2 + a] - 1) * real(problem.dilation[a]) + 1;
+    positions *= (padded - reach) / real(problem.stride[a]) + 1;
+    inputs *= real(image[2 + a]);
+    weights *= real(filter[2 + a]);
+  }
+  const double elements = inputs + weights + positions * real(filter[0]);
+  return positions * weights / kMultiplyAddsInCycle + elements / kReadsInCycle >= kLeastCycles;
+}
+
+sc_status plan_for_enough_threads(const ConvJob& job, const Target& target, void* memory,
+                                  Needs& needs, sc_error* error) {
+  sc_machine machine = *job.options.machine;
+  if (!target.training && !is_worth_sharing(job.problem)) machine.threads = 1;
+  ConvJob own = job;
+  own.options.machine = &machine;
+  return plan(own, target, memory, needs, error);
+}
+
 void prepare(const void* memory, const void* weights, void* prepared, const sc_context& context) {
   const auto& [plan, stored] = state_of(memory);
   if (stored != nullptr && !std::exchange(stored->is_ready, true)) prepared = stored->memory;
@@ -63,6 +92,7 @@ Method method(const void* memory, sc_passes passes) {
 
 }  // namespace
 
-constinit const Convolver kWholeConvolver = {sizeof(State), plan, prepare, run, method};
+constinit const Convolver kWholeConvolver = {sizeof(State), plan_for_enough_threads, prepare, run,
+                                             method};
 
 }  // namespace specconv::graph
