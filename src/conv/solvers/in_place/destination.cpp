@@ -183,7 +183,7 @@ class DestinationWorker : Worker<T> {
   Slice slice_;
   const T* weights_ = nullptr;
   bool fetches_next_slice_ = false;
-  Window window_;
+  Window window_ = {};
   Range listed_;            // the terms of that window that are in the table
   Index furthest_tap_ = 0;  // in the source, from the first
 };
