@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image
 
@@ -103,6 +104,22 @@ def test_c_source_keeps_its_branches(tmp_path):
         tmp_path / "program", *settings, *sources, pixels=np.int64(x.shape).tobytes() + x.tobytes()
     )
     assert np.frombuffer(bytes.fromhex(done.stdout.decode()), "f").tolist() == [2, 4]
+
+
+@full_size
+def test_c_source_has_the_parts_for_recurrence_and_sampling(tmp_path):
+    (file := tmp_path / "model.onnx").write_bytes(nested.from_text(nested.RECURRENT))
+    run("convert", file, tmp_path / "model.c")
+    board = ROOT / "examples/digits"
+    sources = HERE / "exported_graph.c", board / "board_stdio.c", tmp_path / "model.c"
+    settings = "-DBUFFER_KIB=512", f"-I{board}"
+    x = np.float32([[[1]], [[-2]], [[3]]])
+    done = build_and_run(
+        tmp_path / "program", *settings, *sources, pixels=np.int64(x.shape).tobytes() + x.tobytes()
+    )
+    (expected,) = onnxruntime.InferenceSession(file).run(None, {"x": x})
+    found = np.frombuffer(bytes.fromhex(done.stdout.decode()), "f")
+    assert found == pytest.approx(expected.ravel(), abs=1e-6)
 
 
 @full_size

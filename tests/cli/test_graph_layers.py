@@ -173,6 +173,21 @@ def test_an_operator_without_a_gradient_is_named(write, colours, out):
     )
 
 
+IN_ROWS = step("Reshape", np.int64([-1, 4, 100]))
+CELL = np.full((1, 12, 100), 0.01, "f"), np.full((1, 12, 4), 0.01, "f")
+WITHOUT_GRADIENTS = {
+    "GRU": [IN_ROWS, step("GRU", *CELL, layout=1), step("ReduceMean", axes=[2, 3])],
+    "GridSample": [step("GridSample", np.zeros((1, 1, 1, 2), "f"))],
+}
+
+
+@pytest.mark.parametrize("op", WITHOUT_GRADIENTS)
+def test_recurrence_and_sampling_refuse_to_train(write, colours, out, op):
+    file = write(CONV, *WITHOUT_GRADIENTS[op], FLATTEN, GEMM)
+    words = refusal("train", "--data", colours, "--out", out, "--init", file)
+    assert f"{op} has no gradient" in words
+
+
 def test_only_weights_train_and_each_on_its_own(write, colours, out):
     ones, zeros = np.ones(4, "f"), np.zeros(4, "f")
     file = write(

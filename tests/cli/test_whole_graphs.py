@@ -44,6 +44,13 @@ def by_onnx_runtime(model, x):
     return onnxruntime.InferenceSession(model).run(None, {"x": x})
 
 
+def test_a_copy_keeps_a_recurrent_layers_lists_of_names_and_numbers(out):
+    contents = nested.from_text(nested.RECURRENT)
+    x = np.float32([[[1]], [[-2]], [[3]]])
+    found = by_onnx_runtime(through_a_checkpoint(contents, out), x)
+    np.testing.assert_equal(found, by_onnx_runtime(contents, x))
+
+
 @pytest.mark.parametrize(
     ("text", "shapes"),
     [(nested.BRANCHES, [(1, 5), (3, 1), (3, 4)]), (nested.FUNCTIONS, [(2, 3)])],

@@ -1,4 +1,4 @@
-"""ONNX files with branches and functions, in ONNX's own notation."""
+"""ONNX files with branches, functions and lists of texts, in ONNX's own notation."""
 
 import onnx.parser
 
@@ -73,4 +73,15 @@ g (float[2] x) => (float[] a, float[] b, float[] c) <bool yes = {1}, int64[1] fa
   a, b, c = If(yes) <
     then_branch = one () => (float[] x, float[] t, float[] t) { t = Neg(x) },
     else_branch = two () => (float[] x, float[] x, float[] u) { t = Gather(far, far) u = Abs(x) }>
+}"""
+
+# Its attributes are a list of texts, and a list of one number.
+RECURRENT = """
+g (float[3, 1, 1] x) => (float[] y)
+<float[1, 3, 1] w = {0.5, -1, 2}, float[1, 3, 1] r = {1, 0.25, -0.5},
+ float[1, 2, 1, 2] grid = {-0.3, 0, 0.8, 0}, int64[4] row = {1, 1, 1, 3}> {
+  states = GRU <hidden_size = 1, activations = ["Sigmoid", "LeakyRelu"], activation_alpha = [0.2]>
+    (x, w, r)
+  image = Reshape(states, row)
+  y = GridSample(image, grid)
 }"""

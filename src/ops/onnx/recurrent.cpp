@@ -96,7 +96,8 @@ Value* checked_input(Call& call, Input input, const Shape& shape) {
                                            "initial_h", "initial_c", "P"};
   Value* const given = call.optional(input);
   if (given == nullptr) return nullptr;
-  const sc_element_type type = input == kLengths ? SC_ELEMENT_INT32 : call.builder.real_type();
+  const sc_element_type type =
+      input == kLengths ? sc_element_type{SC_ELEMENT_INT32} : call.builder.real_type();
   if (given->type != type) {
     call.unsupported() << "needs " << kNames[input] << " in " << type_name(type) << ", but it is "
                        << type_name(given->type);
