@@ -92,33 +92,29 @@ def test_a_unet_computes_the_same_in_c(tmp_path):
     assert program_answers(done.stdout.decode()) == pytest.approx(answers(unet), abs=1e-5)
 
 
+def results_in_c(folder, text, x):
+    """Of a graph in ONNX's notation, with one input."""
+    (folder / "model.onnx").write_bytes(nested.from_text(text))
+    run("convert", folder / "model.onnx", folder / "model.c")
+    board = ROOT / "examples/digits"
+    sources = HERE / "exported_graph.c", board / "board_stdio.c", folder / "model.c"
+    settings = "-DBUFFER_KIB=512", f"-I{board}"
+    done = build_and_run(
+        folder / "program", *settings, *sources, pixels=np.int64(x.shape).tobytes() + x.tobytes()
+    )
+    return np.frombuffer(bytes.fromhex(done.stdout.decode()), "f")
+
+
 @full_size
 def test_c_source_keeps_its_branches(tmp_path):
-    (file := tmp_path / "model.onnx").write_bytes(nested.from_text(nested.BRANCHES))
-    run("convert", file, tmp_path / "model.c")
-    board = ROOT / "examples/digits"
-    sources = HERE / "exported_graph.c", board / "board_stdio.c", tmp_path / "model.c"
-    settings = "-DBUFFER_KIB=512", f"-I{board}"
-    x = np.float32([[1, 2]])
-    done = build_and_run(
-        tmp_path / "program", *settings, *sources, pixels=np.int64(x.shape).tobytes() + x.tobytes()
-    )
-    assert np.frombuffer(bytes.fromhex(done.stdout.decode()), "f").tolist() == [2, 4]
+    assert results_in_c(tmp_path, nested.BRANCHES, np.float32([[1, 2]])).tolist() == [2, 4]
 
 
 @full_size
 def test_c_source_has_the_parts_for_recurrence_and_sampling(tmp_path):
-    (file := tmp_path / "model.onnx").write_bytes(nested.from_text(nested.RECURRENT))
-    run("convert", file, tmp_path / "model.c")
-    board = ROOT / "examples/digits"
-    sources = HERE / "exported_graph.c", board / "board_stdio.c", tmp_path / "model.c"
-    settings = "-DBUFFER_KIB=512", f"-I{board}"
     x = np.float32([[[1]], [[-2]], [[3]]])
-    done = build_and_run(
-        tmp_path / "program", *settings, *sources, pixels=np.int64(x.shape).tobytes() + x.tobytes()
-    )
-    (expected,) = onnxruntime.InferenceSession(file).run(None, {"x": x})
-    found = np.frombuffer(bytes.fromhex(done.stdout.decode()), "f")
+    found = results_in_c(tmp_path, nested.RECURRENT, x)
+    (expected,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"x": x})
     assert found == pytest.approx(expected.ravel(), abs=1e-6)
 
 
