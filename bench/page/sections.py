@@ -43,6 +43,10 @@ class Bench:
     def command(self) -> Path:
         return self.build / "specconv"
 
+    @property
+    def files_option(self) -> tuple[object, ...]:
+        return ("--files", self.files) if self.files else ()
+
     def run(self, module: str, *words: object, stem: str = "") -> list[Row]:
         """The rows of a benchmark, which has a process of its own. A wrong result stops all."""
         script = sys.executable, "-m", f"bench.speed.{module}"
@@ -98,10 +102,15 @@ def inference(bench: Bench) -> str:
 
 
 def published(bench: Bench) -> str:
-    rows = bench.run("published", *(("--files", bench.files) if bench.files else ()))
+    rows = bench.run("published", *bench.files_option)
     shown = [row for members in grouped(rows, "kind").values() for row in with_mean(members)]
     times = (f"{side} ms" for side in SERVING_SIDES)
     return markdown(columns(shown, "network", "inputs", *times, "speed-up"))
+
+
+def sizes(bench: Bench) -> str:
+    times = "repeated ms", "new ms", "new over repeated", "ONNX Runtime ms", "speed-up"
+    return markdown(columns(bench.run("sizes", *bench.files_option), "network", "sizes", *times))
 
 
 def serving(bench: Bench) -> str:
@@ -272,6 +281,7 @@ SECTIONS: dict[str, Callable[[Bench], str]] = {
         hardware,
         inference,
         published,
+        sizes,
         serving,
         operators,
         layers,

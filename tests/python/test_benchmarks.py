@@ -23,7 +23,7 @@ from bench.common.operator_cases import CASES
 from bench.common.published import PUBLISHED, Published, fetch
 from bench.page import sections
 from bench.page.__main__ import fill
-from bench.speed import guards, inference, layers, operators, published, training
+from bench.speed import guards, inference, layers, operators, published, sizes, training
 from specconv.torch import _routes
 from support import ROOT, run_python
 from test_onnx_cases import OPERATORS
@@ -217,6 +217,25 @@ def test_a_published_file_is_fetched_only_if_it_is_the_pinned_one(monkeypatch, p
     cached.write_bytes(b"damaged")
     with pytest.raises(ValueError, match="SHA-256"):
         fetch("tiny", published_file.parent)
+
+
+def test_sizes_times_new_ones_and_checks_each(monkeypatch, tmp_path):
+    tiny = served.Served("plain", lambda: torch.nn.Conv2d(3, 4, 3), (3, 8, 8))
+    monkeypatch.setitem(served.SERVED, "tiny", tiny)
+    monkeypatch.setitem(sizes.NETWORKS, "tiny", [sizes.Sizes(range(8, 9), range(8, 14))])
+    options = ["--network", "tiny", "--rounds", "1", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["sizes.py", *options])
+    assert sizes.main() == 0
+    (row,) = read_rows(tmp_path / "sizes.csv")
+    assert row["sizes"] == "8 x 8-13"
+    assert float(row["speed-up"]) > 0
+
+    def wrong_at_one_size(path, threads):
+        model = runtimes.with_onnx_runtime(path, threads)
+        return lambda x: model(x) + (x.shape[3] == 11)
+
+    monkeypatch.setattr(runtimes, "with_specconv", wrong_at_one_size)
+    assert sizes.main() == 1
 
 
 def test_every_operator_that_runs_on_data_has_a_case():

@@ -10,6 +10,9 @@ using namespace ops;
 
 template <class Struct>
 Struct element_of(Builder& builder, const Struct* array, std::int64_t index, const char* name) {
+  // The usual case: the caller was compiled with this release's header.
+  if (array != nullptr && array->size == sizeof(Struct) && array[index].size == sizeof(Struct))
+    return array[index];
   Struct element{};
   sc_error cause;
   const sc_status status = read_element(array, index, name, element, &cause);

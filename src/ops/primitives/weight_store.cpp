@@ -143,7 +143,10 @@ sc_status WeightStore::plan(const ConvJob& job, const void* constant, sc_conv_pl
 
   prepared = (*link)->prepared;
   const std::int64_t bytes = prepared_bytes_of(plan);
-  if (prepared == nullptr && sweep_of(plan)->request.has_prepared_weights && has_room_for(bytes)) {
+  const conv::SweepPlan& sweep = *sweep_of(plan);
+  const bool needs_own =
+      prepared == nullptr && sweep.request.has_prepared_weights && sweep.prepared_bytes > 0;
+  if (needs_own && has_room_for(bytes)) {
     prepared = make_room_for(bytes, /*is_shared=*/false);
     if (prepared == nullptr) return out_of_memory(error);
   }
