@@ -21,6 +21,7 @@ from bench.common import machine, output, runtimes, served
 from bench.common.published import PUBLISHED, fetch
 
 TOLERANCE = 1e-3
+SIZES_IN_TURN = 20  # of one side, before the next has its turn
 
 
 class Sizes(NamedTuple):
@@ -75,29 +76,37 @@ def file_of(name: str, options: argparse.Namespace) -> Path:
     return served.export(served.build(name), served.example(name, 1), path, free_axes=[2, 3])
 
 
-def timed(run: runtimes.Runner, image: runtimes.Array) -> tuple[float, Any]:
+class Call(NamedTuple):
+    ms: float
+    result: Any
+
+
+def timed(run: runtimes.Runner, image: runtimes.Array) -> Call:
+    image = image.copy()  # so that each call finds it in the same caches
     start = time.perf_counter()
     result = run(image)
-    return 1e3 * (time.perf_counter() - start), result
+    return Call(1e3 * (time.perf_counter() - start), result)
 
 
 def one_round(path: Path, images: Sequence[runtimes.Array], threads: int) -> dict[str, float]:
     """Means over all images but the first, whose call also prepares the weights."""
-    ours, theirs = runtimes.with_specconv(path, threads), runtimes.with_onnx_runtime(path, threads)
-    with runtimes.after_a_pause():
-        peer = [timed(theirs, image) for image in images]
-    with runtimes.after_a_pause():
-        calls = [[timed(ours, image) for _ in range(3)] for image in images]
-    errors = [
-        runtimes.error_of(own[0][1], expected)
-        for own, (_, expected) in zip(calls, peer, strict=True)
-    ]
-    return {
-        "repeated ms": fmean(third for _, _, (third, _) in calls[1:]),
-        "new ms": fmean(first for (first, _), _, _ in calls[1:]),
-        "ONNX Runtime ms": fmean(spent for spent, _ in peer[1:]),
-        "error": float(np.max(errors)),
-    }
+    changing, repeating = (runtimes.with_specconv(path, threads) for _ in range(2))
+    peer = runtimes.with_onnx_runtime(path, threads)
+    new, repeated, theirs = [], [], []
+    for start in range(0, len(images), SIZES_IN_TURN):
+        turn = images[start : start + SIZES_IN_TURN]
+        with runtimes.after_a_pause():
+            theirs += [timed(peer, image) for image in turn]
+        with runtimes.after_a_pause():
+            for image in turn:
+                repeating(image)
+                repeating(image)
+                repeated.append(timed(repeating, image))
+            new += [timed(changing, image) for image in turn]
+    errors = [runtimes.error_of(a.result, b.result) for a, b in zip(new, theirs, strict=True)]
+    calls = {"repeated ms": repeated, "new ms": new, "ONNX Runtime ms": theirs}
+    means = {name: fmean(call.ms for call in some[1:]) for name, some in calls.items()}
+    return means | {"error": float(np.max(errors))}
 
 
 def measure(path: Path, sizes: Sizes, options: argparse.Namespace) -> output.Row:

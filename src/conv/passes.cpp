@@ -11,15 +11,16 @@ namespace specconv::conv {
 namespace {
 
 // The prepared weights are those of the forward sweep, and then those of the input gradient's.
-Index prepared_bytes_of(const SweepPlan& sweep) {
-  return sweep.solver != nullptr ? guard_prepared_bytes(sweep) + sweep.prepared_bytes : 0;
+Index prepared_bytes_of(const PlanView& plan, sc_passes pass) {
+  const SweepPlan& sweep = pass == SC_PASS_FORWARD ? plan.forward : plan.input_grad;
+  return plan.basis.has_sweep(pass) ? guard_prepared_bytes(sweep) + sweep.prepared_bytes : 0;
 }
 
 template <class T>
 class Passes {
  public:
-  Passes(const sc_conv_plan& plan, const sc_conv_tensors& tensors, const sc_context& context)
-      : plan_(plan), problem_(plan.problem), tensors_(tensors), context_(context) {}
+  Passes(const PlanView& plan, const sc_conv_tensors& tensors, const sc_context& context)
+      : sweeps_(plan), tensors_(tensors), context_(context) {}
 
   void run(sc_passes passes) const {
     if ((passes & SC_PASS_BIAS_GRAD) != 0) bias_grad();
@@ -27,8 +28,8 @@ class Passes {
     const bool weight = (passes & SC_PASS_WEIGHT_GRAD) != 0;
     if (problem_.batch > 0) {
       if ((passes & SC_PASS_FORWARD) != 0) forward();
-      if (input) gradients(*plan_.input_grad, true, weight && plan_.shares_gradients);
-      if (weight && !(input && plan_.shares_gradients)) gradients(*plan_.weight_grad, false, true);
+      if (input) gradients(sweeps_.input_grad, true, weight && plan_.shares_gradients);
+      if (weight && !(input && plan_.shares_gradients)) gradients(sweeps_.weight_grad, false, true);
     } else if (weight) {
       clear_weight_grad();
     }
@@ -46,9 +47,9 @@ class Passes {
       }
       prepare_sweep(sweep, table_, typed<T>(tensors_.weight), context_, prepared + offset);
     };
-    if (plan_.has_sweep(SC_PASS_FORWARD)) prepare_for(*plan_.forward, 0);
+    if (plan_.has_sweep(SC_PASS_FORWARD)) prepare_for(sweeps_.forward, 0);
     if (plan_.has_sweep(SC_PASS_INPUT_GRAD))
-      prepare_for(*plan_.input_grad, prepared_bytes_of(*plan_.forward));
+      prepare_for(sweeps_.input_grad, prepared_bytes_of(sweeps_, SC_PASS_FORWARD));
   }
 
  private:
@@ -88,7 +89,7 @@ class Passes {
   }
 
   void forward() const {
-    run_pass(*plan_.forward, SC_PASS_FORWARD,
+    run_pass(sweeps_.forward, SC_PASS_FORWARD,
              {.source = tensors_.input,
               .weight = typed<T>(tensors_.weight),
               .bias = typed<T>(tensors_.bias),
@@ -103,7 +104,7 @@ class Passes {
     if (of_input) {
       tensors.weight = typed<T>(tensors_.weight);
       tensors.bias = typed<T>(tensors_.input_grad_bias);
-      tensors.prepared = find_prepared(prepared_bytes_of(*plan_.forward));
+      tensors.prepared = find_prepared(prepared_bytes_of(sweeps_, SC_PASS_FORWARD));
       tensors.destination = tensors_.input_grad;
     }
     if (of_weight) {
@@ -123,8 +124,9 @@ class Passes {
     fill<T>(problem_.weight_grad, typed<T>(tensors_.weight_grad), nullptr, team());
   }
 
-  const sc_conv_plan& plan_;
-  const Problem& problem_;
+  const PlanView& sweeps_;
+  const PlanBasis& plan_ = sweeps_.basis;
+  const Problem& problem_ = plan_.problem;
   const sc_conv_tensors& tensors_;
   const sc_context& context_;
   const kernels::Table<T> table_ = kernels::table_for<T>(plan_.machine.isa);
@@ -132,21 +134,21 @@ class Passes {
 
 }  // namespace
 
-void run_passes(const sc_conv_plan& plan, sc_passes passes, const sc_conv_tensors& tensors,
+void run_passes(const PlanView& plan, sc_passes passes, const sc_conv_tensors& tensors,
                 const sc_context& context) {
-  with_precision(plan.problem.dtype,
+  with_precision(plan.basis.problem.dtype,
                  [&]<class T>(T) { Passes<T>(plan, tensors, context).run(passes); });
 }
 
-std::size_t prepared_bytes(const sc_conv_plan& plan) {
-  return prepared_bytes_of(*plan.forward) + prepared_bytes_of(*plan.input_grad) + kCacheLineBytes;
+std::size_t prepared_bytes(const PlanView& plan) {
+  return prepared_bytes_of(plan, SC_PASS_FORWARD) + prepared_bytes_of(plan, SC_PASS_INPUT_GRAD) +
+         kCacheLineBytes;
 }
 
-void prepare(const sc_conv_plan& plan, const void* weight, void* prepared,
-             const sc_context& context) {
+void prepare(const PlanView& plan, const void* weight, void* prepared, const sc_context& context) {
   sc_conv_tensors tensors = SC_CONV_TENSORS_INIT;
   tensors.weight = weight;
-  with_precision(plan.problem.dtype, [&]<class T>(T) {
+  with_precision(plan.basis.problem.dtype, [&]<class T>(T) {
     Passes<T>(plan, tensors, context).prepare(align_to_line(prepared));
   });
 }

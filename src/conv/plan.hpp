@@ -13,26 +13,38 @@ struct Device {
   void (*destroy)(sc_conv_plan* plan);
 };
 
-}  // namespace specconv::conv
-
-struct sc_conv_plan {
-  specconv::conv::Problem problem;
+// All of a plan but its sweeps, which are most of its bytes.
+struct PlanBasis {
+  Problem problem;
   sc_machine machine;
   sc_passes passes;
   sc_passes result_pass;   // the one that an epilogue is for
   sc_algorithm algorithm;  // as asked for
-  specconv::conv::AnySweepPlan forward;
-  specconv::conv::AnySweepPlan input_grad;
-  specconv::conv::AnySweepPlan weight_grad;
-  bool shares_gradients;  // then the last two are the same
-  specconv::conv::NarrowTables narrow;
+  bool shares_gradients;   // then their two sweeps are the same
+  NarrowTables narrow;
   std::size_t workspace_bytes;
-  const specconv::conv::Device* device;  // null for the CPU
+  const Device* device;  // null for the CPU
 
   // An empty batch has no sweeps.
   bool has_sweep(sc_passes pass) const { return (passes & pass) != 0 && problem.batch > 0; }
   // Whether it has narrow tensors or kernels, so that its sweeps go through conv/reduced.
   bool is_reduced() const { return narrow.types() != 0 || problem.has_narrow_tensors(); }
+};
+
+// A plan whose sweeps may lie anywhere. Those of passes that it lacks are never read.
+struct PlanView {
+  const PlanBasis& basis;
+  const SweepPlan &forward, &input_grad, &weight_grad;
+};
+
+}  // namespace specconv::conv
+
+struct sc_conv_plan : specconv::conv::PlanBasis {
+  specconv::conv::AnySweepPlan forward;
+  specconv::conv::AnySweepPlan input_grad;
+  specconv::conv::AnySweepPlan weight_grad;
+
+  operator specconv::conv::PlanView() const { return {*this, *forward, *input_grad, *weight_grad}; }
 };
 
 namespace specconv::conv {

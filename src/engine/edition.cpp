@@ -50,8 +50,8 @@ void list_steps(Builder& builder, Plan& plan) {
 }  // namespace
 
 Edition whole_edition(Parts layers) {
-  return {layers, onnx::kWholeVocabulary,    equip_fully, optimize_fully,
-          0,      kWholeConvolver.plan_bytes};
+  return {layers, onnx::kWholeVocabulary,        equip_fully, optimize_fully,
+          0,      2 * kWholeConvolver.plan_bytes};
 }
 
 sc_status finish_plan(const Edition& edition, Builder& builder, Heap& heap, Plan& plan,

@@ -52,7 +52,8 @@ Reader::Reader(Builder& builder, const sc_graph& graph, const Vocabulary& vocabu
     : builder_(builder),
       graph_(graph),
       vocabulary_(vocabulary),
-      names_(constants != nullptr ? Names(builder, constants->names) : Names(builder, graph)) {
+      names_(constants != nullptr ? Names(builder, constants->names) : Names(builder, graph)),
+      is_folded_(constants != nullptr ? constants->is_folded : nullptr) {
   if (constants != nullptr) builder.allow_for(constants->given_bytes);
   for (std::int64_t i = 0; constants == nullptr && i < graph.constant_count && builder.ok(); ++i) {
     const sc_tensor constant = element_of(builder, graph.constants, i, "a constant");
@@ -73,20 +74,24 @@ void Reader::write_given(const char* name, Value& value) {
 // after the first If, since no plan need take its branch.
 Constants Reader::fold_constants() {
   bool has_branched = false;
+  auto* const is_folded = builder_.make<bool>(graph_.node_count);
   names_.index_mentions(builder_, graph_);
   for (std::int64_t i = 0; i < graph_.node_count && builder_.ok(); ++i) {
     const sc_node node = element_of(builder_, graph_.nodes, i, "a node");
     has_branched = has_branched || is(node, kIf);
+    is_folded[i] = false;
     if (!reads_only_constants(node)) continue;
     const Node* const last = &builder_.graph().last();
     read_node(node);
     const bool is_left = &builder_.graph().last() != last || !builder_.ok();
+    // A plan must still see those that open and close branches.
+    is_folded[i] = !is_left && !is(node, kIf) && !is(node, kElse) && !is(node, kEndIf);
     if (has_branched) builder_.forgive();
     for (std::int64_t j = 0; is_left && j < node.output_count; ++j) {
       if (!is_empty(node.outputs[j])) *names_.find(node.outputs[j]) = {node.outputs[j]};
     }
   }
-  return {names_, given_bytes_};
+  return {names_, given_bytes_, is_folded};
 }
 
 bool Reader::reads_only_constants(const sc_node& node) const {
@@ -190,6 +195,7 @@ void Reader::read_node(const sc_node& node) {
 void Reader::read_nodes() {
   const char* awaited = nullptr;  // by the node that ends a branch that is not taken
   for (std::int64_t i = 0; i < graph_.node_count && builder_.ok(); ++i) {
+    if (is_folded_ != nullptr && is_folded_[i]) continue;
     const sc_node node = element_of(builder_, graph_.nodes, i, "a node");
     const char* const first = node.input_count > 0 && node.inputs != nullptr ? node.inputs[0] : "";
     if (awaited != nullptr && (is_empty(first) || !same(first, awaited))) continue;

@@ -13,7 +13,8 @@ sc_status read_description(const sc_graph* given, sc_graph& graph, sc_error* err
 // model works it out once, and all of its plans start from it.
 struct Constants {
   Names names;
-  std::int64_t given_bytes = 0;  // of the graph's own
+  std::int64_t given_bytes = 0;     // of the graph's own
+  const bool* is_folded = nullptr;  // for each node
 };
 
 class Reader {
@@ -48,6 +49,7 @@ class Reader {
   const Vocabulary& vocabulary_;
   Names names_;
   std::int64_t given_bytes_ = 0;
+  const bool* is_folded_;  // or null
 };
 
 }  // namespace specconv::onnx

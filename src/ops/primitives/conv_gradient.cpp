@@ -92,7 +92,7 @@ constexpr Operator kConvGradient{
     .name = "ConvGradient",
     .inputs = ConvGradient::kInputs,
     .attribute_bytes = sizeof(ConvGradient),
-    .state_bytes = convolver_bytes,
+    .state_bytes = [](const Target& target) { return 2 * convolver_bytes(target); },
     .plan = plan,
     .request =
         [](const Node& node) {

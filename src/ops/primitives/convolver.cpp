@@ -1,5 +1,6 @@
 #include "ops/primitives/convolver.hpp"
 
+#include <bit>
 #include <utility>
 
 #include "conv/passes.hpp"
@@ -9,32 +10,52 @@
 namespace specconv::graph {
 namespace {
 
+// For one pass. A gradient with two has a second of these, for the weights' sweep.
 struct State {
-  sc_conv_plan plan;
+  conv::PlanBasis basis;
   PreparedWeights* stored;  // or null
+  conv::AnySweepPlan sweep;
 };
 
 const State& state_of(const void* memory) { return *static_cast<const State*>(memory); }
 
+bool has_two_passes(const conv::PlanBasis& plan) { return !std::has_single_bit(plan.passes); }
+
+conv::PlanView plan_of(const void* memory) {
+  const auto* const states = static_cast<const State*>(memory);
+  const conv::SweepPlan& first = *states->sweep;
+  return {states->basis, first, first, has_two_passes(states->basis) ? *states[1].sweep : first};
+}
+
+void keep(const sc_conv_plan& plan, PreparedWeights* stored, void* memory) {
+  const conv::PlanBasis& basis = plan;
+  auto* const first = new (memory) State{basis, stored,
+                                         plan.has_sweep(SC_PASS_FORWARD)      ? plan.forward
+                                         : plan.has_sweep(SC_PASS_INPUT_GRAD) ? plan.input_grad
+                                                                              : plan.weight_grad};
+  if (has_two_passes(plan)) new (first + 1) State{basis, nullptr, plan.weight_grad};
+}
+
 // Constant weights are prepared once for all plans, and steady ones once for many runs.
 sc_status plan(const ConvJob& job, const Target& target, void* memory, Needs& needs,
                sc_error* error) {
-  State& state = *new (memory) State;
-  state.stored = nullptr;
+  sc_conv_plan made;
+  PreparedWeights* stored = nullptr;
   const Place& home = job.weights.place.owner->place;
   const bool is_computed = home.is_in_arena() && !target.training;
   if ((home.constant != nullptr || is_computed) && target.store != nullptr && !job.is_gradient) {
     const void* const constant = is_computed ? nullptr : Frame{target}.address(job.weights);
-    SPECCONV_TRY(target.store->plan(job, constant, state.plan, state.stored, error));
+    SPECCONV_TRY(target.store->plan(job, constant, made, stored, error));
   } else {
     const bool prepares = home.is_steady && target.prepares_steady_inputs &&
                           job.options.passes != SC_PASS_WEIGHT_GRAD;
     sc_conv_options options = job.options;
     if (prepares) options.flags |= SC_CONV_PREPARED;
-    SPECCONV_TRY(conv::make_plan(&job.problem, &options, {}, state.plan, error, &job.types));
-    if (prepares) needs.prepared_bytes = static_cast<Index>(conv::prepared_bytes(state.plan));
+    SPECCONV_TRY(conv::make_plan(&job.problem, &options, {}, made, error, &job.types));
+    if (prepares) needs.prepared_bytes = static_cast<Index>(conv::prepared_bytes(made));
   }
-  needs.capped_bytes = static_cast<std::int64_t>(state.plan.workspace_bytes);
+  needs.capped_bytes = static_cast<std::int64_t>(made.workspace_bytes);
+  keep(made, stored, memory);
   return SC_OK;
 }
 
@@ -68,26 +89,23 @@ sc_status plan_for_enough_threads(const ConvJob& job, const Target& target, void
 }
 
 void prepare(const void* memory, const void* weights, void* prepared, const sc_context& context) {
-  const auto& [plan, stored] = state_of(memory);
+  PreparedWeights* const stored = state_of(memory).stored;
   if (stored != nullptr && !std::exchange(stored->is_ready, true)) prepared = stored->memory;
-  if (prepared != nullptr) conv::prepare(plan, weights, prepared, context);
+  if (prepared != nullptr) conv::prepare(plan_of(memory), weights, prepared, context);
 }
 
 void run(const void* memory, sc_conv_tensors& tensors, const sc_context& context) {
-  const auto& [plan, stored] = state_of(memory);
-  if (stored != nullptr) tensors.prepared = stored->memory;
-  conv::run_passes(plan, plan.passes, tensors, context);
+  const State& state = state_of(memory);
+  if (state.stored != nullptr) tensors.prepared = state.stored->memory;
+  conv::run_passes(plan_of(memory), state.basis.passes, tensors, context);
 }
 
 Method method(const void* memory, sc_passes passes) {
-  const auto& [plan, stored] = state_of(memory);
-  const conv::AnySweepPlan* const sweep =
-      plan.has_sweep(passes & SC_PASS_FORWARD)       ? &plan.forward
-      : plan.has_sweep(passes & SC_PASS_INPUT_GRAD)  ? &plan.input_grad
-      : plan.has_sweep(passes & SC_PASS_WEIGHT_GRAD) ? &plan.weight_grad
-                                                     : nullptr;
-  if (sweep == nullptr) return {};
-  return {(*sweep)->solver->algorithm, stored != nullptr ? stored->bytes : 0};
+  const auto& [basis, stored, sweep] = state_of(memory);
+  const bool is_of_data = basis.has_sweep(passes & (SC_PASS_FORWARD | SC_PASS_INPUT_GRAD));
+  if (!is_of_data && !basis.has_sweep(passes & SC_PASS_WEIGHT_GRAD)) return {};
+  const conv::SweepPlan& chosen = is_of_data ? *sweep : plan_of(memory).weight_grad;
+  return {chosen.solver->algorithm, stored != nullptr ? stored->bytes : 0};
 }
 
 }  // namespace

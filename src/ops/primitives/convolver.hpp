@@ -17,7 +17,7 @@ struct ConvJob {
 };
 
 struct Convolver {
-  std::size_t plan_bytes;
+  std::size_t plan_bytes;  // for each pass of a job, of which a gradient may have two
   // Sets the capped and prepared bytes of `needs`. The first are its workspace.
   sc_status (*plan)(const ConvJob& job, const Target& target, void* plan, Needs& needs,
                     sc_error* error);

@@ -113,17 +113,20 @@ class Search {
       if (plan_.slice_elements() != last_elements) try_slices();
       last_elements = plan_.slice_elements();
     };
-    if (const SweepPlan* model = candidates_.near_model()) {
-      // So few slices may have been cut only to give each worker one.
-      const auto& near = static_cast<const Plan&>(*model);
-      if (near.slices() <= plan_.schedule.workers) try_slices_of(most_bytes / request_.sum_bytes);
-      try_slices_of(near.slice_elements());
-    } else {
+    const auto* const near = static_cast<const Plan*>(candidates_.near_model());
+    const bool has_grown =
+        near != nullptr && request_.destination.elements() > near->request.destination.elements();
+    if (near == nullptr) {
       for (const Index part : {1, 2, 4, 8, 16, 64})
         try_slices_of(most_bytes / part / request_.sum_bytes);
+    } else {
+      // So few slices may have been cut only to give each worker one.
+      if (has_grown && near->slices() <= plan_.schedule.workers)
+        try_slices_of(most_bytes / request_.sum_bytes);
+      try_slices_of(near->slice_elements());
     }
     // There may be too few positions to share, so also try a slice for each worker.
-    if (plan_.slices() < plan_.schedule.workers)
+    if (!has_grown && plan_.slices() < plan_.schedule.workers)
       try_slices_of(plan_.slice_elements() / plan_.schedule.workers);
   }
 
