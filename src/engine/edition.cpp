@@ -5,6 +5,7 @@
 #include "passes/fused_groups.hpp"
 #include "passes/fusion/fusion.hpp"
 #include "passes/gradients/gradients.hpp"
+#include "passes/outputs.hpp"
 #include "passes/precision.hpp"
 
 namespace specconv::engine {
@@ -29,8 +30,7 @@ void optimize_fully(Builder& builder, bool writes_zeros) {
   if (builder.ok() && builder.target().precision == SC_PRECISION_BFLOAT16)
     narrow_activations(builder);
   if (!builder.ok()) return;
-  lay_out(builder.graph());
-  write_gradients_in_place(builder.graph());
+  lay_out_into_outputs(builder);
   if (builder.is_training()) form_groups(builder);
 }
 

@@ -69,6 +69,8 @@ struct Operator {
   void (*request)(const Node&) = nullptr;
   void (*place)(const Node&) = nullptr;
   bool writes_any_strides = false;  // that keep its output's fastest axis
+  // On constants, in planning. Not if it can take far longer than its tensors' sizes suggest.
+  bool can_fold = true;
   // Whether the placed node has nothing left to do.
   bool (*is_free)(const Node&) = nullptr;
   // For the first of these passes that it computes.

@@ -13,13 +13,18 @@ namespace specconv::kernels {
 #define SPECCONV_FOR_EACH_UNARY(X)                                                              \
   X(Clip) X(LeakyRelu) X(Elu) X(Sigmoid) X(HardSigmoid) X(HardSwish) X(Swish) X(Gelu) X(Erf)    \
   X(Tanh) X(Softplus) X(Exp) X(Log) X(Sqrt) X(Neg) X(Abs) X(Floor) X(Ceil) X(Round)       \
-  X(Sine) X(SwishSlope) X(HardSwishSlope)
+  X(Sine) X(TanhGelu) X(SwishSlope) X(HardSwishSlope)
 // clang-format on
 
 #define SPECCONV_ENUMERATOR(name) k##name,
 enum class Binary { kNone, SPECCONV_FOR_EACH_BINARY(SPECCONV_ENUMERATOR) };
 enum class Unary { kNone, SPECCONV_FOR_EACH_UNARY(SPECCONV_ENUMERATOR) };
 #undef SPECCONV_ENUMERATOR
+
+// Gelu's tanh form is x * sigmoid(kLinear * x + kCubic * x^3), as (1 + tanh(u)) / 2 = sigmoid(2u).
+struct TanhGelu {
+  static constexpr double kLinear = 1.5957691216057308, kCubic = 0.044715 * kLinear;
+};
 
 struct Function {
   Unary kind = Unary::kNone;

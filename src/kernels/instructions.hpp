@@ -23,6 +23,9 @@ enum class Action : std::uint8_t {
   kAdd,  // x = x + a, and so on
   kSub,
   kMul,
+  kDiv,
+  kMax,
+  kMin,
   kGate,
   kSquare,
   kMultiplyAdd,  // x = x * a + b
@@ -32,7 +35,8 @@ enum class Action : std::uint8_t {
   kSwishSlope,
   kHardSwish,
   kHardSwishSlope,
-  kFormula  // any formula of a, b and c, into `out` and x
+  kFunction,  // any other function of x, by way of the temporary `out`
+  kFormula    // any formula of a, b and c, into `out` and x
 };
 
 struct Instruction {

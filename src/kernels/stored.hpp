@@ -76,6 +76,10 @@ SPECCONV_INLINE Vec<float> widened<Float16>(Halves halves) {
 
 template <>
 SPECCONV_INLINE Halves rounded<Float16>(Vec<float> vector) {
+#if defined(__AVX512F__)
+  constexpr int kToNearest = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+  return __builtin_bit_cast(Halves, _mm512_maskz_cvtps_ph(0xFFFF, vector, kToNearest));
+#else
   const Words bits = words_of(vector), size = bits & 0x7FFFFFFF;
   const Words normal = (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13;
   const Words small = words_of(floats_of(size) + 0.5F) - words_of(splat(0.5F));
@@ -83,6 +87,7 @@ SPECCONV_INLINE Halves rounded<Float16>(Vec<float> vector) {
   const Words beyond = choose_words(size > 0x7F800000, Words{} + 0x7E00, Words{} + 0x7C00);
   return __builtin_convertvector(
       choose_words(size >= (143 << 23), beyond, finite) | (bits >> 16 & 0x8000), Halves);
+#endif
 }
 
 template <class S>

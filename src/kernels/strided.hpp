@@ -85,8 +85,6 @@ struct StridedKernels {
   void (*reduce)(Reduction reduction, Extent extent, const AnyMatrix& from, const void* centres,
                  Matrix<double> totals);
   void (*pool)(const WindowRun& run);
-  // out = (each row of a, brought to mean 0 and variance 1) * b + c
-  void (*normalize_rows)(Extent extent, const MapMatrices& operands, double epsilon);
 
   // A lean table lacks the rest.
   void (*interpret)(std::span<const Instruction> code, Extent extent,

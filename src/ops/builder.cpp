@@ -17,9 +17,8 @@ constexpr double kZero = 0;
 // Of a graph's first and last node.
 constexpr Operator kEnd{.inputs = 0};
 
-// Windows can take far longer than their tensors' sizes suggest, so they wait for a run.
 bool can_fold(const Operator& op, std::span<Value* const> inputs) {
-  bool all = &op != &kConv && &op != &kPool;
+  bool all = op.can_fold;
   for (const Value* input : inputs) all = all && (input == nullptr || input->is_constant());
   return all;
 }

@@ -80,12 +80,16 @@ Value& expand(Builder& builder, Value& x, const Shape& shape) {
   if (common_shape(builder, x.shape, shape) != shape) {
     return builder.refuse(SC_INVALID_SHAPE) << "cannot broadcast " << x.shape << " to " << shape;
   }
-  View view = View::identity(shape.rank);
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    const int source = axis + x.shape.rank - shape.rank;
-    view.sources[axis] = source >= 0 && x.shape[source] == shape[axis] ? source : View::kRepeats;
-  }
+  const View view = View::broadcast(x.shape, shape);
   return rearrange(builder, kView, x, &view, shape);
+}
+
+Axes repeated_axes(const Node& view) {
+  Axes repeated = 0;
+  for (int axis = 0; axis < view.output().shape.rank; ++axis) {
+    if (view.attributes<View>().sources[axis] == View::kRepeats) repeated |= 1U << axis;
+  }
+  return repeated;
 }
 
 Value& transpose(Builder& builder, Value& x, std::span<const int> order) {
@@ -180,6 +184,13 @@ Value& times_rows(Builder& builder, Value& a, Value& matrix) {
   Shape result = a.shape;
   result[result.rank - 1] = matrix.shape[0];
   return builder.compute(kConv, {&a, &matrix}, &product, result);
+}
+
+Value& multiply_matrices(Builder& builder, Value& a, Value& b) {
+  if (!builder.ok()) return builder.nothing();
+  Shape shape = a.shape;
+  shape[shape.rank - 1] = b.shape[shape.rank - 1];
+  return builder.compute(kMatrixProducts, {&a, &b}, nullptr, shape);
 }
 
 Value& reduce(Builder& builder, Reduction reduction, Value& x, Axes axes, Value* centres) {

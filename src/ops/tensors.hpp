@@ -26,6 +26,8 @@ Value& apply(Builder& builder, Function function, Value& x);
 
 Value& reshape(Builder& builder, Value& x, const Shape& shape);
 Value& expand(Builder& builder, Value& x, const Shape& shape);
+// A view that repeats any axes does nothing else.
+Axes repeated_axes(const Node& view);
 // The result's axis i is the input's order[i].
 Value& transpose(Builder& builder, Value& x, std::span<const int> order);
 // The same values, through which no gradient passes.
@@ -48,16 +50,41 @@ Value& reduce(Builder& builder, Reduction reduction, Value& x, Axes axes, Value*
 Value& average(Builder& builder, Reduction reduction, Value& x, Axes axes,
                Value* centres = nullptr);
 
-// The result's position i along the axis is the input's source(i).
+// The last two axes of each are a matrix. The others are alike, and none is empty.
+Value& multiply_matrices(Builder& builder, Value& a, Value& b);
+
+// Gives the axis `count` positions, as a kResample does. Its runs call a copy of the rule, as
+// rule(position, its indices, their weights), so that may refer only to the plan's memory.
+template <class Rule>
+Value& resample_by(Builder& builder, Value& x, Resample how, std::int64_t count, const Rule& rule) {
+  static_assert(std::is_trivially_copyable_v<Rule> && alignof(Rule) <= alignof(double));
+  struct Kept {
+    Rule rule;
+    int taps;
+  };
+  std::byte* const memory = builder.make<std::byte>(sizeof(Kept));
+  if (memory == nullptr) return builder.nothing();
+  how.rule = new (memory) Kept{rule, how.taps};
+  how.find_taps = [](const void* given, Range positions, std::int32_t* indices, double* weights) {
+    const Kept kept = *static_cast<const Kept*>(given);
+    for (Index i = positions.begin; i < positions.end; ++i) {
+      kept.rule(i, indices, weights);
+      indices += kept.taps, weights += kept.taps;
+    }
+  };
+  Shape shape = x.shape;
+  shape[how.axis] = count;
+  Value* const input = &x;
+  return how.weighs ? builder.compute(kResample, {input}, &how, shape)
+                    : builder.move(kResample, {&input, 1}, &how, shape);
+}
+
+// The result's position i along the axis is the input's source(i). That too is called in a run.
 template <class Source>
 Value& pick(Builder& builder, Value& x, int axis, std::int64_t count, const Source& source) {
-  Shape shape = x.shape;
-  shape[axis] = count;
-  auto* const indices = builder.check(shape) ? builder.take<std::int64_t>(count) : nullptr;
-  for (std::int64_t i = 0; indices != nullptr && i < count; ++i) indices[i] = source(i);
-  const Resample copies{axis, 1, indices, nullptr};
-  Value* const input = &x;
-  return builder.move(kResample, {&input, 1}, &copies, shape);
+  return resample_by(builder, x, {axis}, count, [source](Index i, std::int32_t* index, double*) {
+    *index = static_cast<std::int32_t>(source(i));
+  });
 }
 
 // Whether the function's result tells its derivative.

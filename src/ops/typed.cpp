@@ -53,10 +53,23 @@ Value& add_indexing(Builder& builder, const Operator& op, Value& table, const Pi
              updates != nullptr ? table.shape : picks.shape, table.type);
 }
 
+// If the value was only widened from that type, and then viewed, the same view of what it was.
+Value* before_widening(Builder& builder, const Value& x, sc_element_type type, int most_views = 4) {
+  const Node* const node = x.type == SC_ELEMENT_FLOAT32 ? x.producer : nullptr;
+  if (node != nullptr && node->op == &kExactMap && node->attributes<Exact>() == Exact::kCast)
+    return node->input().type == type ? &node->input() : nullptr;
+  if (node == nullptr || node->op != &kView || most_views == 0) return nullptr;
+  Value* const inner = before_widening(builder, node->input(), type, most_views - 1);
+  return inner != nullptr ? &builder.move(kView, {&inner, 1}, node->attribute_memory, x.shape)
+                          : nullptr;
+}
+
 }  // namespace
 
 Value& cast(Builder& builder, Value& x, sc_element_type type) {
   if (x.type == type) return x;
+  if (Value* const original = is_half(type) ? before_widening(builder, x, type) : nullptr)
+    return *original;
   const bool needs_float32 = is_half(x.type) || is_half(type);
   const bool has_float32 = x.type == SC_ELEMENT_FLOAT32 || type == SC_ELEMENT_FLOAT32;
   Value& from = needs_float32 && !has_float32 ? cast(builder, x, SC_ELEMENT_FLOAT32) : x;

@@ -36,9 +36,7 @@ bool needs_float32(const Use& use) {
 }
 
 bool is_statistic(const Value& value) {
-  const Node& node = *value.producer;
-  if (node.op == &kResample) return node.attributes<Resample>().taps > 2;  // it sums in its output
-  return node.op == &kReduce || is_sum_of_program(value);
+  return value.producer->op == &kReduce || is_sum_of_program(value);
 }
 
 // From the last node to the first: float32 if a reader needs it, or else bfloat16 if one would

@@ -65,9 +65,19 @@ TEST_P(StridedKernels, FunctionsHoldOverTheWholeRange) {
   }
 }
 
+TEST_P(StridedKernels, TheTanhFormOfGeluHoldsOverTheWholeRange) {
+  const Floats x = numbers_of_every_size();
+  const Floats y = run("Gelu", {std::ssize(x)}, x, {{"approximate", "tanh"}});
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    SCOPED_TRACE(x[i]);
+    const double v = x[i], inner = std::sqrt(2 / M_PI) * (v + 0.044715 * v * v * v);
+    expect_close(y[i], v * ((1 + std::tanh(inner)) / 2), 1e-6, 3e-7);
+  }
+}
+
 TEST_P(StridedKernels, PowersFollowTheCLibrary) {
   const Floats x = numbers_of_every_size();
-  for (const float exponent : {0.0F, 3.0F, -2.0F, 0.75F}) {
+  for (const float exponent : {0.0F, 3.0F, 5.0F, -2.0F, 0.75F}) {
     Network network({std::ssize(x)});
     network.add_constant("n", {}, {exponent});
     network.graph.add_node("Pow", "", {"x", "n"}, {"y"});

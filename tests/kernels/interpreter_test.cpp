@@ -17,7 +17,8 @@ using Code = std::vector<Instruction>;
 
 enum Operand : std::uint8_t { kX, kY, kOut, kMean, kScale, kShift, kSums, kProducts, kOperands };
 constexpr std::uint8_t kFirst = kMostGivenOperands, kSecond = kFirst + 1;
-constexpr Formula kRelu6{Binary::kNone, {Unary::kClip, 0, 6}}, kLarger{Binary::kMax};
+constexpr Formula kRelu6{Binary::kNone, {Unary::kClip, 0, 6}}, kLarger{Binary::kMax},
+    kSigmoid{Binary::kNone, {Unary::kSigmoid}};
 
 Code joined(std::initializer_list<Code> parts) {
   Code all;
@@ -55,6 +56,9 @@ std::vector<Code> lists() {
       joined({centre, keep, line, {{kGate, kY}, {kStore, kSecond}}, sum, products}),
       joined(
           {{{kFormula, kX, kY, Instruction::kAbsent, kFirst, &kLarger}, {kMul, kFirst}}, store})};
+  all.push_back(joined({{{kLoad, kX}, {.action = kFunction, .out = kFirst, .formula = &kSigmoid}},
+                        {{kStore, kFirst}, {kLoad, kY}, {kDiv, kFirst}, {kMax, kX}, {kMin, kScale}},
+                        store}));
   for (const Action action : {kSwishSlope, kHardSwishSlope}) {
     all.push_back(joined({centre, keep, line, {{action}, {kMul, kY}}, store, sum, products}));
     all.push_back(joined({{{kLoad, kY}},
@@ -83,6 +87,10 @@ void run_on_one(const Code& code, const At& at) {
     if (action == kAdd) x += at(a);
     if (action == kSub) x -= at(a);
     if (action == kMul) x *= at(a);
+    if (action == kDiv) x /= at(a);
+    if (action == kMax) x = std::max(x, at(a));
+    if (action == kMin) x = std::min(x, at(a));
+    if (action == kFunction) x = gate;
     if (action == kGate) x = x > 0 ? at(a) : 0;
     if (action == kSquare) x *= x;
     if (action == kMultiplyAdd) x = x * at(a) + at(b);

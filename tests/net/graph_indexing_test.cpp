@@ -35,17 +35,7 @@ class Indexer {
   sc_graph view_{};
 };
 
-TEST(GraphIndexing, GradientsMatchFiniteDifferences) {
-  Indexer op;
-  op.add("Sin", {"x"}, {"sine"});
-  op.add("Cos", {"x"}, {"cosine"});
-  op.add("Less", {"sine", "cosine"}, {"is_less"});
-  op.add("Where", {"is_less", "x", "cosine"}, {"chosen"});
-  op.add("TopK", {"chosen", "two"}, {"best", "places"});
-  op.add("ScatterElements", {"sine", "places", "best"}, {"replaced"}, {{"axis", Sizes{3}}});
-  op.add("ScatterElements", {"replaced", "places", "best"}, {"added"},
-         {{"axis", Sizes{2}}, {"reduction", "add"}});
-  op.add("CumSum", {"added", "two"}, {"y"}, {{"exclusive", Sizes{1}}});
+void expect_gradients_to_match(Indexer& op) {
   TestNet<double> t(op.spec());
   ASSERT_EQ(t.planned, SC_OK) << t.message();
   ASSERT_EQ(t.differentiate(), SC_OK) << t.message();
@@ -63,6 +53,31 @@ TEST(GraphIndexing, GradientsMatchFiniteDifferences) {
     weight += kStep;
   }
   EXPECT_LT(relative_error(gradient, slopes), 1e-6);
+}
+
+TEST(GraphIndexing, GradientsMatchFiniteDifferences) {
+  Indexer op;
+  op.add("Sin", {"x"}, {"sine"});
+  op.add("Cos", {"x"}, {"cosine"});
+  op.add("Less", {"sine", "cosine"}, {"is_less"});
+  op.add("Where", {"is_less", "x", "cosine"}, {"chosen"});
+  op.add("TopK", {"chosen", "two"}, {"best", "places"});
+  op.add("ScatterElements", {"sine", "places", "best"}, {"replaced"}, {{"axis", Sizes{3}}});
+  op.add("ScatterElements", {"replaced", "places", "best"}, {"added"},
+         {{"axis", Sizes{2}}, {"reduction", "add"}});
+  op.add("CumSum", {"added", "two"}, {"y"}, {{"exclusive", Sizes{1}}});
+  expect_gradients_to_match(op);
+}
+
+TEST(GraphIndexing, ProductsOfDataHaveBothGradients) {
+  Indexer op;
+  op.add("Constant", {}, {"one"}, {{"value_ints", Sizes{1}}});
+  op.add("ReduceMean", {"x", "one"}, {"mean"});
+  op.add("Transpose", {"mean"}, {"keys"}, {{"perm", Sizes{0, 1, 3, 2}}});
+  op.add("MatMul", {"x", "keys"}, {"scores"});
+  op.add("Softmax", {"scores"}, {"shares"});
+  op.add("MatMul", {"shares", "x"}, {"y"});
+  expect_gradients_to_match(op);
 }
 
 TEST(GraphIndexing, AnIndexOutOfRangeFailsTheStepAndLeavesTheWeights) {

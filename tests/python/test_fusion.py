@@ -34,6 +34,11 @@ def test_a_value_with_two_readers_is_kept(sketch, tmp_path):
     assert steps(sketch, tmp_path, sketch.add("Relu", y), y) == ["Conv", "Relu"]
 
 
+def tanh_gelu(add, x, cube):
+    gate = add("Tanh", add("Mul", (2 / np.pi) ** 0.5, add("Add", x, cube)))
+    return add("Mul", x, add("Mul", 0.5, add("Add", 1, gate)))
+
+
 GATES = {
     "Swish": lambda add, x: add("Mul", add("Sigmoid", x), x),
     "HardSwish": lambda add, x: add("Mul", x, add("HardSigmoid", x, alpha=1 / 6)),
@@ -42,6 +47,10 @@ GATES = {
     ),
     "Gelu": lambda add, x: add(
         "Mul", add("Mul", x, add("Add", add("Erf", add("Div", x, 2**0.5)), 1)), 0.5
+    ),
+    "Gelu by Tanh": lambda add, x: tanh_gelu(add, x, add("Mul", 0.044715, add("Pow", x, 3))),
+    "Gelu by Tanh and products": lambda add, x: tanh_gelu(
+        add, x, add("Mul", x, add("Mul", x, add("Mul", 0.044715, x)))
     ),
     "Gelu halved first": lambda add, x: add(
         "Mul", add("Mul", 0.5, x), add("Add", 1, add("Erf", add("Mul", x, 0.5**0.5)))
@@ -57,6 +66,23 @@ def test_a_gate_becomes_one_function(sketch, tmp_path, name):
 def test_what_only_resembles_a_gate_keeps_its_meaning(sketch, tmp_path):
     gate = sketch.add("HardSigmoid", "x", alpha=0.1667)
     assert steps(sketch, tmp_path, sketch.add("Mul", "x", gate)) == ["HardSigmoid+Mul"]
+
+
+def test_another_cubic_is_no_gelu(sketch, tmp_path):
+    cube = sketch.add("Mul", 0.05, sketch.add("Pow", "x", 3))
+    assert "Gelu" not in steps(sketch, tmp_path, tanh_gelu(sketch.add, "x", cube))
+
+
+def test_formulas_are_computed_before_an_expansion(tmp_path):
+    sketch = Sketch(x=(8, 1))
+    y = sketch.add("Mul", sketch.add("Tanh", sketch.add("Expand", "x", sketch.ints(5, 8, 99))), 3)
+    rows = expect_same_results(sketch.save(tmp_path, y), *sketch.examples()).report().splitlines()
+    assert [row.split()[3] for row in rows if "Tanh+Mul" in row] == ["8x1"]
+
+
+def test_a_result_is_written_into_the_callers_array(sketch, tmp_path):
+    model = expect_same_results(sketch.save(tmp_path, sketch.add("Tanh", "x")), *sketch.examples())
+    assert "Output" not in model.report()
 
 
 def test_excitation_scales_the_weights_of_a_large_image(tmp_path):

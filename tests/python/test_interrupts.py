@@ -48,7 +48,7 @@ def pool(op):
 
 
 def powers(sketch):
-    y = repeated(sketch, 1, 1, 2**31 - 1)
+    y = sketch.add("Add", sketch.add("Add", "x", np.ones((2**15, 1))), np.arange(2**16 - 1))
     for _ in range(8):
         y = sketch.add("Pow", sketch.add("Erf", y), 0.9)
     return sketch.add("ReduceSum", y)
@@ -67,6 +67,9 @@ def recurrent(steps, samples, units):
 SLOW = {
     "MaxPool": pool("MaxPool"),
     "AveragePool": pool("AveragePool"),
+    "MaxPool along rows": lambda s: s.add(
+        "MaxPool", repeated(s, 1, 1, 2**15, 2**8), kernel_shape=[2**14, 1]
+    ),
     "Conv": lambda s: s.add("Conv", repeated(s, 1, 1, 2**21), repeated(s, 1, 1, 2**20)),
     "MatMul": lambda s: s.add("MatMul", repeated(s, 1, 2**11, 2**19), repeated(s, 1, 2**19, 2**11)),
     "arithmetic": powers,
@@ -97,21 +100,24 @@ def test_ctrl_c_ends_any_operator(press_ctrl_c_soon, tmp_path, op, threads):
 
 @pytest.mark.parametrize("is_backward", [False, True])
 def test_ctrl_c_ends_a_compiled_step(press_ctrl_c_soon, is_backward):
+    # The forward pass makes short work of a wide window, though not of a tall one.
+    window = (1, 2**14) if is_backward else (2**14, 1)
+
     def pooled(x, w):
-        return F.max_pool2d(F.conv2d(x, w), (1, 2**14), 1).sum()
+        return F.max_pool2d(F.conv2d(x, w), window, 1).sum()
 
     torch.compiler.reset()
     fast, w = compiled(pooled, dynamic=True), torch.ones(1, 1, 1, 1, requires_grad=True)
-    fast(torch.ones(1, 1, 2, 2**14 + 9), w).backward()
-    x = torch.ones(1, 1, 2, 2**15 if is_backward else 2**20)
+    fast(torch.ones(1, 1, window[0] + 9, window[1] + 9), w).backward()
+    x = torch.ones((1, 1, 2, 2**15) if is_backward else (1, 1, 2**20, 2))
     expect_prompt_end(press_ctrl_c_soon, fast(x, w).backward if is_backward else lambda: fast(x, w))
 
 
 def test_ctrl_c_reaches_a_caller_that_has_done_its_own_share(press_ctrl_c_soon, tmp_path):
     # The calling thread gets the first row of windows, which lie in the padding but for one row.
-    sketch, side = Sketch(x=(1,)), 2**10
-    window = {"kernel_shape": [side, 2**13], "strides": [side - 1, 1], "pads": [side - 1, 0, 0, 0]}
-    y = sketch.add("MaxPool", repeated(sketch, 1, 1, side, 2**14), **window)
+    sketch, side = Sketch(x=(1,)), 2**8
+    window = {"kernel_shape": [side, 2**17], "strides": [side - 1, 1], "pads": [side - 1, 0, 0, 0]}
+    y = sketch.add("MaxPool", repeated(sketch, 1, 1, side, 2**17 + 2**8), **window)
     model, start = specconv.Model(sketch.save(tmp_path, y), threads=2), time.process_time()
     expect_prompt_end(press_ctrl_c_soon, lambda: model([0.5]))
     assert time.process_time() - start < 2.6

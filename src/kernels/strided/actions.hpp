@@ -75,6 +75,9 @@ SPECCONV_INLINE void perform(Vec<T> (&x)[kCount], const A& a, [[maybe_unused]] c
     if constexpr (kAction == Action::kAdd) x[r] += a.get(r);
     if constexpr (kAction == Action::kSub) x[r] -= a.get(r);
     if constexpr (kAction == Action::kMul) x[r] *= a.get(r);
+    if constexpr (kAction == Action::kDiv) x[r] /= a.get(r);
+    if constexpr (kAction == Action::kMax) x[r] = maximum(x[r], a.get(r));
+    if constexpr (kAction == Action::kMin) x[r] = minimum(x[r], a.get(r));
     if constexpr (kAction == Action::kGate) x[r] = combine<Binary::kGate>(x[r], a.get(r));
     if constexpr (kAction == Action::kMultiplyAdd) x[r] = x[r] * a.get(r) + b.get(r);
     if constexpr (kAction == Action::kAddProduct) x[r] = a.get(r) * b.get(r) + x[r];

@@ -7,8 +7,14 @@
 
 namespace specconv::kernels::SPECCONV_ISA::strided {
 
+// Without vectors one loop serves every stride, which saves a small device's flash.
+inline constexpr bool kIsScalar = kVectorBytes == 0;
+
 template <class T>
 inline constexpr Index kWidth = kLanes<T>;
+// Rows of up to so many elements leave half of a vector empty.
+template <class T>
+inline constexpr Index kShortRow = greater<Index>(kWidth<T> / 2, 1);
 template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 template <class T>
@@ -40,7 +46,7 @@ SPECCONV_INLINE V maximum(V a, V b) {
 }
 template <class V>
 SPECCONV_INLINE V minimum(V a, V b) {
-  return choose(is_nan(a), a, choose(a < b, a, b));
+  return from_bits<Real<V>>(to_bits<Real<V>>(choose(a < b, a, b)) | is_nan(a));
 }
 template <class V>
 SPECCONV_INLINE V clip_to(V x, Real<V> low, Real<V> high) {
@@ -65,17 +71,36 @@ SPECCONV_INLINE V floor(V x) {
   return choose(nearest > x, nearest - 1, nearest);
 }
 
-// The power of two is applied in four parts, each far from overflow and underflow.
+// Within half of ln 2 of zero. In float32 the series is fitted for the least relative error there.
+SPECCONV_INLINE Vec<float> exp_near_zero(Vec<float> x) {
+  constexpr float kSeries[] = {
+      0.00138144672F, 0.00836878084F, 0.0416683927F, 0.166665196F, 0.49999994F, 1, 1};
+  return Abreast<float, 1>{x}.polynomial(kSeries)[0];
+}
+
+SPECCONV_INLINE Vec<double> exp_near_zero(Vec<double> x) {
+  const auto [power, rest] = exp_parts<double>(x);
+  return power * rest + power;
+}
+
+// Unlike exp_parts(), it goes down to the least subnormal number, and up to infinity.
 template <class V, class T = Real<V>>
 SPECCONV_INLINE V exp(V x) {
+  constexpr T kRounder = T(3LL << (kFractionBits<T> - 1));
   x = sizeof(T) == 4 ? clip_to(x, -110, 90) : clip_to(x, -750, 712);
-  const V twos = floor(x * T(1 / kLn2 / 4));
-  const V rest = x - twos * T(4 * 0.693359375) + twos * T(4 * 2.1219444005469058277e-4);
-  const auto [power, fraction] = exp_parts<T>(rest);
-  const Bits<T> exponent = __builtin_convertvector(choose(is_nan(x), V{}, twos), Bits<T>) +
-                           (std::numeric_limits<T>::max_exponent - 1);
-  const V part = from_bits<T>(exponent << kFractionBits<T>);
-  return (power * fraction + power) * part * part * part * part;
+  const V rounded = x * T(1 / kLn2) + kRounder, twos = rounded - kRounder;
+  const V rest = x - twos * T(0.693359375) + twos * T(2.1219444005469058277e-4);
+  const V series = exp_near_zero(rest);
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) return _mm512_maskz_scalef_ps(0xFFFF, series, twos);
+#endif
+  // The power of two is applied in halves, each far from overflow and underflow.
+  const auto two_to = [](Bits<T> exponent) SPECCONV_INLINE_LAMBDA {
+    return from_bits<T>((exponent + (std::numeric_limits<T>::max_exponent - 1))
+                        << kFractionBits<T>);
+  };
+  const Bits<T> whole = to_bits<T>(rounded) - to_bits<T>(splat(kRounder));
+  return series * two_to(whole >> 1) * two_to(whole - (whole >> 1));
 }
 
 template <class V, class T = Real<V>>
@@ -163,12 +188,21 @@ SPECCONV_INLINE Abreast<float, kCount> gelu(const Abreast<float, kCount>& x) {
   });
 }
 
-// log(1 + e^-|x|) is corrected for the rounding of the sum.
+// For x >= 0. It is corrected for the rounding of the sum.
+template <class V, class T = Real<V>>
+SPECCONV_INLINE V log_of_one_plus(V x) {
+  const V sum = 1 + x;
+  return logarithm<T>(sum) + (x - (sum - 1)) / sum;
+}
+
 template <class V, class T = Real<V>>
 SPECCONV_INLINE V softplus(V x) {
-  const V small = exp(-absolute<T>(x));
-  const V sum = 1 + small;
-  return clip_to(x, 0, kInfinity<T>) + (logarithm<T>(sum) + (small - (sum - 1)) / sum);
+  return clip_to(x, 0, kInfinity<T>) + log_of_one_plus(exp(-absolute<T>(x)));
+}
+
+template <class V, class T = Real<V>>
+SPECCONV_INLINE V tanh_gelu_gate(V x) {
+  return x * (x * x * T(TanhGelu::kCubic) + T(TanhGelu::kLinear));
 }
 
 template <Binary kKind, class V>
@@ -207,6 +241,7 @@ SPECCONV_INLINE V evaluate(V x, [[maybe_unused]] Function f) {
     return gate * (x * (1 - gate) + 1);
   }
   if constexpr (kKind == Unary::kGelu) return x * normal_distribution<T>(x);
+  if constexpr (kKind == Unary::kTanhGelu) return x * sigmoid<T>(tanh_gelu_gate(x));
   if constexpr (kKind == Unary::kErf) return erf(x);
   if constexpr (kKind == Unary::kTanh) return hyperbolic_tangent<T>(x);
   if constexpr (kKind == Unary::kSoftplus) return softplus(x);
@@ -229,6 +264,10 @@ SPECCONV_INLINE Abreast<T, kCount> evaluate_all(const Abreast<T, kCount>& x, Fun
     return silu(x);
   } else if constexpr (kKind == Unary::kGelu && sizeof(T) == 4) {
     return gelu(x);
+  } else if constexpr (kKind == Unary::kTanhGelu && sizeof(T) == 4) {
+    const auto divisor =
+        sigmoid_divisor(x.of([&](int i) SPECCONV_INLINE_LAMBDA { return tanh_gelu_gate(x[i]); }));
+    return x.of([&](int i) SPECCONV_INLINE_LAMBDA { return x[i] / divisor[i]; });
   } else if constexpr (kKind == Unary::kSwishSlope && sizeof(T) == 4) {
     const auto divisor = sigmoid_divisor(x);
     const auto gate = x.of([&](int i) SPECCONV_INLINE_LAMBDA { return 1 / divisor[i]; });

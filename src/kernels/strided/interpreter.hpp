@@ -93,6 +93,9 @@ class Interpreter {
       SPECCONV_ONE_OPERAND(Add)
       SPECCONV_ONE_OPERAND(Sub)
       SPECCONV_ONE_OPERAND(Mul)
+      SPECCONV_ONE_OPERAND(Div)
+      SPECCONV_ONE_OPERAND(Max)
+      SPECCONV_ONE_OPERAND(Min)
       SPECCONV_ONE_OPERAND(Gate)
       SPECCONV_TWO_OPERANDS(MultiplyAdd)
       SPECCONV_TWO_OPERANDS(AddProduct)
@@ -102,6 +105,15 @@ class Interpreter {
       SPECCONV_NO_OPERAND(SwishSlope)
       SPECCONV_NO_OPERAND(HardSwish)
       SPECCONV_NO_OPERAND(HardSwishSlope)
+      case Action::kFunction: {
+        T* const all = reinterpret_cast<T*>(sources_[next.out].rows.data);
+        const Function& function = next.formula->function;
+        for_rows<kCount>([&](int r) SPECCONV_INLINE_LAMBDA { store(all + r * kWidth<T>, x[r]); });
+        kEvaluators<T>[static_cast<int>(function.kind)]({1, kCount * kWidth<T>},
+                                                        {{all}, {}, {}, {all}}, function);
+        return for_rows<kCount>([&](int r)
+                                    SPECCONV_INLINE_LAMBDA { x[r] = load(all + r * kWidth<T>); });
+      }
       case Action::kFormula:
         evaluate_apart(next, row, column, kCount);
         return perform<Action::kLoad, T>(x, rows(next.out));

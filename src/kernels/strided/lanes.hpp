@@ -5,9 +5,6 @@
 
 namespace specconv::kernels::SPECCONV_ISA::strided {
 
-// Without vectors one loop serves every stride, which saves a small device's flash.
-inline constexpr bool kIsScalar = kVectorBytes == 0;
-
 // The first `count` lanes of a vector, which lie side by side if kIsDense.
 template <class T, bool kIsDense>
 struct Lanes {
@@ -43,6 +40,25 @@ SPECCONV_INLINE void for_lanes(Range range, const Body& body) {
   Index i = range.begin;
   for (; i + kWidth<T> <= range.end; i += kWidth<T>) body(i, Lanes<T, kIsDense>{kWidth<T>});
   if (i < range.end) body(i, Lanes<T, kIsDense>{range.end - i});
+}
+
+// Calls body(the vector's number, its first lane).
+template <class T, int kVectors, class Body>
+SPECCONV_INLINE void for_each_vector(const Body& body) {
+  SPECCONV_UNROLL
+  for (int v = 0; v < kVectors; ++v) body(v, v * kWidth<T>);
+}
+
+// As for_vectors(), but several vectors at a time where there are that many, so that they share the
+// body's own loops. Calls body(offset, the count of vectors as a type, access).
+template <class T, class Body>
+SPECCONV_INLINE void for_runs(Index count, const Body& body) {
+  Index done = 0;
+  for (; done + kMostAbreast * kWidth<T> <= count; done += kMostAbreast * kWidth<T>)
+    body(done, std::integral_constant<int, kMostAbreast>{}, WholeVector<T>{});
+  for_vectors<T>({done, count}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+    body(i, std::integral_constant<int, 1>{}, access);
+  });
 }
 
 }  // namespace specconv::kernels::SPECCONV_ISA::strided

@@ -49,7 +49,8 @@ void evaluate_block(Extent extent, const MapOperands<T>& operands, Function func
     const T* const source = operands.a.at(row);
     T* const out = operands.out.at(row);
     Index done = 0;
-    if constexpr (kKind == Unary::kSwish || kKind == Unary::kSwishSlope || kKind == Unary::kGelu) {
+    if constexpr (!kIsScalar && (kKind == Unary::kSwish || kKind == Unary::kSwishSlope ||
+                                 kKind == Unary::kGelu || kKind == Unary::kTanhGelu)) {
       using Several = Abreast<T, kMostAbreast>;
       for (; done + kMostAbreast * kWidth<T> <= extent.columns; done += kMostAbreast * kWidth<T>) {
         const Several x = Several::of(
@@ -110,6 +111,9 @@ void map(const Formula& formula, Extent extent, MapOperands<T> all) {
   };
   const bool stages = all.a.column_stride != 1 || is_scattered(all.b) || is_scattered(all.c) ||
                       all.out.column_stride != 1;
+  // Short rows become one, once the operands that broadcast are spread out.
+  const bool joins_rows = !kIsScalar && extent.columns <= kShortRow<T> && extent.rows > 1 &&
+                          all.out.column_stride == 1 && is_one_row(all.out);
   // A transpose needs a vector's worth of rows.
   const Index columns =
       lesser(extent.columns, kBlockElements / (stages ? lesser(kWidth<T>, extent.rows) : 1));
@@ -120,13 +124,15 @@ void map(const Formula& formula, Extent extent, MapOperands<T> all) {
       const Extent block{lesser(rows, extent.rows - row), lesser(columns, extent.columns - column)};
       const auto gathered = [&](Matrix<const T> matrix, T* to,
                                 bool must_spread = false) -> Matrix<const T> {
-        if (!is_scattered(matrix) && !(must_spread && matrix.column_stride == 0))
+        const bool must_join = joins_rows && !is_one_row(matrix);
+        if (!is_scattered(matrix) && !(must_spread && matrix.column_stride == 0) && !must_join)
           return matrix.from(row, column);
-        copy<T>(block, matrix.from(row, column), {to, columns, 1});
+        const bool is_staged = must_join && matrix.row_stride == 0 && row > 0;
+        if (!is_staged) copy<T>(block, matrix.from(row, column), {to, columns, 1});
         return {to, columns, 1};
       };
       const Matrix<T> out = all.out.from(row, column), staged{stage[3], columns, 1};
-      map_block<T>(formula, block,
+      map_block<T>(formula, joins_rows ? Extent{1, block.rows * columns} : block,
                    {gathered(all.a, stage[0], true), gathered(all.b, stage[1]),
                     gathered(all.c, stage[2]), out.column_stride == 1 ? out : staged});
       if (out.column_stride != 1) copy<T>(block, staged, out);

@@ -69,13 +69,6 @@ SPECCONV_INLINE S* result_at(const WindowRun& run, Index row, Index position) {
   return static_cast<S*>(run.to) + row * run.to_row_step + position * run.to_step;
 }
 
-// Calls body(the vector's number, its first lane).
-template <class T, int kVectors, class Body>
-SPECCONV_INLINE void for_each_vector(const Body& body) {
-  SPECCONV_UNROLL
-  for (int v = 0; v < kVectors; ++v) body(v, v * kWidth<T>);
-}
-
 template <class S, WindowForm kForm, bool kTakesMaximum, class T = Computed<S>>
 void pool_run(const WindowRun run) {
   const auto factor = static_cast<T>(run.factor);

@@ -26,11 +26,7 @@ constexpr StridedKernels kLean = {
            Matrix<double> totals) {
           reduce<T>(reduction, extent, from.of<T>(), static_cast<const T*>(centres), totals);
         },
-    .pool = pool<T>,
-    .normalize_rows =
-        [](Extent extent, const MapMatrices& all, double epsilon) {
-          normalize_rows(extent, typed<T>(all), static_cast<T>(epsilon));
-        }};
+    .pool = pool<T>};
 
 template <class T>
 constexpr StridedKernels whole_table() {

@@ -25,10 +25,7 @@ void move_rows(Extent extent, Matrix<const T> from, Matrix<T> to) {
   }
 }
 
-template <class T>
-Matrix<T> transposed(Matrix<T> matrix) {
-  return {matrix.data, matrix.column_stride, matrix.row_stride};
-}
+using strided::transposed;
 
 // The source runs down columns and the destination along rows.
 void transpose_bytes(Extent extent, Matrix<const std::uint8_t> from, Matrix<std::uint8_t> to) {

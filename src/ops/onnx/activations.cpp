@@ -43,26 +43,18 @@ Value& hard_sigmoid(Call& call) {
   return apply(call.builder, function, call.input());
 }
 
-Value& times_sigmoid(Builder& builder, Value& x, Value& gate) {
-  return combine(builder, Binary::kMul, x, apply(builder, {Unary::kSigmoid}, gate));
-}
-
 Value& swish(Call& call) {
   Value& x = call.input();
   const double alpha = call.real("alpha", 1);
   if (alpha == 1) return apply(call.builder, {Unary::kSwish}, x);
-  return times_sigmoid(call.builder, x, combine(call.builder, Binary::kMul, x, alpha));
+  Value& gate =
+      apply(call.builder, {Unary::kSigmoid}, combine(call.builder, Binary::kMul, x, alpha));
+  return combine(call.builder, Binary::kMul, x, gate);
 }
 
-// (1 + tanh(u)) / 2 is the sigmoid of 2u.
 Value& gelu(Call& call) {
-  Builder& builder = call.builder;
-  Value& x = call.input();
-  if (call.choice("approximate", {"none", "tanh"}) == 0) return apply(builder, {Unary::kGelu}, x);
-  constexpr double kLinear = 1.5957691216057308, kCubic = 0.044715 * kLinear;
-  Value& slope = multiply_add(builder, combine(builder, Binary::kMul, x, x), builder.scalar(kCubic),
-                              &builder.scalar(kLinear));
-  return times_sigmoid(builder, x, combine(builder, Binary::kMul, slope, x));
+  const bool is_exact = call.choice("approximate", {"none", "tanh"}) == 0;
+  return apply(call.builder, {is_exact ? Unary::kGelu : Unary::kTanhGelu}, call.input());
 }
 
 Value& mish(Call& call) {

@@ -23,8 +23,10 @@ Value& raise(Call& call) {
   Value &base = call.input(), &exponent = call.input(1);
   if (call.builder.computes_in(base.type)) {
     double number = 0;
-    if (exponent.shape.rank == 0 && is_uniform(exponent, number) && number == 2) {
-      return combine(call.builder, Binary::kMul, base, base);
+    if (exponent.shape.rank <= base.shape.rank && exponent.shape.elements() == 1 &&
+        is_uniform(exponent, number) && (number == 2 || number == 3)) {
+      Value& square = combine(call.builder, Binary::kMul, base, base);
+      return number == 2 ? square : combine(call.builder, Binary::kMul, square, base);
     }
     return combine(call.builder, Binary::kPow, base, cast(call.builder, exponent, base.type));
   }

@@ -36,8 +36,11 @@ Value& gather_known(Call& call, int axis) {
       call.misshapen() << "picks number " << index << " of " << size;
     return index < 0 ? index + size : index;
   };
-  return indices.size() == 1 ? slice(call.builder, x, axis, source(0), 1)
-                             : pick(call.builder, x, axis, indices.size(), source);
+  if (indices.size() == 1) return slice(call.builder, x, axis, source(0), 1);
+  auto* const table = call.builder.take<std::int32_t>(indices.size());
+  for (std::int64_t i = 0; i < indices.size() && call.ok(); ++i)
+    table[i] = static_cast<std::int32_t>(source(i));
+  return pick(call.builder, x, axis, indices.size(), [table](Index i) { return table[i]; });
 }
 
 Value& gather_slices(Call& call) {

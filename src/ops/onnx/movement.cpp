@@ -79,12 +79,19 @@ Value& expand_to_sizes(Call& call) {
 }
 
 Value& tile(Call& call) {
+  constexpr std::int64_t kFew = 4;
   Value* x = &call.input();
   Shape shape = x->shape;
   const Shape repeats = call.shape(call.known(1));
   if (repeats.rank != shape.rank) return call.invalid() << "needs a count for each axis";
-  for (int axis = 0; axis < shape.rank && call.builder.check(repeats); ++axis) {
+  for (int axis = shape.rank - 1; axis >= 0 && call.builder.check(repeats); --axis) {
     if (repeats[axis] == 1) continue;
+    if (repeats[axis] > 0 && repeats[axis] <= kFew) {  // a concatenation keeps the layout
+      Value* const parts[kFew] = {x, x, x, x};
+      x = &concatenate(call.builder, {parts, static_cast<std::size_t>(repeats[axis])}, axis);
+      shape[axis] *= repeats[axis];
+      continue;
+    }
     Shape once = {without(shape, ~axes_between(0, axis)).elements(), 1, shape.elements(axis)};
     Value& rows = reshape(call.builder, *x, once);
     once[1] = repeats[axis];
@@ -102,11 +109,19 @@ Value& pad_from_within(Call& call, Value& x, int axis, std::int64_t before, std:
   if (size == 0) return call.misshapen() << "has nothing to repeat along axis " << axis;
   const std::int64_t period =
       border == Border::kWrap ? size : greater<std::int64_t>(2 * size - 2, 1);
-  return pick(call.builder, x, axis, before + size + after, [&](std::int64_t i) {
-    if (border == Border::kEdge) return clamped<std::int64_t>(i - before, 0, size - 1);
-    const std::int64_t phase = ((i - before) % period + period) % period;
-    return phase < size ? phase : period - phase;
-  });
+  const auto stretch = [&](std::int64_t first, std::int64_t count) -> Value& {
+    return pick(call.builder, x, axis, count, [=](Index i) {
+      const std::int64_t place = first + i;
+      if (border == Border::kEdge || (place >= 0 && place < size))
+        return clamped<std::int64_t>(place, 0, size - 1);
+      const std::int64_t phase = (place % period + period) % period;
+      return phase < size ? phase : period - phase;
+    });
+  };
+  // As one node, its gradient is one pass. As three, the middle is written where it belongs.
+  if (call.builder.is_training()) return stretch(-before, before + size + after);
+  Value* const parts[] = {&stretch(-before, before), &x, &stretch(size, after)};
+  return concatenate(call.builder, parts, axis);
 }
 
 Value& pad(Call& call) {

@@ -42,16 +42,24 @@ Value& normalize_groups(Call& call, std::int64_t groups, bool has_numbers_per_gr
     return call.misshapen() << "cannot make " << groups << " groups of " << x.shape;
   }
   const std::int64_t members = x.shape.channels() / groups;
-  const Shape grouped = {x.shape.samples(), groups, members, x.shape.pixels()};
-  const Shape vector = {groups, has_numbers_per_group ? 1 : members, 1};
-  const Line line =
-      line_for(builder, moments_of(builder, reshape(builder, x, grouped), axes_between(2, 4)),
-               {reshape(builder, call.input(1), vector), reshape(builder, call.input(2), vector),
-                epsilon_of(call)});
+  const Shape grouped = {x.shape.samples(), groups, members};
+  const Shape vector = {groups, has_numbers_per_group ? 1 : members};
   const auto by_channel = [&](Value& value) -> Value& {
-    return reshape(builder, expand(builder, value, collapsed(grouped, 1U << 3)),
+    return reshape(builder, expand(builder, value, grouped),
                    collapsed(x.shape, ~axes_between(0, 2)));
   };
+  // Over the pixels first, which is quick in either layout.
+  const auto by_group = [&](Reduction reduction, Value* centres) -> Value& {
+    Value& each = average(builder, reduction, x, axes_between(2, x.shape.rank), centres);
+    Value& rows = reshape(builder, each, grouped);
+    return members > 1 ? average(builder, Reduction::kSum, rows, 1U << 2) : rows;
+  };
+  Value& mean = by_group(Reduction::kSum, nullptr);
+  // The variance is least about the mean, so its gradient there is zero.
+  Value& variance = by_group(Reduction::kSquares, &by_channel(detach(builder, mean)));
+  const Line line = line_for(builder, {mean, variance},
+                             {reshape(builder, call.input(1), vector),
+                              reshape(builder, call.input(2), vector), epsilon_of(call)});
   return multiply_add(builder, x, by_channel(line.factor), &by_channel(line.offset));
 }
 

@@ -1,4 +1,4 @@
-// Matrix products, which run as convolutions of one tap.
+// Matrix products. One with a single matrix on the right runs as a convolution of one tap.
 #include "ops/onnx/lowering.hpp"
 
 namespace specconv::onnx {
@@ -20,24 +20,12 @@ Value& times_matrix(Builder& builder, Value& a, Value& b) {
   return reshape(builder, times_rows(builder, *rows, swap_last_axes(builder, b)), result);
 }
 
-// Each pair of matrices is one group of a convolution, whose positions are the rows.
 Value& times_matrices(Builder& builder, Value& a, Value& b, const Shape& result) {
-  const int last = result.rank - 1;
-  const std::int64_t rows = result[last - 1], columns = result[last];
-  const std::int64_t depth = a.shape[a.shape.rank - 1],
-                     groups = result.elements() / (rows * columns);
+  const std::int64_t depth = a.shape[a.shape.rank - 1];
   Shape right = result;
-  right[last - 1] = depth;
-  Value& x = swap_last_axes(builder, expand(builder, a, with_last(result, depth)));
-  Value& w = swap_last_axes(builder, expand(builder, b, right));
-  const Conv conv{.window = {.rank = 1}, .groups = groups};
-  Value& y = builder.compute(kConv,
-                             {&reshape(builder, x, {1, groups * depth, rows}),
-                              &reshape(builder, w, {groups * columns, depth, 1})},
-                             &conv, {1, groups * columns, rows});
-  Shape transposed = result;
-  std::swap(transposed[last - 1], transposed[last]);
-  return swap_last_axes(builder, reshape(builder, y, transposed));
+  right[right.rank - 2] = depth;
+  Value& left = expand(builder, a, with_last(result, depth));
+  return multiply_matrices(builder, left, expand(builder, b, right));
 }
 
 // Both have two axes or more.

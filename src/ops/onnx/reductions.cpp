@@ -60,23 +60,25 @@ Value& softmax(Call& call) {
   Value& x = call.input();
   const bool flattens = call.opset < 13;
   const int axis = call.axis(call.integer("axis", flattens ? 1 : -1), x.shape.rank);
+  if (!call.ok()) return builder.nothing();
+  if (!builder.is_training()) {
+    const Softmax lines{axis, kTakesLogarithm};
+    Shape shape = x.shape;
+    if (flattens) {
+      shape = without(x.shape, axes_between(axis, x.shape.rank));
+      builder.push(shape, x.shape.elements(axis));
+    }
+    return reshape(builder, builder.compute(kSoftmax, {&reshape(builder, x, shape)}, &lines, shape),
+                   x.shape);
+  }
   const Axes axes = axes_between(axis, flattens ? x.shape.rank : axis + 1);
   Value& lowered =
       combine(builder, Binary::kSub, x, detach(builder, reduce(builder, Reduction::kMax, x, axes)));
   Value& powers = apply(builder, {Unary::kExp}, lowered);
-  const auto sum = [&](Value& terms) -> Value& {
-    return reduce(builder, Reduction::kSum, terms, axes);
-  };
-  if (!kTakesLogarithm) return combine(builder, Binary::kDiv, powers, sum(powers));
-  if (builder.is_training())
-    return combine(builder, Binary::kSub, lowered, apply(builder, {Unary::kLog}, sum(powers)));
-  // The largest term is 1, and would round away a small rest. log(1 + rest) is a softplus.
-  Value& ones = apply(builder, {Unary::kFloor}, powers);
-  Value& ties = combine(builder, Binary::kSub, sum(ones), 1);
-  Value& rest =
-      combine(builder, Binary::kAdd, sum(combine(builder, Binary::kSub, powers, ones)), ties);
-  Value& logarithm = apply(builder, {Unary::kSoftplus}, apply(builder, {Unary::kLog}, rest));
-  return combine(builder, Binary::kSub, lowered, logarithm);
+  Value& sum = reduce(builder, Reduction::kSum, powers, axes);
+  return kTakesLogarithm
+             ? combine(builder, Binary::kSub, lowered, apply(builder, {Unary::kLog}, sum))
+             : combine(builder, Binary::kDiv, powers, sum);
 }
 
 Value& running_sum(Call& call) {

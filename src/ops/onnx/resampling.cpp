@@ -3,62 +3,87 @@
 namespace specconv::onnx {
 namespace {
 
-double weight_at(const Filter& filter, double distance) {
+constexpr double kFarthest = 0x1p52;
+
+SPECCONV_INLINE double weight_at(const Filter& filter, double distance) {
   const double d = greater(distance, -distance), a = filter.cubic_a;
   if (filter.kernel == Kernel::kLinear) return greater(1 - d, 0.0);
   if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
   return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
 }
 
-std::int64_t nearest(const ResizedAxis& axis, std::int64_t position) {
-  constexpr double kTie = 1e-6;  // ONNX Runtime takes what is this near to a half for one
-  const double x = axis.source(axis, position);
-  const double rounded = axis.rounding == Rounding::kHalfDown ? ceil(x - 0.5 - kTie)
-                         : axis.rounding == Rounding::kHalfUp ? floor(x + 0.5 + kTie)
-                         : axis.rounding == Rounding::kDown   ? floor(x)
-                                                              : ceil(x);
-  return clamped<std::int64_t>(Number(rounded).integer, 0, axis.from - 1);
+// For a place within kFarthest. It is inlined, since a run may call it for every element.
+SPECCONV_INLINE std::int64_t whole_below(double x) {
+  const auto cut = static_cast<std::int64_t>(x);
+  return cut - std::int64_t{static_cast<double>(cut) > x};
 }
 
-bool only_repeats(const Filter& filter, const ResizedAxis& axis) {
-  bool all = filter.kernel == Kernel::kNearest && axis.to % axis.from == 0;
+SPECCONV_INLINE std::int64_t nearest(const ResizedAxis& axis, std::int64_t position) {
+  constexpr double kTie = 1e-6;  // ONNX Runtime takes what is this near to a half for one
+  const double place = axis.source(axis, position), x = place > 0 ? lesser(place, kFarthest) : 0;
+  const std::int64_t rounded = axis.rounding == Rounding::kHalfDown ? -whole_below(kTie - (x - 0.5))
+                               : axis.rounding == Rounding::kHalfUp ? whole_below(x + 0.5 + kTie)
+                               : axis.rounding == Rounding::kDown   ? whole_below(x)
+                                                                    : -whole_below(-x);
+  return lesser(rounded, axis.from - 1);
+}
+
+// A copy is only quicker if it moves whole vectors. The check takes a step for each position.
+bool is_worth_repeating(const Value& x, const Filter& filter, const ResizedAxes& axes, int number) {
+  constexpr std::int64_t kLongestAxis = 4096;
+  const ResizedAxis& axis = axes[number];
+  const int fastest = fastest_axis(x);
+  const bool moves_vectors =
+      fastest == kAnyAxis || (axes[fastest].source == nullptr && x.shape[fastest] >= 16);
+  bool all = moves_vectors && filter.kernel == Kernel::kNearest && axis.to % axis.from == 0 &&
+             axis.to <= kLongestAxis;
   for (std::int64_t i = 0; all && i < axis.to; ++i)
     all = nearest(axis, i) == i / (axis.to / axis.from);
   return all;
 }
 
+// The rule of a kResample that weighs.
+struct Interpolation {
+  Filter filter;
+  ResizedAxis axis;
+  double squeeze;
+  int taps;
+
+  SPECCONV_INLINE double centre_of(std::int64_t position) const {
+    const double centre = axis.source(axis, position);
+    // ONNX Runtime's antialiasing measures from the edge of the first element, in float32.
+    return filter.antialiases ? static_cast<float>(centre + 0.5) - 0.5 : centre;
+  }
+
+  SPECCONV_INLINE void operator()(Index position, std::int32_t* indices, double* weights) const {
+    const double centre = centre_of(position);
+    const std::int64_t first = whole_below(centre) - taps / 2 + 1;
+    double sum = 0;
+    for (int tap = 0; tap < taps; ++tap) {
+      const std::int64_t at = first + tap;
+      indices[tap] = static_cast<std::int32_t>(clamped<std::int64_t>(at, 0, axis.from - 1));
+      const bool is_excluded = filter.excludes_outside && indices[tap] != at;
+      sum += weights[tap] =
+          is_excluded ? 0 : weight_at(filter, (static_cast<double>(at) - centre) * squeeze);
+    }
+    for (int tap = 0; sum != 1 && tap < taps; ++tap)
+      weights[tap] = sum != 0 ? weights[tap] / sum : 0;
+  }
+};
+
 Value& interpolate(Builder& builder, Value& x, int number, const Filter& filter,
                    const ResizedAxis& axis) {
   if (filter.kernel == Kernel::kNearest)
-    return pick(builder, x, number, axis.to, [&](std::int64_t i) { return nearest(axis, i); });
-  constexpr double kFarthest = 0x1p52;
+    return pick(builder, x, number, axis.to, [axis](Index i) { return nearest(axis, i); });
   const double squeeze = filter.antialiases ? lesser(axis.scale, 1.0) : 1;
   const double support = (filter.kernel == Kernel::kLinear ? 1 : 2) / squeeze;
-  const std::int64_t taps = 2 * lesser(Number(ceil(support)).integer, kMostElements / 8);
-  auto* const indices = builder.take<std::int64_t>(axis.to * taps);
-  auto* const weights = builder.take<double>(axis.to * taps);
-  for (std::int64_t i = 0; i < axis.to && builder.ok(); ++i) {
-    double centre = axis.source(axis, i);
-    // ONNX Runtime's antialiasing measures from the edge of the first element, in float32.
-    if (filter.antialiases) centre = static_cast<float>(centre + 0.5) - 0.5;
-    if (!(centre > -kFarthest && centre < kFarthest))
+  const auto taps = static_cast<int>(2 * lesser(Number(ceil(support)).integer, kMostElements / 8));
+  const Interpolation rule{filter, axis, squeeze, taps};
+  for (const double end : {rule.centre_of(0), rule.centre_of(axis.to - 1)}) {
+    if (!(end > -kFarthest && end < kFarthest))
       return builder.refuse(SC_INVALID_ARGUMENT) << "reads far outside its input";
-    const std::int64_t first = Number(floor(centre)).integer - taps / 2 + 1;
-    const auto weight = [&](std::int64_t at) {
-      if (filter.excludes_outside && (at < 0 || at >= axis.from)) return 0.0;
-      return weight_at(filter, (static_cast<double>(at) - centre) * squeeze);
-    };
-    double sum = 0;
-    for (std::int64_t tap = 0; tap < taps; ++tap) sum += weight(first + tap);
-    for (std::int64_t tap = 0; tap < taps; ++tap) {
-      indices[i * taps + tap] = clamped<std::int64_t>(first + tap, 0, axis.from - 1);
-      weights[i * taps + tap] = sum != 0 ? weight(first + tap) / sum : 0;
-    }
   }
-  Shape shape = x.shape;
-  shape[number] = axis.to;
-  const Resample resample{number, static_cast<int>(taps), indices, weights};
-  return builder.compute(kResample, {&x}, &resample, shape);
+  return resample_by(builder, x, {number, taps, true}, axis.to, rule);
 }
 
 }  // namespace
@@ -76,16 +101,23 @@ Value& resample(Call& call, const Filter& filter, const ResizedAxes& axes) {
   if (result.elements() == 0) return expand(builder, builder.scalar(0, x->type), result);
   if (x->shape.elements() == 0) return call.misshapen() << "has an empty input";
 
+  // The last axes are the slowest to resample, so they are done while the tensor is smallest.
+  const auto shrinks = [&](int axis) { return axes[axis].to < axes[axis].from; };
+  for (int axis = 0; axis < rank; ++axis) {
+    if (axes[axis].source != nullptr && shrinks(axis))
+      x = &interpolate(builder, *x, axis, filter, axes[axis]);
+  }
   Axes repeated = 0;
   for (int axis = rank - 1, room = kMaxRank - rank; axis >= 0; --axis) {
-    if (axes[axis].source == nullptr) continue;
-    if (room > 0 && builder.spend(result[axis]) && only_repeats(filter, axes[axis])) {
+    if (axes[axis].source == nullptr || shrinks(axis)) continue;
+    if (room > 0 && is_worth_repeating(*x, filter, axes, axis)) {
       repeated |= 1U << axis;
       --room;
     } else {
       x = &interpolate(builder, *x, axis, filter, axes[axis]);
     }
   }
+  if (repeated == 0) return *x;
   Shape once, many;
   for (int axis = 0; axis < rank && call.ok(); ++axis) {
     once[once.rank++] = many[many.rank++] = x->shape[axis];

@@ -55,8 +55,9 @@ class WindowReader {
     axis.after = total - axis.before;
   }
 
-  // The input's shape, with the window's places as its image.
-  Shape slide(Shape shape, bool rounds_up) {
+  // The input's shape, with the window's places as its image. As in ONNX Runtime, a pooling's only
+  // window may pass the end by less than a stride.
+  Shape slide(Shape shape, bool is_pooling = false, bool rounds_up = false) {
     for (int a = 0; a < window.rank && call_.ok(); ++a) {
       Window::Axis& axis = window.axis[a];
       const std::int64_t size = shape[2 + a];
@@ -66,7 +67,7 @@ class WindowReader {
       }
       const std::int64_t room = axis.before + size + axis.after - axis.reach();
       const bool overhangs = rounds_up && auto_pad_ == AutoPad::kNotSet;
-      if (size == 0 || room <= (overhangs ? -axis.stride : -1)) {
+      if (size == 0 || room <= (is_pooling ? -axis.stride : -1)) {
         call_.misshapen() << "has a window of " << axis.reach() << " that does not fit in axis "
                           << 2 + a << " of " << call_.input().shape;
       }
@@ -158,12 +159,48 @@ Value& conv(Call& call) {
   reader.take_taps_from(weights);
   if (!check_groups(call, groups, groups * weights[1])) return call.builder.nothing();
   Value* x = &call.input();
-  Shape shape = reader.slide(x->shape, false);
+  Shape shape = reader.slide(x->shape);
   shape[1] = weights[0];
   while (Value* inner = strip_zeros(*x, reader.window)) x = inner;
   Value* kernels = &call.input(1);
   move_scale_to_weights(call.builder, x, kernels);
   return convolve(call, {Conv::Kind::kForward, reader.window, groups}, *x, *kernels, shape);
+}
+
+// Where a transposed convolution's windows tile its output, and its few channels would leave most
+// of a vector empty, each tap becomes channels of a pointwise layer. Otherwise this is null.
+Value* spread_pointwise(Call& call, const Window& window, const Shape& result) {
+  constexpr std::int64_t kFewChannels = 4;
+  Builder& builder = call.builder;
+  Value &x = call.input(), &weights = call.input(1);
+  bool tiles = call.ok() && !builder.is_training() && result.channels() <= kFewChannels &&
+               weights.shape[1] == result.channels() && weights.shape.pixels() > 1;
+  for (int a = 0; a < window.rank; ++a) {
+    const Window::Axis& axis = window.axis[a];
+    tiles = tiles && axis.taps == axis.stride && axis.reach() == axis.taps && axis.before == 0 &&
+            result[2 + a] == x.shape[2 + a] * axis.taps;
+  }
+  if (!tiles) return nullptr;
+  Shape wide = x.shape, filters = collapsed(weights.shape, ~0U), parts = result;
+  filters[0] = wide[1] = weights.shape.sample_elements();
+  filters[1] = x.shape.channels();
+  int order[kMaxRank] = {0, 1};
+  for (int a = 0; a < window.rank; ++a) {
+    parts[2 + a] = window.axis[a].taps;
+    builder.push(parts, x.shape[2 + a]);
+    order[2 + 2 * a] = 2 + window.rank + a, order[3 + 2 * a] = 2 + a;
+  }
+  Value& rows = swap_last_axes(builder, reshape(builder, weights, {filters[1], filters[0]}));
+  Value* bias = call.optional(2);
+  if (bias != nullptr) {
+    Value& each = expand(builder, along_channels(builder, *bias, Value{result}),
+                         collapsed(weights.shape, 1U));
+    bias = &reshape(builder, each, collapsed(wide, ~2U));
+  }
+  const Conv pointwise{.window = {.rank = window.rank}};
+  Value& y = builder.compute(kConv, {&x, &reshape(builder, rows, filters), nullptr, bias},
+                             &pointwise, wide);
+  return &reshape(builder, transpose(builder, reshape(builder, y, parts), order), result);
 }
 
 Value& conv_transpose(Call& call) {
@@ -200,6 +237,7 @@ Value& conv_transpose(Call& call) {
     }
     axis.after = greater<std::int64_t>(-unreached, 0);
   }
+  if (Value* y = spread_pointwise(call, reader.window, shape)) return *y;
   return convolve(call, {Conv::Kind::kTransposed, reader.window, groups}, call.input(),
                   call.input(1), shape);
 }
@@ -209,7 +247,7 @@ Value& pool(Call& call) {
   call.has("storage_order");
   if (call.numbers("kernel_shape").empty()) return call.invalid() << "needs a kernel_shape";
   WindowReader reader(call);
-  const Shape shape = reader.slide(call.input().shape, call.flag("ceil_mode"));
+  const Shape shape = reader.slide(call.input().shape, true, call.flag("ceil_mode"));
   const Pooling pooling{reader.window, kTakesMaximum, call.flag("count_include_pad")};
   Builder& builder = call.builder;
   const sc_element_type type = call.input().type;

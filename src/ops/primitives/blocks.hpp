@@ -37,7 +37,7 @@ inline AnyMatrix widened(const graph::Frame& frame, AnyMatrix matrix, Extent ext
 // Blocks of up to `elements`. Sums down the columns, and transposes, want several rows at a time.
 inline Extent block_of(Extent whole, Index elements) {
   constexpr Index kLeastRows = 8;
-  const Index columns = lesser(whole.columns, elements / lesser(whole.rows, kLeastRows));
+  const Index columns = clamped<Index>(elements / lesser(whole.rows, kLeastRows), 1, whole.columns);
   return {elements / columns, columns};
 }
 

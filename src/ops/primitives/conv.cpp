@@ -109,6 +109,7 @@ constexpr Operator kConv{
     .request = request,
     .place = [](const Node& node) { give_own_memory(node.output(), lane_axis(node)); },
     .writes_any_strides = true,
+    .can_fold = false,
     .method = method_of,
     .prepare = prepare_job,
     .run = run,

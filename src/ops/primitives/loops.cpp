@@ -3,6 +3,8 @@
 namespace specconv::ops {
 namespace {
 
+constexpr Index kLine = kCacheLineBytes / Index{sizeof(float)};  // in elements
+
 Index magnitude(Index stride) { return stride < 0 ? -stride : stride; }
 
 // The axis of `to` that meets this axis of `from` in a broadcast.
@@ -29,8 +31,8 @@ int aligned(int axis, const Value& from, const Value& to) {
 
 }  // namespace
 
-LoopNest::LoopNest(const Shape& shape, std::span<const Strides> tensors)
-    : tensors_(static_cast<int>(tensors.size())) {
+LoopNest::LoopNest(const Shape& shape, std::span<const Strides> tensors, Index weight)
+    : tensors_(static_cast<int>(tensors.size())), weight_(weight) {
   Loop sorted[kMaxRank];
   int axes = 0;
   for (int axis = shape.rank - 1; axis >= 0; --axis) {
@@ -61,20 +63,38 @@ LoopNest::LoopNest(const Shape& shape, std::span<const Strides> tensors)
   for (int loop = count_ - 1; loop > 1 && loops_[0].strides[1] > 1; --loop) {
     if (loops_[loop].strides[1] == 1) std::swap(loops_[loop], loops_[loop - 1]);
   }
+  if constexpr (kHasVectors) lengthen_rows();
+}
+
+// A tiny block would not pay for its call, so the nearest loop that is long enough gives the rows.
+void LoopNest::lengthen_rows() {
+  constexpr Index kTinyBlock = 256;
+  const Index row_work = loops_[0].size * weight_;
+  int best = 1;
+  for (int loop = 2; loop < count_ && loops_[best].size * row_work < kTinyBlock; ++loop) {
+    if (loops_[loop].size > loops_[best].size) best = loop;
+  }
+  for (; best > 1; --best) std::swap(loops_[best], loops_[best - 1]);
 }
 
 int LoopNest::shared_loop(int workers) const {
-  Index elements = 1;
+  Index elements = weight_;
   int longest = 0;
   for (int loop = 0; loop < count_; ++loop) {
     elements *= loops_[loop].size;
     if (loops_[loop].size > loops_[longest].size) longest = loop;
   }
   if (workers_for(elements, workers) == 1) return -1;
-  for (int loop = count_ - 1; loop > 0; --loop) {
-    if (loops_[loop].size % workers == 0 || loops_[loop].size >= 8 * workers) return loop;
+  // The slowest that splits evenly, so that the workers' parts lie apart in the first two tensors.
+  int best = 0;
+  for (int loop = 1; loop < count_; ++loop) {
+    const Loop& next = loops_[loop];
+    const bool shares_lines = kHasVectors && next.strides[1] == 1 && next.size < kLine * workers;
+    if ((next.size % workers == 0 || next.size >= 8 * workers) && !shares_lines &&
+        magnitude(next.strides[0]) >= magnitude(loops_[best].strides[0]))
+      best = loop;
   }
-  return longest;
+  return best > 0 ? best : longest;
 }
 
 template <class Body>
@@ -84,13 +104,12 @@ void LoopNest::run_part(const sc_context& context, int shared, Range share,
   Index blocks = is_empty_ ? 0 : 1;
   for (int loop = 2; loop < count_; ++loop) blocks *= size_of(loop);
   const Extent whole{size_of(1), size_of(0)};
-  const Extent piece = whole.rows * whole.columns > StopCheck::kPieceElements
-                           ? block_of(whole, StopCheck::kPieceElements)
-                           : whole;
+  const Index most = greater<Index>(StopCheck::kPieceElements / weight_, 1);
+  const Extent piece = whole.rows * whole.columns > most ? block_of(whole, most) : whole;
   StopCheck check(context);
   for (Index number = 0; number < blocks && !check.is_stopped(); ++number) {
     for_each_block(whole, piece, [&](Index row, Index column, Extent extent) {
-      if (check.stops_before(extent.rows * extent.columns)) return;
+      if (check.stops_before(extent.rows * extent.columns * weight_)) return;
       Block block{extent, {}, *this};
       const auto advance = [&](int loop, Index steps) {
         if (steps == 0) return;
@@ -111,7 +130,9 @@ void LoopNest::run(const sc_context& context, int workers, const void* state, Vi
   const int shared = shared_loop(workers), loop = greater(shared, 0);
   const Index size = loops_[loop].size;
   // No two workers share a cache line.
-  const Index unit = shared < 0 ? size : shared == 0 ? kCacheLineBytes / Index{sizeof(float)} : 1;
+  const Index unit = shared < 0                                               ? size
+                     : shared == 0 && magnitude(loops_[0].strides[0]) < kLine ? kLine
+                                                                              : 1;
   Team(context, workers).split(ceil_div(size, unit), [&](int worker, Range share) {
     run_part(context, loop, {share.begin * unit, lesser(share.end * unit, size)},
              [&](const Block& block) { visit(state, worker, block); });

@@ -6,6 +6,9 @@
 
 namespace specconv::ops {
 
+// Code that only fills vectors better is left out of a small device's flash.
+inline constexpr bool kHasVectors = !is_built(SC_ISA_SCALAR);
+
 // Elements in memory. Their shape is passed separately.
 struct Tensor {
   std::byte* data = nullptr;  // null for one that is absent
@@ -69,11 +72,14 @@ class LoopNest {
     }
   };
 
-  // The loops follow the first tensor through memory, and are merged where all tensors allow.
-  LoopNest(const Shape& shape, std::span<const Strides> tensors);
-  LoopNest(const Shape& shape, std::initializer_list<Strides> tensors)
-      : LoopNest(shape, std::span(tensors)) {}
+  // The loops follow the first tensor through memory, and are merged where all tensors allow. Each
+  // element of the shape may stand for the work of several, as the start of a line does.
+  LoopNest(const Shape& shape, std::span<const Strides> tensors, Index weight = 1);
+  LoopNest(const Shape& shape, std::initializer_list<Strides> tensors, Index weight = 1)
+      : LoopNest(shape, std::span(tensors), weight) {}
 
+  // A block may be smaller.
+  Extent extent() const { return {loops_[1].size, loops_[0].size}; }
   // The same in every block.
   Index row_stride(int tensor) const { return loops_[1].strides[tensor]; }
   Index column_stride(int tensor) const { return loops_[0].strides[tensor]; }
@@ -92,6 +98,7 @@ class LoopNest {
     Index strides[kMostTensors] = {};
   };
 
+  void lengthen_rows();
   // Negative if the work is too little to share.
   int shared_loop(int workers) const;
 
@@ -102,6 +109,7 @@ class LoopNest {
 
   Loop loops_[kMaxRank];  // the fastest first
   int count_ = 0, tensors_;
+  Index weight_;
   bool is_empty_ = false;
 };
 

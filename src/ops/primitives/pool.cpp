@@ -1,43 +1,11 @@
 // The maximum or the mean of each window, in one to three dimensions.
 #include <utility>
 
-#include "ops/primitives/loops.hpp"
+#include "ops/primitives/pool_axis.hpp"
+#include "ops/primitives/pool_rows.hpp"
 
 namespace specconv::ops {
 namespace {
-
-// One of three axes. An image with fewer leads with axes of size 1.
-struct PoolAxis {
-  Window::Axis window = {};
-  std::int64_t input = 1, output = 1;
-
-  struct Taps {
-    std::int64_t first_input, count, counted;
-  };
-
-  Taps taps_at(std::int64_t position, bool counts_padding) const {
-    const std::int64_t start = position * window.stride - window.before;
-    const auto taps_before = [&](std::int64_t edge) {
-      return clamped<std::int64_t>(ceil_div(edge - start, window.dilation), 0, window.taps);
-    };
-    const std::int64_t first = taps_before(0), count = taps_before(input) - first;
-    return {count > 0 ? start + first * window.dilation : 0, count,
-            counts_padding ? taps_before(input + window.after) : count};
-  }
-
-  // Whether each element of the input lies in exactly one window.
-  bool tiles_input() const {
-    return window.stride == window.taps && window.reach() == window.taps &&
-           output * window.taps >= window.before + input;
-  }
-
-  // How many positions from this one on have windows that are whole, or else 1.
-  std::int64_t run_from(std::int64_t position) const {
-    const std::int64_t start = position * window.stride - window.before;
-    const std::int64_t room = input - window.reach() - start;
-    return start < 0 || room < 0 ? 1 : lesser(room / window.stride + 1, output - position);
-  }
-};
 
 // Windows of one image, at evenly spaced positions along the last two axes.
 struct Windows {
@@ -133,14 +101,20 @@ class PoolAxes {
 
   const Pooling& pooling_;
   int missing_;
-  PoolAxis axes_[3];
+  PoolAxis axes_[3];              // an image with fewer leads with axes of size 1
   std::int64_t window_elements_;  // at most, in all channels
   std::int64_t longest_run_;
   bool tile_input_ = true;
 };
 
+sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
+  if (pools_rows(node)) needs.scratch_bytes = pool_rows_scratch_bytes(node, target);
+  return SC_OK;
+}
+
 // In both directions, all of a node's tensors have one type.
 void run(const Node& node, const Frame& frame) {
+  if (kHasVectors && pools_rows(node)) return pool_rows(node, frame);
   const Shape& shape = node.output().shape;
   const PoolAxes axes(node, node.input().shape, shape);
   const Tensor x = tensor_of(frame, node.input()), y = tensor_of(frame, node.output());
@@ -195,7 +169,15 @@ void run_gradient(const Node& node, const Frame& frame) {
 }
 
 int lane_axis(const Node& node) { return node.attributes<Pooling>().window.lane_axis; }
-void place(const Node& node) { give_own_memory(node.output(), lane_axis(node)); }
+
+// Channels that come first stay so, unless they fill vectors and a reader would like them last.
+void place(const Node& node) {
+  Value& y = node.output();
+  const bool turns = y.place.wanted_axis == 1 && y.shape.channels() >= kernels::kMaxLanes;
+  const bool stays_first =
+      kHasVectors && !turns && fastest_axis(node.input()) >= 2 && can_pool_rows(node);
+  give_own_memory(y, stays_first ? kAnyAxis : lane_axis(node));
+}
 
 // Where windows tile X, each is read just before its gradient is written. So the gradient can take
 // the memory of X, if only the pooling read that before.
@@ -214,7 +196,7 @@ void place_gradient(const Node& node) {
     share_memory(gradient, x, x.place.strides);
     gradient.place.is_whole = true;
   }
-  place(node);
+  give_own_memory(gradient, lane_axis(node));
 }
 
 }  // namespace
@@ -222,9 +204,11 @@ void place_gradient(const Node& node) {
 constexpr Operator kPool{
     .name = "Pool",
     .attribute_bytes = sizeof(Pooling),
+    .plan = kHasVectors ? plan : nullptr,
     .request = [](const Node& node) { want_fastest(node.input(), lane_axis(node)); },
     .place = place,
     .writes_any_strides = true,
+    .can_fold = false,
     .run = run,
 };
 

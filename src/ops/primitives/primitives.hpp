@@ -34,6 +34,15 @@ struct View {
     for (int axis = 0; axis < rank; ++axis) view.sources[axis] = axis, view.steps[axis] = 1;
     return view;
   }
+
+  static View broadcast(const Shape& from, const Shape& to) {
+    View view = identity(to.rank);
+    for (int axis = 0; axis < to.rank; ++axis) {
+      const int source = axis + from.rank - to.rank;
+      view.sources[axis] = source >= 0 && from[source] == to[axis] ? source : kRepeats;
+    }
+    return view;
+  }
 };
 extern const Operator kView;
 
@@ -85,12 +94,16 @@ inline bool is_sum_of_program(const Value& value) {
          value.shape != value.producer->attributes<Program>().shape;
 }
 
-// out[..., i, ...] = sum over t of weights[i][t] * in[..., indices[i][t], ...]
+// out[..., i, ...] = sum over t of weights[i][t] * in[..., indices[i][t], ...]. Those come from a
+// rule, as a run needs them, so a plan's time and memory do not grow with the axis.
 struct Resample {
   int axis;
-  int taps;
-  const std::int64_t* indices;
-  const double* weights;  // null to copy, with a single tap
+  int taps = 1;
+  bool weighs = false;  // or else it copies elements of any type, with a single tap
+  const void* rule = nullptr;
+  // Writes the indices of these positions and, if it weighs, their weights.
+  void (*find_taps)(const void* rule, Range positions, std::int32_t* indices,
+                    double* weights) = nullptr;
 };
 extern const Operator kResample;
 
@@ -99,6 +112,16 @@ struct LayerNormalization {
   double epsilon;
 };
 extern const Operator kLayerNormalization;
+
+// It has no gradient, so it is for inference.
+struct Softmax {
+  int axis;
+  bool takes_logarithm;
+};
+extern const Operator kSoftmax;
+
+// The last two axes of A and B are matrices, and each pair is multiplied. The other axes are alike.
+extern const Operator kMatrixProducts;
 
 // Dropout of the first input. The second is three int64: a seed, the step, and how many samples of
 // the batch come before these. The mask depends on those, and not on where elements lie.

@@ -19,6 +19,8 @@ struct State {
   int block[kMostOperands];  // for the inputs, then the outputs; or kNone
   int blocks;
   bool sums_columns, transposes;
+  bool
+      joins_rows;  // which are too short for vectors, so any operand with gaps or repeats is staged
 };
 
 State& state_of(const Node& node) { return *static_cast<State*>(node.state); }
@@ -97,17 +99,20 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
   State& state = *new (node.state) State{};
   const LoopNest nest = loops_of(node);
   const std::size_t inputs = node.inputs.size();
+  const Extent whole = nest.extent();
+  state.joins_rows = whole.rows > 1 && whole.columns < kernels::kMaxLanes / 2;
   Action actions[kMostOperands];
   for (int i = 0; i < operand_count(node); ++i) {
     const bool is_input = i < std::ssize(node.inputs),
                is_narrow = operand_of(node, i).type == kBfloat16;
     const Index step = nest.column_stride(1 + i);
-    bool fits = step == 1;
+    const bool can_join = !state.joins_rows || nest.row_stride(1 + i) == whole.columns * step;
+    bool fits = step == 1 && can_join;
     if (is_input) {
       actions[i] = is_narrow   ? Action::kLoadNarrow
                    : step == 0 ? Action::kLoadRepeated
                                : Action::kLoad;
-      fits |= actions[i] == Action::kLoadRepeated;
+      fits |= actions[i] == Action::kLoadRepeated && can_join;
     } else if (program.outputs[i - inputs].is_sum) {
       actions[i] = Action::kSum;
       fits &= nest.row_stride(1 + i) == 0;
@@ -199,9 +204,12 @@ class Runner {
   // The interpreter needs several rows to be quick. It gets those by cutting one long row up.
   Extent block_for(Extent whole) const {
     constexpr Index kSeveralRows = 8;
+    constexpr Index kWholeRun = kSeveralRows * kernels::kMaxLanes;
+    if (state_.joins_rows)
+      return {kBlockElements / whole.columns / kWholeRun * kWholeRun, whole.columns};
     const bool is_staged = state_.blocks > 0;
     if (!state_.sums_columns && !state_.transposes && whole.rows < kSeveralRows &&
-        whole.columns >= kSeveralRows * kernels::kMaxLanes)
+        whole.columns >= kWholeRun)
       return {1, is_staged ? kBlockElements : whole.columns};
     return is_staged ? block_of(whole, kBlockElements) : whole;
   }
@@ -216,12 +224,15 @@ class Runner {
     for (int i = 0; i < operands_; ++i) {
       const bool is_staged = state_.block[i] != kNone;
       const AnyMatrix matrix = is_staged ? stage_of(i) : all[i].from(row, column);
-      if (is_staged && i < inputs_) copy_matrix(frame_, extent, all[i].from(row, column), matrix);
+      const bool is_there = state_.joins_rows && row > 0 && all[i].row_stride == 0;
+      if (is_staged && i < inputs_ && !is_there)
+        copy_matrix(frame_, extent, all[i].from(row, column), matrix);
       const Index bytes = element_bytes(matrix.type);
       rows[i] = {matrix.data, matrix.row_stride * bytes, matrix.column_stride * bytes,
                  is_staged || operand_of(node_, i).place.owner->place.holds_micro_batch};
     }
-    interpret(extent, {rows, rows + operands_});
+    interpret(state_.joins_rows ? Extent{1, extent.rows * extent.columns} : extent,
+              {rows, rows + operands_});
     for (int i = inputs_; i < operands_; ++i) {
       if (state_.block[i] == kNone) continue;
       const AnyMatrix to = all[i].from(row, column);

@@ -28,6 +28,9 @@ std::optional<Action> action_for(Binary kind) {
   return find_action(kind, {{Binary::kAdd, Action::kAdd},
                             {Binary::kSub, Action::kSub},
                             {Binary::kMul, Action::kMul},
+                            {Binary::kDiv, Action::kDiv},
+                            {Binary::kMax, Action::kMax},
+                            {Binary::kMin, Action::kMin},
                             {Binary::kGate, Action::kGate}});
 }
 
@@ -94,16 +97,18 @@ struct Writer {
   void write_step(const Program::Step& step, Slot result) {
     const auto& [binary, function] = step.formula;
     const auto [a, b, c] = step.operands;
-    const std::optional<Action> last = action_for(function.kind);
-    if ((binary != Binary::kNone && !action_for(binary)) ||
-        (function.kind != Unary::kNone && !last)) {
+    if (binary != Binary::kNone && !action_for(binary)) {
       add({Action::kFormula, home_of(a), home_of(b), home_of(c),
            homes[result] = temporary_for(result), &step.formula});
       held = result;
       return;
     }
     write_arithmetic(binary, a, b, c);
-    if (last) add({.action = *last, .formula = &step.formula});
+    if (function.kind != Unary::kNone) {
+      add({.action = action_for(function.kind).value_or(Action::kFunction),
+           .out = temporary_for(result),
+           .formula = &step.formula});
+    }
     keep(result);
   }
 

@@ -1,11 +1,36 @@
 // Sums and extremes over some of a tensor's axes.
+#include "ops/primitives/line_job.hpp"
 #include "ops/primitives/totals.hpp"
 
 namespace specconv::ops {
 namespace {
 
+// Where each result has few terms, totals in memory would cost more than those do. If the terms lie
+// evenly spaced, this is the input with all reduced axes as one.
+struct ShortLines {
+  Shape shape;
+  int axis = -1;
+
+  ShortLines(const Node& node, const Target& target) {
+    constexpr std::int64_t kMostTerms = 256;
+    const Value& input = node.input();
+    shape = node.output().shape;
+    bool all = !target.training && input.type != kBfloat16;
+    for (int each = shape.rank - 1; each >= 0; --each) {
+      if (input.shape[each] == node.output().shape[each]) continue;
+      if (axis < 0) axis = each;
+      all &= input.place.strides[each] == input.place.strides[axis] * shape[axis];
+      shape[axis] *= input.shape[each];
+    }
+    if (axis >= 0 && !(all && shape[axis] > 0 && shape[axis] <= kMostTerms)) axis = -1;
+  }
+
+  explicit operator bool() const { return axis >= 0; }
+};
+
 // The centres of squares follow the totals, and are laid out like them.
 sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
+  if (kHasVectors && ShortLines(node, target)) return SC_OK;
   needs.scratch_bytes = Totals::bytes_for(
       node.output(), workers_for(node.input().shape.elements(), target.machine.threads) + 1);
   return SC_OK;
@@ -26,6 +51,17 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
 void run(const Node& node, const Frame& frame) {
   const Reduce& reduce = node.attributes<Reduce>();
   const Value &input = node.input(), &output = node.output();
+  if constexpr (kHasVectors) {
+    if (const ShortLines lines{node, frame.target}) {
+      return run_lines(
+          frame,
+          {.kind = kernels::LineJob::Kind::kReduce,
+           .reduction = reduce.reduction,
+           .factor = reduce.factor},
+          lines.shape, lines.axis,
+          {tensor_of(frame, output), tensor_of(frame, input), broadcast_input(frame, node, 1)});
+    }
+  }
   const int workers = workers_for(node.input().shape.elements(), frame.workers);
   const Totals totals(output, reduce.reduction, workers, frame.scratch());
   totals.clear(frame.context);

@@ -15,6 +15,8 @@ void fuse_passes(Builder& builder);
 // In place of both, in little code: convolutions take over the formulas that follow them.
 void fuse_epilogues(Builder& builder);
 
+// A formula of broadcast values is computed before they are broadcast.
+void expand_last(Builder& builder, Node& node);
 // x * gate(x), in any of the exporters' spellings, becomes one function.
 void recognize_gate(Builder& builder, Node& node);
 // A mean over windows moves ahead of the pointwise convolution that it reads.

@@ -48,6 +48,43 @@ bool is_near(double value, double exact) {
   return greater(value - exact, exact - value) <= kRoundings * greater(exact, -exact);
 }
 
+// A polynomial in one value, from the constant term up.
+struct Cubic {
+  static constexpr int kTerms = 4;
+  double of[kTerms] = {};
+};
+
+// False unless the value is such a polynomial in x, within so many operations.
+bool read_cubic(const Value& value, const Value& x, int depth, Cubic& result) {
+  result = {{0, &value == &x ? 1.0 : 0}};
+  if (&value == &x || is_uniform(value, result.of[0])) return true;
+  const Node* const node = depth > 0 ? binary_behind(value) : nullptr;
+  Cubic a, b;
+  if (node == nullptr || !read_cubic(node->input(kA), x, depth - 1, a) ||
+      !read_cubic(node->input(kB), x, depth - 1, b))
+    return false;
+  const Binary kind = node->attributes<Formula>().binary;
+  for (int i = 0; i < Cubic::kTerms; ++i) {
+    if (kind == Binary::kAdd) result.of[i] = a.of[i] + b.of[i];
+    for (int j = 0; kind == Binary::kMul && j < Cubic::kTerms; ++j) {
+      if (a.of[i] == 0 || b.of[j] == 0) continue;
+      if (i + j >= Cubic::kTerms) return false;
+      result.of[i + j] += a.of[i] * b.of[j];
+    }
+  }
+  return kind == Binary::kAdd || kind == Binary::kMul;
+}
+
+// Whether x * (outer of the gate) is Gelu's tanh form.
+bool is_tanh_gelu(const Line& outer, const Node& gate, const Value& x) {
+  constexpr int kMostOperations = 6;
+  Cubic inner;
+  return gate.attributes<Formula>().function.kind == Unary::kTanh && is_near(outer.scale, 0.5) &&
+         is_near(outer.shift, 0.5) && read_cubic(gate.input(), x, kMostOperations, inner) &&
+         inner.of[0] == 0 && is_near(2 * inner.of[1], kernels::TanhGelu::kLinear) &&
+         inner.of[2] == 0 && is_near(2 * inner.of[3], kernels::TanhGelu::kCubic);
+}
+
 // What x * (outer of function(inner of x)) is, if it has a name.
 Unary name_of(const Line& outer, Function function, const Line& inner) {
   const auto is = [](const Line& line, double scale, double shift) {
@@ -89,10 +126,15 @@ void recognize_gate(Builder&, Node& node) {
     const Node* const gate = written_by(kMap, *outer.base);
     if (x.shift != 0 || gate == nullptr || gate->has_input(kB)) continue;
     const Line inner = line_behind({&gate->input()});
-    const Unary kind = name_of(outer, gate->attributes<Formula>().function, inner);
-    if (inner.base != x.base || kind == Unary::kNone) continue;
+    const Unary kind = is_tanh_gelu(outer, *gate, *x.base) ? Unary::kTanhGelu
+                       : inner.base == x.base
+                           ? name_of(outer, gate->attributes<Formula>().function, inner)
+                           : Unary::kNone;
+    if (kind == Unary::kNone) continue;
     node.attributes<Formula>() = {Binary::kNone, {kind}};
-    node.label.work = kind == Unary::kSwish ? "Swish" : kind == Unary::kGelu ? "Gelu" : "HardSwish";
+    node.label.work = kind == Unary::kSwish       ? "Swish"
+                      : kind == Unary::kHardSwish ? "HardSwish"
+                                                  : "Gelu";
     Graph::connect(node.inputs[kA], x.base);
     Graph::connect(node.inputs[kB], nullptr);
     return;

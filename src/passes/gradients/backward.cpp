@@ -77,14 +77,6 @@ Value& Backward::repeat(Node& formula, int depth) {
                          value.shape);
 }
 
-Axes repeated_axes(const Node& view) {
-  Axes repeated = 0;
-  for (int axis = 0; axis < view.output().shape.rank; ++axis) {
-    if (view.attributes<View>().sources[axis] == View::kRepeats) repeated |= 1U << axis;
-  }
-  return repeated;
-}
-
 Value& unrepeated(Builder& builder, Value& value) {
   const Node* const view = written_by(kView, value);
   const Axes repeated = view != nullptr ? repeated_axes(*view) : 0;

@@ -36,8 +36,6 @@ class Backward {
   Value& repeat(Node& formula, int depth);
 };
 
-// A view that repeats any axes does nothing else.
-Axes repeated_axes(const Node& view);
 // A broadcast view's source, with size 1 along the repeated axes. Any other value is itself.
 Value& unrepeated(Builder& builder, Value& value);
 
@@ -50,6 +48,7 @@ void differentiate_concat(Backward& backward, const Node& node, Value& gradient)
 void differentiate_resample(Backward& backward, const Node& node, Value& gradient);
 void differentiate_dropout(Backward& backward, const Node& node, Value& gradient);
 void differentiate_pool(Backward& backward, const Node& node, Value& gradient);
+void differentiate_products(Backward& backward, const Node& node, Value& gradient);
 void differentiate_conv(Backward& backward, const Node& node, Value& gradient);
 void differentiate_exact_map(Backward& backward, const Node& node, Value& gradient);
 void differentiate_scan(Backward& backward, const Node& node, Value& gradient);

@@ -87,6 +87,13 @@ Value& through_function(Builder& builder, Function function, Value& input, Value
       const Term below = (x * kRootOfHalf).then(Unary::kErf) * 0.5 + 0.5;
       return (gaussian(x, 0.5) * x * (kRootOfHalf / kRootOfPi) + below) * gradient;
     }
+    case Unary::kTanhGelu: {
+      using Form = kernels::TanhGelu;
+      const Term square = x * x;
+      const Term gate = ((square * Form::kCubic + Form::kLinear) * x).then(Unary::kSigmoid);
+      const Term rate = square * (3 * Form::kCubic) + Form::kLinear;
+      return ((-gate + 1) * gate * x * rate + gate) * gradient;
+    }
     case Unary::kErf:
       return gaussian(x, 1) * (2 / kRootOfPi) * gradient;
     case Unary::kTanh:

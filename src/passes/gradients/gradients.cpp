@@ -16,7 +16,7 @@ void differentiate(Backward& backward, const Node& node) {
                 {&kDropout, differentiate_dropout}, {&kPool, differentiate_pool},
                 {&kConv, differentiate_conv},       {&kExactMap, differentiate_exact_map},
                 {&kScan, differentiate_scan},       {&kGather, differentiate_gather},
-                {&kScatter, differentiate_scatter}};
+                {&kScatter, differentiate_scatter}, {&kMatrixProducts, differentiate_products}};
   Builder& builder = backward.builder;
   builder.set_label(node.label);
   Value* const gradient = backward.gradient_of(node.output());
@@ -54,19 +54,6 @@ void add_backward_pass(Builder& builder, bool writes_zeros) {
     builder.add_output(*gradient, input->gradient_array, input->place.start);
   }
   builder.finish();
-}
-
-void write_gradients_in_place(Graph& graph) {
-  for (const Use& use : graph.outputs()) {
-    const Value &output = *use.value, &source = output.producer->input();
-    Value& owner = *source.place.owner;
-    if (written_by(kConvGradient, owner) != nullptr && owner.place.is_in_arena() &&
-        owner.type == output.type && source.place.offset == 0 &&
-        owner.shape.elements() == output.shape.elements() && have_same_strides(source, output)) {
-      owner.place.output = output.place.output;
-      owner.place.start = output.place.start;
-    }
-  }
 }
 
 }  // namespace specconv::passes

@@ -14,7 +14,4 @@ using namespace ops;
 // without `writes_zeros` an empty vector.
 void add_backward_pass(Builder& builder, bool writes_zeros);
 
-// After the layout: weights' gradients are large, so they skip their copy where they can.
-void write_gradients_in_place(Graph& graph);
-
 }  // namespace specconv::passes

@@ -4,33 +4,51 @@
 namespace specconv::passes {
 namespace {
 
+// The taps of every position.
+struct TapTable {
+  int taps;
+  std::int32_t* indices;
+  double* weights;
+
+  TapTable(Builder& builder, std::int64_t positions, std::int64_t each)
+      : taps(static_cast<int>(each)),
+        indices(builder.take<std::int32_t>(positions * each)),
+        weights(builder.take<double>(positions * each)) {}
+
+  void operator()(Index position, std::int32_t* own_indices, double* own_weights) const {
+    for (int tap = 0; tap < taps; ++tap) {
+      own_indices[tap] = indices[position * taps + tap];
+      own_weights[tap] = weights[position * taps + tap];
+    }
+  }
+};
+
 // The gradient of an axis of `size` elements, from that of its resampling.
-Value& unresample(Builder& builder, const Resample& forward, std::int64_t size, Value& gradient) {
-  const std::int64_t entries = gradient.shape[forward.axis] * forward.taps;
+Value& unresample(Builder& builder, const Resample& rule, std::int64_t size, Value& gradient) {
+  const std::int64_t positions = gradient.shape[rule.axis], entries = positions * rule.taps;
+  const TapTable forward(builder, positions, rule.taps);
+  if (!builder.ok()) return builder.nothing();
+  rule.find_taps(rule.rule, {0, static_cast<Index>(positions)}, forward.indices, forward.weights);
   const auto weight = [&](std::int64_t entry) {
-    return forward.weights != nullptr ? forward.weights[entry] : 1.0;
+    return rule.weighs ? forward.weights[entry] : 1.0;
   };
-  auto* const counts = builder.take<std::int64_t>(size);
+  auto* const counts = builder.take<std::int32_t>(size);
   if (counts == nullptr) return builder.nothing();
   std::int64_t taps = 1;
   for (std::int64_t i = 0; i < size; ++i) counts[i] = 0;
   for (std::int64_t entry = 0; entry < entries; ++entry) {
-    if (weight(entry) != 0) taps = greater(taps, ++counts[forward.indices[entry]]);
+    if (weight(entry) != 0) taps = greater<std::int64_t>(taps, ++counts[forward.indices[entry]]);
   }
-  auto* const indices = builder.take<std::int64_t>(size * taps);
-  auto* const weights = builder.take<double>(size * taps);
+  const TapTable backward(builder, size, taps);
   if (!builder.ok()) return builder.nothing();
-  for (std::int64_t i = 0; i < size * taps; ++i) indices[i] = 0, weights[i] = 0;
+  for (std::int64_t i = 0; i < size * taps; ++i) backward.indices[i] = 0, backward.weights[i] = 0;
   for (std::int64_t entry = 0; entry < entries; ++entry) {
     if (weight(entry) == 0) continue;
     const std::int64_t source = forward.indices[entry], place = source * taps + --counts[source];
-    indices[place] = entry / forward.taps;
-    weights[place] = weight(entry);
+    backward.indices[place] = static_cast<std::int32_t>(entry / forward.taps);
+    backward.weights[place] = weight(entry);
   }
-  Shape shape = gradient.shape;
-  shape[forward.axis] = size;
-  const Resample backward{forward.axis, static_cast<int>(taps), indices, weights};
-  return builder.compute(kResample, {&gradient}, &backward, shape);
+  return resample_by(builder, gradient, {rule.axis, backward.taps, true}, size, backward);
 }
 
 Value& unslice(Builder& builder, Value& gradient, int axis, std::int64_t start, std::int64_t step,
@@ -38,9 +56,13 @@ Value& unslice(Builder& builder, Value& gradient, int axis, std::int64_t start, 
   const std::int64_t count = gradient.shape[axis];
   if (step == 1)
     return pad_with(builder, gradient, axis, start, size - start - count, builder.scalar(0));
-  auto* const indices = builder.take<std::int64_t>(count);
-  for (std::int64_t i = 0; indices != nullptr && i < count; ++i) indices[i] = start + i * step;
-  return unresample(builder, {axis, 1, indices, nullptr}, size, gradient);
+  return resample_by(
+      builder, gradient, {axis, 1, true}, size, [=](Index i, std::int32_t* index, double* weight) {
+        const std::int64_t source = (i - start) / step;
+        const bool is_taken = (i - start) % step == 0 && source >= 0 && source < count;
+        *index = is_taken ? static_cast<std::int32_t>(source) : 0;
+        *weight = is_taken ? 1 : 0;
+      });
 }
 
 }  // namespace
@@ -93,6 +115,15 @@ void differentiate_pool(Backward& backward, const Node& node, Value& gradient) {
                       : expand(backward.builder, backward.builder.scalar(0), x.shape);
   backward.give(x, backward.builder.compute(kPoolGradient, {&values, &gradient},
                                             node.attribute_memory, x.shape));
+}
+
+void differentiate_products(Backward& backward, const Node& node, Value& gradient) {
+  Builder& builder = backward.builder;
+  Value &a = node.input(kA), &b = node.input(kB);
+  if (Backward::wants(&a))
+    backward.give(a, multiply_matrices(builder, gradient, swap_last_axes(builder, b)));
+  if (Backward::wants(&b))
+    backward.give(b, multiply_matrices(builder, swap_last_axes(builder, a), gradient));
 }
 
 void differentiate_conv(Backward& backward, const Node& node, Value& output_gradient) {

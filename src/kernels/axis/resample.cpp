@@ -1,0 +1,259 @@
+// Weighted picks along an axis.
+#include "kernels/axis.hpp"
+#include "kernels/strided/lanes.hpp"
+#include "kernels/strided/picker.hpp"
+
+namespace specconv::kernels::SPECCONV_ISA {
+namespace {
+
+using namespace strided;
+
+// The job's lines, as `rows` that lie outside the axis in memory, and `width` within each position.
+template <class S>
+struct Box {
+  S* data;
+  Index row_stride, step, inner_stride;
+
+  SPECCONV_INLINE S* at(Index row, Index position) const {
+    return data + row * row_stride + position * step;
+  }
+};
+
+template <class From, class To>
+struct Work {
+  const ResampleJob& job;
+  Box<const From> from;
+  Box<To> to;
+  Index rows, width;
+};
+
+// For any strides, and for integers.
+template <class From, class To>
+void one_by_one(const Work<From, To>& work, Index first_row) {
+  const auto [job, from, to, rows, width] = work;
+  const Index taps = job.taps, positions = job.positions;
+  const std::int32_t* const indices = job.indices;
+  const double* const weights = job.weights;
+  for (Index row = first_row; row < rows; ++row) {
+    for (Index position = 0; position < positions; ++position) {
+      To* const target = to.at(row, position);
+      if constexpr (std::is_integral_v<From>) {
+        const From* const source = from.at(row, indices[position]);
+        if (width > kCacheLineBytes / 4 && from.inner_stride == 1 && to.inner_stride == 1) {
+          __builtin_memcpy(target, source, width * sizeof(To));
+          continue;
+        }
+        for (Index i = 0; i < width; ++i)
+          target[i * to.inner_stride] = source[i * from.inner_stride];
+      } else {
+        using T = Computed<To>;
+        for (Index i = 0; i < width; ++i) {
+          const auto tapped = [&](Index tap) {
+            return Stored<From>::get_one(from.at(row, indices[tap]) + i * from.inner_stride);
+          };
+          T sum = weights == nullptr ? tapped(position) : 0;
+          for (Index tap = position * taps; weights != nullptr && tap < (position + 1) * taps;
+               ++tap) {
+            if (weights[tap] != 0) sum += static_cast<T>(weights[tap]) * tapped(tap);
+          }
+          Stored<To>::put_one(target + i * to.inner_stride, sum);
+        }
+      }
+    }
+  }
+}
+
+// Lanes hold the elements of one position, which lie side by side.
+template <class From, class To, class T = Computed<To>>
+void within_positions(const Work<From, To>& work) {
+  const auto [job, from, to, rows, width] = work;
+  const Index taps = job.taps;
+  for (Index row = 0; row < rows; ++row) {
+    const From* const line = from.at(row, 0);
+    for (Index position = 0; position < job.positions; ++position) {
+      To* const target = to.at(row, position);
+      const std::int32_t* const indices = job.indices + position * taps;
+      if (job.weights == nullptr) {
+        for_vectors<T>({0, width}, [target, source = line + *indices * from.step](
+                                       Index i, auto access) SPECCONV_INLINE_LAMBDA {
+          access.put(target + i, access.get(source + i));
+        });
+        continue;
+      }
+      const double* const weights = job.weights + position * taps;
+      for_runs<T>(width,
+                  [&, step = from.step](Index i, auto vectors, auto access) SPECCONV_INLINE_LAMBDA {
+                    constexpr int kVectors = decltype(vectors)::value;
+                    Vec<T> sums[kVectors] = {};
+                    for (Index tap = 0; tap < taps; ++tap) {
+                      if (weights[tap] == 0) continue;
+                      const From* const source = line + indices[tap] * step + i;
+                      const auto weight = static_cast<T>(weights[tap]);
+                      for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
+                        sums[v] += access.get(source + lane) * weight;
+                      });
+                    }
+                    for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
+                      access.put(target + i + lane, sums[v]);
+                    });
+                  });
+    }
+  }
+}
+
+// Lanes hold results as they follow each other in memory, so each has its own taps. Those are
+// worked out for a piece of a row, and then serve every row.
+template <class From, class To, class T = Computed<To>>
+class AlongRows {
+ public:
+  static constexpr Index kMostTaps = 96;  // of all vectors of a piece
+
+  explicit AlongRows(const Work<From, To>& work) : work_(work) {}
+
+  // Returns the rows that it has done.
+  [[gnu::noinline]] Index run() {
+    const Index row_elements = work_.job.positions * work_.width;
+    // Short rows that follow each other share a vector.
+    const Index joined = work_.to.row_stride == row_elements
+                             ? clamped<Index>(kWidth<T> / row_elements, 1, work_.rows)
+                             : 1;
+    const Index rows = work_.rows / joined * joined, elements = joined * row_elements;
+    const Index piece = kMostTaps / work_.job.taps * kWidth<T>;
+    for (Index first = 0; first < elements; first += piece) {
+      const Range part{first, lesser(first + piece, elements)};
+      find_taps(part.size());
+      Index row = 0;
+      for (; row + kMostAbreast * joined <= rows; row += kMostAbreast * joined)
+        run_piece<kMostAbreast>(part, row, joined);
+      for (; row < rows; row += joined) run_piece<1>(part, row, joined);
+    }
+    return rows;
+  }
+
+ private:
+  struct Tap {
+    Picker<T> picker;
+    Vec<T> weights;
+  };
+
+  // For the next so many elements.
+  void find_taps(Index elements) {
+    const ResampleJob& job = work_.job;
+    const Box<const From> from = work_.from;
+    Tap* next = taps_;
+    for (; elements > 0; elements -= kWidth<T>) {
+      // Spare lanes repeat the last.
+      Index bases[kWidth<T>], entries[kWidth<T>];
+      for (Index lane = 0; lane < kWidth<T>; ++lane) {
+        const bool is_spare = lane >= elements;
+        bases[lane] =
+            is_spare ? bases[lane - 1] : row_ * from.row_stride + inner_ * from.inner_stride;
+        entries[lane] = is_spare ? entries[lane - 1] : position_ * job.taps;
+        if (is_spare || ++inner_ < work_.width) continue;
+        inner_ = 0;
+        if (++position_ == job.positions) position_ = 0, ++row_;
+      }
+      for (Index tap = 0; tap < job.taps; ++tap) {
+        typename Picker<T>::Offset offsets[kWidth<T>];
+        T weights[kWidth<T>] = {};
+        Index low = PTRDIFF_MAX, high = PTRDIFF_MIN;
+        for (Index lane = 0; lane < kWidth<T>; ++lane) {
+          const Index offset = bases[lane] + job.indices[entries[lane] + tap] * from.step;
+          offsets[lane] = static_cast<typename Picker<T>::Offset>(offset);
+          low = lesser(low, offset), high = greater(high, offset);
+          if (job.weights != nullptr)
+            weights[lane] = static_cast<T>(job.weights[entries[lane] + tap]);
+        }
+        *next++ = {{__builtin_bit_cast(Bits<T>, offsets), low, high}, load(weights)};
+      }
+    }
+  }
+
+  template <int kRows>
+  SPECCONV_INLINE void run_piece(Range part, Index row, Index joined) const {
+    using All = Abreast<T, kRows>;
+    const bool weighs = work_.job.weights != nullptr;
+    const Index taps = work_.job.taps;
+    const Index from_stride = joined * work_.from.row_stride,
+                to_stride = joined * work_.to.row_stride;
+    const From* const source = work_.from.at(row, 0);
+    To* const target = work_.to.at(row, 0);
+    const Tap* next = taps_;
+    for (Index i = part.begin; i < part.end; i += kWidth<T>) {
+      All sums{};
+      for (const Tap* const end = next + taps; next != end; ++next) {
+        const All terms = next->picker.template get<kRows>(source, from_stride);
+        sums = !weighs ? terms : All::of([&](int r) SPECCONV_INLINE_LAMBDA {
+          return sums[r] + choose(next->weights != 0, terms[r], Vec<T>{}) * next->weights;
+        });
+      }
+      const Lanes<T, true> lanes{lesser(kWidth<T>, part.end - i)};
+      SPECCONV_UNROLL
+      for (int r = 0; r < kRows; ++r) lanes.put(target + r * to_stride + i, 1, sums[r]);
+    }
+  }
+
+  const Work<From, To>& work_;
+  Index row_ = 0, position_ = 0, inner_ = 0;  // of the next element that find_taps() meets
+  Tap taps_[kMostTaps];
+};
+
+template <class From, class To>
+void run_box(const Work<From, To>& work) {
+  Index done = 0;
+  if constexpr (!kIsScalar && !std::is_integral_v<From>) {
+    constexpr Index kRowsToPayForTaps = 3;
+    const bool has_runs =
+        work.width > 1 && work.from.inner_stride == 1 && work.to.inner_stride == 1;
+    const bool has_rows = work.to.step == work.width && work.to.inner_stride == 1 &&
+                          work.rows >= kRowsToPayForTaps &&
+                          work.job.taps <= AlongRows<From, To>::kMostTaps;
+    if (has_runs && (work.width >= kWidth<Computed<To>> || !has_rows))
+      return within_positions(work);
+    if (has_rows) done = AlongRows<From, To>(work).run();
+  }
+  one_by_one(work, done);
+}
+
+template <class From, class To = From>
+void run(const ResampleJob& job) {
+  const Matrix<const From> from = job.from.starts.of<const From>();
+  const Matrix<To> to = job.to.starts.of<To>();
+  if (job.extent.columns > 1 && to.column_stride < job.to.step) {
+    return run_box<From, To>({job,
+                              {from.data, from.row_stride, job.from.step, from.column_stride},
+                              {to.data, to.row_stride, job.to.step, to.column_stride},
+                              job.extent.rows,
+                              job.extent.columns});
+  }
+  for (Index row = 0; row < job.extent.rows; ++row) {
+    run_box<From, To>({job,
+                       {from.at(row), from.column_stride, job.from.step, 1},
+                       {to.at(row), to.column_stride, job.to.step, 1},
+                       job.extent.columns,
+                       1});
+  }
+}
+
+}  // namespace
+
+// Moving an integer as a real number of its size keeps every bit.
+void perform_job(const ResampleJob& job) {
+  const sc_element_type type = job.from.starts.type;
+  if constexpr (!kIsScalar) {
+    if (type == kBfloat16)
+      return job.to.starts.type == type ? run<Bfloat16>(job) : run<Bfloat16, float>(job);
+  }
+  switch (element_bytes(type)) {
+    case 1:
+      return run<std::uint8_t>(job);
+    case 2:
+      return run<std::uint16_t>(job);
+    case 4:
+      return run<float>(job);
+    default:
+      return run<double>(job);
+  }
+}
+
+}  // namespace specconv::kernels::SPECCONV_ISA
