@@ -84,10 +84,9 @@ struct View {
 template <class T>
 struct Merge {
   enum Form {
-    kReplace,        // term + bias
-    kAdd,            // old + term + bias
-    kAddWhereAny,    // old + scale where the result, a count, is not 0
-    kBiasWhereNone,  // bias where it is 0
+    kReplace,      // term + bias
+    kAdd,          // old + term + bias
+    kAddWhereAny,  // old + scale where the result, a count, is not 0
   };
   Form form;
   // term = result * scale * second_scale, so that the two may pass the largest T together.

@@ -102,19 +102,19 @@ TEST(Guards, Correct) {
 }
 
 TEST(Guards, Merge) {
-  run_trials(36, []<class T>(Trial<T>& t) {
-    const Staged<T> s(t, t.number / 4);
+  run_trials(27, []<class T>(Trial<T>& t) {
+    const Staged<T> s(t, t.number / 3);
     auto& old = t.random("old", s.count * t.lanes);
     auto& bias = t.random("bias", t.lanes);
-    const Merge<T> merge{static_cast<typename Merge<T>::Form>(t.number % 4), 2, 4, t.one_in(2)};
+    const Merge<T> merge{static_cast<typename Merge<T>::Form>(t.number % 3), 2, 4, t.one_in(2)};
     s.for_each([&](Index at, Index i, Index lane) {
       if (t.one_in(5)) old.set(i * t.lanes + lane, kNan);
       const double before = old[i * t.lanes + lane];
       const double term = 8 * (merge.rounds ? std::nearbyint(s.values[at]) : s.values[at]);
       const bool is_any = s.values[at] > 0.5;
       const double merged[] = {term + bias[lane], before + term + bias[lane],
-                               before + (is_any ? 2 : 0), is_any ? before : bias[lane]};
-      s.values.expect(at, std::isnan(before) ? kNan : merged[t.number % 4], 2);
+                               before + (is_any ? 2 : 0)};
+      s.values.expect(at, std::isnan(before) ? kNan : merged[t.number % 3], 2);
     });
     t.kernels.guards.merge(s.vectors(), old.data(), merge, bias.data());
   });

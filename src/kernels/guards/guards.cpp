@@ -81,11 +81,9 @@ void merge(Vectors<T> results, const T* old_results, const Merge<T>& given, cons
   change_each(results, [&](Vec<T> result, Index i) {
     const Vec<T> old = load(old_results + i * kLanes<T>);
     if (m.form == Merge<T>::kAddWhereAny) return result > T(0.5) ? old + m.scale : old;
-    const Bits<T> old_is_nan = is_any_of<T>(kind::kNan, old);
-    if (m.form == Merge<T>::kBiasWhereNone) return ((result > T(0.5)) | old_is_nan) ? old : bias;
     const Vec<T> term = (m.rounds ? rounded<T>(result) : result) * m.scale * m.second_scale;
     if (m.form == Merge<T>::kAdd) return (old + term) + bias;
-    return old_is_nan ? old : term + bias;
+    return is_any_of<T>(kind::kNan, old) ? old : term + bias;
   });
 }
 
