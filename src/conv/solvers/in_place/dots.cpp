@@ -57,7 +57,7 @@ WorkCounts count_dot_work(const SweepPlan& sweep) {
     counts.add(kPlacedMultiplyAdd, results * vectors);
     counts.add(kPlacedLoad, (results / 4 + rows * passes) * (vectors + runs / 2));
     counts.add(kPlacedVectorLoad, rows * passes * vectors);  // most of which span two lines
-    counts.add(kPlacedSum, 5 * results);  // across lanes, and then stored alone
+    counts.add(kPlacedSum, 5 * results);                     // across lanes, then stored alone
     counts.add(kPlacedOffset, rows / 2 + real(region.window.size()));
     counts.add(kPlacedProduct, rows / kMostRows + 0.25);
   });
