@@ -51,7 +51,8 @@ bool Candidates::takes(double bound) const {
       return is_promising(bound);
     case SearchRound::kOthers:
       // A plan costs more than its bound: in practice, by at least half as much as the best does.
-      return !is_promising(bound) && (!has_best() || 2 * bound < best_score_ + best_bound_);
+      return !is_promising(bound) &&
+             2 * bound < best_score_ + (has_best() ? best_bound_ : lowest_bound_);
     default:
       return true;
   }

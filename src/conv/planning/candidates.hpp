@@ -19,6 +19,8 @@ inline bool can_share_prepared(const SweepPlan& plan) {
 // Whether weights that were prepared for one plan serve the other too.
 bool share_prepared(const SweepPlan& a, const SweepPlan& b);
 
+inline constexpr double kNever = std::numeric_limits<double>::infinity();
+
 // Added to a plan's score, for the bytes by which its prepared weights exceed the given ones.
 struct GrowthPrice {
   double cycles_per_line = 0;  // of one worker's share
@@ -35,6 +37,8 @@ struct Judge {
   const SweepPlan* model = nullptr;
   bool stays_near_model = false;  // so only a few schedules are tried, the model's own among them
   GrowthPrice growth_price = {};
+  // Planning fails unless it finds a lower one, and can skip more on the way.
+  double score_to_beat = kNever;
 };
 
 // From the cycles of a plan's own work to those of the whole pass.
@@ -87,11 +91,9 @@ class Candidates {
   double take_lowest_bound() { return std::exchange(lowest_of_solver_, kNever); }
   // Whether this round could take any family of a solver, given the lowest of their bounds.
   bool may_take(double lowest) const { return is_promising(lowest) || takes(lowest); }
-  bool has_best() const { return best_score_ != kNever; }
+  bool has_best() const { return best_score_ < judge_.score_to_beat; }
 
  private:
-  static constexpr double kNever = std::numeric_limits<double>::infinity();
-
   bool is_promising(double bound) const { return bound <= 1.1 * lowest_bound_; }
   bool takes(double bound) const;
   // Sets the plan's cycles and score, unless it is ruled out.
@@ -104,7 +106,7 @@ class Candidates {
   AnySweepPlan& best_;
   SearchRound round_ = SearchRound::kEverything;
   int workers_ = 1;
-  double best_score_ = kNever;
+  double best_score_ = judge_.score_to_beat;
   // Cycles of least work: the current family's, the best plan's family's, and the lowest of all.
   double bound_ = 0, best_bound_ = 0, lowest_bound_ = kNever;
   double lowest_of_solver_ = kNever;

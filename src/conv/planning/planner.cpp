@@ -79,6 +79,7 @@ sc_status plan_sweep(const Request& request, const Constraints& constraints, Any
       search(SearchRound::kOthers, workers);
     }
     if (candidates.has_best()) return SC_OK;
+    if (judge.score_to_beat != kNever) break;
   }
   return Failure(error, SC_UNSUPPORTED)
          << sc_algorithm_name(constraints.algorithm)

@@ -1,6 +1,5 @@
 #include "ops/primitives/weight_store.hpp"
 
-#include <limits>
 #include <utility>
 
 #include "base/failure.hpp"
@@ -16,7 +15,7 @@ namespace {
 constexpr conv::GrowthPrice kGrowthPrice = {.cycles_per_line = 10, .share_per_byte = 0.01 / 1e6};
 
 // A further form of a layer's weights must be this many times as fast as any that it has.
-constexpr double kLeastGain = 1.35;
+constexpr double kLeastGain = 1.25;
 
 // Two sizes are near if neither has over so many times the arithmetic of the other. The ratio is
 // narrower for a layer that runs for longer than a search takes.
@@ -156,38 +155,36 @@ sc_status WeightStore::plan(const ConvJob& job, const void* constant, sc_conv_pl
 
 sc_status WeightStore::choose(const ConvJob& job, const Layer& layer, Choice& choice,
                               sc_conv_plan& plan, sc_error* error) {
-  const bool is_constant = choice.circumstances.has_constant_weights;
-  SPECCONV_TRY(make_plan(job, is_constant, {}, plan, error));
-  choice.sweep = sweep_of(plan);
-  if (!is_constant) return SC_OK;
+  const auto leave_unprepared = [&]() -> sc_status {
+    SPECCONV_TRY(make_plan(job, false, {}, plan, error));
+    choice.sweep = sweep_of(plan);
+    return SC_OK;
+  };
+  if (!choice.circumstances.has_constant_weights) return leave_unprepared();
+
+  // The forms that the weights have already come first.
+  double score = conv::kNever;
   for (const Choice* other = layer.choices; other != nullptr; other = other->next) {
-    if (other->prepared == nullptr || !conv::share_prepared(*choice.sweep, *other->sweep)) continue;
+    if (other->prepared == nullptr || other->prepared == choice.prepared) continue;
+    if (make_plan(job, true, {.model = &*other->sweep, .score_to_beat = score}, plan) != SC_OK)
+      continue;
+    choice.sweep = sweep_of(plan);
     choice.prepared = other->prepared;
+    score = choice.sweep->score;
+  }
+  if (choice.prepared == nullptr) {
+    SPECCONV_TRY(make_plan(job, true, {}, plan, error));
+    if (!has_room_for(prepared_bytes_of(plan))) return leave_unprepared();
+  } else if (make_plan(job, true, {.score_to_beat = score / kLeastGain}, plan) != SC_OK ||
+             !has_room_for(prepared_bytes_of(plan))) {
     return SC_OK;
   }
 
-  // The best plan needs a new form of the weights. Would one that they already have do?
-  const std::int64_t bytes = prepared_bytes_of(plan);
-  double score_to_beat = has_room_for(bytes) ? kLeastGain * choice.sweep->score
-                                             : std::numeric_limits<double>::infinity();
-  for (const Choice* other = layer.choices; other != nullptr; other = other->next) {
-    if (other->prepared == nullptr || other->prepared == choice.prepared) continue;
-    if (make_plan(job, true, {.model = &*other->sweep}, plan) != SC_OK) continue;
-    if (sweep_of(plan)->score >= score_to_beat) continue;
-    score_to_beat = sweep_of(plan)->score;
-    choice.sweep = sweep_of(plan);
-    choice.prepared = other->prepared;
-  }
-  if (choice.prepared != nullptr) return SC_OK;
-
-  if (!has_room_for(bytes)) {
-    SPECCONV_TRY(make_plan(job, false, {}, plan, error));
-    choice.sweep = sweep_of(plan);
-  } else if (is_lasting(job) && conv::can_share_prepared(*choice.sweep)) {
-    choice.prepared = make_room_for(bytes, /*is_shared=*/true);
-    if (choice.prepared == nullptr) return out_of_memory(error);
-  }
-  return SC_OK;
+  choice.sweep = sweep_of(plan);
+  choice.prepared = nullptr;
+  if (!is_lasting(job) || !conv::can_share_prepared(*choice.sweep)) return SC_OK;
+  choice.prepared = make_room_for(prepared_bytes_of(plan), /*is_shared=*/true);
+  return choice.prepared != nullptr ? sc_status{SC_OK} : out_of_memory(error);
 }
 
 PreparedWeights* WeightStore::make_room_for(std::int64_t bytes, bool is_shared) {

@@ -80,8 +80,12 @@ class TileSearch {
  private:
   void try_blocks(Index most_tiles) {
     schedule_.slice_bundles = schedule_.slice_destinations = 1;
+    // Near a model, blocks run from about half of its size to about twice.
+    const auto* const near = static_cast<const TilePlan*>(candidates_.near_model());
     Index last_slots = 0;
     for (Index tiles = 1; tiles <= most_tiles; tiles = greater<Index>(2 * tiles, 8)) {
+      if (near != nullptr && 2 * tiles < near->block_slots()) continue;
+      if (near != nullptr && 2 * last_slots > 3 * near->block_slots()) return;
       shape_patch(plan_, tiles);
       const Index patches = tiles / product_of(schedule_.patch_tiles);
       schedule_.block_patches =
