@@ -105,7 +105,7 @@ class PlanMaker {
 
 sc_status begin_plan(const sc_conv_problem* problem, const sc_conv_options* options,
                      sc_conv_options& chosen, sc_conv_plan& plan, sc_error* error) {
-  new (&plan) sc_conv_plan{};
+  plan = {};
   SPECCONV_TRY(read_problem(problem, plan.problem, error));
   SPECCONV_TRY(read_options(options, chosen, error));
   plan.passes = chosen.passes;

@@ -1,5 +1,4 @@
 // How a model plans a new size: from an earlier one, and out of the way of other threads.
-#include <specconv/model.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,7 +7,7 @@
 #include <future>
 
 #include "conv/plan.hpp"
-#include "network.hpp"
+#include "summing_model.hpp"
 
 namespace specconv::test {
 namespace {
@@ -84,27 +83,11 @@ class PriceTrap {
 };
 
 TEST(Model, RunsAKnownSizeWhileAnotherThreadPlans) {
-  constexpr std::int64_t kChannels = 16;
-  Network network({1, kChannels, -1});
-  network.add_constant("w", {kChannels, kChannels, 1}, Floats(kChannels * kChannels, 1));
-  network.graph.add_node("Conv", "", {"x", "w"}, {"y"});
   PriceTrap trap;
   sc_machine machine = SC_MACHINE_INIT;
   machine.prices = static_cast<const sc_prices*>(PriceTrap::page);
-  sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
-  options.machine = &machine;
-  const sc_graph graph = network.graph.view();
-  sc_model* model = nullptr;
-  ASSERT_EQ(sc_model_create(&graph, &options, &model, nullptr), SC_OK);
-  const auto answers = [&](std::int64_t length) {
-    Floats x(kChannels * length, 1), y(x.size());
-    sc_tensor input = network.input;
-    input.shape[2] = length;
-    input.data = x.data();
-    void* const output = y.data();
-    return sc_model_run(model, &input, &output, nullptr) == SC_OK &&
-           y == Floats(y.size(), kChannels);
-  };
+  const SummingModel model(machine);
+  const auto answers = [&](std::int64_t length) { return model.answers(length); };
   EXPECT_TRUE(answers(10));
 
   trap.arm();
@@ -118,7 +101,6 @@ TEST(Model, RunsAKnownSizeWhileAnotherThreadPlans) {
   PriceTrap::is_released = true;
   EXPECT_TRUE(at_known_size.get());
   EXPECT_TRUE(at_new_size.get());
-  sc_model_destroy(model);
 }
 
 }  // namespace

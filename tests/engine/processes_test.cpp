@@ -1,5 +1,4 @@
 // The host library in a container, and across a fork.
-#include <specconv/model.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,7 +7,7 @@
 #include <thread>
 
 #include "host/cpu_quota.hpp"
-#include "network.hpp"
+#include "summing_model.hpp"
 
 namespace specconv::test {
 namespace {
@@ -64,40 +63,24 @@ TEST(Model, AnswersInAChildThatWasForkedBesideAPlanningThread) {
   GTEST_SKIP() << "a fork can leave the sanitizer's own allocator locked";
 #endif
 #endif
-  constexpr std::int64_t kChannels = 64, kLongest = 200;
-  Network network({1, kChannels, -1});
-  network.add_constant("w", {kChannels, kChannels, 1}, Floats(kChannels * kChannels, 1));
-  network.graph.add_node("Conv", "", {"x", "w"}, {"y"});
+  constexpr std::int64_t kLongest = 200;
   sc_machine machine = SC_MACHINE_INIT;
   machine.threads = 2;
-  sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
-  options.machine = &machine;
-  const sc_graph graph = network.graph.view();
-  sc_model* model = nullptr;
-  ASSERT_EQ(sc_model_create(&graph, &options, &model, nullptr), SC_OK);
-  const auto answers = [&](std::int64_t length) {
-    Floats x(kChannels * length, 1), y(x.size());
-    sc_tensor input = network.input;
-    input.shape[2] = length;
-    input.data = x.data();
-    void* const output = y.data();
-    return sc_model_run(model, &input, &output, nullptr) == SC_OK &&
-           y == Floats(y.size(), kChannels);
-  };
+  const SummingModel model(machine);
 
   std::atomic<bool> is_done = false;
   std::thread server([&] {
-    for (std::int64_t i = 0; !is_done; ++i) EXPECT_TRUE(answers(1 + i % kLongest));
+    for (std::int64_t i = 0; !is_done; ++i) EXPECT_TRUE(model.answers(1 + i % kLongest));
   });
   for (int i = 0; i < 20 && !HasFailure(); ++i) {
     if (i >= 10) {  // from now on, the forking thread has a pool too
-      EXPECT_TRUE(answers(kLongest));
+      EXPECT_TRUE(model.answers(kLongest));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     const pid_t child = fork();
     if (child == 0) {
       alarm(60);
-      _exit(answers(kLongest) ? 0 : 1);
+      _exit(model.answers(kLongest) ? 0 : 1);
     }
     int status = -1;
     waitpid(child, &status, 0);
@@ -105,7 +88,6 @@ TEST(Model, AnswersInAChildThatWasForkedBesideAPlanningThread) {
   }
   is_done = true;
   server.join();
-  sc_model_destroy(model);
 }
 
 }  // namespace
