@@ -1,6 +1,5 @@
 #include "ops/primitives/convolver.hpp"
 
-#include <bit>
 #include <utility>
 
 #include "conv/passes.hpp"
@@ -19,7 +18,9 @@ struct State {
 
 const State& state_of(const void* memory) { return *static_cast<const State*>(memory); }
 
-bool has_two_passes(const conv::PlanBasis& plan) { return !std::has_single_bit(plan.passes); }
+bool has_two_passes(const conv::PlanBasis& plan) {
+  return (plan.passes & SC_PASS_WEIGHT_GRAD) != 0 && plan.passes != SC_PASS_WEIGHT_GRAD;
+}
 
 conv::PlanView plan_of(const void* memory) {
   const auto* const states = static_cast<const State*>(memory);
