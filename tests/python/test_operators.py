@@ -193,6 +193,14 @@ def test_a_pooling_window_may_pass_the_end_by_less_than_a_stride(tmp_path, shape
     expect_same_results(sketch.save(tmp_path, y), *sketch.examples())
 
 
+@pytest.mark.parametrize("more", [{"strides": [2, 2]}, {"strides": [3, 2], "count_include_pad": 1}])
+def test_a_window_past_the_end_is_refused_where_its_result_is_in_doubt(tmp_path, more):
+    sketch = Sketch(x=(1, 3, 1, 8))
+    path = sketch.save(tmp_path, sketch.add("AveragePool", "x", kernel_shape=[3, 2], **more))
+    with pytest.raises(ValueError, match="window of 3 that does not fit"):
+        specconv.Model(path)
+
+
 @pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
 def test_ten_minutes_of_sound_can_be_padded(tmp_path, mode):
     sketch = Sketch(x=(1, 1, None))

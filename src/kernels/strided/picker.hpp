@@ -37,41 +37,47 @@ class Picker {
   template <int kRows, class S>
   SPECCONV_INLINE Abreast<T, kRows> get(const S* from, Index row_stride) const {
     using All = Abreast<T, kRows>;
-    const auto at = [&](int row, Index offset)
-                        SPECCONV_INLINE_LAMBDA { return from + low_ + row * row_stride + offset; };
+    from += low_;
     if constexpr (kCanPermute<T>) {
       if (last_ < kMostLoads * kWidth<T>) {
         // Each pair of loads takes the lanes that lie in it or before.
-        Index end = last_ & -(2 * kWidth<T>);
-        const All last = All::of([&](int row) SPECCONV_INLINE_LAMBDA {
-          return Stored<S>::get(at(row, last_), last_lanes_);
-        });
-        All result = end == last_ ? All::of([&](int row) SPECCONV_INLINE_LAMBDA {
-          return permute<T>(last[row], offsets_);
-        })
-                                  : All::of([&](int row) SPECCONV_INLINE_LAMBDA {
-                                      return from_pair(Stored<S>::get(at(row, end)), last[row]);
-                                    });
-        for (Bits<T> past = offsets_ - static_cast<Offset>(end); end > 0; past += 2 * kLanes<T>) {
-          end -= 2 * kWidth<T>;
+        const Index start = last_ & -(2 * kWidth<T>);
+        const S* pair = from + start;
+        const auto at = [&](int row) SPECCONV_INLINE_LAMBDA { return pair + row * row_stride; };
+        All result = start == last_
+                         ? All::of([&](int row) SPECCONV_INLINE_LAMBDA {
+                             return permute<T>(Stored<S>::get(at(row), last_lanes_), offsets_);
+                           })
+                         : All::of([&](int row) SPECCONV_INLINE_LAMBDA {
+                             return from_pair(Stored<S>::get(at(row)),
+                                              Stored<S>::get(at(row) + kWidth<T>, last_lanes_));
+                           });
+        for (Bits<T> past = offsets_ - static_cast<Offset>(start); pair != from;
+             past += 2 * kLanes<T>) {
+          pair -= 2 * kWidth<T>;
           result = All::of([&](int row) SPECCONV_INLINE_LAMBDA {
             const Vec<T> part =
-                from_pair(Stored<S>::get(at(row, end)), Stored<S>::get(at(row, end + kWidth<T>)));
+                from_pair(Stored<S>::get(at(row)), Stored<S>::get(at(row) + kWidth<T>));
             return choose(past < 0, part, result[row]);
           });
         }
         return result;
       }
     }
-    return All::of([&](int row) SPECCONV_INLINE_LAMBDA {
-      Vec<T> result{};
-      SPECCONV_UNROLL
-      for (int i = 0; i < kLanes<T>; ++i) result[i] = Stored<S>::get_one(at(row, offsets_[i]));
-      return result;
-    });
+    return All::of(
+        [&](int row) SPECCONV_INLINE_LAMBDA { return gather(from + row * row_stride, offsets_); });
   }
 
  private:
+  // Inlined, its addresses would take the registers of the loop around it.
+  template <class S>
+  [[gnu::noinline]] static Vec<T> gather(const S* from, Bits<T> offsets) {
+    Vec<T> result{};
+    SPECCONV_UNROLL
+    for (int i = 0; i < kLanes<T>; ++i) result[i] = Stored<S>::get_one(from + offsets[i]);
+    return result;
+  }
+
   // Only the lowest bits of each offset count.
   SPECCONV_INLINE Vec<T> from_pair(Vec<T> first, Vec<T> second) const {
 #if defined(__AVX512F__)

@@ -1,4 +1,5 @@
 // The loops along rows and through indices, and the table of all typed kernels.
+#include "base/choice.hpp"
 #include "kernels/typed/map.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
@@ -90,6 +91,14 @@ void scatter(Exact join, Extent extent, Offsets offsets, const AnyMatrix& table,
     };
     if (join == Exact::kCast) write([](T& to, T from) { to = from; });
     with_operation<kJoins>(join, [&]<Exact kJoin>(std::integral_constant<Exact, kJoin>) {
+      if constexpr (std::is_floating_point_v<T> && (kJoin == Exact::kMax || kJoin == Exact::kMin)) {
+        // For single elements, the compiler would skip the store with a branch on the data.
+        if (offsets.column_stride != 0) {
+          return write([](T& to, T from) {
+            to = static_cast<T>(extreme_of(to, from, kJoin == Exact::kMax));
+          });
+        }
+      }
       write([](T& to, T from) { to = operate<kJoin>(to, from); });
     });
   });

@@ -55,9 +55,9 @@ class WindowReader {
     axis.after = total - axis.before;
   }
 
-  // The input's shape, with the window's places as its image. As in ONNX Runtime, a pooling's only
-  // window may pass the end by less than a stride.
-  Shape slide(Shape shape, bool is_pooling = false, bool rounds_up = false) {
+  // The input's shape, with the window's places as its image. If it may pass the end, an axis can
+  // have one window that does so by less than a stride.
+  Shape slide(Shape shape, bool may_pass_end = false, bool rounds_up = false) {
     for (int a = 0; a < window.rank && call_.ok(); ++a) {
       Window::Axis& axis = window.axis[a];
       const std::int64_t size = shape[2 + a];
@@ -67,7 +67,7 @@ class WindowReader {
       }
       const std::int64_t room = axis.before + size + axis.after - axis.reach();
       const bool overhangs = rounds_up && auto_pad_ == AutoPad::kNotSet;
-      if (size == 0 || room <= (is_pooling ? -axis.stride : -1)) {
+      if (size == 0 || room <= (overhangs || may_pass_end ? -axis.stride : -1)) {
         call_.misshapen() << "has a window of " << axis.reach() << " that does not fit in axis "
                           << 2 + a << " of " << call_.input().shape;
       }
@@ -247,8 +247,10 @@ Value& pool(Call& call) {
   call.has("storage_order");
   if (call.numbers("kernel_shape").empty()) return call.invalid() << "needs a kernel_shape";
   WindowReader reader(call);
-  const Shape shape = reader.slide(call.input().shape, true, call.flag("ceil_mode"));
-  const Pooling pooling{reader.window, kTakesMaximum, call.flag("count_include_pad")};
+  const bool counts_padding = call.flag("count_include_pad");
+  // ONNX Runtime's opsets disagree on whether the cells past the end then count.
+  const Shape shape = reader.slide(call.input().shape, !counts_padding, call.flag("ceil_mode"));
+  const Pooling pooling{reader.window, kTakesMaximum, counts_padding};
   Builder& builder = call.builder;
   const sc_element_type type = call.input().type;
   Value& x =
