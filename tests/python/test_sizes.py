@@ -8,6 +8,7 @@ import pytest
 
 import specconv
 from graphs import Sketch, by_onnx_runtime
+from specconv import _core
 from support import each_algorithm, error
 
 CHANNELS = 16
@@ -98,8 +99,11 @@ def test_a_thousand_sizes_leave_memory_flat(path):
     assert resident_pages() - pages < 256
 
 
-def test_a_deep_layer_on_a_small_image_does_not_take_the_largest_tiles(tmp_path):
+@pytest.mark.skipif(
+    _core.machine()[0] != "avx512", reason="with narrower vectors, larger tiles do pay"
+)
+def test_a_deep_layer_on_a_small_image_does_not_take_large_tiles(tmp_path):
     sketch = Sketch(x=(1, 512, 12, 12))
     model = specconv.Model(sketch.save(tmp_path, sketch.conv("x", 512, 512)), threads=2)
     model(images(1, 12, 12, 512))
-    assert prepared_bytes(model) < 4.2 * (512 * 512 * 9 * 4)  # F(4,3) has 4 times, F(6,3) 7.1
+    assert prepared_bytes(model) < 2 * (512 * 512 * 9 * 4)  # F(2,3) has 1.8 times, F(4,3) has 4
