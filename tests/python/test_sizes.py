@@ -99,6 +99,16 @@ def test_a_thousand_sizes_leave_memory_flat(path):
     assert resident_pages() - pages < 256
 
 
+def test_weights_that_are_cut_to_the_inputs_size_end_with_their_plan(tmp_path):
+    sketch = Sketch(x=(5, "n"))
+    length = sketch.add("Shape", "x", start=1)
+    weights = sketch.add("Slice", sketch.constant(np.ones((300, 256))), sketch.ints(0), length)
+    model = specconv.Model(sketch.save(tmp_path, sketch.add("MatMul", "x", weights)))
+    for count in range(1, 300):
+        assert (model(np.ones((5, count), "f")) == count).all()
+    assert prepared_bytes(model) < 1e6
+
+
 @pytest.mark.skipif(
     _core.machine()[0] != "avx512", reason="with narrower vectors, larger tiles do pay"
 )

@@ -22,6 +22,18 @@ sc_status check_count(const char* what, const void* array, std::int64_t count, s
   return Failure(error, SC_INVALID_ARGUMENT) << "the graph's " << what << " are missing";
 }
 
+// Plans share the prepared forms of the graph's constants. A part of one may be another at each
+// size of input, so its forms must end with the plan.
+Value& set_apart(Builder& builder, Value& value) {
+  const Value* const owner = value.place.owner;
+  if (!value.is_constant() || !owner->place.is_borrowed ||
+      value.shape.elements() == owner->shape.elements())
+    return value;
+  Value& part = builder.adopt(value);
+  part.place.is_borrowed = false;
+  return part;
+}
+
 bool is(const sc_node& node, const char* op) { return node.op != nullptr && same(node.op, op); }
 
 }  // namespace
@@ -171,6 +183,7 @@ void Reader::lower(const sc_node& node) {
   outputs[0] = &lowering->lower(call);
   call.refuse_unread_attributes();
   for (std::int64_t i = 0; i < node.output_count; ++i) {
+    if (outputs[i] != nullptr) outputs[i] = &set_apart(builder_, *outputs[i]);
     const bool stands_in = outputs[i] != nullptr && is_real(outputs[i]->type);
     names_.write(node.outputs[i], outputs[i], stands_in ? call.output_half : 0);
   }

@@ -133,14 +133,20 @@ sc_status WeightStore::plan(const ConvJob& job, const void* constant, sc_conv_pl
   if (*link == nullptr) {
     Choice choice{now};
     SPECCONV_TRY(choose(job, *layer, choice, plan, error));
-    *link = heap_.make<Choice>();
-    if (*link == nullptr) return out_of_memory(error);
-    **link = choice;
-    // As the same job would the next time.
-    SPECCONV_TRY((*link)->adapt_to(job, plan, error));
+    // Weights that change their shape with the input would add a choice for every size.
+    const bool is_fleeting =
+        constant != nullptr && !is_lasting(job) && layer->choices != nullptr &&
+        !(layer->choices->sweep->request.weight == choice.sweep->request.weight);
+    if (!is_fleeting) {
+      *link = heap_.make<Choice>();
+      if (*link == nullptr) return out_of_memory(error);
+      **link = choice;
+      // As the same job would the next time.
+      SPECCONV_TRY((*link)->adapt_to(job, plan, error));
+    }
   }
 
-  prepared = (*link)->prepared;
+  prepared = *link != nullptr ? (*link)->prepared : nullptr;
   const std::int64_t bytes = prepared_bytes_of(plan);
   const conv::SweepPlan& sweep = *sweep_of(plan);
   const bool needs_own =
