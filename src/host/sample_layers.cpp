@@ -50,14 +50,15 @@ class Draw {
     const std::int64_t group = pick({4, 8, 16, 32});
     switch (family) {
       case 0:
+        if (one_in(3))  // a head with few results
+          return {batch, channels(64, 512), between(1, 2), between(28, 128), 1};
+        [[fallthrough]];
       case 1:
         return {batch, channels(16, 2048), channels(16, 2048), between(7, 112), 1, stride};
       case 2:
       case 3:
         return {batch, channels(16, 512), channels(16, 512), between(7, 128), 3};
       case 4:
-        if (one_in(2))  // a head with few results
-          return {batch, channels(16, 256), between(1, 2), between(28, 128), pick({1, 3})};
         return {batch, channels(16, 256), channels(16, 256), between(7, 112), pick({3, 3, 5}), 2};
       case 5:
         return {batch, channels(16, 192), channels(16, 192), between(12, 96), between(5, 11) | 1};
