@@ -1,4 +1,6 @@
 // Weighted picks along an axis.
+#include <algorithm>
+
 #include "kernels/axis.hpp"
 #include "kernels/strided/lanes.hpp"
 #include "kernels/strided/picker.hpp"
@@ -119,6 +121,7 @@ class AlongRows {
                              : 1;
     const Index rows = work_.rows / joined * joined, elements = joined * row_elements;
     const Index piece = kMostTaps / work_.job.taps * kWidth<T>;
+    staged_ = joined == 1 ? shuffled_length() : 0;
     for (Index first = 0; first < elements; first += piece) {
       const Range part{first, lesser(first + piece, elements)};
       find_taps(part.size());
@@ -131,10 +134,24 @@ class AlongRows {
   }
 
  private:
+  static constexpr Index kStageElements = Picker<T>::kMostLoads * kWidth<T>;
+
   struct Tap {
     Picker<T> picker;
     Vec<T> weights;
   };
+
+  // That of a short row from all over which each vector picks, as in a shuffle of channels, or 0.
+  // It is loaded many times, so it is worth a copy in which no load spans two cache lines.
+  Index shuffled_length() const {
+    const ResampleJob& job = work_.job;
+    if (!kCanPermute<T> || work_.width > 1 || work_.from.step != 1 || job.positions < kWidth<T>)
+      return 0;
+    const auto [low, high] = std::minmax_element(job.indices, job.indices + kWidth<T>);
+    if (*high - *low < 3 * kWidth<T>) return 0;
+    const Index length = *std::max_element(job.indices, job.indices + job.positions * job.taps) + 1;
+    return length <= kStageElements ? length : 0;
+  }
 
   // For the next so many elements.
   void find_taps(Index elements) {
@@ -164,6 +181,7 @@ class AlongRows {
           if (job.weights != nullptr)
             weights[lane] = static_cast<T>(job.weights[entries[lane] + tap]);
         }
+        if (staged_ > 0) low -= low % kWidth<T>;
         *next++ = {{__builtin_bit_cast(Bits<T>, offsets), low, high}, load(weights)};
       }
     }
@@ -174,9 +192,18 @@ class AlongRows {
     using All = Abreast<T, kRows>;
     const bool weighs = work_.job.weights != nullptr;
     const Index taps = work_.job.taps;
-    const Index from_stride = joined * work_.from.row_stride,
-                to_stride = joined * work_.to.row_stride;
-    const From* const source = work_.from.at(row, 0);
+    const Index to_stride = joined * work_.to.row_stride;
+    Index from_stride = joined * work_.from.row_stride;
+    const From* source = work_.from.at(row, 0);
+    alignas(kCacheLineBytes) From stage[kRows][kStageElements];
+    if (staged_ > 0) {
+      for (int r = 0; r < kRows; ++r, source += from_stride) {
+        for_vectors<T>({0, staged_}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+          access.put(stage[r] + i, access.get(source + i));
+        });
+      }
+      source = stage[0], from_stride = kStageElements;
+    }
     To* const target = work_.to.at(row, 0);
     const Tap* next = taps_;
     for (Index i = part.begin; i < part.end; i += kWidth<T>) {
@@ -195,6 +222,7 @@ class AlongRows {
 
   const Work<From, To>& work_;
   Index row_ = 0, position_ = 0, inner_ = 0;  // of the next element that find_taps() meets
+  Index staged_ = 0;
   Tap taps_[kMostTaps];
 };
 

@@ -91,6 +91,17 @@ void run(const Node& node, const Frame& frame) {
     run_map(frame, {Binary::kAdd, conv.function}, output.shape, {result, result, residual});
 }
 
+// A depthwise layer has too little arithmetic to pay for a pass that turns its result back. So
+// where it is given rows, and its readers want those too, it writes them.
+void place(const Node& node) {
+  const int rows = node.output().shape.rank - 1;
+  const std::int64_t groups = node.attributes<Conv>().groups;
+  const bool keeps_rows = groups > 1 && groups == node.input().shape[1] &&
+                          fastest_axis(node.input()) == rows &&
+                          node.output().place.wanted_axis == rows;
+  give_own_memory(node.output(), keeps_rows ? rows : lane_axis(node));
+}
+
 void request(const Node& node) {
   want_fastest(node.input(Conv::kX), lane_axis(node));
   if (node.has_input(Conv::kResidual)) want_fastest(node.input(Conv::kResidual), lane_axis(node));
@@ -107,7 +118,7 @@ constexpr Operator kConv{
     .state_bytes = convolver_bytes,
     .plan = plan,
     .request = request,
-    .place = [](const Node& node) { give_own_memory(node.output(), lane_axis(node)); },
+    .place = place,
     .writes_any_strides = true,
     .can_fold = false,
     .method = method_of,
