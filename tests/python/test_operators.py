@@ -213,3 +213,21 @@ def test_ten_minutes_of_sound_can_be_padded(tmp_path, mode):
 def test_planning_to_resize_a_long_signal_takes_no_table(tmp_path, mode):
     sketch = Sketch(x=(1, 1, 10**9))  # its sizes are fixed, so loading lowers it
     specconv.Model(sketch.save(tmp_path, sketch.add("Resize", "x", "", [1, 1, 2], mode=mode)))
+
+
+@pytest.mark.parametrize("width", [3, 384])
+def test_layer_normalization_of_rows_that_are_nearly_flat(tmp_path, width):
+    sketch = Sketch(x=(40, width))
+    y = sketch.add("LayerNormalization", "x", np.ones(width), epsilon=1e-12)
+    x = np.float32(1000.1 + 0.1 * sketch.examples()[0] * (np.arange(40) % 2)[:, None])
+    centred = x - x.mean(1, np.float64, keepdims=True)
+    exact = centred / np.sqrt(centred.var(1, keepdims=True) + 1e-12)
+    np.testing.assert_allclose(specconv.Model(sketch.save(tmp_path, y))(x), exact, atol=1e-5)
+
+
+def test_a_shuffle_of_channels_that_lie_last(tmp_path):
+    for channels in (50, 96, 128, 129):
+        sketch = Sketch(x=(7, channels))
+        order = sketch.ints(*sketch.random.permutation(channels))
+        y = sketch.add("Gather", "x", order, axis=1)
+        expect_same_results(sketch.save(tmp_path, y), *sketch.examples())

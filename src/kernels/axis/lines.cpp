@@ -156,15 +156,20 @@ void log_softmax(const Walk walk, const MapOperands<T> all) {
   walk.each([&](auto at) SPECCONV_INLINE_LAMBDA { at.put(all.out, lowered(at) - at.get(rests)); });
 }
 
+// The mean is taken about a line's first element. Otherwise its rounding could outweigh the spread
+// of a line that is nearly flat.
 template <class T, class Walk>
 void normalize(const Walk walk, const MapOperands<T> all, T epsilon) {
   const auto length = static_cast<T>(walk.extent.columns);
-  PerLine<T> means, factors;
-  walk.template join<Reduction::kSum>(
-      means, [&](auto at) SPECCONV_INLINE_LAMBDA { return at.get(all.a); });
+  PerLine<T> firsts, means, factors;
+  for_lanes<T, true>({0, walk.extent.rows}, [&](Index row, auto lanes) SPECCONV_INLINE_LAMBDA {
+    store(firsts.of + row, Spot<T, false, true>{row, 0, lanes.count}.get_any(all.a));
+  });
+  const auto shifted = [&](auto at)
+                           SPECCONV_INLINE_LAMBDA { return at.get(all.a) - at.get(firsts); };
+  walk.template join<Reduction::kSum>(means, shifted);
   means.update(walk.extent.rows, [&](Vec<T> sum) { return sum / length; });
-  const auto centred = [&](auto at)
-                           SPECCONV_INLINE_LAMBDA { return at.get(all.a) - at.get(means); };
+  const auto centred = [&](auto at) SPECCONV_INLINE_LAMBDA { return shifted(at) - at.get(means); };
   walk.template join<Reduction::kSum>(
       factors, [&](auto at) SPECCONV_INLINE_LAMBDA { return centred(at) * centred(at); });
   factors.update(walk.extent.rows,
