@@ -196,6 +196,7 @@ CASES = [
     Case("Upsample", FEATURES, scales(FEATURES, 2.0), opset=9),
     *(Case("Reshape", x, [1, x.shape[1], -1]) for x in SMALL_AND_LARGE),
     *(Case(op, TOKENS, [0]) for op in ("Squeeze", "Unsqueeze")),
+    *(Case("AffineGrid", Fed((n, 2, 3)), [n, 3, side, side]) for n, side in ((1, 16), (4, 224))),
     # Types and logic
     *(Case("Cast", typed(x, dtype), to=TensorProto.FLOAT) for dtype in (np.uint8, np.int64, np.bool_, np.float16) for x in (TINY, PHOTO)),
     *(Case("Cast", positive(PHOTO), to=to) for to in (TensorProto.UINT8, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL, TensorProto.FLOAT16)),

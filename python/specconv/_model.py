@@ -122,7 +122,7 @@ class Model:
 
     def report(self) -> str:
         """A summary, then each step's time and share, the largest first."""
-        timings = _report.timings_of(self._model)
+        timings = _report.timings_over_sizes(self._model)
         if not timings:
             return f"{self._name} has not run yet"
         profiles = self._model.profiles()
@@ -136,8 +136,8 @@ class Model:
             f"{_report.counted(self._model.plans_made, 'plan')}"
         )
         table = [(*_report.TIME_HEADER, "work", "method", "result", "layer")]
-        for spent, runs, work, method, result, layer, _ in sorted(timings, reverse=True):
-            table.append((*_report.time_cells(spent, runs, seconds), work, method, result, layer))
+        for spent, _, work, method, result, layer, _ in sorted(timings, reverse=True):
+            table.append((*_report.time_cells(spent, calls, seconds), work, method, result, layer))
         return "\n".join([summary, *_report.aligned(table)])
 
 

@@ -1,5 +1,6 @@
 """The tables of `report()`."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -25,6 +26,19 @@ def timings_of(model: _core.Model) -> list[Timing]:
         for name, work, method, shape, seconds, is_backward in steps
         if runs > 0
     ]
+
+
+def timings_over_sizes(model: _core.Model) -> list[Timing]:
+    """Each step once, with the method and the result that it had at the latest size."""
+    merged: dict[tuple[str, str, int], Timing] = {}
+    for runs, steps in model.profiles():
+        seen: Counter[tuple[str, str]] = Counter()
+        for name, work, method, shape, seconds, is_backward in steps if runs > 0 else ():
+            seen[name, work] += 1
+            key = name, work, seen[name, work]
+            sums = merged.get(key, Timing(0, 0, work, method, shape_text(shape), name, is_backward))
+            merged[key] = sums._replace(seconds=sums.seconds + seconds, calls=sums.calls + runs)
+    return list(merged.values())
 
 
 def shape_text(shape: Iterable[object]) -> str:

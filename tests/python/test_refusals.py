@@ -78,3 +78,13 @@ def test_an_input_that_decides_shapes_hides_no_obstacle_and_makes_none():
     assert "leak" in obstacles(text.replace("LAST", "Relu <leak = 1> (t)"))[0]
     model = specconv.Model(from_text(text.replace("LAST", "Dropout(t, , on)")))
     assert model([1, 2, 3, 4], [2, 2], False).tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_stand_in_that_is_empty_hides_no_shape_from_the_data():
+    text = """
+        g (int64[0] x) => (int64[] y) <int64 one = {1}> {
+          lengths = com.example.Predict(x)
+          longest = ReduceMax <keepdims = 0> (lengths)
+          y = Range(one, longest, one)
+        }"""
+    assert "depends on the data" in "".join(obstacles(text))

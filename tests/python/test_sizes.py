@@ -74,6 +74,7 @@ def test_sizes_that_come_back_keep_their_plans(path):
         model(x)
     assert plans_made(model) == made
     assert "120 calls at 40 input sizes" in model.report()
+    assert model.report().count(" n1.0\n") == 1
 
 
 def test_a_thousand_sizes_leave_memory_flat(path):

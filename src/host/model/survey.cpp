@@ -118,7 +118,8 @@ class Survey {
       node.name = kShortName;
       reader_->read_node(node);
     }
-    if (is_missing || note_failure("layer", name, is_doubtful)) {
+    if (is_missing || note_failure("layer", name, is_doubtful) ||
+        (is_doubtful && has_lost_data(node, inputs))) {
       ops::Value& value = op == onnx::kIf ? builder_.scalar(1) : likeliest_result(inputs);
       for (const char* output : outputs) stand_in(output, value);
     } else if (is_doubtful) {
@@ -127,6 +128,16 @@ class Survey {
                is_never_taken(outputs[0])) {
       dead_until_ = outputs[0];
     }
+  }
+
+  // A stand-in may have a shape that makes a constant of data, as the sum of nothing is.
+  bool has_lost_data(const sc_node& node, std::span<const char* const> inputs) {
+    const auto* const entry = reader_->names().find(text_of(node.outputs[0]).data());
+    const std::string_view op = node.op;
+    const bool is_branching = op == onnx::kIf || op == onnx::kElse || op == onnx::kEndIf;
+    return entry != nullptr && entry->value != nullptr && entry->value->is_constant() &&
+           source_.edition.vocabulary.find(node.op)->unread == 0 && !is_branching &&
+           !likeliest_result(inputs).is_constant();
   }
 
   // The first input that is data, or else any.

@@ -45,6 +45,8 @@ Value& multiply(Call& call, Value& a, Value& b) {
 
 Value& multiply_any(Call& call, Value& a, Value& b) {
   Builder& builder = call.builder;
+  if (!is_real(a.type))
+    return call.unsupported() << "with " << type_name(a.type) << " is not supported";
   if (a.shape.rank == 0 || b.shape.rank == 0)
     return call.misshapen() << "cannot take a single number";
   const bool is_row = a.shape.rank == 1, is_column = b.shape.rank == 1;

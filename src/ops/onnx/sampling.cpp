@@ -1,4 +1,4 @@
-// GridSample.
+// Sampling an image at a grid of points, and making such a grid.
 #include "ops/onnx/lowering.hpp"
 #include "ops/primitives/grid_sample.hpp"
 
@@ -33,7 +33,39 @@ Value& grid_sample(Call& call) {
   return reshape(builder, y, result);
 }
 
-constexpr Lowering kAll[] = {{"GridSample", 2, 2, grid_sample}};
+// Each pixel's place from -1 to 1, as x, y, perhaps z, and 1, times its sample's matrix.
+Value& affine_grid(Call& call) {
+  Builder& builder = call.builder;
+  const bool aligns_corners = call.flag("align_corners");
+  const Shape image = call.shape(call.known(1));
+  const int rank = image.rank - 2;
+  if (!builder.check(image)) return builder.nothing();
+  if (rank < 2 || rank > 3 || call.input().shape != Shape{image.samples(), rank, rank + 1})
+    return call.misshapen() << "cannot apply " << call.input().shape << " to images of " << image;
+  Value* columns[SC_MAX_RANK + 1] = {};
+  const Shape pixels = without(image, axes_between(0, 2));
+  Shape grid = pixels;
+  builder.push(grid, 1);
+  for (int a = 0; a < rank; ++a) {
+    const auto size = static_cast<double>(pixels[a]), span = aligns_corners ? size - 1 : size;
+    Value& places =
+        builder.tabulate(builder.real_type(), collapsed(grid, ~(1U << a)), [&](std::int64_t i) {
+          return span > 0 ? (2 * static_cast<double>(i) + 1 - size) / span : -1.0;
+        });
+    columns[rank - 1 - a] = &expand(builder, places, grid);
+  }
+  columns[rank] = &expand(builder, builder.scalar(1), grid);
+  Value& points = reshape(builder, concatenate(builder, {columns, columns + rank + 1}, rank),
+                          {1, pixels.elements(), rank + 1});
+  Shape result = without(image, 2U);
+  builder.push(result, rank);
+  Value& all = expand(builder, points, {image.samples(), pixels.elements(), rank + 1});
+  return reshape(builder, multiply_matrices(builder, all, swap_last_axes(builder, call.input())),
+                 result);
+}
+
+constexpr Lowering kAll[] = {{"AffineGrid", 2, 2, affine_grid, 0b10},
+                             {"GridSample", 2, 2, grid_sample}};
 
 }  // namespace
 
