@@ -1,4 +1,6 @@
 // Several formulas and sums, in one pass over memory.
+#include <algorithm>
+
 #include "ops/primitives/program_code.hpp"
 #include "ops/primitives/totals.hpp"
 
@@ -19,8 +21,8 @@ struct State {
   int block[kMostOperands];  // for the inputs, then the outputs; or kNone
   int blocks;
   bool sums_columns, transposes;
-  bool
-      joins_rows;  // which are too short for vectors, so any operand with gaps or repeats is staged
+  // Rows that are too short for vectors are joined, so any operand with gaps or repeats is staged.
+  bool joins_rows;
 };
 
 State& state_of(const Node& node) { return *static_cast<State*>(node.state); }
@@ -100,7 +102,11 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
   const LoopNest nest = loops_of(node);
   const std::size_t inputs = node.inputs.size();
   const Extent whole = nest.extent();
-  state.joins_rows = whole.rows > 1 && whole.columns < kernels::kMaxLanes / 2;
+  // Sums of joined rows round more. In training, a channel that is constant would then get a
+  // gradient of pure rounding, which Adam magnifies.
+  const bool keeps_rows =
+      target.training && std::ranges::any_of(program.outputs, &Program::Output::is_sum);
+  state.joins_rows = !keeps_rows && whole.rows > 1 && whole.columns < kernels::kMaxLanes / 2;
   Action actions[kMostOperands];
   for (int i = 0; i < operand_count(node); ++i) {
     const bool is_input = i < std::ssize(node.inputs),
