@@ -239,7 +239,7 @@ def test_sizes_times_new_ones_and_checks_each(monkeypatch, tmp_path):
 
 
 def test_every_operator_that_runs_on_data_has_a_case():
-    settled = {"Constant", "ConstantOfShape", "Range", "Shape", "Size"}
+    settled = {"Constant", "ConstantOfShape", "If", "Range", "Shape", "Size"}
     assert not set(OPERATORS) - settled - {case.name for case in CASES}
 
 

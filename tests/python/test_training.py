@@ -81,9 +81,6 @@ def test_a_whole_network(build, shape, algorithm):
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 2e-5), (torch.float64, 1e-10)])
 @pytest.mark.parametrize("seed", range(12))
 def test_random_network(seed, dtype, bound):
-    # Some weights leave a channel almost constant before its normalisation. Then one rounding moves
-    # a gradient past the bound, in eager PyTorch too. These leave none.
-    torch.manual_seed(5)
     model, x = RandomNetwork(seed).to(dtype), torch.randn(3, 3, 17, 20).to(dtype)
     expect_trains_alike(model, x, bound=bound)
     assert only_counters_are_left()

@@ -71,10 +71,9 @@ SPECCONV_INLINE V floor(V x) {
   return choose(nearest > x, nearest - 1, nearest);
 }
 
-// Within half of ln 2 of zero. In float32 the series is fitted for the least relative error there.
+// Within half of ln 2 of zero. There, what the series leaves out is under a tenth of the last bit.
 SPECCONV_INLINE Vec<float> exp_near_zero(Vec<float> x) {
-  constexpr float kSeries[] = {
-      0.00138144672F, 0.00836878084F, 0.0416683927F, 0.166665196F, 0.49999994F, 1, 1};
+  constexpr float kSeries[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
   return Abreast<float, 1>{x}.polynomial(kSeries)[0];
 }
 
