@@ -32,7 +32,10 @@ struct Work {
 // For any strides, and for integers.
 template <class From, class To>
 void one_by_one(const Work<From, To>& work, Index first_row) {
-  const auto [job, from, to, rows, width] = work;
+  const ResampleJob& job = work.job;
+  const Box<const From> from = work.from;
+  const Box<To> to = work.to;
+  const Index rows = work.rows, width = work.width;
   const Index taps = job.taps, positions = job.positions;
   const std::int32_t* const indices = job.indices;
   const double* const weights = job.weights;
