@@ -136,7 +136,7 @@ sc_status WeightStore::plan(const ConvJob& job, const void* constant, sc_conv_pl
     // Weights that change their shape with the input would add a choice for every size.
     const bool is_fleeting =
         constant != nullptr && !is_lasting(job) && layer->choices != nullptr &&
-        !(layer->choices->sweep->request.weight == choice.sweep->request.weight);
+        layer->choices->sweep->request.weight.elements() != choice.sweep->request.weight.elements();
     if (!is_fleeting) {
       *link = heap_.make<Choice>();
       if (*link == nullptr) return out_of_memory(error);
