@@ -1,7 +1,8 @@
-"""Networks from torchvision: the phasor paper's six, and some that have only plain layers."""
+"""Networks from torchvision and timm: the phasor paper's six, and some of only plain layers."""
 
 from typing import NamedTuple
 
+import timm
 import torch
 import torchvision
 from torch import Tensor, nn
@@ -29,6 +30,8 @@ PLAIN_NETWORKS = {
 
 def build(name: str, classes: int = 1000) -> nn.Module:
     """With random weights. Inception has no auxiliary output, which the paper ignores."""
+    if name not in torchvision.models.list_models():
+        return timm.create_model(name, num_classes=classes)
     extra = (
         {"aux_logits": False, "init_weights": False}
         if name in ("googlenet", "inception_v3")

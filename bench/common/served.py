@@ -23,18 +23,26 @@ def _classifier(family: str, name: str, pixels: int = 224) -> tuple[str, Served]
     return name, Served(family, partial(models.build, name), (3, pixels, pixels))
 
 
+PLAIN = ("resnet50", "mobilenet_v3_large", "mnasnet1_0", "regnet_y_800mf", "convnext_tiny")
+# Of other families. They show how far the tuning carries, so tune nothing on them.
+UNSEEN = (
+    "squeezenet1_1",
+    "ghostnet_100",
+    "hrnet_w18_small",
+    "dla34",
+    "legacy_xception",
+    "res2net50_26w_4s",
+)
 SERVED = dict(
     [
         *(_classifier("six", name, network.pixels) for name, network in models.NETWORKS.items()),
-        *(
-            _classifier("plain", name)
-            for name in ("resnet50", "mobilenet_v3_large", "convnext_tiny")
-        ),
+        *(_classifier("plain", name) for name in PLAIN),
         ("detector", Served("plain", zoo.Detector, (3, 640, 640))),
         ("vocoder", Served("plain", zoo.Vocoder, (80, 256))),
         ("unet", Served("dense", partial(zoo.UNet, 2, (32, 64, 128, 256, 512)), (1, 256, 256))),
         ("unet3d", Served("dense", partial(zoo.UNet, 3, (16, 32, 64, 128)), (1, 64, 64, 64))),
         ("edsr", Served("dense", zoo.SuperResolver, (3, 128, 128))),
+        *(_classifier("unseen", name) for name in UNSEEN),
     ]
 )
 

@@ -18,7 +18,7 @@ from bench.common.timing import Contender, race
 
 TOLERANCE = 1e-4
 PEER_TOLERANCE = 1e-2
-BATCHES = {"six": (1, 8), "plain": (1,), "dense": (1,)}
+BATCHES = {"six": (1, 8), "plain": (1,), "dense": (1,), "unseen": (1,)}
 COMPILED = {"compile": "specconv", "Inductor": "inductor"}
 
 
