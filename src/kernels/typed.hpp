@@ -25,10 +25,25 @@ enum class Exact {
   kLess,
   kLessOrEqual,
   kWhere,  // a where the boolean c holds, and b elsewhere
-  kOrder,  // an int64 that sorts as a does, with NaN the greatest
   // To the output's type. Real numbers are cut towards zero, and 16-bit ones come only from and go
   // only to float32.
   kCast
+};
+
+// Which elements are the best. Of a tie, that is the first.
+struct Ranking {
+  bool takes_greatest;
+  bool nan_wins = false;  // or else it is the greatest
+};
+
+// An element of a row. The greater its key, the better it is.
+struct Candidate {
+  std::int64_t key, position;
+
+  // The better comes first.
+  bool operator<(const Candidate& other) const {
+    return key != other.key ? key > other.key : position < other.position;
+  }
 };
 
 // All matrices may have any strides.
@@ -36,10 +51,13 @@ struct TypedKernels {
   void (*map)(Exact operation, Extent extent, const MapMatrices& operands);
   // Running totals along each row. If `to` has a column stride of 0, it keeps the last.
   void (*scan)(Exact join, Extent extent, const AnyMatrix& from, const AnyMatrix& to);
-  // `keys` has no gaps. Where one, with the bits of `flip` inverted, beats its column's best, it
-  // takes that place, and leaves `first_row` plus its row in `rows`.
-  void (*take_best)(Extent extent, const std::int64_t* keys, std::int64_t flip, Index first_row,
-                    std::int64_t* best, std::int64_t* rows);
+  // The position of each row's best element.
+  void (*find_best)(Ranking ranking, Extent extent, const AnyMatrix& from,
+                    Matrix<std::int64_t> positions);
+  // Lists the elements at these positions whose keys reach the bar, in the row's order, and returns
+  // their count. `passed` needs room for all.
+  Index (*sift)(Ranking ranking, Range positions, const AnyMatrix& row, std::int64_t bar,
+                Candidate* passed);
 
   // Adds each index times the stride to its offset. Negative ones count from the axis's end. False
   // if any is outside the axis.

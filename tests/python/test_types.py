@@ -100,6 +100,19 @@ def test_nan_compares_as_nothing_and_sorts_as_the_greatest():
             assert positions.tolist() == [order]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nan_is_found_far_along_a_line(dtype):
+    x = np.random.default_rng(0).standard_normal((9, 5000)).astype(dtype)
+    x[1, 4500] = x[2, [70, 4999]] = np.nan
+    x[3], x[4] = -np.inf, np.inf
+    for lines, axis in (x, 1), (x.T.copy(), 0):
+        expect(x.argmax(1), "ArgMax", lines, axis=axis, keepdims=0)
+        expect(x.argmin(1), "ArgMin", lines, axis=axis, keepdims=0)
+    for count in 1, 5, 300:
+        for _, positions in results("TopK", x, known=[count], outputs=2, largest=0):
+            np.testing.assert_array_equal(positions, x.argsort(1, "stable")[:, :count])
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64, np.float32])
 def test_extremes_and_sums_along_every_axis(dtype):
     for shape, axis in itertools.product(SHAPES, range(3)):

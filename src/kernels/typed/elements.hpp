@@ -71,18 +71,6 @@ SPECCONV_INLINE To cast(From x) {
 }
 
 template <class T>
-SPECCONV_INLINE std::int64_t order_of(T x) {
-  if constexpr (kIsReal<T>) {
-    using Whole = typename VectorTypes<T>::Integer;
-    constexpr Whole kMost = std::numeric_limits<Whole>::max();
-    const auto bits = __builtin_bit_cast(Whole, x);
-    return is_nan(x) ? kMost : bits < 0 ? -(bits & kMost) : bits;
-  } else {
-    return x;
-  }
-}
-
-template <class T>
 SPECCONV_INLINE T raise(T base, T exponent) {
   const auto whole = cast<std::int64_t>(exponent);
   if (whole < 0 && base != T(1) && base != T(-1)) return 0;

@@ -16,8 +16,6 @@ void operate_on(Index count, const void* first, const void* second, const void* 
     const T x = a[i], y = b[i];
     if constexpr (kOperation == Exact::kWhere) {
       typed<T>(out)[i] = typed<std::uint8_t>(third)[i] != 0 ? x : y;
-    } else if constexpr (kOperation == Exact::kOrder) {
-      typed<std::int64_t>(out)[i] = order_of(x);
     } else {
       typed<decltype(operate<kOperation>(x, y))>(out)[i] = operate<kOperation>(x, y);
     }

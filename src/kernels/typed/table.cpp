@@ -1,12 +1,34 @@
 // The loops along rows and through indices, and the table of all typed kernels.
 #include "base/choice.hpp"
 #include "kernels/typed/map.hpp"
+#include "kernels/typed/search.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
 namespace {
 
 using namespace any_type;
 using Offsets = Matrix<const std::int64_t>;
+
+// Each sum waits for the one before it, so several rows go at once, transposed into the lanes.
+// Spare lanes repeat the last row.
+template <class T>
+void add_along_rows(Extent extent, Matrix<const T> from, Matrix<T> to) {
+  for (Index first = 0; first < extent.rows; first += kLanes<T>) {
+    const auto row = [&](Index i) { return lesser(first + i, extent.rows - 1); };
+    Vec<T> totals = splat(-T(0.0));
+    for_vectors<T>({0, extent.columns}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
+      Vec<T> square[kLanes<T>];
+      SPECCONV_UNROLL
+      for (int i = 0; i < kLanes<T>; ++i) square[i] = access.get(from.at(row(i)) + column);
+      transpose<T>(square);
+      SPECCONV_UNROLL
+      for (Vec<T>& terms : square) terms = totals += terms;
+      transpose<T>(square);
+      SPECCONV_UNROLL
+      for (int i = 0; i < kLanes<T>; ++i) access.put(to.at(row(i)) + column, square[i]);
+    });
+  }
+}
 
 template <Exact kJoin, class T>
 void scan_rows(Extent extent, Matrix<const T> from, Matrix<T> to) {
@@ -16,6 +38,11 @@ void scan_rows(Extent extent, Matrix<const T> from, Matrix<T> to) {
     for (Index i = 1; i < extent.columns; ++i)
       operate_on<kJoin, T>(extent.rows, to.at(0, i - 1), from.at(0, i), nullptr, to.at(0, i));
     return;
+  }
+  if constexpr (kJoin == Exact::kAdd && kIsReal<T> && kLanes < T >> 2) {
+    if (from.column_stride == 1 && to.column_stride == 1 && extent.columns >= kLanes<T> &&
+        2 * extent.rows >= kLanes<T>)
+      return add_along_rows(extent, from, to);
   }
   for (Index row = 0; row < extent.rows; ++row) {
     const T* const terms = from.at(row);
@@ -37,15 +64,15 @@ void scan(Exact join, Extent extent, const AnyMatrix& from, const AnyMatrix& to)
   });
 }
 
-void take_best(Extent extent, const std::int64_t* __restrict keys, std::int64_t flip,
-               Index first_row, std::int64_t* __restrict best, std::int64_t* __restrict rows) {
-  for (Index row = first_row; row < first_row + extent.rows; ++row, keys += extent.columns) {
-    for (Index i = 0; i < extent.columns; ++i) {
-      const std::int64_t key = keys[i] ^ flip, wins = key > best[i] ? -1 : 0;
-      best[i] ^= (best[i] ^ key) & wins;
-      rows[i] ^= (rows[i] ^ row) & wins;
-    }
-  }
+void find_best(Ranking ranking, Extent extent, const AnyMatrix& from,
+               Matrix<std::int64_t> positions) {
+  with_type(from.type, [&]<class T>(T) { Search<T>(ranking).find_best(extent, from, positions); });
+}
+
+Index sift(Ranking ranking, Range positions, const AnyMatrix& row, std::int64_t bar,
+           Candidate* passed) {
+  return with_type(
+      row.type, [&]<class T>(T) { return Search<T>(ranking).sift(positions, row, bar, passed); });
 }
 
 bool locate(Index count, const std::int64_t* __restrict indices, std::int64_t size,
@@ -106,6 +133,6 @@ void scatter(Exact join, Extent extent, Offsets offsets, const AnyMatrix& table,
 
 }  // namespace
 
-constinit const TypedKernels kTypedKernels = {map, scan, take_best, locate, gather, scatter};
+constinit const TypedKernels kTypedKernels = {map, scan, find_best, sift, locate, gather, scatter};
 
 }  // namespace specconv::kernels::SPECCONV_ISA

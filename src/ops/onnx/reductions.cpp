@@ -102,11 +102,9 @@ Value& position_of_extreme(Call& call) {
   Value* x = &call.input();
   const Shape shape = x->shape;
   const int axis = call.axis(call.integer("axis", 0), shape.rank);
-  const bool negates = !kTakesGreatest && is_real(x->type);
   const bool takes_last = call.flag("select_last_index");
-  if (negates) x = &combine_any(builder, Binary::kMul, *x, builder.scalar(-1, x->type));
   if (takes_last) x = &slice(builder, *x, axis, shape[axis] - 1, shape[axis], -1);
-  x = &top(builder, {kTakesGreatest || negates}, *x, axis, 1);
+  x = &top(builder, {kTakesGreatest, true}, *x, axis, 1);
   if (takes_last) {
     Value& last = builder.scalar(static_cast<double>(shape[axis] - 1), SC_ELEMENT_INT64);
     x = &exactly(builder, Exact::kSub, last, *x);

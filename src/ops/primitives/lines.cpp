@@ -7,8 +7,7 @@
 namespace specconv::ops {
 namespace {
 
-// Lines that are searched side by side, and how far they go in one block.
-constexpr Index kLanes = sizeof(Index) == 8 ? 64 : 8, kDepth = 16;
+using kernels::Candidate;
 
 const kernels::TypedKernels& kernels_of(const Frame& frame) {
   return kernels::typed_kernels_for(frame.target.machine.isa);
@@ -17,12 +16,16 @@ const kernels::TypedKernels& kernels_of(const Frame& frame) {
 // Calls body(worker, extent, from, to), where each row of the two matrices is a line.
 template <class Body>
 void for_all_lines(const Node& node, const Frame& frame, const Body& body) {
+  // A task takes many lines that lie side by side, or else enough to pay for its call.
+  constexpr Index kManyLines = 64, kMostLines = 1024, kTaskElements = 16384;
   const Value &input = node.input(), &output = node.output();
   const Shape& shape = input.shape;
-  const int across = shape[2] >= lesser<std::int64_t>(shape[0], kLanes) ? 2 : 0, other = 2 - across;
+  const int across = shape[2] >= lesser<std::int64_t>(shape[0], kManyLines) ? 2 : 0,
+            other = 2 - across;
   const auto lines = static_cast<Index>(shape[across]), length = static_cast<Index>(shape[1]);
-  const Index most = 16 * kLanes, enough = ceil_div(most * kDepth, length);
-  const Index run = input.place.strides[across] == 1 ? most : clamped<Index>(enough, 1, most);
+  const Index run = input.place.strides[across] == 1
+                        ? kMostLines
+                        : lesser(ceil_div(kTaskElements, length), kMostLines);
   const Index runs = ceil_div(lines, run);
   const Team team = team_for(shape.elements(), frame);
   team.split(static_cast<Index>(shape[other]) * runs, [&](int worker, Range share) {
@@ -47,103 +50,59 @@ void scan(const Node& node, const Frame& frame) {
   });
 }
 
-struct Candidate {
-  std::int64_t key, position;
-
-  // The better comes first.
-  bool operator<(const Candidate& other) const {
-    return key != other.key ? key > other.key : position < other.position;
-  }
-};
-
-// Finds the best elements by their keys, which sort alike for every type.
-class Search {
+// Finds a row's best few elements. The worst that it keeps bars later ones, so that the kernel
+// passes few of those on.
+class Shortlist {
  public:
-  Search(const kernels::TypedKernels& kernels, Top top)
-      : kernels_(kernels), flip_(top.takes_greatest ? 0 : -1) {}
+  Shortlist(const kernels::TypedKernels& kernels, Top top, Index count, std::span<Candidate> room)
+      : kernels_(kernels), top_(top), count_(count), room_(room) {}
 
-  // Of each row, with the rows in the lanes.
-  void best_of_rows(Extent extent, const AnyMatrix& from, kernels::Matrix<std::int64_t> to) {
-    for (Index first = 0; first < extent.rows; first += kLanes) {
-      const Index lanes = lesser(kLanes, extent.rows - first);
-      search_columns({extent.columns, lanes},
-                     {from.from(first, 0).data, from.type, from.column_stride, from.row_stride});
-      for (Index i = 0; i < lanes; ++i) *to.at(first + i) = rows_[i];
+  // Leaves them in order, at the front of the room.
+  void fill(Index length, const AnyMatrix& row) {
+    held_ = 0, has_bar_ = false;
+    // The bar rises quickly at first, so the parts start short.
+    for (Range part{0, 0}; part.end < length;) {
+      part = {part.end, part.end + lesser(length - part.end, clamped(part.end, kPart / 8, kPart))};
+      const std::int64_t bar = has_bar_ ? lesser(worst_key(), INT64_MAX - 1) + 1 : INT64_MIN;
+      for (const Candidate next :
+           std::span(passed_, kernels_.sift(top_, part, row, bar, passed_))) {
+        if (has_bar_ && next.key <= worst_key()) continue;
+        count_ <= kFewCandidates ? insert(next) : append(next);
+      }
     }
-  }
-
-  // Of one long row, which is wrapped around the lanes.
-  std::int64_t best_of_row(Index length, const AnyMatrix& row) {
-    const Index turns = length / kLanes;
-    search_columns({turns, kLanes},
-                   {row.data, row.type, kLanes * row.column_stride, row.column_stride});
-    Candidate best{best_[0], rows_[0] * kLanes};
-    for (Index i = 1; i < kLanes; ++i)
-      best = lesser(best, Candidate{best_[i], rows_[i] * kLanes + i});
-    for_each_key({turns * kLanes, length}, row, [&](Candidate next) { best = lesser(best, next); });
-    return best.position;
-  }
-
-  // Leaves the best `count` in order, at the front of `room`. Whenever that fills up, the rest are
-  // dropped, and the worst that is kept bars later ones.
-  void sort_best(Index length, const AnyMatrix& row, Index count, std::span<Candidate> room) {
-    if (count <= kFewCandidates) return insert_best(length, row, room.first(count));
-    auto end = room.begin();
-    bool has_bar = false;
-    const auto cut = [&] {
-      std::nth_element(room.begin(), room.begin() + count - 1, end);
-      end = room.begin() + count;
-      has_bar = true;
-    };
-    for_each_key({0, length}, row, [&](Candidate next) {
-      if (has_bar && next.key <= room[count - 1].key) return;
-      *end++ = next;
-      if (end == room.end()) cut();
-    });
+    if (count_ <= kFewCandidates) return;
     cut();
-    std::sort(room.begin(), end);
+    std::sort(room_.begin(), room_.begin() + count_);
   }
 
  private:
-  static constexpr Index kFewCandidates = 16;
+  static constexpr Index kFewCandidates = 16, kPart = kHasVectors ? 512 : 32;
 
-  void insert_best(Index length, const AnyMatrix& row, std::span<Candidate> best) {
-    std::size_t held = 0;
-    for_each_key({0, length}, row, [&](Candidate next) {
-      if (held == best.size() && next.key <= best.back().key) return;
-      std::size_t place = held < best.size() ? held++ : held - 1;
-      for (; place > 0 && best[place - 1].key < next.key; --place) best[place] = best[place - 1];
-      best[place] = next;
-    });
+  std::int64_t worst_key() const { return room_[count_ - 1].key; }
+
+  void insert(Candidate next) {
+    Index place = held_ < count_ ? held_++ : held_ - 1;
+    for (; place > 0 && room_[place - 1].key < next.key; --place) room_[place] = room_[place - 1];
+    room_[place] = next;
+    has_bar_ = held_ == count_;
   }
 
-  void find_keys(Extent extent, const AnyMatrix& from) {
-    kernels_.map(Exact::kOrder, extent,
-                 {from, {}, {}, dense_matrix(keys_, SC_ELEMENT_INT64, extent)});
+  void append(Candidate next) {
+    room_[held_++] = next;
+    if (held_ == std::ssize(room_)) cut();
   }
 
-  void search_columns(Extent extent, const AnyMatrix& from) {
-    for (Index i = 0; i < extent.columns; ++i) best_[i] = INT64_MIN, rows_[i] = 0;
-    for (Index row = 0; row < extent.rows; row += kDepth) {
-      const Extent block{lesser(kDepth, extent.rows - row), extent.columns};
-      find_keys(block, from.from(row, 0));
-      kernels_.take_best(block, keys_, flip_, row, best_, rows_);
-    }
-  }
-
-  template <class Body>
-  void for_each_key(Range positions, const AnyMatrix& row, const Body& body) {
-    const std::int64_t flip = flip_;
-    for (Index first = positions.begin; first < positions.end; first += kLanes * kDepth) {
-      const Index count = lesser(kLanes * kDepth, positions.end - first);
-      find_keys({1, count}, row.from(0, first));
-      for (Index i = 0; i < count; ++i) body(Candidate{keys_[i] ^ flip, first + i});
-    }
+  void cut() {
+    std::nth_element(room_.begin(), room_.begin() + count_ - 1, room_.begin() + held_);
+    held_ = count_, has_bar_ = true;
   }
 
   const kernels::TypedKernels& kernels_;
-  std::int64_t flip_;
-  alignas(kCacheLineBytes) std::int64_t keys_[kLanes * kDepth], best_[kLanes], rows_[kLanes];
+  Top top_;
+  Index count_, held_ = 0;
+  bool has_bar_ = false;
+  std::span<Candidate> room_;
+  Candidate passed_[kPart];
 };
 
 // For each worker.
@@ -163,19 +122,14 @@ void find_top(const Node& node, const Frame& frame) {
   const auto count = static_cast<Index>(node.output().shape[1]);
   const auto room = static_cast<std::size_t>(candidates_for(node));
   for_all_lines(node, frame, [&](int worker, Extent extent, AnyMatrix from, AnyMatrix to) {
-    Search search(kernels_of(frame), node.attributes<Top>());
+    const Top top = node.attributes<Top>();
     const auto positions = to.of<std::int64_t>();
-    const bool are_rows_long =
-        extent.columns >= 4 * kLanes && (from.column_stride == 1 || extent.rows < kLanes / 4);
-    if (count == 1 && !are_rows_long) return search.best_of_rows(extent, from, positions);
+    if (count == 1) return kernels_of(frame).find_best(top, extent, from, positions);
+    auto* const best = reinterpret_cast<Candidate*>(
+        frame.scratch() + worker * whole_lines(static_cast<Index>(room * sizeof(Candidate))));
+    Shortlist shortlist(kernels_of(frame), top, count, {best, room});
     for (Index row = 0; row < extent.rows; ++row) {
-      if (count == 1) {
-        *positions.at(row) = search.best_of_row(extent.columns, from.from(row, 0));
-        continue;
-      }
-      auto* const best = reinterpret_cast<Candidate*>(
-          frame.scratch() + worker * whole_lines(static_cast<Index>(room * sizeof(Candidate))));
-      search.sort_best(extent.columns, from.from(row, 0), count, {best, room});
+      shortlist.fill(extent.columns, from.from(row, 0));
       for (Index i = 0; i < count; ++i) *positions.at(row, i) = best[i].position;
     }
   });

@@ -15,11 +15,8 @@ extern const Operator kExactMap;
 // These two work along the middle one of three axes. The first gives the running totals of an Exact
 // join, or only the last if its output has size 1 there.
 extern const Operator kScan;
-// The positions of as many greatest or least elements as the output holds, in that order. The first
-// of a tie comes first, and NaN is the greatest.
-struct Top {
-  bool takes_greatest;
-};
+// The positions of as many of the best elements as the output holds, the very best first.
+using Top = kernels::Ranking;
 extern const Operator kTop;
 
 // Which element of a table, the first input, meets each of another tensor, the picked one. The
