@@ -33,7 +33,8 @@ Value& grid_sample(Call& call) {
   return reshape(builder, y, result);
 }
 
-// Each pixel's place from -1 to 1, as x, y, perhaps z, and 1, times its sample's matrix.
+// Each pixel's place from -1 to 1, as x, y, perhaps z, and 1, times its sample's matrix. The grid
+// grows from one point, an axis at a time, by adding that axis's term to copies of all that it has.
 Value& affine_grid(Call& call) {
   Builder& builder = call.builder;
   const bool aligns_corners = call.flag("align_corners");
@@ -42,26 +43,25 @@ Value& affine_grid(Call& call) {
   if (!builder.check(image)) return builder.nothing();
   if (rank < 2 || rank > 3 || call.input().shape != Shape{image.samples(), rank, rank + 1})
     return call.misshapen() << "cannot apply " << call.input().shape << " to images of " << image;
-  Value* columns[SC_MAX_RANK + 1] = {};
-  const Shape pixels = without(image, axes_between(0, 2));
-  Shape grid = pixels;
-  builder.push(grid, 1);
-  for (int a = 0; a < rank; ++a) {
-    const auto size = static_cast<double>(pixels[a]), span = aligns_corners ? size - 1 : size;
-    Value& places =
-        builder.tabulate(builder.real_type(), collapsed(grid, ~(1U << a)), [&](std::int64_t i) {
-          return span > 0 ? (2 * static_cast<double>(i) + 1 - size) / span : -1.0;
-        });
-    columns[rank - 1 - a] = &expand(builder, places, grid);
+  const std::int64_t samples = image.samples();
+  const auto column = [&](int number) -> Value& {
+    return swap_last_axes(builder, slice(builder, call.input(), 2, number, 1));
+  };
+  Value* grid = &column(rank);
+  std::int64_t points = 1;
+  for (int axis = image.rank - 1; axis >= 2; points *= image[axis--]) {
+    const auto size = static_cast<double>(image[axis]), span = aligns_corners ? size - 1 : size;
+    Value& places = builder.tabulate(builder.real_type(), {image[axis], 1}, [&](std::int64_t i) {
+      return span > 0 ? (2 * static_cast<double>(i) + 1 - size) / span : -1.0;
+    });
+    const Shape row{samples, 1, points * rank};
+    Value& slopes = expand(builder, column(image.rank - 1 - axis), {samples, points, rank});
+    grid = &multiply_add(builder, reshape(builder, slopes, row), places,
+                         &reshape(builder, *grid, row));
   }
-  columns[rank] = &expand(builder, builder.scalar(1), grid);
-  Value& points = reshape(builder, concatenate(builder, {columns, columns + rank + 1}, rank),
-                          {1, pixels.elements(), rank + 1});
   Shape result = without(image, 2U);
   builder.push(result, rank);
-  Value& all = expand(builder, points, {image.samples(), pixels.elements(), rank + 1});
-  return reshape(builder, multiply_matrices(builder, all, swap_last_axes(builder, call.input())),
-                 result);
+  return reshape(builder, *grid, result);
 }
 
 constexpr Lowering kAll[] = {{"AffineGrid", 2, 2, affine_grid, 0b10},
