@@ -68,40 +68,53 @@ void one_by_one(const Work<From, To>& work, Index first_row) {
   }
 }
 
-// Lanes hold the elements of one position, which lie side by side.
-template <class From, class To, class T = Computed<To>>
+// Lanes hold the elements of one position, which lie side by side. With kTaps of 0, the job says.
+template <Index kTaps, class From, class To, class T = Computed<To>>
 void within_positions(const Work<From, To>& work) {
-  const auto [job, from, to, rows, width] = work;
-  const Index taps = job.taps;
+  const Box<const From> from = work.from;
+  const Box<To> to = work.to;
+  const Index taps = kTaps > 0 ? kTaps : work.job.taps, positions = work.job.positions;
+  const Index rows = work.rows, width = work.width;
+  const std::int32_t* const all_indices = work.job.indices;
+  const double* const all_weights = work.job.weights;
   for (Index row = 0; row < rows; ++row) {
     const From* const line = from.at(row, 0);
-    for (Index position = 0; position < job.positions; ++position) {
+    for (Index position = 0; position < positions; ++position) {
       To* const target = to.at(row, position);
-      const std::int32_t* const indices = job.indices + position * taps;
-      if (job.weights == nullptr) {
-        for_vectors<T>({0, width}, [target, source = line + *indices * from.step](
-                                       Index i, auto access) SPECCONV_INLINE_LAMBDA {
-          access.put(target + i, access.get(source + i));
+      const std::int32_t* const indices = all_indices + position * taps;
+      const From* const first = line + *indices * from.step;
+      if (kTaps == 0 && all_weights == nullptr) {
+        for_vectors<T>({0, width}, [=](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+          access.put(target + i, access.get(first + i));
         });
         continue;
       }
-      const double* const weights = job.weights + position * taps;
-      for_runs<T>(width,
-                  [&, step = from.step](Index i, auto vectors, auto access) SPECCONV_INLINE_LAMBDA {
-                    constexpr int kVectors = decltype(vectors)::value;
-                    Vec<T> sums[kVectors] = {};
-                    for (Index tap = 0; tap < taps; ++tap) {
-                      if (weights[tap] == 0) continue;
-                      const From* const source = line + indices[tap] * step + i;
-                      const auto weight = static_cast<T>(weights[tap]);
-                      for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
-                        sums[v] += access.get(source + lane) * weight;
-                      });
-                    }
-                    for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
-                      access.put(target + i + lane, sums[v]);
-                    });
-                  });
+      const double* const weights = all_weights + position * taps;
+      // Linear interpolation, the commonest, keeps its taps in registers.
+      if (kTaps == 2 && weights[0] != 0 && weights[1] != 0) {
+        const From* const second = line + indices[1] * from.step;
+        const auto near = static_cast<T>(weights[0]), far = static_cast<T>(weights[1]);
+        for_vectors<T>({0, width}, [=](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+          const Vec<T> term = in_register<T>(access.get(first + i) * near);
+          access.put(target + i, term + access.get(second + i) * far);
+        });
+        continue;
+      }
+      for_runs<T>(width, [&](Index i, auto vectors, auto access) SPECCONV_INLINE_LAMBDA {
+        constexpr int kVectors = decltype(vectors)::value;
+        Vec<T> sums[kVectors] = {};
+        for (Index tap = 0; tap < taps; ++tap) {
+          if (weights[tap] == 0) continue;
+          const From* const source = line + indices[tap] * from.step + i;
+          const auto weight = static_cast<T>(weights[tap]);
+          for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
+            sums[v] += access.get(source + lane) * weight;
+          });
+        }
+        for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
+          access.put(target + i + lane, sums[v]);
+        });
+      });
     }
   }
 }
@@ -118,13 +131,14 @@ class AlongRows {
   // Returns the rows that it has done.
   [[gnu::noinline]] Index run() {
     const Index row_elements = work_.job.positions * work_.width;
-    // Short rows that follow each other share a vector.
-    const Index joined = work_.to.row_stride == row_elements
-                             ? clamped<Index>(kWidth<T> / row_elements, 1, work_.rows)
-                             : 1;
+    // Short rows that follow each other share a vector. If there are many, they fill whole ones.
+    const bool fill_vectors = row_elements < kWidth<T> && work_.rows >= kWidth<T> * kWidth<T> &&
+                              kWidth<T> % row_elements != 0;
+    const Index joined = work_.to.row_stride != row_elements ? 1
+                         : fill_vectors                      ? kWidth<T>
+                                        : clamped<Index>(kWidth<T> / row_elements, 1, work_.rows);
     const Index rows = work_.rows / joined * joined, elements = joined * row_elements;
     const Index piece = kMostTaps / work_.job.taps * kWidth<T>;
-    staged_ = joined == 1 ? shuffled_length() : 0;
     for (Index first = 0; first < elements; first += piece) {
       const Range part{first, lesser(first + piece, elements)};
       find_taps(part.size());
@@ -137,24 +151,10 @@ class AlongRows {
   }
 
  private:
-  static constexpr Index kStageElements = Picker<T>::kMostLoads * kWidth<T>;
-
   struct Tap {
     Picker<T> picker;
     Vec<T> weights;
   };
-
-  // That of a short row from all over which each vector picks, as in a shuffle of channels, or 0.
-  // It is loaded many times, so it is worth a copy in which no load spans two cache lines.
-  Index shuffled_length() const {
-    const ResampleJob& job = work_.job;
-    if (!kCanPermute<T> || work_.width > 1 || work_.from.step != 1 || job.positions < kWidth<T>)
-      return 0;
-    const auto [low, high] = std::minmax_element(job.indices, job.indices + kWidth<T>);
-    if (*high - *low < 3 * kWidth<T>) return 0;
-    const Index length = *std::max_element(job.indices, job.indices + job.positions * job.taps) + 1;
-    return length <= kStageElements ? length : 0;
-  }
 
   // For the next so many elements.
   void find_taps(Index elements) {
@@ -184,7 +184,6 @@ class AlongRows {
           if (job.weights != nullptr)
             weights[lane] = static_cast<T>(job.weights[entries[lane] + tap]);
         }
-        if (staged_ > 0) low -= low % kWidth<T>;
         *next++ = {{__builtin_bit_cast(Bits<T>, offsets), low, high}, load(weights)};
       }
     }
@@ -196,17 +195,8 @@ class AlongRows {
     const bool weighs = work_.job.weights != nullptr;
     const Index taps = work_.job.taps;
     const Index to_stride = joined * work_.to.row_stride;
-    Index from_stride = joined * work_.from.row_stride;
-    const From* source = work_.from.at(row, 0);
-    alignas(kCacheLineBytes) From stage[kRows][kStageElements];
-    if (staged_ > 0) {
-      for (int r = 0; r < kRows; ++r, source += from_stride) {
-        for_vectors<T>({0, staged_}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
-          access.put(stage[r] + i, access.get(source + i));
-        });
-      }
-      source = stage[0], from_stride = kStageElements;
-    }
+    const Index from_stride = joined * work_.from.row_stride;
+    const From* const source = work_.from.at(row, 0);
     To* const target = work_.to.at(row, 0);
     const Tap* next = taps_;
     for (Index i = part.begin; i < part.end; i += kWidth<T>) {
@@ -225,8 +215,65 @@ class AlongRows {
 
   const Work<From, To>& work_;
   Index row_ = 0, position_ = 0, inner_ = 0;  // of the next element that find_taps() meets
-  Index staged_ = 0;
   Tap taps_[kMostTaps];
+};
+
+// Lanes hold rows, between two transposes. That suits picks from all over a short row, as in a
+// shuffle of channels, for which a Picker would load the whole row again for each vector.
+template <class From, class To, class T = Computed<To>>
+class AcrossRows {
+ public:
+  // Returns the rows that it has done.
+  [[gnu::noinline]] static Index run(const Work<From, To>& work) {
+    const Index length = scattered_length(work), positions = work.job.positions;
+    if (length == 0) return 0;
+    const std::int32_t* const indices = work.job.indices;
+    const Box<const From> from = work.from;
+    const Box<To> to = work.to;
+    alignas(kCacheLineBytes) T stage[kLongestRow][kWidth<T>];
+    for_squares(work.rows, [&](Index row) SPECCONV_INLINE_LAMBDA {
+      for_squares(length, [&](Index first) SPECCONV_INLINE_LAMBDA {
+        move_square([&](Index i) { return Stored<From>::get(from.at(row + i, 0) + first); },
+                    [&](Index i, Vec<T> x) { store(stage[first + i], x); });
+      });
+      for_squares(positions, [&](Index first) SPECCONV_INLINE_LAMBDA {
+        move_square([&](Index i) { return load(stage[indices[first + i]]); },
+                    [&](Index i, Vec<T> x) { Stored<To>::put(to.at(row + i, 0) + first, x); });
+      });
+    });
+    return work.rows;
+  }
+
+ private:
+  static constexpr Index kLongestRow = 32768 / sizeof(Vec<T>);  // so the stage is in the L1 cache
+
+  // The last square may overlap the one before it.
+  template <class Body>
+  SPECCONV_INLINE static void for_squares(Index size, const Body& body) {
+    for (Index first = 0; first < size; first += kWidth<T>) body(lesser(first, size - kWidth<T>));
+  }
+
+  template <class Get, class Put>
+  SPECCONV_INLINE static void move_square(const Get& get, const Put& put) {
+    Vec<T> square[kWidth<T>];
+    SPECCONV_UNROLL
+    for (Index i = 0; i < kWidth<T>; ++i) square[i] = get(i);
+    transpose<T>(square);
+    SPECCONV_UNROLL
+    for (Index i = 0; i < kWidth<T>; ++i) put(i, square[i]);
+  }
+
+  // How much of a row the picks reach, or 0 if another way is quicker.
+  static Index scattered_length(const Work<From, To>& work) {
+    const ResampleJob& job = work.job;
+    if (job.weights != nullptr || work.width > 1 || work.from.step != 1 ||
+        job.positions < kWidth<T> || work.rows < kWidth<T>)
+      return 0;
+    const auto [low, high] = std::minmax_element(job.indices, job.indices + kWidth<T>);
+    if (*high - *low < 4 * kWidth<T>) return 0;
+    const Index length = *std::max_element(job.indices, job.indices + job.positions) + 1;
+    return length <= lesser(kLongestRow, 2 * job.positions) ? length : 0;
+  }
 };
 
 template <class From, class To>
@@ -239,9 +286,14 @@ void run_box(const Work<From, To>& work) {
     const bool has_rows = work.to.step == work.width && work.to.inner_stride == 1 &&
                           work.rows >= kRowsToPayForTaps &&
                           work.job.taps <= AlongRows<From, To>::kMostTaps;
-    if (has_runs && (work.width >= kWidth<Computed<To>> || !has_rows))
-      return within_positions(work);
-    if (has_rows) done = AlongRows<From, To>(work).run();
+    // Empty lanes cost less than it does to find each lane's taps, unless many rows share those.
+    constexpr Index kManyRows = 24, kFull = kWidth<Computed<To>>;
+    const bool fills_lanes = work.width >= (work.rows < kManyRows ? kFull / 4 : kFull);
+    if (has_runs && (fills_lanes || !has_rows)) {
+      return work.job.taps == 2 ? within_positions<2>(work) : within_positions<0>(work);
+    }
+    if (has_rows) done = AcrossRows<From, To>::run(work);
+    if (has_rows && done == 0) done = AlongRows<From, To>(work).run();
   }
   one_by_one(work, done);
 }

@@ -28,18 +28,32 @@ SPECCONV_INLINE std::int64_t nearest(const ResizedAxis& axis, std::int64_t posit
   return lesser(rounded, axis.from - 1);
 }
 
-// A copy is only quicker if it moves whole vectors. The check takes a step for each position.
-bool is_worth_repeating(const Value& x, const Filter& filter, const ResizedAxes& axes, int number) {
+// The check takes a step for each position.
+bool only_repeats(const Filter& filter, const ResizedAxis& axis) {
   constexpr std::int64_t kLongestAxis = 4096;
-  const ResizedAxis& axis = axes[number];
-  const int fastest = fastest_axis(x);
-  const bool moves_vectors =
-      fastest == kAnyAxis || (axes[fastest].source == nullptr && x.shape[fastest] >= 16);
-  bool all = moves_vectors && filter.kernel == Kernel::kNearest && axis.to % axis.from == 0 &&
-             axis.to <= kLongestAxis;
+  bool all =
+      filter.kernel == Kernel::kNearest && axis.to % axis.from == 0 && axis.to <= kLongestAxis;
   for (std::int64_t i = 0; all && i < axis.to; ++i)
     all = nearest(axis, i) == i / (axis.to / axis.from);
   return all;
+}
+
+// A copy is only quicker if it moves whole vectors.
+bool is_worth_repeating(const Value& x, const Filter& filter, const ResizedAxes& axes, int number) {
+  const int fastest = fastest_axis(x);
+  const bool moves_vectors =
+      fastest == kAnyAxis || (axes[fastest].source == nullptr && x.shape[fastest] >= 16);
+  return moves_vectors && only_repeats(filter, axes[number]);
+}
+
+// Where rows lie side by side and are only repeated, one pick writes each with all its copies,
+// which saves a pass over memory. The copies need taps of their own, so that takes many rows.
+bool is_worth_picking_copies(const Value& x, const Filter& filter, const ResizedAxes& axes) {
+  constexpr std::int64_t kManyRows = 256;
+  const int last = x.shape.rank - 1;
+  return last > 0 && fastest_axis(x) == last && axes[last].source != nullptr &&
+         axes[last].to >= axes[last].from && axes[last - 1].source != nullptr &&
+         x.shape.elements() >= kManyRows * x.shape[last] && only_repeats(filter, axes[last - 1]);
 }
 
 // The rule of a kResample that weighs.
@@ -88,7 +102,8 @@ Value& interpolate(Builder& builder, Value& x, int number, const Filter& filter,
 
 }  // namespace
 
-// Axes whose elements are only repeated are all done by one copy of a view.
+// In training, axes whose elements are only repeated are all done by one copy of a view, whose
+// gradient is a plain sum. Picks are as quick, and can write straight into a concatenation.
 Value& resample(Call& call, const Filter& filter, const ResizedAxes& axes) {
   Builder& builder = call.builder;
   Value* x = &call.input();
@@ -107,10 +122,20 @@ Value& resample(Call& call, const Filter& filter, const ResizedAxes& axes) {
     if (axes[axis].source != nullptr && shrinks(axis))
       x = &interpolate(builder, *x, axis, filter, axes[axis]);
   }
+  int last = rank - 1;
+  if (!builder.is_training() && is_worth_picking_copies(*x, filter, axes)) {
+    const ResizedAxis along = axes[last];
+    const std::int64_t copies = result[last - 1] / x->shape[last - 1];
+    Shape shape = x->shape;
+    shape[last - 1] = result[last - 1], shape[last] = along.to;
+    const auto source = [along](Index i) { return nearest(along, i % along.to); };
+    x = &reshape(builder, pick(builder, *x, last, copies * along.to, source), shape);
+    last -= 2;
+  }
   Axes repeated = 0;
-  for (int axis = rank - 1, room = kMaxRank - rank; axis >= 0; --axis) {
+  for (int axis = last, room = kMaxRank - rank; axis >= 0; --axis) {
     if (axes[axis].source == nullptr || shrinks(axis)) continue;
-    if (room > 0 && is_worth_repeating(*x, filter, axes, axis)) {
+    if (builder.is_training() && room > 0 && is_worth_repeating(*x, filter, axes, axis)) {
       repeated |= 1U << axis;
       --room;
     } else {
