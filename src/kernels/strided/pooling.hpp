@@ -69,27 +69,57 @@ SPECCONV_INLINE S* result_at(const WindowRun& run, Index row, Index position) {
   return static_cast<S*>(run.to) + row * run.to_row_step + position * run.to_step;
 }
 
+// Several vectors go at once, to share the loops over the taps and hide each other's latency. They
+// hold neighbouring channels while there are enough, and then the same ones of neighbouring
+// windows.
 template <class S, WindowForm kForm, bool kTakesMaximum, class T = Computed<S>>
 void pool_run(const WindowRun run) {
+  constexpr bool kIsDense = kForm != WindowForm::kScattered;
+  constexpr std::integral_constant<int, kMostAbreast> kSeveral;
   const auto factor = static_cast<T>(run.factor);
-  for_each_result<T, kForm>(run, [&](Index row, Index position, Index first, auto vectors,
-                                     auto lanes) SPECCONV_INLINE_LAMBDA {
+  struct Steps {
+    Index from, to;
+  };
+  const auto pool_vectors = [&](const S* window, S* result, auto vectors, Steps steps,
+                                auto lanes) SPECCONV_INLINE_LAMBDA {
     constexpr int kVectors = decltype(vectors)::value;
-    const S* const window = window_at<S>(run, row, position, first);
-    Vec<T> results[kVectors];
+    Vec<T> totals[kVectors];
     SPECCONV_UNROLL
-    for (Vec<T>& result : results) result = splat(kTakesMaximum ? -kInfinity<T> : T(0.0));
+    for (Vec<T>& total : totals) total = splat(kTakesMaximum ? -kInfinity<T> : T(0.0));
     for_each_tap<kForm>(run, run, [&](Index tap, Index) SPECCONV_INLINE_LAMBDA {
-      for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
-        const Vec<T> x = lanes.get(window + tap + lane, run.channel_stride);
-        results[v] = kTakesMaximum ? maximum(x, results[v]) : results[v] + x;
+      SPECCONV_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec<T> x = lanes.get(window + tap + v * steps.from, run.channel_stride);
+        totals[v] = kTakesMaximum ? maximum(x, totals[v]) : totals[v] + x;
+      }
+    });
+    SPECCONV_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      Lanes<T, true>{lanes.count}.put(result + v * steps.to, 1,
+                                      kTakesMaximum ? totals[v] : totals[v] * factor);
+    }
+  };
+  const Index wide = kIsDense ? run.channels - run.channels % (kSeveral * kWidth<T>) : 0;
+  for (Index row = 0; row < run.rows; ++row) {
+    for (Index position = 0, count = 1; position < run.positions; position += count) {
+      if (kIsDense) count = run.positions - position >= kSeveral ? kSeveral : 1;
+      const S* const window = window_at<S>(run, row, position, 0);
+      S* const result = result_at<S>(run, row, position);
+      for (Index p = 0; p < count && wide > 0; ++p) {
+        for (Index i = 0; i < wide; i += kSeveral * kWidth<T>) {
+          pool_vectors(window + p * run.from_step + i, result + p * run.to_step + i, kSeveral,
+                       {kWidth<T>, kWidth<T>}, Lanes<T, true>{kWidth<T>});
+        }
+      }
+      for_lanes<T, kIsDense>({wide, run.channels}, [&](Index i, auto lanes) SPECCONV_INLINE_LAMBDA {
+        if (kIsDense && count > 1)
+          return pool_vectors(window + i, result + i, kSeveral, {run.from_step, run.to_step},
+                              lanes);
+        pool_vectors(window + i * run.channel_stride, result + i, std::integral_constant<int, 1>{},
+                     {}, lanes);
       });
-    });
-    for_each_vector<T, kVectors>([&](int v, Index lane) SPECCONV_INLINE_LAMBDA {
-      Lanes<T, true>{lanes.count}.put(result_at<S>(run, row, position) + first + lane, 1,
-                                      kTakesMaximum ? results[v] : results[v] * factor);
-    });
-  });
+    }
+  }
 }
 
 template <class S>

@@ -42,7 +42,7 @@ class PoolAxes {
   template <class Body>
   void for_each_run(Range rows, StopCheck& check, const Body& body) const {
     const std::int64_t width = axes_[2].output;
-    const std::int64_t most_rows = axes_[2].run_from(0) == width ? longest_run_ / width : 1;
+    const std::int64_t most_rows = longest_run_ / greater<std::int64_t>(width, 1);
     for (Windows run{}; rows.size() > 0; rows.begin += run.rows) {
       run.image = rows.begin / image_rows();
       run.first_output[0] = rows.begin / axes_[1].output % axes_[0].output;
