@@ -1,5 +1,6 @@
 """Operators take different kernels by size and layout, and all of those give the same answers."""
 
+import itertools
 import random
 
 import numpy as np
@@ -96,6 +97,25 @@ def reducing(t):
     return t.add(f"Reduce{op}", t.x, t.ints(*axes))
 
 
+def accumulating(t):
+    axis = t.draw.randrange(len(t.shape))
+    return t.add("CumSum", t.x, t.ints(axis), reverse=t.draw.choice((0, 0, 1)))
+
+
+def searching(t):
+    """Rounding makes ties."""
+    axis, x = t.draw.randrange(len(t.shape)), t.draw.choice((t.x, t.add("Round", t.x)))
+    op, from_end = t.draw.choice(("ArgMax", "ArgMin")), t.draw.choice((0, 0, 1))
+    return t.add("Cast", t.add(op, x, axis=axis, select_last_index=from_end), to=1)
+
+
+def joining(t):
+    axis = t.draw.choice((1, 1, -1))
+    sizes = [t.draw.choice((1, 2, 3, t.shape[axis])) for _ in range(t.draw.randint(1, 2))]
+    others = [t.input([*t.shape[:axis], size, *t.shape[axis:][1:]]) for size in sizes]
+    return t.add("Concat", t.x, *others, axis=axis)
+
+
 def normalizing(t):
     op = t.draw.choice(("Softmax", "Softmax", "LogSoftmax", "LayerNormalization"))
     if op != "LayerNormalization":
@@ -134,8 +154,8 @@ def tiling(t):
     return t.add("Tile", t.x, t.ints(*counts))
 
 
-OPERATORS = [pooling, padding, resizing, gathering, tiling, spreading]
-OPERATORS += [reducing, normalizing, broadcasting, multiplying]
+OPERATORS = [pooling, padding, resizing, gathering, tiling, spreading, joining]
+OPERATORS += [reducing, accumulating, searching, normalizing, broadcasting, multiplying]
 
 
 @pytest.mark.usefixtures("each_isa")
@@ -184,6 +204,15 @@ def test_a_neighbour_without_weight_keeps_its_inf_to_itself(tmp_path):
     np.testing.assert_array_equal(specconv.Model(sketch.save(tmp_path, y))(x)[..., ::2, ::2], x)
 
 
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("scales", [(2, 2), (3, 1.5), (1, 4), (1.5, 2)])
+def test_nearest_upsampling_of_many_rows(tmp_path, scales, last):
+    sketch = Sketch(x=(2, 12, 20, 14))
+    x = sketch.add("Transpose", "x", perm=[0, 3, 1, 2]) if last else "x"
+    y = sketch.add("Resize", x, "", [1.0, 1, *scales], mode="nearest")
+    expect_same_results(sketch.save(tmp_path, y), *sketch.examples())
+
+
 @pytest.mark.parametrize("shape", [(1, 3, 1, 8), (1, 20, 2, 1)])
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
 @pytest.mark.parametrize("opset", [11, 21])
@@ -225,9 +254,10 @@ def test_layer_normalization_of_rows_that_are_nearly_flat(tmp_path, width):
     np.testing.assert_allclose(specconv.Model(sketch.save(tmp_path, y))(x), exact, atol=1e-5)
 
 
+@pytest.mark.usefixtures("each_isa")
 def test_a_shuffle_of_channels_that_lie_last(tmp_path):
-    for channels in (50, 96, 128, 129):
-        sketch = Sketch(x=(7, channels))
+    for rows, channels in itertools.product((7, 37), (50, 96, 129, 512, 513)):
+        sketch = Sketch(x=(rows, channels))
         order = sketch.ints(*sketch.random.permutation(channels))
         y = sketch.add("Gather", "x", order, axis=1)
         expect_same_results(sketch.save(tmp_path, y), *sketch.examples())

@@ -127,6 +127,27 @@ Index join_rows(Extent extent, Matrix<const From> from, To* to) {
   return row;
 }
 
+// Short rows without gaps move apart, as into a concatenation, two or more in each vector. Returns
+// the rows that it did.
+template <class From, class To, class T = Computed<To>>
+Index spread_rows(Extent extent, const From* from, Matrix<To> to) {
+  const Index rows = (kWidth<T> - extent.columns) / to.row_stride + 1;
+  Bits<T> sources{};
+  unsigned lanes = 0;
+  for (Index row = 0; row < rows; ++row) {
+    const unsigned own = bit_range(0, extent.columns) << row * to.row_stride;
+    const auto shift = static_cast<int>(row * (to.row_stride - extent.columns));
+    sources |= (lane_numbers<T>() - shift) & lanes_of<T>(own);
+    lanes |= own;
+  }
+  Index row = 0;
+  for (; (extent.rows - row) * extent.columns >= kWidth<T>; row += rows) {
+    Stored<To>::put(to.at(row), permute<T>(Stored<From>::get(from + row * extent.columns), sources),
+                    lanes);
+  }
+  return row;
+}
+
 template <class S>
 SPECCONV_INLINE Matrix<S> transposed(Matrix<S> matrix) {
   return {matrix.data, matrix.column_stride, matrix.row_stride};
@@ -149,6 +170,13 @@ void copy(Extent extent, Matrix<const From> from, Matrix<To> to) {
                          : planes == 3 ? interleave<3>(extent.rows, from, to.data)
                          : planes == 4 ? interleave<4>(extent.rows, from, to.data)
                                        : join_rows(extent, from, to.data);
+      extent.rows -= done;
+      from = from.from(done, 0), to = to.from(done, 0);
+    } else if (kVectorBytes == 64 &&  // narrower sets have no quick store that skips lanes
+               from.column_stride == 1 && from.row_stride == extent.columns &&
+               to.row_stride > extent.columns && to.row_stride + extent.columns <= kWidth<T> &&
+               extent.rows >= kWidth<T>) {
+      const Index done = spread_rows(extent, from.data, to);
       extent.rows -= done;
       from = from.from(done, 0), to = to.from(done, 0);
     }

@@ -101,12 +101,38 @@ bool are_all_in_place(const Node& node) {
   return all;
 }
 
-void concatenate(const Node& node, const Frame& frame) {
-  const Tensor output = tensor_of(frame, node.output());
+// At the positions in `range` along the axis, or at all if that is empty.
+void copy_parts(const Node& node, const Frame& frame, int axis, Range range) {
+  const Tensor output = tensor_of(frame, node.output()).moved(axis, range.begin);
   for_each_part(node, [&](const Value& part, std::int64_t start) {
     if (is_in_place(node, part, start)) return;
-    run_copy(frame, part.shape, tensor_of(frame, part),
+    Shape shape = part.shape;
+    if (range.size() > 0) shape[axis] = range.size();
+    run_copy(frame, shape, tensor_of(frame, part).moved(axis, range.begin),
              output.moved(node.attributes<Concat>().axis, start));
+  });
+}
+
+// Parts that interleave in memory share its lines, so they all fill one piece while that is cached.
+void concatenate(const Node& node, const Frame& frame) {
+  constexpr std::int64_t kPieceElements = 32768;  // an eighth of a large L2 cache
+  const Value& output = node.output();
+  const Strides& strides = output.place.strides;
+  const int joined = node.attributes<Concat>().axis;
+  int slowest = joined;
+  for (int axis = 0; kHasVectors && axis < output.shape.rank; ++axis) {
+    if (output.shape[axis] >= 8 * frame.workers && strides[axis] > strides[slowest]) slowest = axis;
+  }
+  if (!kHasVectors || slowest == joined) return copy_parts(node, frame, joined, {});
+  const auto size = static_cast<Index>(output.shape[slowest]);
+  const std::int64_t slice_elements = output.shape.elements() / size;
+  const auto piece = static_cast<Index>(ceil_div(kPieceElements, slice_elements));
+  team_for(output.shape.elements(), frame).split(size, [&](int, Range share) {
+    StopCheck check(frame.context);
+    for (Index first = share.begin; first < share.end; first += piece) {
+      if (check.stops_before(piece * slice_elements)) return;
+      copy_parts(node, alone(frame), slowest, {first, lesser(first + piece, share.end)});
+    }
   });
 }
 
