@@ -115,6 +115,7 @@ struct InfoOptions {
 // One convolution, or a model. Stride, padding and dilation have one number, or one for each axis.
 struct LayerOptions {
   std::string model;
+  io::ImageShape image;
   ArrayOptions arrays;
   std::vector<std::int64_t> weight, stride{1}, padding{0}, dilation{1};
   std::int64_t groups = 1;

@@ -23,6 +23,18 @@ bool shows_type(const sc_tensor& tensor) {
   return tensor.type != SC_ELEMENT_FLOAT32 && tensor.type != 0;
 }
 
+// For each axis, the name that the file gives its size if that is free, or else an empty one.
+io::Names free_size_names(const host::Model& model, const sc_tensor& tensor) {
+  const auto found = model.notes().declarations.find(tensor.name);
+  io::Names names =
+      found != model.notes().declarations.end() ? found->second.size_names : io::Names();
+  names.resize(std::max<std::int64_t>(tensor.rank, 0));
+  for (std::size_t axis = 0; axis < names.size(); ++axis) {
+    if (tensor.shape[axis] >= 0 || names[axis] == "?") names[axis].clear();
+  }
+  return names;
+}
+
 // Null stands for a size, or a whole shape, that is free.
 io::Json tensor_line(const sc_tensor& tensor) {
   io::Json shape = tensor.rank < 0 ? io::Json() : io::Json::array();
@@ -33,8 +45,15 @@ io::Json tensor_line(const sc_tensor& tensor) {
   return line;
 }
 
-void print_tensor(const char* kind, const sc_tensor& tensor) {
-  fmt::print("{} {}: {}{}\n", kind, printable(tensor.name), shape_text(tensor),
+// Such as "input tokens: [batch]x?x50, int32".
+void print_tensor(const char* kind, const host::Model& model, const sc_tensor& tensor) {
+  io::Names sizes = free_size_names(model, tensor);
+  for (const std::int64_t* size = tensor.shape; std::string & text : sizes) {
+    text = text.empty() ? shape_text({size, 1}) : fmt::format("[{}]", printable(text));
+    ++size;
+  }
+  fmt::print("{} {}: {}{}\n", kind, printable(tensor.name),
+             sizes.empty() ? shape_text(tensor) : fmt::format("{}", fmt::join(sizes, "x")),
              shows_type(tensor) ? fmt::format(", {}", ops::type_name(tensor.type)) : "");
 }
 
@@ -98,8 +117,8 @@ int describe_graph(const InfoOptions& options, const CommonOptions& common) {
              graph.node_count, parameter_count(graph));
   print_notes(notes.origin, "");
   print_notes(notes.metadata, "metadata ");
-  for (const sc_tensor& input : inputs) print_tensor("input", input);
-  for (const sc_tensor& output : outputs) print_tensor("output", output);
+  for (const sc_tensor& input : inputs) print_tensor("input", *model, input);
+  for (const sc_tensor& output : outputs) print_tensor("output", *model, output);
   fmt::print("{}\n", plan ? kStepHeader : "to list its steps, " + trial.lack());
   for (const Step& step : steps) fmt::print("{}\n", step_text(step));
   return 0;
@@ -108,7 +127,14 @@ int describe_graph(const InfoOptions& options, const CommonOptions& common) {
 int time_graph(const LayerOptions& options, const CommonOptions& common) {
   const double start = seconds_now();
   const auto model = open_graph(options.model, common);
-  Trial trial = within_graph(options.model, [&] { return Trial(*model, options.arrays); });
+  const std::span inputs(model->graph().inputs, model->graph().input_count);
+  if (is_given(options.image) && std::ranges::count(inputs, 4, &sc_tensor::rank) == 0) {
+    throw UsageError(fmt::format(
+        "--size and --channels are for images, but no input of {} has four axes; give --input",
+        options.model));
+  }
+  Trial trial =
+      within_graph(options.model, [&] { return Trial(*model, options.arrays, options.image); });
   if (!trial.lack().empty())
     throw UsageError(fmt::format("to time {}, {}", options.model, trial.lack()));
   within_graph(options.model, [&] { trial.run_first(); });
@@ -138,7 +164,7 @@ int time_graph(const LayerOptions& options, const CommonOptions& common) {
       "prepared weights\n",
       1e3 * median, times.size(), ready - start,
       static_cast<double>(model->prepared_bytes()) / 1e6);
-  for (const sc_tensor& input : trial.inputs()) print_tensor("input", input);
+  for (const sc_tensor& input : trial.inputs()) print_tensor("input", *model, input);
   fmt::print("      ms   share  {}\n", kStepHeader);
   for (const Step& step : profile.steps) {
     fmt::print("{:8.3f}  {:5.1f}%  {}\n", 1e3 * step.seconds, 100 * step.seconds / total,

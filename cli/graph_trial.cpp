@@ -54,6 +54,8 @@ Trial::Trial(host::Model& model, const ArrayOptions& options, const io::ImageSha
   try {
     if (lack_.empty()) plan_ = model.plan_for(inputs_.data());
   } catch (const host::ModelError& error) {
+    if (is_given(image))
+      throw io::DataError("{}; change --size or --channels, or give --input", error.what());
     if (guesses_.empty()) throw;
     lack_ = guesses_;
     cause = fmt::format(". A first size of 1 fails: {}", error.what());

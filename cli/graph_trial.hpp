@@ -5,6 +5,9 @@
 
 namespace specconv::cli {
 
+// Whether --size or --channels has set any of it.
+inline bool is_given(const io::ImageShape& image) { return image.channels > 0 || image.width > 0; }
+
 class Trial {
  public:
   // Plans too, if it can. May throw host::ModelError.

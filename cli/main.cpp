@@ -201,6 +201,8 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
                              "--dtype", "--channels-last"}) {
       model->excludes(name);
     }
+    add_input_options(command, layer_.image);
+    for (const char* name : {"--size", "--channels"}) command.get_option(name)->needs(model);
     add_value_option(command, layer_.arrays);
     command.footer(command.get_footer() +
                    "\n  specconv bench resnet50.onnx"

@@ -38,7 +38,7 @@ def test_info_gives_what_the_file_declares_and_says_what_it_needs(file):
     assert (line["parameters"], line["layers"]) == (7, [])
     assert (line["origin"]["producer"], line["metadata"]) == ("tests", {"alphabet": "疗\n" * 100})
     lines = call("info", file).stdout.splitlines()
-    assert "input tokens: ?x50, int32" in lines
+    assert "input tokens: [batch]x50, int32" in lines
     assert any(each.endswith("... (400 bytes)") for each in lines)
     assert "give --input audio=1xN --value rate=N," in lines[-1]
 
@@ -59,6 +59,7 @@ def test_bench_finds_valid_indices(file):
     ("options", "message"),
     [
         ([], "give --input audio=1xN --value rate=N"),
+        (["--size", "32"], "has four axes; give --input"),
         (["--input", "3x100"], "it has audio, state, rate, tokens, mask"),
         (["--input", "audio=3y100"], "join its numbers with x"),
         (["--value", "rate=0.5"], '"rate" is int64; give --value numbers that fit'),
@@ -67,6 +68,14 @@ def test_bench_finds_valid_indices(file):
 )
 def test_bench_says_what_is_wrong_with_its_options(file, options, message):
     assert message in refusal("bench", file, *options, status=2)
+
+
+def test_bench_takes_the_size_of_an_image_if_the_file_does(tmp_path):
+    text = "g (float[n, 3, h, 8] x) => (float[] y) { y = Relu(x) }"
+    (file := tmp_path / "model.onnx").write_bytes(from_text(text))
+    (line,) = run("bench", file, "--seconds", 0, "--size", "8x5")
+    assert line["inputs"][0]["shape"] == [1, 3, 5, 8]
+    assert "must be ?x3x?x8; change --size" in refusal("bench", file, "--size", 9)
 
 
 def test_a_value_gives_a_list_its_length(tmp_path):

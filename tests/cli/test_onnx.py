@@ -91,7 +91,7 @@ def test_info_lists_inputs_outputs_and_steps(file):
     assert line["outputs"] == [{"name": "y", "shape": [1, CLASSES]}]
     assert line["parameters"] == WEIGHTS.size
     assert [step["type"] for step in line["layers"]] == ["Conv", "ReduceMean"]
-    assert "input x: ?x3x6x6" in call("info", file).stdout
+    assert "input x: [n]x3x6x6" in call("info", file).stdout
 
 
 def test_bench_times_an_onnx_file_or_a_checkpoint(file, model):
