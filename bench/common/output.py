@@ -51,6 +51,17 @@ def publish(stem: Path, rows: Sequence[Row], *paragraphs: str) -> None:
         writer.writerows(rows)
 
 
+def publish_groups(stem: Path, title: str, label: str, groups: Mapping[str, Sequence[Row]]) -> int:
+    """Publishes the rows and each group's mean speed-up. Returns 1 if any row is not correct."""
+    rows = [row for members in groups.values() for row in members]
+    means = [
+        {label: group, **geometric_means(members, ["speed-up"])}
+        for group, members in groups.items()
+    ]
+    publish(stem, rows, f"{title}.", markdown(rows), markdown(means))
+    return 0 if all(row["correct"] == "yes" for row in rows) else 1
+
+
 def numbers(rows: Sequence[Row], column: str) -> list[float]:
     return [value for row in rows if isinstance(value := row.get(column), float)]
 

@@ -112,19 +112,7 @@ def main() -> int:
             row = measure(name, batch, options)
             groups.setdefault(f"{family}, batch {batch}", []).append(row)
             print(f"{name}, batch {batch}: {output.cell(row['speed-up'])}x", file=sys.stderr)
-    rows = [row for members in groups.values() for row in members]
-    means = [
-        {"networks": group, **output.geometric_means(members, ["speed-up"])}
-        for group, members in groups.items()
-    ]
-    output.publish(
-        options.out / "inference",
-        rows,
-        f"{machine.describe()}.",
-        output.markdown(rows),
-        output.markdown(means),
-    )
-    return 0 if all(row["correct"] == "yes" for row in rows) else 1
+    return output.publish_groups(options.out / "inference", machine.describe(), "networks", groups)
 
 
 if __name__ == "__main__":

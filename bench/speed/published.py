@@ -109,20 +109,10 @@ def main() -> int:
         paths = {name: fetch(name, options.files) for name in options.network}
     except (FileNotFoundError, ValueError, subprocess.CalledProcessError) as error:
         sys.exit(str(error))
-    rows = [measure(name, path, options) for name, path in paths.items()]
-    kinds = {row["kind"]: [each for each in rows if each["kind"] == row["kind"]] for row in rows}
-    means = [
-        {"kind": kind, **output.geometric_means(members, ["speed-up"])}
-        for kind, members in kinds.items()
-    ]
-    output.publish(
-        options.out / "published",
-        rows,
-        f"{machine.describe()}.",
-        output.markdown(rows),
-        output.markdown(means),
-    )
-    return 0 if all(row["correct"] == "yes" for row in rows) else 1
+    kinds: dict[str, list[output.Row]] = {}
+    for name, path in paths.items():
+        kinds.setdefault(PUBLISHED[name].kind, []).append(measure(name, path, options))
+    return output.publish_groups(options.out / "published", machine.describe(), "kind", kinds)
 
 
 if __name__ == "__main__":
