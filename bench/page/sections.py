@@ -271,6 +271,14 @@ def scaling(bench: Bench) -> str:
     return markdown(bench.run("scaling", "--budget", 3))
 
 
+def cores(bench: Bench) -> str:
+    kinds = grouped(bench.run("cores", "--build", bench.build), "kind")
+    served, trained = kinds["inference",], kinds["training",]
+    counts = [name for name in served[0] if name.endswith(" cores")]
+    mean: Row = {"network": "**Geometric mean**", **geometric_means(served, counts)}
+    return markdown(columns([*served, mean, *trained], "network", "one core, ms", *counts))
+
+
 def overhead(bench: Bench) -> str:
     return markdown(bench.run("overhead"))
 
@@ -295,6 +303,7 @@ SECTIONS: dict[str, Callable[[Bench], str]] = {
         accuracy,
         busy,
         scaling,
+        cores,
         overhead,
     )
 }

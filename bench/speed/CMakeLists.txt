@@ -3,3 +3,6 @@ target_link_libraries(time_oblivious PRIVATE specconv_io)
 
 add_executable(time_epilogue time_epilogue.cpp)
 target_link_libraries(time_epilogue PRIVATE specconv)
+
+add_executable(simulate_cores simulate_cores.cpp)
+target_link_libraries(simulate_cores PRIVATE specconv_loader)

@@ -4,25 +4,60 @@
 #include <specconv/base.h>
 
 #include "base/arithmetic.hpp"
+#include "base/isa.hpp"
 
 namespace specconv {
+
+// As share_of(), with the larger parts spread out, so that runs of parts are nearly equal too.
+constexpr Range spread_share_of(Index count, Index part, Index parts) {
+  return {static_cast<Index>(std::int64_t{count} * part / parts),
+          static_cast<Index>(std::int64_t{count} * (part + 1) / parts)};
+}
+
+// Two workers divide almost any work evenly. More need finer cuts, whose code is left out of a
+// small device's flash.
+constexpr bool are_many(Index workers) { return !is_built(SC_ISA_SCALAR) && workers > 2; }
+
+// For work that is worth sharing. Each doubling of the workers adds the same time to a barrier, so
+// they double while their shares take longer than that. Both times are in any one unit.
+template <class N>
+constexpr int workers_worth(N work, N barrier_growth, int threads) {
+  int workers = 2;
+  while (workers < threads && work > barrier_growth * workers) workers *= 2;
+  return lesser(workers, threads);
+}
+
+// Work that goes to whoever is free, for as long as the caller does not want the run stopped.
+struct CommonWork {
+  Range numbers;
+  int (*should_stop)(void* argument);  // as in sc_context
+  void* stop_argument;
+};
 
 // The numbers that fall to one worker: its own run of them, then what it takes from a common one.
 class WorkQueue {
  public:
   static constexpr Index kEmpty = -1;
 
-  WorkQueue(Range own, Range& common) : own_(own), common_(common) {}
+  WorkQueue(Range own, CommonWork& common) : own_(own), common_(common) {}
 
   Index next() {
     if (own_.size() > 0) return own_.begin++;
-    const Index taken = __atomic_fetch_add(&common_.begin, 1, __ATOMIC_RELAXED);
-    return taken < common_.end ? taken : kEmpty;
+    Range& left = common_.numbers;
+    // All cores can read a cache line at once, but they must take turns to write it.
+    if (__atomic_load_n(&left.begin, __ATOMIC_RELAXED) >= left.end) return kEmpty;
+    if (common_.should_stop != nullptr && common_.should_stop(common_.stop_argument) != 0)
+      return kEmpty;
+    const Index taken = __atomic_fetch_add(&left.begin, 1, __ATOMIC_RELAXED);
+    return taken < left.end ? taken : kEmpty;
   }
+
+  // If so, the number after it is another worker's.
+  bool is_last_of_its_own(Index number) const { return number + 1 == own_.end; }
 
  private:
   Range own_;
-  Range& common_;
+  CommonWork& common_;
 };
 
 // Cores differ in speed, so the last of the work can wait for whoever is free. That is only for
@@ -33,7 +68,11 @@ enum class Assignment { kFixed, kLastQuarterOnDemand };
 class Team {
  public:
   Team(const sc_context& context, int workers)
-      : parallel_for_(context.parallel_for), pool_(context.pool), workers_(workers) {}
+      : parallel_for_(context.parallel_for),
+        pool_(context.pool),
+        should_stop_(context.should_stop),
+        stop_argument_(context.stop_argument),
+        workers_(workers) {}
 
   // One worker of a larger team, on its own.
   static Team alone(int worker) { return Team(worker); }
@@ -60,7 +99,7 @@ class Team {
   void distribute(Index count, Assignment assignment, const Body& body) const {
     const Index held_back =
         assignment == Assignment::kFixed || workers_ == 1 ? 0 : count / workers_ / 4 * workers_;
-    Range common{count - held_back, count};
+    CommonWork common{{count - held_back, count}, should_stop_, stop_argument_};
     split(count - held_back, [&](int worker, Range own) { body(worker, WorkQueue(own, common)); });
   }
 
@@ -69,6 +108,8 @@ class Team {
 
   sc_parallel_for parallel_for_ = nullptr;
   void* pool_ = nullptr;
+  int (*should_stop_)(void* argument) = nullptr;
+  void* stop_argument_ = nullptr;
   int workers_ = 1;
   int first_worker_ = 0;
 };

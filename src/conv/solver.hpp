@@ -61,7 +61,7 @@ enum class Lanes {
 
 // The loop that is shared between workers. The loops inside it run on one worker each.
 enum class Sharing {
-  kSlices,  // each worker has its own weights, and sweeps all the data
+  kSlices,  // each worker has its own weights, and sweeps all the data or one part
   kBlocks,  // each worker takes its own blocks through all stages
   kStages,  // all workers finish one stage of a large block before the next
 };
@@ -78,6 +78,7 @@ struct Schedule {
   Index slice_destinations;  // vectors
   Sharing sharing;
   int workers;
+  Index parts = 1;  // into which the data is cut, so that several workers can have one slice
 };
 
 struct Solver;
@@ -160,9 +161,9 @@ struct Run {
   const WeightFacts* facts;  // null unless a destination needs them
 };
 
-// Whether the caller wants a sweep abandoned. A sweep of under a millisecond or so never asks.
+// Whether the caller wants a sweep abandoned. A sweep of a few milliseconds does not ask.
 inline bool should_stop(const SweepPlan& plan, const sc_context& context) {
-  constexpr double kLongCycles = 1e6;
+  constexpr double kLongCycles = 2e7;
   return context.should_stop != nullptr && plan.cycles > kLongCycles &&
          context.should_stop(context.stop_argument) != 0;
 }

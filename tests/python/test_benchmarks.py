@@ -23,7 +23,7 @@ from bench.common.operator_cases import CASES
 from bench.common.published import PUBLISHED, Published, fetch
 from bench.page import sections
 from bench.page.__main__ import fill
-from bench.speed import guards, inference, layers, operators, published, sizes, training
+from bench.speed import cores, guards, inference, layers, operators, published, sizes, training
 from specconv.torch import _routes
 from support import ROOT, run_python
 from test_onnx_cases import OPERATORS
@@ -236,6 +236,24 @@ def test_sizes_times_new_ones_and_checks_each(monkeypatch, tmp_path):
 
     monkeypatch.setattr(runtimes, "with_specconv", wrong_at_one_size)
     assert sizes.main() == 1
+
+
+@pytest.mark.skipif("SPECCONV_CLI" not in os.environ, reason="SPECCONV_CLI names no command")
+def test_cores_simulates_each_count_and_compares_results(monkeypatch, tmp_path):
+    tiny = served.Served("dense", lambda: zoo.UNet(2, (16, 32)), (1, 48, 48))
+    monkeypatch.setitem(served.SERVED, "tiny", tiny)
+    build = Path(os.environ["SPECCONV_CLI"]).parent
+    options = ["--network", "tiny", "--batch", 40, "--cores", 3, 64, "--runs", 1, "--steps"]
+    options += ["--build", build, "--out", tmp_path]
+    monkeypatch.setattr(sys, "argv", ["cores.py", *map(str, options)])
+    assert cores.main() == 0
+    rows = read_rows(tmp_path / "cores.csv")
+    assert [(row["kind"], float(row["64 cores"]) > 0) for row in rows] == [
+        ("inference", True),
+        ("training", True),
+    ]
+    monkeypatch.setattr(cores, "TOLERANCE", 0)
+    assert cores.main() == 1
 
 
 def test_every_operator_that_runs_on_data_has_a_case():
