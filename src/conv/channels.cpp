@@ -1,5 +1,7 @@
 #include "conv/channels.hpp"
 
+#include <initializer_list>
+
 #include "conv/elements.hpp"
 #include "kernels/narrow.hpp"
 
@@ -89,12 +91,24 @@ void add_up(const kernels::Table<T>& table, const kernels::ResultRows<const T>& 
 template <class T>
 void finish_results(const kernels::Table<T>& table, const TensorLayout& layout, T* results,
                     const kernels::Epilogue<T>& epilogue, const Team& team) {
-  for_each_band<T>(layout, team, [&](Range band) {
-    for_each_piece<T>(layout, band, [&](Index offset, kernels::ResultRows<T> piece) {
-      piece.data = results + offset;
-      table.epilogue.finish(piece, epilogue.from(band.begin, offset, layout.type));
+  const auto finish = [&](const TensorLayout& part, Index start, const Team& members) {
+    for_each_band<T>(part, members, [&](Range band) {
+      for_each_piece<T>(part, band, [&](Index offset, kernels::ResultRows<T> piece) {
+        piece.data = results + start + offset;
+        table.epilogue.finish(piece, epilogue.from(band.begin, start + offset, layout.type));
+      });
     });
-  });
+  };
+  // There may be few channels, so workers share the first other axis that is long enough.
+  for (const int a : {0, 2, 3, 4}) {
+    if (layout.size[a] < team.size() || is_built(SC_ISA_SCALAR)) continue;
+    return team.split(layout.size[a], [&](int worker, Range share) {
+      TensorLayout part = layout;
+      part.size[a] = share.size();
+      finish(part, share.begin * layout.stride[a], Team::alone(worker));
+    });
+  }
+  finish(layout, 0, team);
 }
 
 template <class T>

@@ -124,8 +124,8 @@ std::string describe(const AnySweepPlan& sweep) {
                 s.workers);
   const conv::Request::Copies& copies = sweep->request.copies;
   const bool has_copies = copies.source || copies.destination || copies.cotangent;
-  return std::string(text) + (sweep->has_narrow_products() ? " pairs" : "") +
-         (has_copies ? " copies" : "");
+  return std::string(text) + (s.parts > 1 ? " parts " + std::to_string(s.parts) : "") +
+         (sweep->has_narrow_products() ? " pairs" : "") + (has_copies ? " copies" : "");
 }
 
 std::vector<AnySweepPlan> list_sweeps(const sc_conv_problem* problem,

@@ -22,7 +22,7 @@ double random_score(void* state, const AnySweepPlan& sweep) {
   std::uint64_t hash = seed;
   for (const specconv::Index choice :
        {s.tile[0], s.tile[1], s.tile[2], s.patch_tiles[1], s.patch_tiles[2], s.block_patches,
-        s.slice_bundles, s.slice_destinations}) {
+        s.slice_bundles, s.slice_destinations, s.parts}) {
     hash = (hash ^ hash >> 29) * 0x9E3779B97F4A7C15U + static_cast<std::uint64_t>(choice);
   }
   return static_cast<double>(hash * 0x9E3779B97F4A7C15U >> 40) * 0x1p-24 +

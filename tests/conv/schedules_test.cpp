@@ -117,10 +117,11 @@ TEST(InPlace, TakesThePlainLayersOfNetworks) {
 specconv::Index count_shares(const specconv::conv::TilePlan& plan) {
   using specconv::conv::Sharing;
   const Sharing sharing = plan.schedule.sharing;
-  return std::min<specconv::Index>(plan.schedule.workers,
-                                   sharing == Sharing::kSlices   ? plan.blocking.slices
-                                   : sharing == Sharing::kBlocks ? plan.blocking.units
-                                                                 : plan.tiling.filter_points);
+  return std::min<specconv::Index>(
+      plan.schedule.workers,
+      sharing == Sharing::kSlices   ? plan.blocking.slices * plan.schedule.parts
+      : sharing == Sharing::kBlocks ? plan.blocking.units
+                                    : plan.tiling.filter_points * plan.frequency_pieces());
 }
 
 TEST(Threads, ThirtyTwoAllFindWorkAtBatchOne) {
@@ -145,6 +146,77 @@ TEST(Threads, ThirtyTwoAllFindWorkAtBatchOne) {
           << specconv::host::describe(*sweep);
     }
   }
+}
+
+// The ways to share that only many workers have.
+struct Favourite {
+  bool (*is_one)(const specconv::conv::SweepPlan& sweep);
+  Random random;
+  int offers = 0;
+};
+
+void check_on_many_threads(const ConvCase& layer, Favourite favourite) {
+  const PlanMaker with_favourite = [&](const sc_conv_problem* problem,
+                                       const sc_conv_options* options, void* memory, size_t,
+                                       sc_conv_plan** plan, sc_error* error) {
+    const auto score = [](void* state, const AnySweepPlan& sweep) {
+      Favourite& liked = *static_cast<Favourite*>(state);
+      if (!liked.is_one(*sweep)) return 2e9;
+      ++liked.offers;
+      return static_cast<double>(liked.random.between(0, 1'000'000'000));
+    };
+    *plan = new (specconv::align_to_line(memory)) sc_conv_plan;
+    return specconv::conv::make_plan(problem, options, {score, &favourite}, **plan, error);
+  };
+  for (const int threads : {3, 16, 64}) {
+    favourite.offers = 0;
+    ConvCase test = ConvCase(layer).threads(threads).plan_maker("with_favourite", with_favourite);
+    test.expect_matches_reference();
+    test.prepared().flags(SC_CONV_PREPARED).expect_matches_reference();
+    EXPECT_GT(favourite.offers, 0) << threads;
+  }
+}
+
+bool has_parts(const specconv::conv::SweepPlan& sweep) { return sweep.schedule.parts > 1; }
+
+TEST(Threads, ShareSlicesAndTilesAtOnce) {
+  ConvCase layer = ConvCase().input(1, 16, 13, 11).kernel(80, 3).padding(1);
+  for (const Layout layout : {Layout::kChannelsLast, Layout::kChannelsFirst}) {
+    for (const sc_algorithm algorithm :
+         {SC_ALGORITHM_DIRECT, SC_ALGORITHM_WINOGRAD, SC_ALGORITHM_FFT})
+      check_on_many_threads(layer.layout(layout).algorithm(algorithm),
+                            {has_parts, Random(algorithm)});
+  }
+}
+
+TEST(Threads, ShareSlicesAndPositionsInPlace) {
+  const auto is_one = [](const specconv::conv::SweepPlan& sweep) {
+    return has_parts(sweep) && sweep.solver->works_in_place;
+  };
+  ConvCase layer = ConvCase().input(2, 40, 7, 9).layout(Layout::kChannelsLast);
+  check_on_many_threads(layer.kernel(150, 1), {is_one, Random(1)});
+  check_on_many_threads(layer.kernel(40, 3).groups(40), {is_one, Random(2)});
+}
+
+TEST(Threads, ShareThePanelsOfAFrequency) {
+  const auto is_one = [](const specconv::conv::SweepPlan& sweep) {
+    return static_cast<const specconv::conv::TilePlan&>(sweep).frequency_pieces() > 1;
+  };
+  ConvCase layer = ConvCase().input(1, 70, 6, 6).kernel(150, 3).layout(Layout::kChannelsLast);
+  for (const sc_algorithm algorithm : {SC_ALGORITHM_WINOGRAD, SC_ALGORITHM_PHASOR})
+    check_on_many_threads(layer.algorithm(algorithm), {is_one, Random(algorithm)});
+}
+
+TEST(Prices, ABarrierCostsMoreAmongMoreWorkers) {
+  namespace conv = specconv::conv;
+  const auto cycles_among = [](int workers) {
+    conv::WorkCounts counts;
+    counts.add_barriers(1, workers);
+    return counts.cycles(conv::built_in_prices(SC_ISA_BASELINE));
+  };
+  EXPECT_EQ(cycles_among(1), 0);
+  EXPECT_LT(cycles_among(2), cycles_among(3));
+  EXPECT_EQ(cycles_among(64), 6 * cycles_among(2));
 }
 
 TEST(Prices, ThoseOfTheMachineDecideTheAlgorithm) {

@@ -167,6 +167,26 @@ TEST_P(EveryLayer, SchedulesTypesThreadsAndInstructionSetsAgree) {
 INSTANTIATE_TEST_SUITE_P(Gradients, EveryLayer, testing::ValuesIn(cases()),
                          testing::PrintToStringParamName());
 
+TEST(Gradients, AnyNumberOfThreadsGivesLeNetsAtAnyBatch) {
+  for (const std::int64_t batch : {1, 5, 37, 130}) {
+    Spec s{lenet5(), {1, 28, 28}, batch};
+    s.threads = 1;
+    TestNet<double> reference(s);
+    ASSERT_EQ(reference.differentiate(), SC_OK);
+    for (const std::int32_t schedule : {SC_SCHEDULE_SHARDS, SC_SCHEDULE_LAYERS}) {
+      for (const int threads : {3, 16, 64}) {
+        SCOPED_TRACE(testing::Message() << batch << " on " << threads << ", schedule " << schedule);
+        s.schedule = schedule;
+        s.threads = threads;
+        TestNet<double> t(s);
+        ASSERT_EQ(t.differentiate(), SC_OK);
+        EXPECT_LT(relative_error(t.gradient, reference.gradient), 1e-11);
+        EXPECT_LT(relative_error(t.logits, reference.logits), 1e-11);
+      }
+    }
+  }
+}
+
 TEST(Gradients, EveryAlgorithmGivesLeNetsGradient) {
   Spec s{lenet5(), {1, 28, 28}};
   s.flags = SC_NET_STANDARDIZE;

@@ -56,7 +56,7 @@ enum Work {
   kTensorLinePastL3,
   kTensorRun,            // starting a run of adjacent lines in such a tensor
   kUnfetchedTensorLine,  // such a line that no prefetch reached in time
-  kBarrier,              // all workers meeting
+  kBarrier,              // two workers meeting
 
   // Products on tensors in place.
   kPlacedMultiplyAdd,  // of vectors
@@ -98,10 +98,21 @@ const sc_prices& built_in_prices(sc_isa isa);
 // The machine's own, or else the built-in ones.
 const sc_prices& prices_of(const sc_machine& machine);
 
+constexpr double real(Index count) { return static_cast<double>(count); }
+
+// Linear between powers of two.
+constexpr double log2_of(Index size) {
+  int whole = 0;
+  while (size >> (whole + 1) != 0) ++whole;
+  return whole - 1 + real(size) / real(Index{1} << whole);
+}
+
 struct WorkCounts {
   double of[kWorkKinds] = {};
 
   void add(Work work, double count) { of[work] += count; }
+  // Each doubling of the workers adds as much to a barrier as the first did, as in a tree of pairs.
+  void add_barriers(double count, int workers) { add(kBarrier, count * log2_of(workers)); }
 
   double cycles(const sc_prices& prices) const {
     // In a single sum, each addition would wait for the last.
@@ -111,15 +122,6 @@ struct WorkCounts {
     return (parts[0] + parts[1]) + (parts[2] + parts[3]);
   }
 };
-
-constexpr double real(Index count) { return static_cast<double>(count); }
-
-// Linear between powers of two.
-constexpr double log2_of(Index size) {
-  int whole = 0;
-  while (size >> (whole + 1) != 0) ++whole;
-  return whole - 1 + real(size) / real(Index{1} << whole);
-}
 
 // The share of accesses that miss a cache, when `distance_bytes` pass between two uses.
 constexpr double missing(double distance_bytes, std::size_t cache_bytes) {

@@ -159,7 +159,7 @@ class FormSearch {
                          kCacheLineBytes / request.machine.threads;
     WorkCounts counts;
     counts.add(kTensorLine, 1.5 * lines);
-    counts.add(kBarrier, of_run > 0 ? 2 * runs : 0);
+    counts.add_barriers(of_run > 0 ? 2 * runs : 0, request.machine.threads);
     return counts.cycles(prices_of(request.machine));
   }
 

@@ -60,10 +60,9 @@ sc_status plan(const ConvJob& job, const Target& target, void* memory, Needs& ne
   return SC_OK;
 }
 
-// A few microseconds of work gain nothing from a second core: the barrier and the results that
-// cross between the caches take as long as is saved.
-bool is_worth_sharing(const sc_conv_problem& problem) {
-  constexpr double kLeastCycles = 25e3, kMultiplyAddsInCycle = 32, kReadsInCycle = 8;
+// Roughly, on one core. A network's weights come from further away than its activations.
+double cycles_of(const sc_conv_problem& problem) {
+  constexpr double kMultiplyAddsInCycle = 32, kActivationsInCycle = 4, kWeightsInCycle = 1.5;
   const auto real = [](std::int64_t count) { return static_cast<double>(count); };
   const std::int64_t *image = problem.input_shape, *filter = problem.weight_shape;
   double positions = real(image[0]), inputs = positions * real(image[1]);
@@ -76,14 +75,23 @@ bool is_worth_sharing(const sc_conv_problem& problem) {
     inputs *= real(image[2 + a]);
     weights *= real(filter[2 + a]);
   }
-  const double elements = inputs + weights + positions * real(filter[0]);
-  return positions * weights / kMultiplyAddsInCycle + elements / kReadsInCycle >= kLeastCycles;
+  return positions * weights / kMultiplyAddsInCycle + weights / kWeightsInCycle +
+         (inputs + positions * real(filter[0])) / kActivationsInCycle;
+}
+
+// A few microseconds of work gain nothing from a second core: the barrier and the results that
+// cross between the caches take as long as is saved.
+int workers_for(const sc_conv_problem& problem, const Target& target, const sc_machine& machine) {
+  constexpr double kLeastCycles = 25e3;
+  const double cycles = cycles_of(problem);
+  if (cycles < kLeastCycles && !target.training) return 1;
+  return workers_worth(cycles, conv::prices_of(machine).cycles[conv::kBarrier], machine.threads);
 }
 
 sc_status plan_for_enough_threads(const ConvJob& job, const Target& target, void* memory,
                                   Needs& needs, sc_error* error) {
   sc_machine machine = *job.options.machine;
-  if (!target.training && !is_worth_sharing(job.problem)) machine.threads = 1;
+  machine.threads = workers_for(job.problem, target, machine);
   ConvJob own = job;
   own.options.machine = &machine;
   return plan(own, target, memory, needs, error);

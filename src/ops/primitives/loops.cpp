@@ -77,24 +77,30 @@ void LoopNest::lengthen_rows() {
   for (; best > 1; --best) std::swap(loops_[best], loops_[best - 1]);
 }
 
+Index LoopNest::unit_of(int loop) const {
+  const Index* const strides = loops_[loop].strides;
+  return (loop == 0 ? magnitude(strides[0]) < kLine : kHasVectors && strides[1] == 1) ? kLine : 1;
+}
+
+// The slowest loop that splits evenly, so that the workers' parts lie apart in the first two
+// tensors. If none does, the one that comes nearest.
 int LoopNest::shared_loop(int workers) const {
-  Index elements = weight_;
-  int longest = 0;
-  for (int loop = 0; loop < count_; ++loop) {
-    elements *= loops_[loop].size;
-    if (loops_[loop].size > loops_[longest].size) longest = loop;
-  }
-  if (workers_for(elements, workers) == 1) return -1;
-  // The slowest that splits evenly, so that the workers' parts lie apart in the first two tensors.
+  constexpr Index kWhole = 64, kEvenEnough = 56;
   int best = 0;
-  for (int loop = 1; loop < count_; ++loop) {
-    const Loop& next = loops_[loop];
-    const bool shares_lines = kHasVectors && next.strides[1] == 1 && next.size < kLine * workers;
-    if ((next.size % workers == 0 || next.size >= 8 * workers) && !shares_lines &&
-        magnitude(next.strides[0]) >= magnitude(loops_[best].strides[0]))
-      best = loop;
+  Index best_evenness = 0;
+  for (int loop = 0; loop < count_; ++loop) {
+    // Short pieces of rows are slow, so those count as if they were some lines long.
+    const Index size = loops_[loop].size, unit = unit_of(loop) * (loop == 0 && count_ > 1 ? 4 : 1);
+    const Index busiest = round_up(ceil_div<Index>(size, workers), unit);
+    const Index evenness = size > kWhole * workers * unit
+                               ? kEvenEnough
+                               : lesser(kWhole * size / (busiest * workers), kEvenEnough);
+    if (evenness > best_evenness ||
+        (evenness == best_evenness &&
+         magnitude(loops_[loop].strides[0]) >= magnitude(loops_[best].strides[0])))
+      best = loop, best_evenness = evenness;
   }
-  return best > 0 ? best : longest;
+  return best;
 }
 
 template <class Body>
@@ -127,12 +133,11 @@ void LoopNest::run_part(const sc_context& context, int shared, Range share,
 }
 
 void LoopNest::run(const sc_context& context, int workers, const void* state, Visit visit) const {
-  const int shared = shared_loop(workers), loop = greater(shared, 0);
-  const Index size = loops_[loop].size;
-  // No two workers share a cache line.
-  const Index unit = shared < 0                                               ? size
-                     : shared == 0 && magnitude(loops_[0].strides[0]) < kLine ? kLine
-                                                                              : 1;
+  Index elements = weight_;
+  for (int loop = 0; loop < count_; ++loop) elements *= loops_[loop].size;
+  workers = workers_for(elements, workers);
+  const int loop = workers > 1 ? shared_loop(workers) : 0;
+  const Index size = loops_[loop].size, unit = unit_of(loop);
   Team(context, workers).split(ceil_div(size, unit), [&](int worker, Range share) {
     run_part(context, loop, {share.begin * unit, lesser(share.end * unit, size)},
              [&](const Block& block) { visit(state, worker, block); });

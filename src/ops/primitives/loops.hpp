@@ -99,7 +99,8 @@ class LoopNest {
   };
 
   void lengthen_rows();
-  // Negative if the work is too little to share.
+  // Workers take this many steps of a loop at a time, so that no two share a cache line.
+  Index unit_of(int loop) const;
   int shared_loop(int workers) const;
 
   using Visit = void (*)(const void* state, int worker, const Block& block);
@@ -115,7 +116,8 @@ class LoopNest {
 
 // Few elements are not worth waking other threads for.
 inline int workers_for(std::int64_t elements, int threads) {
-  return elements >= 8192 ? threads : 1;
+  constexpr std::int64_t kLeastElements = 8192, kElementsInBarrier = 2048;
+  return elements >= kLeastElements ? workers_worth(elements, kElementsInBarrier, threads) : 1;
 }
 inline Team team_for(std::int64_t elements, const Frame& frame) {
   return Team(frame.context, workers_for(elements, frame.workers));

@@ -165,7 +165,7 @@ void draw_passes(Random& random, CaseSpec& spec) {
 }
 
 void draw_machine(Random& random, CaseSpec& spec) {
-  spec.threads = random.pick({1, 1, 2, 3, 3, 32});
+  spec.threads = random.pick({1, 1, 2, 3, 3, 16, 64});
   spec.scheduler = random.pick({Scheduler::kHost, Scheduler::kBackwards, Scheduler::kNone});
   if (random.one_in(2)) {
     const std::size_t l1_bytes = random.pick({512, 4096, 49152});

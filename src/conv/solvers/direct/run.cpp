@@ -26,7 +26,7 @@ class Direct {
 
   void run() const {
     fill_offsets();
-    for_each_slice(run_, [&](const SliceStep& slice) {
+    for_each_slice(run_, plan_.schedule.parts, [&](const SliceStep& slice) {
       const T* weights = find_weights(run_, slice, [&](T* to) { pack_weights(slice, to); });
       for_each_block(run_, slice, chunks(), [&](const Step& block) {
         if (!slice.source_is_loaded) load_source(block);

@@ -159,9 +159,10 @@ class WorkCounter {
       add_tensor(sweep.destination, request_.destination,
                  jobs * points_of(geometry.extent) / helpers, 1);
     }
-    counts_.add(kBarrier,
-                (readers > 1 ? 2 * sources : 0) + (sharing == Sharing::kBlocks ? jobs : 0));
-    if (sharing == Sharing::kSlices && workers > 1) counts_.add(kBarrier, 1);
+    counts_.add_barriers((readers > 1 ? 2 * sources : 0) +
+                             (sharing == Sharing::kBlocks ? jobs : 0) +
+                             (sharing == Sharing::kSlices ? 1 : 0),
+                         plan_.schedule.workers);
     return counts_;
   }
 
@@ -178,7 +179,7 @@ class WorkCounter {
     add_stream(lines, line_bytes_ / helpers);
     for (double bytes = line_bytes_; bytes > 1 << 17; bytes /= kLargestRadix)
       add_stream(lines, bytes);
-    if (helpers > 1) counts_.add(kBarrier, 3 * count);
+    if (helpers > 1) counts_.add_barriers(3 * count, plan_.schedule.workers);
   }
 
   // Passes over a line, with this much data between two uses of a point.

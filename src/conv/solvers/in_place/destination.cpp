@@ -70,8 +70,12 @@ class DestinationWorker : Worker<T> {
       if (should_stop(plan_, run_.context)) return;
       hold_slice(task / jobs);
       const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, number_);
-      fetches_next_slice_ = run_.tensors.prepared != nullptr && task % jobs == jobs - 1;
-      regions_.for_each(plan_.job_at(task % jobs), [&](const Region& region) { compute(region); });
+      fetches_next_slice_ = run_.tensors.prepared != nullptr && task % jobs == jobs - 1 &&
+                            !tasks.is_last_of_its_own(task);
+      const Index parts = plan_.schedule.parts;
+      regions_.for_each(plan_.job_at(task % jobs), [&](const Region& region) {
+        compute(region, spread_share_of(region.positions.size(), task % parts, parts));
+      });
     }
   }
 
@@ -91,9 +95,9 @@ class DestinationWorker : Worker<T> {
     weights_ = packed;
   }
 
-  void compute(const Region& region) {
-    const Index rows = region.positions.size();
-    region.positions.for_each({0, rows}, [left = this->left_rows_, out = this->out_rows_](
+  void compute(const Region& region, Range positions) {
+    const Index rows = positions.size();
+    region.positions.for_each(positions, [left = this->left_rows_, out = this->out_rows_](
                                              Index source, Index destination) mutable {
       *left++ = source;
       *out++ = destination;

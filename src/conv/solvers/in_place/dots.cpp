@@ -66,7 +66,7 @@ WorkCounts count_dot_work(const SweepPlan& sweep) {
   const double bytes = real(request.source.elements() * request.sum_bytes) +
                        real(request.destination.elements() * request.sum_bytes);
   add_tensor_lines(share * bytes / kCacheLineBytes, bytes, plan, counts);
-  if (plan.schedule.workers > 1) counts.add(kBarrier, 1);
+  counts.add_barriers(1, plan.schedule.workers);
   return counts;
 }
 

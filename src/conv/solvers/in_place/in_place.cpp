@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/failure.hpp"
+#include "base/team.hpp"
 #include "conv/planning/candidates.hpp"
 
 namespace specconv::conv::in_place {
@@ -93,11 +94,9 @@ class Search {
     plan_.schedule.lanes = is_dense ? Lanes::kChannels : Lanes::kGroups;
     plan_.schedule.workers = candidates.workers();
     for (int a = 0; a < kAxes; ++a) plan_.schedule.tile[a] = sweep.real_axis[a].taps;
-    with_kernels(request, [&](const auto& table) {
-      const auto& kernel = kernel_for(table, request, plan_.spread, plan_.product_type);
-      plan_.panel_vectors = best_panel(kernel, plan_.spread, plan_.columns, table.lanes);
-      plan_.block_rows = kernel.block_rows[plan_.panel_vectors];
-    });
+    // A model's weights may have been packed in narrower panels, for many workers.
+    const auto* const model = static_cast<const Plan*>(candidates.model());
+    use_panels(model != nullptr && can_share_prepared(*model) ? model->panel_vectors : 0);
   }
 
   void run() {
@@ -128,10 +127,21 @@ class Search {
     // There may be too few positions to share, so also try a slice for each worker.
     if (!has_grown && plan_.slices() < plan_.schedule.workers)
       try_slices_of(plan_.slice_elements() / plan_.schedule.workers);
+    if (are_many(plan_.schedule.workers) && request_.wants_destination) try_grids(most_bytes);
   }
 
  private:
   Index vectors() const { return ceil_div(plan_.columns, request_.vector_lanes); }
+
+  // 0 stands for the fastest width.
+  void use_panels(Index width) {
+    with_kernels(request_, [&](const auto& table) {
+      const auto& kernel = kernel_for(table, request_, plan_.spread, plan_.product_type);
+      plan_.panel_vectors =
+          width > 0 ? width : best_panel(kernel, plan_.spread, plan_.columns, table.lanes);
+      plan_.block_rows = kernel.block_rows[plan_.panel_vectors];
+    });
+  }
 
   WorkCounts least_work() const {
     double terms = real(request_.sweep.batch * plan_.channels);
@@ -201,6 +211,40 @@ class Search {
       if (rows != last_rows) offer(rows);
       last_rows = rows;
     }
+  }
+
+  // Many workers have a task or two each, so those must be equal. They form a grid: each worker of
+  // a crew has the crew's slices, and its own part of the positions.
+  void try_grids(Index most_bytes) {
+    const SweepPlan* const model = candidates_.model();
+    const Index widest = plan_.panel_vectors, workers = plan_.schedule.workers;
+    const Index narrowest = model != nullptr && can_share_prepared(*model) ? widest : 1;
+    for (Index crew = 1; crew <= workers; crew = crew < 4 ? crew + 1 : 2 * crew) {
+      Index last_slices = 0;
+      for (Index width = widest; width >= narrowest; --width) {
+        use_panels(width);
+        const Index panels = plan_.bundles * ceil_div(vectors(), width), crews = workers / crew;
+        const Index most_panels = most_bytes / 2 / request_.sum_bytes / plan_.panel_elements();
+        cut_slices(even_part(ceil_div(panels, crews), most_panels) * plan_.panel_elements());
+        if (plan_.slices() == last_slices) continue;
+        last_slices = plan_.slices();
+        offer(cut_jobs_for(workers / lesser(crews, plan_.slices())));
+      }
+    }
+  }
+
+  // Into a multiple of `crew` jobs. Returns the rows of the largest.
+  Index cut_jobs_for(Index crew) {
+    constexpr Index kMostRows = 256;
+    const Index* size = request_.destination.size;
+    const Index positions = size[0] * size[2] * size[3] * size[4];
+    const Index jobs = crew * ceil_div(positions, crew * kMostRows);
+    // A part of the whole has a part of every region, however small, so only one region is cut so.
+    if (Regions(request_, request_.destination).count() > 1)
+      return cut_jobs(ceil_div(positions, jobs) + size[4] - 1);
+    cut_jobs(positions);
+    plan_.schedule.parts = lesser(jobs, positions);
+    return plan_.job_rows();
   }
 
   void choose_strips() {
@@ -301,7 +345,7 @@ Slice Plan::slice_at(Index number) const {
 }
 
 Index Plan::jobs() const {
-  Index count = 1;
+  Index count = schedule.parts;
   for (int a = 0; a < kGridAxes; ++a)
     count *= ceil_div(request.destination.size[a == 0 ? 0 : 1 + a], job[a]);
   return count;
@@ -309,6 +353,7 @@ Index Plan::jobs() const {
 
 Box Plan::job_at(Index number) const {
   Box box;
+  number /= schedule.parts;
   for (int a = kGridAxes - 1; a >= 0; --a) {
     const Index size = request.destination.size[a == 0 ? 0 : 1 + a];
     const Index parts = ceil_div(size, job[a]);

@@ -61,7 +61,8 @@ struct Plan : SweepPlan {
   Index slices() const { return slice_grid[0] * slice_grid[1] * slice_grid[2]; }
   Slice slice_at(Index number) const;
   Index jobs() const;
-  Box job_at(Index number) const;
+  Box job_at(Index number) const;  // of which a job has one of the schedule's parts
+  Index job_rows() const { return ceil_div(job[0] * job[1] * job[2] * job[3], schedule.parts); }
 
   // A slice is [bundle][panel][tap and channel][column].
   Index panel_elements() const { return taps * terms_of_tap * panel_columns(); }

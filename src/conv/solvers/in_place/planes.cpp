@@ -101,7 +101,7 @@ WorkCounts count_plane_work(const SweepPlan& sweep) {
                    planes * plan.schedule.workers * real(plan.positions) * item_bytes, plan,
                    counts);
   counts.add(kPlaneRun, planes * real(plan.column_parts()));
-  if (plan.schedule.workers > 1) counts.add(kBarrier, 1);
+  counts.add_barriers(1, plan.schedule.workers);
   return counts;
 }
 

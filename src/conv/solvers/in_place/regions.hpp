@@ -74,6 +74,7 @@ class Regions {
   Regions(const Request& request, const TensorLayout& destination);
 
   Box everything() const;
+  int count() const { return axis_[0].count * axis_[1].count * axis_[2].count; }
   // The distance in the source from one tap to the next.
   Index tap_stride(int a) const { return axis_[a].tap_shift * source_.stride[2 + a]; }
 

@@ -1,4 +1,5 @@
 // The work of an in-place plan.
+#include "base/team.hpp"
 #include "conv/solvers/in_place/in_place.hpp"
 
 namespace specconv::conv::in_place {
@@ -12,6 +13,10 @@ class Counter {
                         : request_.wants_gradient ? plan.schedule.workers
                                                   : plan.slices() * plan.jobs();
     share_ = share_of_busiest(tasks, plan.schedule.workers);
+    // The last slice and the last jobs may be small. That is no help to a worker with few tasks.
+    if (are_many(plan.schedule.workers) && !request_.wants_gradient &&
+        tasks < 4 * Index{plan.schedule.workers})
+      share_ = lesser(share_ * largest_task_over_mean(), 1.0);
     held_slices_ = real(plan.slices());
     if (splits_slices) held_slices_ *= share_;
     if (!request_.wants_gradient) {
@@ -29,14 +34,20 @@ class Counter {
     });
     add_weights();
     add_tensors();
-    if (plan_.schedule.workers > 1) {
-      const bool is_shared = request_.wants_gradient && plan_.schedule.sharing == Sharing::kBlocks;
-      counts_.add(kBarrier, is_shared ? 3 * held_slices_ : 1);
-    }
+    const bool is_shared = request_.wants_gradient && plan_.schedule.sharing == Sharing::kBlocks;
+    counts_.add_barriers(is_shared ? 3 * held_slices_ : 1, plan_.schedule.workers);
     return counts_;
   }
 
  private:
+  double largest_task_over_mean() const {
+    const Index vectors = ceil_div(plan_.columns, request_.vector_lanes);
+    const Index slice =
+        plan_.schedule.slice_bundles * lesser(plan_.schedule.slice_destinations, vectors);
+    return real(plan_.slices() * slice) / real(plan_.bundles * vectors) * real(plan_.jobs()) *
+           real(plan_.job_rows()) / positions();
+  }
+
   void add_shared(Work work, double count) { counts_.add(work, count * share_); }
 
   // Counts the products for all columns, cut into `row_parts` by `term_parts` products.
@@ -74,7 +85,7 @@ class Counter {
   }
 
   void add_destination(const Region& region) {
-    double jobs = 1;
+    double jobs = real(lesser(plan_.schedule.parts, region.positions.size()));
     for (int a = 0; a < kGridAxes; ++a) {
       const Index count = region.positions.count[a];
       const Index step =
@@ -113,10 +124,12 @@ class Counter {
   void add_weights() {
     const double lines = held_slices_ * slice_bytes() / kCacheLineBytes;
     const double all_bytes = real(plan_.slices()) * slice_bytes();
+    // Other layers have run since prepared weights were last read.
+    if (request_.wants_destination && request_.has_prepared_weights)
+      return counts_.add(kPlacedWeightLine, lines);
     const double misses =
         missing(2 * all_bytes / plan_.schedule.workers, request_.machine.l2_bytes);
     counts_.add(kPlacedWeightLine, lines * misses);
-    if (request_.wants_destination && request_.has_prepared_weights) return;
     const double vectors = held_slices_ * real(plan_.slice_elements() * plan_.channels_in_term) /
                            real(request_.vector_lanes);
     const bool is_transposed = request_.sweep.is_forward() || !plan_.has_channels_inside;

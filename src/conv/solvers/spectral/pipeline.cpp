@@ -12,7 +12,7 @@ void run_pipeline(const Run<T>& run) {
   const DataStages<T> data(run, transforms);
   const Products<T> products(run, transforms.products());
 
-  for_each_slice(run, [&](const SliceStep& slice) {
+  for_each_slice(run, run.plan.schedule.parts, [&](const SliceStep& slice) {
     const auto* spectra = weights.spectra_of(slice);
     for_each_block(run, slice, products.chunks(), [&](const auto& block) {
       if (!slice.source_is_loaded) data.load_source(block);

@@ -27,9 +27,10 @@ class Products {
       depth[c] = c / lanes * layout.vector_stride + c % lanes;
   }
 
-  // A chunk is a frequency, which any worker may take, or else a slot.
+  // A chunk is a frequency or a piece of one, which any worker may take, or else a slot.
   Index chunks() const {
-    return plan_.tiling.stacks_tiles ? plan_.frequencies() : product_of(plan_.schedule.patch_tiles);
+    return plan_.tiling.stacks_tiles ? plan_.frequencies() * pieces_
+                                     : product_of(plan_.schedule.patch_tiles);
   }
 
   // destination = source * weights
@@ -38,8 +39,11 @@ class Products {
     const T* weights = slice_weights + plan_.packed(block.weight_offset);
     block.for_each_chunk(chunks(), [&](Index chunk) {
       if (plan_.tiling.stacks_tiles) {
-        contract(matrix_product(block, chunk,
-                                weights + plan_.packed(chunk * map_.weight_layout.point_stride)));
+        const Index frequency = chunk / pieces_;
+        contract(
+            matrix_product(block, frequency,
+                           weights + plan_.packed(frequency * map_.weight_layout.point_stride)),
+            chunk % pieces_);
       } else if (chunk < block.slots) {
         lanes_.multiply(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
                         weights, destination(block) + chunk * map_.destination_layout.slot_stride);
@@ -53,10 +57,13 @@ class Products {
     const T* cotangent = destination(block);
     block.for_each_chunk(chunks(), [&](Index chunk) {
       if (plan_.tiling.stacks_tiles) {
+        const Index frequency = chunk / pieces_;
         contract(gradient_product(
-            matrix_product(block, chunk, nullptr),
-            cotangent + plan_.packed(chunk * map_.destination_layout.point_stride),
-            block.gradient + chunk * map_.weight_layout.point_stride, block.adds_to_gradient));
+                     matrix_product(block, frequency, nullptr),
+                     cotangent + plan_.packed(frequency * map_.destination_layout.point_stride),
+                     block.gradient + frequency * map_.weight_layout.point_stride,
+                     block.adds_to_gradient),
+                 chunk % pieces_);
       } else if (chunk < block.slots) {
         lanes_.correlate(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
                          cotangent + chunk * map_.destination_layout.slot_stride, block.gradient,
@@ -74,9 +81,16 @@ class Products {
   }
 
   // The right operand's strides arrive in the layout's units, and are packed here.
-  void contract(kernels::Contraction<T> product) const {
+  void contract(kernels::Contraction<T> product, Index piece) const {
     product.right_depth_stride = plan_.packed(product.right_depth_stride);
     product.right_panel_stride = plan_.packed(product.right_panel_stride);
+    if (pieces_ > 1) {
+      const Index width = matrices_.block.panel_columns;
+      if (piece * width >= product.columns) return;  // the last slice may be narrow
+      product.right += piece * product.right_panel_stride;
+      product.out += piece * product.out_panel_stride;
+      product.columns = part_at(piece, width, product.columns).size();
+    }
     matrices_.run(product);
   }
 
@@ -119,6 +133,7 @@ class Products {
   const Run<T>& run_;
   const SpectralPlan& plan_ = static_cast<const SpectralPlan&>(run_.plan);
   const MemoryMap& map_ = plan_.map;
+  const Index pieces_ = plan_.frequency_pieces();
   const kernels::Contractor<T>& matrices_;
   const kernels::LaneProductKernels<T>& lanes_;
 };

@@ -17,7 +17,8 @@ struct Workers {
 
 struct SliceStep : Slice {
   Index number;
-  bool source_is_loaded;  // the owner's buffer still holds the sweep's only block
+  Range units;
+  bool source_is_loaded;  // the owner's buffer still holds the only block of these units
   Workers workers;
 };
 
@@ -91,21 +92,24 @@ void share_loop(bool shared, const Workers& workers, Index count, Assignment ass
   });
 }
 
+// Calls body(SliceStep) for each slice, with each of so many parts of the units.
 template <class T, class Body>
-void for_each_slice(const Run<T>& run, const Body& body) {
+void for_each_slice(const Run<T>& run, Index parts, const Body& body) {
   const auto& plan = static_cast<const TilePlan&>(run.plan);
   const Workers everyone{0, Team(run.context, plan.schedule.workers)};
   const bool keeps_source = plan.keeps_source();
-  share_loop(plan.schedule.sharing == Sharing::kSlices, everyone, plan.blocking.slices,
+  const Index slices = plan.blocking.slices;
+  share_loop(plan.schedule.sharing == Sharing::kSlices, everyone, parts * slices,
              Assignment::kLastQuarterOnDemand, [&](WorkQueue queue, const Workers& workers) {
-               Index last_bundle = -1;
-               for (Index number = queue.next(); number != WorkQueue::kEmpty;
-                    number = queue.next()) {
+               Index last_source = -1;
+               for (Index task = queue.next(); task != WorkQueue::kEmpty; task = queue.next()) {
                  if (should_stop(run.plan, run.context)) return;
-                 const Slice slice = slice_at(plan, number);
-                 const bool is_loaded = keeps_source && slice.bundles.begin == last_bundle;
-                 body(SliceStep{slice, number, is_loaded, workers});
-                 last_bundle = slice.bundles.begin;
+                 const Slice slice = slice_at(plan, task % slices);
+                 const Range units = spread_share_of(plan.blocking.units, task / slices, parts);
+                 const Index source = task / slices * plan.tiling.bundles + slice.bundles.begin;
+                 body(SliceStep{slice, task % slices, units, keeps_source && source == last_source,
+                                workers});
+                 last_source = source;
                }
              });
 }
@@ -124,7 +128,7 @@ class BlockLoop {
     // A worker sums its own part of the gradient, and the rounding of that depends on its blocks.
     const Assignment assignment =
         has_gradient() ? Assignment::kFixed : Assignment::kLastQuarterOnDemand;
-    share_loop(shared, slice_.workers, plan_.block_count(), assignment,
+    share_loop(shared, slice_.workers, plan_.block_count(slice_.units.size()), assignment,
                [&](WorkQueue queue, const Workers& workers) { run_queue(queue, workers, body); });
     if (shared && has_gradient()) add_up_gradients();
   }
@@ -143,9 +147,12 @@ class BlockLoop {
   template <class Body>
   void run_queue(WorkQueue queue, const Workers& workers, const Body& body) const {
     const MemoryMap& map = plan_.map;
-    const auto draw_units = [&, count = plan_.block_count()] {
+    const auto draw_units = [&, all = slice_.units,
+                             count = plan_.block_count(slice_.units.size())] {
       const Index drawn = queue.next();
-      return drawn == WorkQueue::kEmpty ? Range{} : share_of(plan_.blocking.units, drawn, count);
+      if (drawn == WorkQueue::kEmpty) return Range{};
+      const Range share = spread_share_of(all.size(), drawn, count);
+      return Range{all.begin + share.begin, all.begin + share.end};
     };
     Range next_units = draw_units();
     for (Index number = 0; next_units.size() > 0; ++number) {

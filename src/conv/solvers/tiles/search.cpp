@@ -1,5 +1,8 @@
 #include "conv/solvers/tiles/search.hpp"
 
+#include <numeric>
+
+#include "base/team.hpp"
 #include "conv/solvers/tiles/work.hpp"
 
 namespace specconv::conv {
@@ -13,6 +16,9 @@ bool suits(const Request& request, Lanes lanes) {
          (lanes == Lanes::kPatches || request.sweep.groups > 1);
 }
 
+namespace {
+
+// Grows the patch, rows first, while it has at most `most_tiles` and stays in the L1 cache.
 void shape_patch(TilePlan& plan, Index most_tiles) {
   const Request& request = plan.request;
   const Tiling& tiling = plan.tiling;
@@ -31,8 +37,39 @@ void shape_patch(TilePlan& plan, Index most_tiles) {
   }
 }
 
+}  // namespace
+
+void shape_block(TilePlan& plan, Index patch_tiles, Index block_tiles) {
+  shape_patch(plan, patch_tiles);
+  plan.blocking = make_blocking(plan);
+  const Index patches = block_tiles / product_of(plan.schedule.patch_tiles);
+  plan.schedule.block_patches = plan.tiling.stacks_tiles ? lesser(patches, plan.blocking.units) : 1;
+}
+
+bool shape_finer_block(TilePlan& plan, Index block_tiles) {
+  const Index workers = plan.schedule.workers, first = product_of(plan.schedule.patch_tiles);
+  if (!are_many(workers) || !plan.tiling.stacks_tiles) return false;
+  const double tiles = tiles_per_worker(plan) / real(plan.tiling.bundles);
+  constexpr double kEvenEnough = 1.08;
+  Index patch = first;
+  while (patch > 1 && real(ceil_div(plan.blocking.units, workers) * patch) > kEvenEnough * tiles) {
+    shape_block(plan, patch - ceil_div<Index>(patch, 4), block_tiles);
+    patch = product_of(plan.schedule.patch_tiles);
+  }
+  return patch < first;
+}
+
+// The workers that have one slice would each need a gradient of their own.
+Index parts_for_slices(const TilePlan& plan) {
+  const Index workers = plan.schedule.workers, slices = plan.blocking.slices;
+  if (plan.request.wants_gradient || !are_many(workers) || slices == 1) return 1;
+  const Index parts =
+      2 * slices <= workers ? workers / slices : workers / std::gcd(workers, slices);
+  return lesser(parts, plan.blocking.units);
+}
+
 void add_least_overhead(const TilePlan& plan, Index most_tiles, WorkCounts& counts) {
-  if (plan.schedule.workers > 1) counts.add(kBarrier, 1);
+  counts.add_barriers(1, plan.schedule.workers);
   if (most_tiles > 1) return;  // or else each tile is a patch, and is visited on its own
   const Tiling& tiling = plan.tiling;
   counts.add(kVisit,

@@ -35,8 +35,14 @@ void for_each_tile_shape(const SizesOf& sizes_of, const Body& body) {
 
 bool suits(const Request& request, Lanes lanes);
 
-// Grows the patch, rows first, while it has at most `most_tiles` and stays in the L1 cache.
-void shape_patch(TilePlan& plan, Index most_tiles);
+// Sets the patch and the block, which have up to so many tiles.
+void shape_block(TilePlan& plan, Index patch_tiles, Index block_tiles);
+
+// Makes the patches smaller, if there are too few to deal evenly to many workers. Fails otherwise.
+bool shape_finer_block(TilePlan& plan, Index block_tiles);
+
+// How to cut the units, so that workers can share those and the slices at once.
+Index parts_for_slices(const TilePlan& plan);
 
 // What plans with these tiles do beside their arithmetic, however they are blocked.
 void add_least_overhead(const TilePlan& plan, Index most_tiles, WorkCounts& counts);
@@ -86,12 +92,11 @@ class TileSearch {
     for (Index tiles = 1; tiles <= most_tiles; tiles = greater<Index>(2 * tiles, 8)) {
       if (near != nullptr && 2 * tiles < near->block_slots()) continue;
       if (near != nullptr && 2 * last_slots > 3 * near->block_slots()) return;
-      shape_patch(plan_, tiles);
-      const Index patches = tiles / product_of(schedule_.patch_tiles);
-      schedule_.block_patches =
-          plan_.tiling.stacks_tiles ? lesser(patches, make_blocking(plan_).units) : 1;
-      if (plan_.block_slots() != last_slots) try_slices();
+      shape_block(plan_, tiles, tiles);
+      if (plan_.block_slots() == last_slots) continue;
       last_slots = plan_.block_slots();
+      try_slices();
+      if (shape_finer_block(plan_, tiles)) try_slices();
     }
   }
 
@@ -116,11 +121,14 @@ class TileSearch {
     const bool several = schedule_.workers > 1;
     bool fits = false;
     if (several && plan_.blocking.slices > 1) fits |= offer(Sharing::kSlices);
+    if (const Index parts = parts_for_slices(plan_); parts > 1)
+      fits |= offer(Sharing::kSlices, parts);
     if (several && plan_.tiling.stacks_tiles) fits |= offer(Sharing::kStages);
     return offer(Sharing::kBlocks) || fits;
   }
 
-  bool offer(Sharing sharing) {
+  bool offer(Sharing sharing, Index parts = 1) {
+    schedule_.parts = parts;
     schedule_.sharing = sharing;
     return plan_.map_memory(candidates_.cap_bytes()) && candidates_.offer(plan_);
   }

@@ -278,7 +278,7 @@ const T* find_weights(const Run<T>& run, const SliceStep& slice, const Fill& fil
 template <class T, class Fill>
 void prepare_slices(const Run<T>& run, std::byte* prepared, const Fill& fill) {
   const auto& plan = static_cast<const TilePlan&>(run.plan);
-  for_each_slice(run, [&](const SliceStep& slice) {
+  for_each_slice(run, 1, [&](const SliceStep& slice) {
     fill(slice, reinterpret_cast<T*>(prepared + slice.number * plan.map.weights.size));
   });
 }

@@ -101,13 +101,21 @@ struct TilePlan : SweepPlan {
   Index block_slots() const { return schedule.block_patches * product_of(schedule.patch_tiles); }
 
   Index units_per_worker() const {
-    return ceil_div<Index>(blocking.units,
-                           schedule.sharing == Sharing::kBlocks ? schedule.workers : 1);
+    return ceil_div(blocking.units,
+                    schedule.sharing == Sharing::kBlocks ? schedule.workers : schedule.parts);
   }
   Index blocks_per_worker() const { return ceil_div(units_per_worker(), schedule.block_patches); }
-  Index block_count() const {
+  // For all of the units, or for one part's.
+  Index block_count(Index units) const {
     const Index owners = schedule.sharing == Sharing::kBlocks ? schedule.workers : 1;
-    return lesser(blocks_per_worker() * owners, blocking.units);
+    return lesser(blocks_per_worker() * owners, units);
+  }
+  // Where workers share a product and its frequencies do not divide evenly, they share its panels
+  // too.
+  Index frequency_pieces() const {
+    if (schedule.sharing != Sharing::kStages || tiling.filter_points % schedule.workers == 0)
+      return 1;
+    return ceil_div(schedule.slice_destinations, tiling.register_block.panel_columns);
   }
 
   // A source that is a single block stays loaded from one slice of a bundle to the next.

@@ -1,5 +1,7 @@
 #include "conv/solvers/tiles/work.hpp"
 
+#include "conv/planning/candidates.hpp"
+
 namespace specconv::conv {
 
 Shares::Shares(const TilePlan& plan) {
@@ -11,11 +13,13 @@ Shares::Shares(const TilePlan& plan) {
     if (schedule.sharing != loop || count == 0) return 1.0;
     return real(ceil_div<Index>(count, schedule.workers)) / real(count);
   };
-  const double balance = share(Sharing::kSlices, blocking.slices);
+  const double balance =
+      share(Sharing::kSlices, blocking.slices * schedule.parts) * real(schedule.parts);
   slices = real(blocking.slices) * balance;
   destinations = real(tiling.destination_vectors) / real(blocking.destination_slices);
   bundle_runs = real(tiling.bundles * blocking.destination_slices) * balance;
-  if (schedule.sharing == Sharing::kSlices && blocking.slices <= schedule.workers) {
+  if (schedule.sharing == Sharing::kSlices &&
+      blocking.slices * schedule.parts <= schedule.workers) {
     destinations = real(schedule.slice_destinations);
     bundle_runs = real(schedule.slice_bundles);
   }
@@ -35,7 +39,8 @@ Shares::Shares(const TilePlan& plan) {
                   share(Sharing::kStages, block_units * tiling.source_vectors);
   destination_visits = bundle_runs * units * destinations *
                        share(Sharing::kStages, block_units * schedule.slice_destinations);
-  product_runs = bundle_runs * share(Sharing::kStages, tiling.filter_points);
+  product_runs =
+      bundle_runs * share(Sharing::kStages, tiling.filter_points * plan.frequency_pieces());
   weight_runs = bundle_runs / (schedule.sharing != Sharing::kSlices ? schedule.workers : 1);
 }
 
@@ -143,13 +148,12 @@ double TileCounter::add_weight_moves() {
 }
 
 void TileCounter::add_barriers(double weight_stages) {
-  if (schedule_.workers == 1) return;
-  if (schedule_.sharing == Sharing::kSlices) return add(kBarrier, 1);
+  if (schedule_.sharing == Sharing::kSlices) return counts_.add_barriers(1, schedule_.workers);
   const double of_blocks =
       schedule_.sharing == Sharing::kStages
           ? shares_.bundle_runs * shares_.blocks * (1 + 2 * products_of(request_))
           : shares_.slices;
-  add(kBarrier, of_blocks + shares_.slices * weight_stages);
+  counts_.add_barriers(of_blocks + shares_.slices * weight_stages, schedule_.workers);
 }
 
 // A register block of r rows and c columns loads r + c operands for r * c terms.
@@ -209,9 +213,11 @@ void TileCounter::add_cache_misses(Index tile_vectors) {
       (products * real(tiling_.source_vectors) + result_tiles * shares_.destinations);
   add_traffic(tiling_.stacks_tiles ? kSpectrumLinePastL2 : kStreamedLinePastL2, moved, own, all);
   add_traffic(kStreamedLinePastL2, streamed, own, all);
+  // In stages, each prepared weight has one reader and no writer.
+  const bool owns_weights = schedule_.sharing == Sharing::kSlices ||
+                            (staged && request_.has_prepared_weights && !request_.wants_gradient);
   const double crossing =
-      (staged ? moved : 0) +
-      (schedule_.sharing == Sharing::kSlices ? 0 : shares_.weight_runs * slice / bundles);
+      (staged ? moved : 0) + (owns_weights ? 0 : shares_.weight_runs * slice / bundles);
   add(kCrossingLine, crossing * (1 - 1 / workers) / kCacheLineBytes);
 
   const double runs = shares_.product_runs;
@@ -219,8 +225,8 @@ void TileCounter::add_cache_misses(Index tile_vectors) {
   const double weight_bytes = real(map.weights.size) / bundles;
   const double gradient_bytes = real(map.gradient.size) / bundles;
   if (request_.has_prepared_weights) {
-    const double prepared = real(plan_.prepared_bytes);
-    add_traffic(kWeightLinePastL2, runs * weight_bytes, prepared / workers, prepared + all);
+    // Other layers have run since they were last read.
+    add_traffic(kWeightLinePastL2, runs * weight_bytes, kNever, real(plan_.prepared_bytes) + all);
     add_traffic(kWeightLinePastL2, runs * (passes - 1) * weight_bytes, own_slice, all);
   } else {
     add_traffic(kWeightLinePastL2, runs * passes * weight_bytes, own_slice, all);
