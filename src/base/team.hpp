@@ -99,6 +99,12 @@ class Team {
   void distribute(Index count, Assignment assignment, const Body& body) const {
     const Index held_back =
         assignment == Assignment::kFixed || workers_ == 1 ? 0 : count / workers_ / 4 * workers_;
+    distribute(count, held_back, body);
+  }
+
+  // The same, with so many of the last numbers for whoever is free.
+  template <class Body>
+  void distribute(Index count, Index held_back, const Body& body) const {
     CommonWork common{{count - held_back, count}, should_stop_, stop_argument_};
     split(count - held_back, [&](int worker, Range own) { body(worker, WorkQueue(own, common)); });
   }

@@ -118,6 +118,7 @@ class AnySweepPlan {
 
   SweepPlan* operator->() { return std::launder(reinterpret_cast<SweepPlan*>(bytes_)); }
   const SweepPlan* operator->() const { return const_cast<AnySweepPlan*>(this)->operator->(); }
+  SweepPlan& operator*() { return *operator->(); }
   const SweepPlan& operator*() const { return *operator->(); }
 
  private:
@@ -200,6 +201,10 @@ struct Solver {
   bool works_in_place = false;
   // Whether two of its plans for one layer prepare the weights alike. Null if it cannot tell.
   bool (*prepare_alike)(const SweepPlan& a, const SweepPlan& b) = nullptr;
+  // Null, or brings a plan in line with its request, which has become a smaller piece of the layer:
+  // see pieces.hpp. The workspace and the prepared weights must still serve. It runs before each
+  // piece, so it must be quick.
+  void (*refit)(SweepPlan& plan) = nullptr;
 
   bool is_exact() const { return relative_error == nullptr; }
 
@@ -217,6 +222,9 @@ struct Solver {
 };
 
 inline sc_status applies_always(const Solver&, const Request&, sc_error*) { return SC_OK; }
+
+// For a plan that holds no size of the image but those in its request, and upper bounds.
+inline void fits_as_it_is(SweepPlan&) {}
 
 // For a solver that reads the weights as they are.
 template <class T>

@@ -19,10 +19,10 @@ Range filled_range(const SideAxis& axis, Index classes) {
   return {ceil_div(-axis.origin - spread, axis.step), ceil_div(axis.size - axis.origin, axis.step)};
 }
 
-void add_axis(const Axis& real, int a, Sweep& sweep) {
+void add_axis(const Axis& real, Range live_taps, int a, Sweep& sweep) {
   sweep.real_axis[a] = real;
   SweepAxis& axis = sweep.axis[a];
-  axis.live_taps = live_taps_of(real);
+  axis.live_taps = live_taps;
   const Index taps = axis.live_taps.size();
   const Index dilation = taps > 1 ? real.dilation : real.stride;
   const Index common = std::gcd(real.stride, dilation);
@@ -59,12 +59,15 @@ void add_axis(const Axis& real, int a, Sweep& sweep) {
 
 }  // namespace
 
-Sweep make_sweep(const Problem& problem, Direction direction) {
+Sweep make_sweep(const Problem& problem, Direction direction, const Sweep* like) {
   Sweep sweep{};
   sweep.direction = direction;
   sweep.batch = problem.batch;
   sweep.groups = problem.groups;
-  for (int a = 0; a < kAxes; ++a) add_axis(problem.axis[a], a, sweep);
+  for (int a = 0; a < kAxes; ++a) {
+    const Axis& axis = problem.axis[a];
+    add_axis(axis, like != nullptr ? like->axis[a].live_taps : live_taps_of(axis), a, sweep);
+  }
   Side& input = sweep.is_forward() ? sweep.source : sweep.destination;
   Side& output = sweep.is_forward() ? sweep.destination : sweep.source;
   input.channels = problem.group_inputs;

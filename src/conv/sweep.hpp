@@ -67,7 +67,8 @@ struct Sweep {
   Index classes() const { return axis[0].classes * axis[1].classes * axis[2].classes; }
 };
 
-Sweep make_sweep(const Problem& problem, Direction direction);
+// `like` is null, or a sweep whose taps are to stay live, though some may now meet only padding.
+Sweep make_sweep(const Problem& problem, Direction direction, const Sweep* like = nullptr);
 
 // A problem's tensors, by the part that they play in a sweep.
 struct Operands {

@@ -100,8 +100,9 @@ sc_status sc_graph_describe_step(const sc_graph_plan* plan, int64_t index, sc_gr
   SPECCONV_TRY(check_not_null(plan, "plan", error));
   SPECCONV_TRY(check_index(index, plan->steps.size(), error));
   const Node& node = *plan->steps[index];
-  sc_tensor tensor = describe(node.output());
-  if (node.output().place.holds_micro_batch) tensor.shape[0] *= node.micro_batches();
+  Value whole = node.output();
+  if (node.is_split()) whole.shape = *node.whole_shape;
+  const sc_tensor tensor = describe(whole);
   sc_graph_step result = SC_GRAPH_STEP_INIT;
   result.name = tensor.name;
   result.work = node.label.work;

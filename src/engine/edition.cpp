@@ -2,9 +2,9 @@
 
 #include "kernels/narrow.hpp"
 #include "ops/primitives/convolver.hpp"
-#include "passes/fused_groups.hpp"
 #include "passes/fusion/fusion.hpp"
 #include "passes/gradients/gradients.hpp"
+#include "passes/groups/groups.hpp"
 #include "passes/outputs.hpp"
 #include "passes/precision.hpp"
 
@@ -29,9 +29,12 @@ void optimize_fully(Builder& builder, bool writes_zeros) {
   if (builder.ok()) fuse_passes(builder);
   if (builder.ok() && builder.target().precision == SC_PRECISION_BFLOAT16)
     narrow_activations(builder);
+  const bool forms_bands = builder.target().may_form_bands && !builder.is_training();
+  if (builder.ok() && forms_bands) choose_bands(builder);
   if (!builder.ok()) return;
   lay_out_into_outputs(builder);
-  if (builder.is_training()) form_groups(builder);
+  if (forms_bands) form_bands(builder);
+  if (builder.is_training()) form_micro_batches(builder);
 }
 
 void list_steps(Builder& builder, Plan& plan) {

@@ -74,6 +74,7 @@ sc_status make_target(const Source& source, Heap& heap, Target& target, sc_error
             .algorithm = static_cast<sc_algorithm>(options.algorithm),
             .training = source.wants_gradient != nullptr,
             .oblivious = (options.flags & SC_GRAPH_OBLIVIOUS) != 0,
+            .may_form_bands = true,
             .store = source.store};
   return source.edition.equip(source.edition.parts, heap, target, error);
 }

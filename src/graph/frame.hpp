@@ -31,8 +31,8 @@ struct Frame {
   Arrays arrays = {};
   sc_context context = SC_CONTEXT_INIT;  // its workspace is the scratch, on a cache line
   int workers = 1;
-  // Within a FusedGroup: the micro-batch, the worker that takes it, and how many that took before.
-  int micro_batch = 0, worker = 0, round = 0;
+  // Within a FusedGroup: the worker that has the piece, and how many tasks it took before this one.
+  int worker = 0, round = 0;
 
   // Of a value's first element.
   std::byte* address(const Value& value) const {
@@ -42,10 +42,8 @@ struct Frame {
                                : home.input >= 0        ? arrays.inputs[home.input]
                                : home.output >= 0       ? arrays.outputs[home.output]
                                                         : arrays.arena + owner.buffer.offset;
-    const std::int64_t first =
-        home.start + value.place.offset + micro_batch * value.place.micro_batch_stride;
-    return static_cast<std::byte*>(const_cast<void*>(memory)) + worker * home.worker_bytes +
-           first * element_bytes(value.type);
+    return static_cast<std::byte*>(const_cast<void*>(memory)) +
+           (home.start + value.place.offset) * element_bytes(value.type);
   }
 
   const kernels::StridedKernels& kernels() const { return *target.kernels; }

@@ -92,6 +92,11 @@ void Graph::insert(Node& node, Node& place) {
   join_readers(node);
 }
 
+void Graph::move(Node& node, Node& place) {
+  unlink(node);
+  link_before(node, place);
+}
+
 void Graph::redirect(Value& value, Value& replacement) {
   while (value.readers != nullptr) connect(*value.readers, &replacement);
 }

@@ -31,6 +31,7 @@ class Graph {
   void supersede(Node& node, Node& earlier);
   // Puts a new node before `place`, with the same position, and among its inputs' readers.
   static void insert(Node& node, Node& place);
+  static void move(Node& node, Node& place);
   static void redirect(Value& value, Value& replacement);
 
   struct Iterator {

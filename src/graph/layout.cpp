@@ -20,6 +20,7 @@ void lay_out(Graph& graph) {
 }
 
 bool has_work(const Node& node) {
+  if (node.is_split()) return true;
   return node.op->run != nullptr && (node.op->is_free == nullptr || !node.op->is_free(node)) &&
          std::ranges::any_of(node.outputs,
                              [](const Value& output) { return output.shape.elements() > 0; });
@@ -93,6 +94,13 @@ bool have_same_strides(const Value& a, const Value& b) {
     if (a.shape[axis] > 1 && a.place.strides[axis] != b.place.strides[axis]) return false;
   }
   return true;
+}
+
+bool may_share_memory(const Value& a, const Value& b) {
+  const auto private_to = [](const Value& value) -> const FusedGroup* {
+    return value.producer != nullptr && value.producer->overlaps ? value.producer->group : nullptr;
+  };
+  return private_to(a) == private_to(b);
 }
 
 void want_fastest(Value& value, int axis) {

@@ -31,6 +31,9 @@ bool restride(const Shape& from, const Strides& strides, const Shape& to, Stride
 // Axes of size 1 do not count.
 bool have_same_strides(const Value& a, const Value& b);
 
+// Results that the workers of a group compute twice must lie in memory of each worker's own.
+bool may_share_memory(const Value& a, const Value& b);
+
 // For an operator's `request` and `place`. The last two leave a placed value alone.
 void want_fastest(Value& value, int axis);
 void give_own_memory(Value& value, int fastest_axis);

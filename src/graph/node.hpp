@@ -8,8 +8,11 @@
 
 namespace specconv::graph {
 
+struct Frame;
 struct Node;
 struct Operator;
+struct Plan;
+class Stopwatch;
 struct Use;
 
 // A tensor: the result of a node, a constant, or one of the graph's inputs.
@@ -27,6 +30,7 @@ struct Value {
   int gradient_array = -1;
   // What passes note while they work.
   bool needs_gradient = false;
+  std::int8_t image_axes[3] = {0, 2, 3};  // its samples, rows and columns; see passes/groups
   Value* gradient = nullptr;
   sc_element_type wanted_type = 0;
 
@@ -59,16 +63,17 @@ struct Label {
   }
 };
 
-// Neighbouring nodes that take a few samples, a micro-batch, through all of them before the next
-// few, so that each finds in the cache what the last one wrote.
+// Neighbouring nodes that take a piece of their tensors, a few samples or rows, through all of them
+// before the next, so that each finds in the cache what the last one wrote.
 struct FusedGroup {
-  int first_position, last_position;
-  int micro_batches;
-  // So many workers take an equal run of the micro-batches each, and need not wait for each other
-  // after each node. If it is 1, all threads share every micro-batch.
-  int workers;
-
-  int rounds() const { return micro_batches / workers; }
+  int first_position = 0, last_position = 0;
+  // So many workers take pieces of their own, and need not wait for each other after each node. If
+  // it is 1, all threads share every piece.
+  int workers = 1;
+  std::int64_t pieces = 1;       // that a worker takes through a node, roughly
+  bool has_like_pieces = false;  // so each is just what its node was planned for
+  Value memory;                  // for what never leaves the group
+  void (*run)(const FusedGroup&, const Plan&, const Frame&, Stopwatch&) = nullptr;
 };
 
 struct Node {
@@ -82,14 +87,18 @@ struct Node {
   int position = 0;  // rises in the order in which nodes run
   Node* previous = nullptr;
   Node* next = nullptr;
-  const FusedGroup* group = nullptr;  // that it lies within
-  bool is_split = false;              // into micro-batches; or else it runs once, with the first
+  FusedGroup* group = nullptr;  // that it lies within
+  bool overlaps = false;        // the workers of that group compute some of its results twice
+  // Null, or the node runs in pieces. Its operands then have the shapes of the largest piece, and
+  // this is that of its whole first output.
+  const Shape* whole_shape = nullptr;
 
   Buffer kept;                        // its own memory, for as long as it or its group runs
   std::int64_t prepared_offset = -1;  // negative if the node prepares nothing for steady inputs
 
-  int micro_batches() const { return is_split ? group->micro_batches : 1; }
-  int group_workers() const { return is_split ? group->workers : 1; }
+  bool is_split() const { return whole_shape != nullptr; }
+  bool has_unlike_pieces() const { return is_split() && !group->has_like_pieces; }
+  int group_workers() const { return is_split() ? group->workers : 1; }
   bool has_input(int i) const { return inputs[i].value != nullptr; }
   Value& input(int i = 0) const { return *inputs[i].value; }
   Value& output(int i = 0) const { return outputs[i]; }

@@ -28,6 +28,7 @@ struct Target {
   bool training = false;
   bool oblivious = false;
   bool stays_in_cache = false;               // so there are no passes over memory to save
+  bool may_form_bands = false;               // which takes more of the plan's memory
   bool widens_float32 = false;               // constants of that type take the target's
   bool prepares_steady_inputs = false;       // where they are a convolution's weights
   std::size_t scratch_cap_bytes = SIZE_MAX;  // on each node's Needs::capped_bytes
@@ -45,7 +46,7 @@ struct Target {
 struct Needs {
   std::int64_t scratch_bytes = 0;   // for the length of one routine
   std::int64_t capped_bytes = 0;    // the part of the scratch that a cap can shrink
-  std::int64_t kept_bytes = 0;      // through all micro-batches
+  std::int64_t kept_bytes = 0;      // through all pieces
   std::int64_t prepared_bytes = 0;  // from prepare() until its steady inputs change
 };
 
@@ -81,7 +82,7 @@ struct Operator {
   using Routine = void (*)(const Node&, const Frame&);
   Routine prepare = nullptr;
   Routine run = nullptr;
-  Routine join_sums = nullptr;  // of all micro-batches, after the last
+  Routine join_sums = nullptr;  // of all pieces, after the last
 };
 
 }  // namespace specconv::graph

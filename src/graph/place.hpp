@@ -24,11 +24,7 @@ struct Place {
   std::int64_t offset = 0;     // in elements, from the start of that memory
   int wanted_axis = kAnyAxis;  // that a reader would like to be the fastest
   bool is_whole = false;       // it fills memory of the arena that no other live value shares
-
-  // Within a FusedGroup.
-  bool holds_micro_batch = false;       // it has only the samples of the one in hand
-  std::int64_t micro_batch_stride = 0;  // in elements, from those samples to the next ones
-  std::int64_t worker_bytes = 0;        // of an owner that holds one, between its workers' copies
+  bool is_piece = false;       // it stands for the piece that a FusedGroup has in hand
 
   // An owner's memory is one of these, or else its buffer in the arena.
   const void* constant = nullptr;

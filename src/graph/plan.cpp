@@ -9,22 +9,17 @@ namespace {
 // Memory that values share lives from the first mention of any of them to the last.
 void keep_alive(const Value& value, int now, int done, Arena& arena) {
   Value& owner = *value.place.owner;
-  if (!owner.place.is_in_arena()) return;
-  if (owner.buffer.dies == 0) {
-    std::int64_t bytes = owner.bytes();
-    if (owner.place.holds_micro_batch) {
-      owner.place.worker_bytes = whole_lines(bytes);
-      bytes = owner.place.worker_bytes * owner.producer->group_workers();
-    }
-    arena.add(owner.buffer, bytes, owner.producer != nullptr ? now : 0, now);
-  }
+  if (!owner.place.is_in_arena() || owner.place.is_piece) return;
+  if (owner.buffer.dies == 0)
+    arena.add(owner.buffer, owner.bytes(), owner.producer != nullptr ? now : 0, now);
   owner.buffer.dies = done;
 }
 
 void add_buffers(Node& node, const Needs& needs, Arena& arena) {
-  // What a group touches is needed again for its next micro-batch.
+  // What a group touches is needed again for its next piece.
   const int now = node.group != nullptr ? node.group->first_position : node.position;
   const int done = node.group != nullptr ? node.group->last_position : now;
+  if (node.group != nullptr) keep_alive(node.group->memory, now, done, arena);
   for (const Value& output : node.outputs) keep_alive(output, now, done, arena);
   if (needs.kept_bytes > 0) arena.add(node.kept, needs.kept_bytes, now, done);
   for (const Use& use : node.inputs) {
@@ -48,6 +43,7 @@ sc_status plan_nodes(Plan& plan, Heap& heap, sc_error* error) {
   Footprint& footprint = plan.footprint = {};
   for (const Node& node : plan.graph) {
     for (const Value& output : node.outputs) output.place.owner->buffer = {};
+    if (node.group != nullptr) node.group->memory.buffer = {};
   }
   for (Value* input = plan.graph.first_input(); input != nullptr; input = input->next_end)
     input->buffer = {};

@@ -17,8 +17,9 @@ void lay_out_into_outputs(Builder& builder) {
   for (const Use& use : graph.outputs()) {
     const Value &output = *use.value, &source = output.producer->input();
     Value& owner = *source.place.owner;
-    const bool may_leave_arena = builder.is_training() ? written_by(kConvGradient, owner) != nullptr
-                                                       : owner.producer != nullptr;
+    const bool may_leave_arena = builder.is_training()
+                                     ? written_by(kConvGradient, owner) != nullptr
+                                     : owner.producer != nullptr && !owner.producer->overlaps;
     if (may_leave_arena && owner.place.is_in_arena() && owner.type == output.type &&
         source.place.offset == 0 && owner.shape.elements() == output.shape.elements() &&
         have_same_strides(source, output)) {

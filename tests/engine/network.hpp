@@ -33,6 +33,7 @@ inline std::vector<sc_isa> supported_isas() {
 class Network {
  public:
   explicit Network(const Sizes& shape) : input(graph.make_tensor("x", SC_ELEMENT_FLOAT32, shape)) {
+    machine.threads = 3;
     graph.set_opset(21);
     graph.add_input(input);
     graph.add_output("y");
@@ -44,11 +45,11 @@ class Network {
   }
 
   sc_status init(sc_isa isa = SC_ISA_BASELINE) {
-    sc_machine machine = SC_MACHINE_INIT;
     machine.isa = isa;
-    machine.threads = 3;
     sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
     options.flags = flags;
+    options.algorithm = algorithm;
+    options.precision = precision;
     options.machine = &machine;
     const sc_graph view = graph.view();
     return sc_graph_plan_init(&view, &input, &options, allocate, this, &plan, &error);
@@ -80,7 +81,10 @@ class Network {
 
   host::OwnedGraph graph;
   sc_tensor input;
+  sc_machine machine = SC_MACHINE_INIT;
   std::uint64_t flags = 0;
+  sc_algorithm algorithm = SC_ALGORITHM_AUTO;
+  std::int64_t precision = SC_PRECISION_FULL;
   sc_graph_plan* plan = nullptr;
   sc_error error{};
   std::deque<std::vector<char>> blocks;

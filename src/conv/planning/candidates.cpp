@@ -10,8 +10,8 @@ bool order_taps_alike(const Sweep& a, const Sweep& b) {
     const auto facts = [i](const Sweep& sweep) {
       const Axis& real = sweep.real_axis[i];
       const SweepAxis& axis = sweep.axis[i];
-      return std::tuple(real.stride, real.dilation, real.padding, axis.taps, axis.tap_step,
-                        axis.live_taps.begin, axis.live_taps.end, sweep.source.axis[i].phases,
+      return std::tuple(real.stride, real.dilation, axis.taps, axis.tap_step, axis.live_taps.begin,
+                        axis.live_taps.end, sweep.source.axis[i].phases,
                         sweep.destination.axis[i].phases);
     };
     alike = alike && facts(a) == facts(b);

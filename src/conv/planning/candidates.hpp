@@ -39,6 +39,7 @@ struct Judge {
   GrowthPrice growth_price = {};
   // Planning fails unless it finds a lower one, and can skip more on the way.
   double score_to_beat = kNever;
+  bool needs_refit = false;  // the plan is to run on pieces of several sizes
 };
 
 // From the cycles of a plan's own work to those of the whole pass.

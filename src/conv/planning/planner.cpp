@@ -48,6 +48,7 @@ sc_status plan_sweep(const Request& request, const Constraints& constraints, Any
                                 : solver.algorithm == constraints.algorithm;
     if (!is_allowed || !solver.takes_tensors_of(request)) continue;
     if (judge.model != nullptr && judge.model->solver != &solver) continue;
+    if (judge.needs_refit && solver.refit == nullptr) continue;
     if (constraints.admits != nullptr && !constraints.admits(solver)) continue;
     refusal = solver.applies(solver, request, eligible == 0 ? error : nullptr);
     if (refusal == SC_OK) eligible |= std::uint64_t{1} << i;

@@ -86,7 +86,7 @@ void run(const Node& node, const Frame& frame) {
   tensors.output = tensors.input_grad = result.data;
   tensors.prepared = frame.prepared(node);
   tensors.epilogue = &epilogue;
-  frame.target.convolver->run(node.state, tensors, frame.context_after(2 * vector_bytes(node)));
+  run_job(node, output, tensors, frame, 2 * vector_bytes(node));
   if (!is_fused)
     run_map(frame, {Binary::kAdd, conv.function}, output.shape, {result, result, residual});
 }

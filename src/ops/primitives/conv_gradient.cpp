@@ -23,7 +23,7 @@ void place(const Node& node) {
 // The gradient from a later micro-batch lies at the front of the scratch. Each worker but the
 // first also keeps a sum of its own micro-batches.
 std::int64_t part_bytes(const Node& node) {
-  if (!node.is_split || !node.attributes<ConvGradient>().wants_weights) return 0;
+  if (!node.is_split() || !node.attributes<ConvGradient>().wants_weights) return 0;
   return whole_lines(weight_grad(node).bytes());
 }
 
@@ -73,7 +73,7 @@ void run(const Node& node, const Frame& frame) {
   const bool adds = part_bytes(node) > 0 && frame.round > 0;
   tensors.weight_grad = adds ? term.data : total.data;
   tensors.prepared = frame.prepared(node);
-  frame.target.convolver->run(node.state, tensors, frame.context_after(part_bytes(node)));
+  run_job(node, node.input(ConvGradient::kOutputGrad), tensors, frame, part_bytes(node));
   if (adds) run_map(frame, {Binary::kAdd}, weight_grad(node).shape, {total, total, term});
 }
 

@@ -111,8 +111,10 @@ sc_conv_options options_for(const Node& node, const Conv& conv, const Target& ta
   return options;
 }
 
-sc_status plan_job(const Node& node, const ConvJob& job, const Target& target,
-                   std::int64_t own_bytes, Needs& needs, sc_error* error) {
+sc_status plan_job(const Node& node, ConvJob job, const Target& target, std::int64_t own_bytes,
+                   Needs& needs, sc_error* error) {
+  if (node.is_split()) job.runs = node.group->pieces;
+  job.needs_refit = node.has_unlike_pieces();
   sc_error cause;
   const sc_status status = target.convolver->plan(job, target, node.state, needs, &cause);
   if (status != SC_OK) return node.label.failure(error, status) << cause.message;
@@ -125,6 +127,16 @@ void prepare_job(const Node& node, const Frame& frame) {
   const auto prepare = frame.target.convolver->prepare;
   if (prepare != nullptr && (weights.is_constant() || frame.prepared(node) != nullptr))
     prepare(node.state, frame.address(weights), frame.prepared(node), frame.context);
+}
+
+void run_job(const Node& node, const Value& y, sc_conv_tensors& tensors, const Frame& frame,
+             std::int64_t own_bytes) {
+  const Convolver& convolver = *frame.target.convolver;
+  const sc_context context = frame.context_after(own_bytes);
+  if (!node.has_unlike_pieces()) return convolver.run(node.state, tensors, context);
+  const sc_conv_problem piece =
+      problem_of(*convolution_of(node), node.input(Conv::kX), node.input(Conv::kW), y);
+  convolver.run_piece(node.state, piece, tensors, context);
 }
 
 Method method_of(const Node& node, const Target& target, sc_passes passes) {

@@ -21,9 +21,12 @@ sc_conv_options options_for(const Node& node, const Conv& conv, const Target& ta
 
 // The Convolver has the node's state, and the scratch after `own_bytes`.
 inline std::size_t convolver_bytes(const Target& target) { return target.convolver->plan_bytes; }
-sc_status plan_job(const Node& node, const ConvJob& job, const Target& target,
-                   std::int64_t own_bytes, Needs& needs, sc_error* error);
+sc_status plan_job(const Node& node, ConvJob job, const Target& target, std::int64_t own_bytes,
+                   Needs& needs, sc_error* error);
 void prepare_job(const Node& node, const Frame& frame);
+// `y` is the convolution's result, or the gradient of that.
+void run_job(const Node& node, const Value& y, sc_conv_tensors& tensors, const Frame& frame,
+             std::int64_t own_bytes);
 Method method_of(const Node& node, const Target& target, sc_passes passes);
 
 }  // namespace specconv::ops

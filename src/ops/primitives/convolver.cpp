@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "conv/passes.hpp"
+#include "conv/pieces.hpp"
 #include "graph/frame.hpp"
 #include "ops/primitives/weight_store.hpp"
 
@@ -52,7 +53,8 @@ sc_status plan(const ConvJob& job, const Target& target, void* memory, Needs& ne
                           job.options.passes != SC_PASS_WEIGHT_GRAD;
     sc_conv_options options = job.options;
     if (prepares) options.flags |= SC_CONV_PREPARED;
-    SPECCONV_TRY(conv::make_plan(&job.problem, &options, {}, made, error, &job.types));
+    SPECCONV_TRY(conv::make_plan(&job.problem, &options, {.needs_refit = job.needs_refit}, made,
+                                 error, &job.types));
     if (prepares) needs.prepared_bytes = static_cast<Index>(conv::prepared_bytes(made));
   }
   needs.capped_bytes = static_cast<std::int64_t>(made.workspace_bytes);
@@ -109,6 +111,18 @@ void run(const void* memory, sc_conv_tensors& tensors, const sc_context& context
   conv::run_passes(plan_of(memory), state.basis.passes, tensors, context);
 }
 
+void run_piece(const void* memory, const sc_conv_problem& piece, sc_conv_tensors& tensors,
+               const sc_context& context) {
+  const auto* const planned = static_cast<const State*>(memory);
+  State states[2] = {*planned, planned[has_two_passes(planned->basis) ? 1 : 0]};
+  conv::Problem& problem = states->basis.problem;
+  if (conv::resize_to(piece, problem)) {
+    conv::refit(problem, *states[0].sweep);
+    if (has_two_passes(planned->basis)) conv::refit(problem, *states[1].sweep);
+  }
+  run(states, tensors, context);
+}
+
 Method method(const void* memory, sc_passes passes) {
   const auto& [basis, stored, sweep] = state_of(memory);
   const bool is_of_data = basis.has_sweep(passes & (SC_PASS_FORWARD | SC_PASS_INPUT_GRAD));
@@ -119,7 +133,7 @@ Method method(const void* memory, sc_passes passes) {
 
 }  // namespace
 
-constinit const Convolver kWholeConvolver = {sizeof(State), plan_for_enough_threads, prepare, run,
-                                             method};
+constinit const Convolver kWholeConvolver = {
+    sizeof(State), plan_for_enough_threads, prepare, run, method, run_piece};
 
 }  // namespace specconv::graph

@@ -14,6 +14,8 @@ struct ConvJob {
   const Value& weights;
   const char* name;  // of its node, or null
   bool is_gradient;
+  std::int64_t runs = 1;  // for each run of the graph, on one worker
+  bool needs_refit = false;
 };
 
 struct Convolver {
@@ -25,6 +27,9 @@ struct Convolver {
   void (*prepare)(const void* plan, const void* weights, void* prepared, const sc_context& context);
   void (*run)(const void* plan, sc_conv_tensors& tensors, const sc_context& context);
   Method (*method)(const void* plan, sc_passes passes);
+  // Null if it runs in no group. The job needed a refit, and `piece` has the sizes and the padding.
+  void (*run_piece)(const void* plan, const sc_conv_problem& piece, sc_conv_tensors& tensors,
+                    const sc_context& context) = nullptr;
 };
 
 extern const Convolver kWholeConvolver;

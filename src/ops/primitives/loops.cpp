@@ -172,6 +172,11 @@ void request_alike(const Node& node, const Value& output) {
 
 void try_overwriting(const Value* input, Value& output, int axis) {
   if (output.place.owner != nullptr || input == nullptr || !input->place.is_whole) return;
+  // A group keeps its own results in the cache, and not where a whole tensor lies.
+  const FusedGroup* const group = output.producer->group;
+  if (!may_share_memory(*input, output) ||
+      (group != nullptr && (input->producer == nullptr || input->producer->group != group)))
+    return;
   if (input->type == output.type && input->has_one_reader() && input->shape == output.shape &&
       fastest_axis(*input) == axis) {
     share_memory(output, *input, input->place.strides);

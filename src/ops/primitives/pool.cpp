@@ -108,7 +108,8 @@ class PoolAxes {
 };
 
 sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
-  if (pools_rows(node)) needs.scratch_bytes = pool_rows_scratch_bytes(node, target);
+  if (node.has_unlike_pieces() || pools_rows(node))
+    needs.scratch_bytes = pool_rows_scratch_bytes(node, target);
   return SC_OK;
 }
 

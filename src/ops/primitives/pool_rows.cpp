@@ -48,8 +48,13 @@ class Rows {
     return channels_ > 1 && row_taps_ * along.taps >= 2 * (row_taps_ + along.taps) * along.stride;
   }
 
+  // A piece of an image that is one position wide may have its rows along another axis.
   std::int64_t worker_bytes(sc_element_type type) const {
-    return PoolRowsJob::kBuffers * buffer_elements() * element_bytes(type);
+    std::int64_t reach = row_.window.reach();
+    for (const Window::Axis& axis : pooling_.window.axis) {
+      if (node_.has_unlike_pieces()) reach = greater(reach, axis.reach());
+    }
+    return PoolRowsJob::kBuffers * buffer_elements(reach) * element_bytes(type);
   }
 
   void run(const Frame& frame) const {
@@ -76,9 +81,10 @@ class Rows {
   }
 
   // Neighbouring pieces of a row both span a window, so a piece holds several.
-  std::int64_t buffer_elements() const {
+  std::int64_t buffer_elements() const { return buffer_elements(row_.window.reach()); }
+  std::int64_t buffer_elements(std::int64_t reach) const {
     constexpr std::int64_t kInCache = 2048;
-    return round_up<std::int64_t>(greater(kInCache, 4 * row_.window.reach() * channels_),
+    return round_up<std::int64_t>(greater(kInCache, 4 * lesser(reach * channels_, kLongestWindow)),
                                   kernels::kMaxLanes);
   }
   std::int64_t piece_positions() const {

@@ -46,8 +46,8 @@ struct View {
 };
 extern const Operator kView;
 
-// A view where the input's strides allow one, and otherwise a copy.
-extern const Operator kReshape;
+// A view where the input's strides allow one, and otherwise a copy. The second always copies.
+extern const Operator kReshape, kReshapedCopy;
 
 // Copies only the inputs that were not written into the output.
 struct Concat {

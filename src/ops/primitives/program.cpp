@@ -17,6 +17,11 @@ constexpr int kNone = -1;
 // The interpreter takes rows whose elements lie side by side, and sums down columns. Any other
 // operand is staged: it goes through a block of the worker's.
 struct State {
+  Shape shape;  // that the rest is for
+  // These are for the largest piece, and serve all.
+  int workers;
+  std::int64_t totals_bytes[Program::kMostOutputs];  // of one worker
+
   ProgramCode code;
   int block[kMostOperands];  // for the inputs, then the outputs; or kNone
   int blocks;
@@ -86,19 +91,30 @@ const Value& operand_of(const Node& node, int number) {
   return number < inputs ? node.input(number) : node.output(number - inputs);
 }
 
+bool is_sum(const Node& node, int operand) {
+  const auto inputs = static_cast<int>(node.inputs.size());
+  return operand >= inputs && node.attributes<Program>().outputs[operand - inputs].is_sum;
+}
+
 // Its tensors are the leader, then the operands.
 LoopNest loops_of(const Node& node) {
   const Shape& shape = node.attributes<Program>().shape;
   Strides strides[LoopNest::kMostTensors] = {broadcast_strides(leader_of(node), shape)};
-  for (int i = 0; i < operand_count(node); ++i)
-    strides[1 + i] = broadcast_strides(operand_of(node, i), shape);
+  for (int i = 0; i < operand_count(node); ++i) {
+    const Value& operand = operand_of(node, i);
+    strides[1 + i] =
+        broadcast_strides(is_sum(node, i) ? Totals::laid_out(operand) : operand, shape);
+  }
   return {shape, std::span<const Strides>(strides, 1 + operand_count(node))};
 }
 
-sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
+// Which operands are staged, and so the code, follows from how the loops merge.
+void fit_to_shape(const Node& node, const Target& target, State& state) {
   const auto& program = node.attributes<Program>();
-  const int workers = workers_for(program.shape.elements(), target.machine.threads);
-  State& state = *new (node.state) State{};
+  state.shape = program.shape;
+  state.blocks = 0;
+  state.sums_columns = state.transposes = false;
+  state.code = {};
   const LoopNest nest = loops_of(node);
   const std::size_t inputs = node.inputs.size();
   const Extent whole = nest.extent();
@@ -123,7 +139,6 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
       actions[i] = Action::kSum;
       fits &= nest.row_stride(1 + i) == 0;
       state.sums_columns |= fits;
-      needs.kept_bytes += Totals::bytes_for(operand_of(node, i), workers * node.group_workers());
     } else {
       actions[i] = is_narrow ? Action::kStoreNarrow : Action::kStore;
     }
@@ -132,51 +147,64 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
     state.block[i] = fits ? kNone : state.blocks++;
   }
   write_code(program, {actions, inputs}, {actions + inputs, node.outputs.size()}, state.code);
-  needs.scratch_bytes = kBlockElements * element_bytes(target.type) * workers * state.blocks;
+}
+
+// Each worker of a group has totals for each of its own workers, and a piece a spare set as well.
+int totals_in(const Node& node, const State& state) {
+  return (state.workers + (node.is_split() ? 1 : 0)) * node.group_workers();
+}
+
+sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
+  const auto& program = node.attributes<Program>();
+  State& state = *new (node.state) State{};
+  state.workers = workers_for(program.shape.elements(), target.machine.threads);
+  fit_to_shape(node, target, state);
+  for (int i = 0; i < count_of(node.outputs); ++i) {
+    if (program.outputs[i].is_sum) state.totals_bytes[i] = Totals::bytes_for(node.output(i), 1);
+    needs.kept_bytes += state.totals_bytes[i] * totals_in(node, state);
+  }
+  const int blocks = node.has_unlike_pieces() ? operand_count(node) : state.blocks;
+  needs.scratch_bytes = kBlockElements * element_bytes(target.type) * state.workers * blocks;
   return SC_OK;
 }
 
 class Runner {
  public:
-  Runner(const Node& node, const Frame& frame)
+  Runner(const Node& node, const Frame& frame, const State& state)
       : node_(node),
         frame_(frame),
         program_(node.attributes<Program>()),
-        state_(state_of(node)),
+        state_(state),
         inputs_(static_cast<int>(node.inputs.size())),
         operands_(operand_count(node)),
-        workers_(node.group_workers() > 1 ? 1
-                                          : workers_for(program_.shape.elements(), frame.workers)) {
-  }
+        workers_(state.workers) {}
 
   void run() {
     for_each_sum([&](int i, const Value& sum, std::byte* memory) {
       totals_[i] = Totals(sum, Reduction::kSum, workers_,
-                          memory + frame_.worker * Totals::bytes_for(sum, workers_));
-      if (frame_.round == 0 || !spans_batch(sum)) totals_[i].clear(frame_.context);
+                          memory + frame_.worker * workers_ * totals_bytes(i));
+      if (frame_.round == 0 || !spans_pieces(sum)) totals_[i].clear(frame_.context);
     });
     loops_of(node_).run(frame_.context, workers_,
                         [&](int worker, const LoopNest::Block& block) { run_rows(worker, block); });
-    for_each_sum([&](int i, const Value& sum, std::byte*) {
-      if (!spans_batch(sum)) write_sum(i, totals_[i]);
+    for_each_sum([&](int i, const Value& sum, std::byte* memory) {
+      const int spare = workers_ * node_.group_workers() + frame_.worker;
+      if (!spans_pieces(sum)) write_sum(i, totals_[i], memory + spare * totals_bytes(i));
     });
   }
 
   void join_sums() const {
     for_each_sum([&](int i, const Value& sum, std::byte* memory) {
-      if (spans_batch(sum))
-        write_sum(i, Totals(sum, Reduction::kSum, workers_ * node_.group_workers(), memory));
+      if (spans_pieces(sum))
+        write_sum(i, Totals(sum, Reduction::kSum, workers_ * node_.group_workers(), memory),
+                  nullptr);
     });
   }
 
  private:
-  bool is_sum(int operand) const {
-    return operand >= inputs_ && program_.outputs[operand - inputs_].is_sum;
-  }
-
-  bool spans_batch(const Value& sum) const {
-    return node_.is_split && !sum.place.holds_micro_batch;
-  }
+  bool is_sum(int operand) const { return ops::is_sum(node_, operand); }
+  bool spans_pieces(const Value& sum) const { return node_.is_split() && !sum.place.is_piece; }
+  std::int64_t totals_bytes(int operand) const { return state_.totals_bytes[operand - inputs_]; }
 
   // Calls body(its number, the operand, the memory of all workers' totals).
   template <class Body>
@@ -185,13 +213,13 @@ class Runner {
     for (int i = inputs_; i < operands_; ++i) {
       if (!is_sum(i)) continue;
       body(i, operand_of(node_, i), memory);
-      memory += Totals::bytes_for(operand_of(node_, i), workers_ * node_.group_workers());
+      memory += totals_bytes(i) * totals_in(node_, state_);
     }
   }
 
-  void write_sum(int operand, const Totals& totals) const {
-    totals.write(frame_.context, tensor_of(frame_, operand_of(node_, operand)),
-                 program_.outputs[operand - inputs_].factor);
+  void write_sum(int operand, const Totals& totals, std::byte* spare) const {
+    totals.write(frame_, operand_of(node_, operand), program_.outputs[operand - inputs_].factor,
+                 spare);
   }
 
   void run_rows(int worker, const LoopNest::Block& block) const {
@@ -235,7 +263,8 @@ class Runner {
         copy_matrix(frame_, extent, all[i].from(row, column), matrix);
       const Index bytes = element_bytes(matrix.type);
       rows[i] = {matrix.data, matrix.row_stride * bytes, matrix.column_stride * bytes,
-                 is_staged || operand_of(node_, i).place.owner->place.holds_micro_batch};
+                 is_staged || (node_.is_split() &&
+                               operand_of(node_, i).place.owner == &node_.group->memory)};
     }
     interpret(state_.joins_rows ? Extent{1, extent.rows * extent.columns} : extent,
               {rows, rows + operands_});
@@ -271,6 +300,14 @@ class Runner {
   Totals totals_[kMostOperands];
 };
 
+void run(const Node& node, const Frame& frame) {
+  if (node.attributes<Program>().shape == state_of(node).shape)
+    return Runner(node, frame, state_of(node)).run();
+  State state = state_of(node);
+  fit_to_shape(node, frame.target, state);
+  Runner(node, frame, state).run();
+}
+
 }  // namespace
 
 constexpr Operator kProgram{
@@ -281,8 +318,9 @@ constexpr Operator kProgram{
     .request = request,
     .place = place,
     .writes_any_strides = true,
-    .run = [](const Node& node, const Frame& frame) { Runner(node, frame).run(); },
-    .join_sums = [](const Node& node, const Frame& frame) { Runner(node, frame).join_sums(); },
+    .run = run,
+    .join_sums = [](const Node& node,
+                    const Frame& frame) { Runner(node, frame, state_of(node)).join_sums(); },
 };
 
 }  // namespace specconv::ops

@@ -30,7 +30,7 @@ struct ShortLines {
 
 // The centres of squares follow the totals, and are laid out like them.
 sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) {
-  if (kHasVectors && ShortLines(node, target)) return SC_OK;
+  if (kHasVectors && !node.has_unlike_pieces() && ShortLines(node, target)) return SC_OK;
   needs.scratch_bytes = Totals::bytes_for(
       node.output(), workers_for(node.input().shape.elements(), target.machine.threads) + 1);
   return SC_OK;
@@ -65,9 +65,10 @@ void run(const Node& node, const Frame& frame) {
   const int workers = workers_for(node.input().shape.elements(), frame.workers);
   const Totals totals(output, reduce.reduction, workers, frame.scratch());
   totals.clear(frame.context);
-  const Tensor centres{totals.end(), output.place.strides, output.type};
+  const Value dense = Totals::laid_out(output);
+  const Tensor centres{totals.end(), dense.place.strides, output.type};
   if (node.has_input(1)) run_copy(frame, output.shape, tensor_of(frame, node.input(1)), centres);
-  const LoopNest nest(input.shape, {input.place.strides, broadcast_strides(output, input.shape)});
+  const LoopNest nest(input.shape, {input.place.strides, broadcast_strides(dense, input.shape)});
   nest.run(frame.context, workers, [&](int worker, const LoopNest::Block& block) {
     const AnyMatrix terms = block.matrix(0, tensor_of(frame, input)),
                     about = block.matrix(1, centres);
@@ -76,7 +77,7 @@ void run(const Node& node, const Frame& frame) {
       return reduce_through_blocks(frame, reduce.reduction, block.extent, {terms, about, {}, sums});
     frame.kernels().reduce(reduce.reduction, block.extent, terms, about.data, sums.of<double>());
   });
-  totals.write(frame.context, tensor_of(frame, output), reduce.factor);
+  totals.write(frame, output, reduce.factor, totals.end());
 }
 
 }  // namespace

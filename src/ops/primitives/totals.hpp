@@ -1,5 +1,5 @@
-// The running results of a reduction, in float64 and laid out like its output. Each worker has its
-// own, so that the input can be shared out as it was written.
+// The running results of a reduction, in float64 and in the order of its output. Each worker has
+// its own, so that the input can be shared out as it was written.
 #pragma once
 
 #include "base/choice.hpp"
@@ -13,6 +13,11 @@ class Totals {
   static std::int64_t bytes_for(const Value& output, int workers) {
     return workers * whole_lines((output.shape.elements() + kernels::kMaxLanes) *
                                  std::int64_t{sizeof(double)});
+  }
+
+  // The output, without the gaps that a piece of it may have.
+  static Value laid_out(const Value& output) {
+    return {output.shape, output.type, {dense_strides(output.shape, fastest_axis(output))}};
   }
 
   Totals() = default;
@@ -33,6 +38,17 @@ class Totals {
   double* of(int worker) const { return reinterpret_cast<double*>(memory_ + worker * stride_); }
   std::byte* end() const { return memory_ + workers_ * stride_; }
 
+  // An output with gaps goes by way of `spare`, which has room for one worker's totals.
+  void write(const Frame& frame, const Value& output, double factor, std::byte* spare) const {
+    const Value dense = laid_out(output);
+    if (have_same_strides(dense, output))
+      return write(frame.context, tensor_of(frame, output), factor);
+    const Tensor stage{spare, dense.place.strides, output.type};
+    write(frame.context, stage, factor);
+    run_copy(frame, output.shape, stage, tensor_of(frame, output));
+  }
+
+ private:
   void write(const sc_context& context, const Tensor& output, double factor) const {
     const auto write_as = [&](auto* results) {
       for_each_index(context, count_, [&](Index i) {
@@ -45,7 +61,6 @@ class Totals {
     write_as(reinterpret_cast<double*>(output.data));
   }
 
- private:
   template <class Body>
   static void for_each_index(const sc_context& context, Index count, const Body& body) {
     StopCheck check(context);

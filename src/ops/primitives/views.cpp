@@ -25,27 +25,34 @@ void place_view(const Node& node) {
 }
 
 // A copy writes the output under the input's shape, which the plain order always allows.
+void place_reshaped_copy(const Node& node) {
+  Value& output = node.output();
+  const int wanted = output.place.wanted_axis;
+  Strides strides;
+  const bool obliges =
+      restride(output.shape, dense_strides(output.shape, wanted), node.input().shape, strides);
+  give_own_memory(output, obliges ? wanted : kAnyAxis);
+}
+
 void place_reshaped(const Node& node) {
   const Value& input = node.input();
-  Value& output = node.output();
   Strides strides;
-  if (restride(input.shape, input.place.strides, output.shape, strides)) {
-    return share_memory(output, input, strides);
-  }
-  const int wanted = output.place.wanted_axis;
-  const bool obliges =
-      restride(output.shape, dense_strides(output.shape, wanted), input.shape, strides);
-  give_own_memory(output, obliges ? wanted : kAnyAxis);
+  if (!restride(input.shape, input.place.strides, node.output().shape, strides))
+    return place_reshaped_copy(node);
+  share_memory(node.output(), input, strides);
 }
 
 bool is_view(const Node& node) { return node.output().place.owner != &node.output(); }
 
-void reshape(const Node& node, const Frame& frame) {
-  if (is_view(node)) return;
+void copy_reshaped(const Node& node, const Frame& frame) {
   const Value &input = node.input(), &output = node.output();
   Tensor target = tensor_of(frame, output);
   restride(output.shape, output.place.strides, input.shape, target.strides);
   run_copy(frame, input.shape, tensor_of(frame, input), target);
+}
+
+void reshape(const Node& node, const Frame& frame) {
+  if (!is_view(node)) copy_reshaped(node, frame);
 }
 
 // Calls body(input, where it starts along the axis).
@@ -88,7 +95,8 @@ void request_parts(const Node& node) {
   for_each_part(node, [&](Value& part, std::int64_t start) {
     want_fastest(part, axis);
     if (part.producer != nullptr && part.producer->op->writes_any_strides &&
-        part.type == output.type && !is_sum_of_program(part) && fastest_axis(part) == axis) {
+        part.type == output.type && !is_sum_of_program(part) && fastest_axis(part) == axis &&
+        may_share_memory(part, output)) {
       share_memory(part, output, output.place.strides, offset_of_part(node, start));
     }
   });
@@ -151,6 +159,12 @@ constexpr Operator kReshape{
     .place = place_reshaped,
     .is_free = is_view,
     .run = reshape,
+};
+
+constexpr Operator kReshapedCopy{
+    .name = "Reshape",
+    .place = place_reshaped_copy,
+    .run = copy_reshaped,
 };
 
 constexpr Operator kConcat{

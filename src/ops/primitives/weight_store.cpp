@@ -43,9 +43,11 @@ sc_status out_of_memory(sc_error* error) {
 sc_status make_plan(const ConvJob& job, bool prepares, conv::Judge judge, sc_conv_plan& plan,
                     sc_error* error = nullptr) {
   sc_conv_options options = job.options;
+  judge.needs_refit = job.needs_refit;
   if (prepares) {
     options.flags |= SC_CONV_PREPARED;
     judge.growth_price = kGrowthPrice;
+    judge.growth_price.cycles_per_line /= static_cast<double>(job.runs);
     if (judge.model != nullptr) judge.growth_price.share_per_byte = 0;  // that memory is spent
   }
   return conv::make_plan(&job.problem, &options, judge, plan, error, &job.types);
@@ -57,6 +59,7 @@ struct Circumstances {
   int threads = 0;
   bool has_constant_weights = false, reads_channels_last = false, writes_channels_last = false;
   sc_dtype input_type = 0, output_type = 0;
+  bool needs_refit = false;
 
   static Circumstances of(const ConvJob& job, bool has_constant_weights) {
     const sc_conv_problem& problem = job.problem;
@@ -69,7 +72,8 @@ struct Circumstances {
             problem.input.strides[1] == 1,
             problem.output.strides[1] == 1,
             job.types.input,
-            job.types.output};
+            job.types.output,
+            job.needs_refit};
   }
 
   bool are_within(double ratio, Circumstances other) const {

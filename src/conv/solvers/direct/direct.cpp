@@ -139,6 +139,7 @@ constexpr Solver kDirect = {
     .routines = SPECCONV_ROUTINES(prepare_direct, run_direct),
     .has_epilogue = true,
     .prepare_alike = slice_alike,
+    .refit = refit_tiles,
 };
 constinit const Solver kDirectInFloat32 = in_float32(kDirect);
 

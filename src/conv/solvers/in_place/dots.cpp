@@ -183,6 +183,7 @@ constinit const Solver kDots = {
     .routines = SPECCONV_ROUTINES(pack_filters, run_dots),
     .works_in_place = true,
     .prepare_alike = [](const SweepPlan&, const SweepPlan&) { return true; },
+    .refit = fits_as_it_is,
 };
 
 }  // namespace specconv::conv::in_place

@@ -332,7 +332,8 @@ constexpr Solver make_solver(const PerPrecision<Routines>& routines) {
           .routines = routines,
           .has_epilogue = true,
           .works_in_place = true,
-          .prepare_alike = prepare_alike};
+          .prepare_alike = prepare_alike,
+          .refit = fits_as_it_is};
 }
 
 }  // namespace

@@ -93,7 +93,8 @@ constexpr Solver spectral_solver(const char* name, sc_algorithm algorithm, bool 
           .relative_error = spectral_error,
           .routines = SPECCONV_ROUTINES(prepare_spectra, run_pipeline),
           .has_epilogue = true,
-          .prepare_alike = slice_and_tile_alike};
+          .prepare_alike = slice_and_tile_alike,
+          .refit = refit_tiles};
 }
 
 }  // namespace specconv::conv

@@ -37,6 +37,18 @@ Blocking make_blocking(const TilePlan& plan) {
   return blocking;
 }
 
+void refit_tiles(SweepPlan& any) {
+  auto& plan = static_cast<TilePlan&>(any);
+  for (int a = 0; a < kAxes; ++a) {
+    const SweepAxis& axis = plan.request.sweep.axis[a];
+    const Index size = plan.schedule.tile[a];
+    Index& step = plan.tiling.step[a];
+    if (size < axis.whole_size()) step = lesser(step, size - axis.taps + 1);  // it cannot wrap
+    plan.tiling.tiles[a] = ceil_div(axis.extent, step);
+  }
+  plan.blocking = make_blocking(plan);
+}
+
 bool slice_alike(const SweepPlan& a, const SweepPlan& b) {
   const auto layout = [](const SweepPlan& plan) {
     return static_cast<const TilePlan&>(plan).map.weight_layout;

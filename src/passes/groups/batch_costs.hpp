@@ -12,7 +12,7 @@ bool is_pooling(const Node& node);
 // The image that an anchor writes, or whose gradient it reads.
 const Value& result_of(const Node& anchor);
 
-// As in graph::FusedGroup.
+// The workers are those of graph::FusedGroup.
 struct MicroBatches {
   int count, workers;
 };

@@ -1,8 +1,9 @@
-#include "passes/fused_groups.hpp"
-
+// Chooses the groups of a training graph, whose pieces are a few samples.
 #include <algorithm>
 
-#include "passes/micro_batches.hpp"
+#include "passes/groups/batch_costs.hpp"
+#include "passes/groups/group.hpp"
+#include "passes/groups/groups.hpp"
 
 namespace specconv::passes {
 namespace {
@@ -49,7 +50,7 @@ class Neighbours {
       last_ = last_->next;
     while (!can_split(*first_)) first_ = first_->next;
     while (!can_split(*last_)) last_ = last_->previous;
-    if (first_ != last_ || parts_.workers > 1) split();
+    if (first_ != last_ || parts_.workers > 1) form();
   }
 
  private:
@@ -140,7 +141,7 @@ class Neighbours {
         value.place.is_whole && value.place.owner->place.is_in_arena() && fills_by_sample(value);
     for (const Use* use = value.readers; use != nullptr; use = use->next) {
       const Node& reader = *use->reader;
-      all &= reader.group == anchor_.group && reader.is_split && is_by_sample(reader, value) &&
+      all &= reader.group == anchor_.group && reader.is_split() && is_by_sample(reader, value) &&
              std::ranges::none_of(reader.outputs, [&](const Value& output) {
                return output.place.owner == value.place.owner;
              });
@@ -148,56 +149,50 @@ class Neighbours {
     return all;
   }
 
-  void shrink(Value& value) const {
-    value.shape[0] = micro_batch_;
-    value.place.holds_micro_batch = true;
+  Member describe(Node& node) const {
+    const std::size_t count = node.inputs.size() + node.outputs.size();
+    auto* const operands = builder_.make<Operand>(static_cast<std::int64_t>(count));
+    if (operands == nullptr) return {};
+    const auto samples = static_cast<Index>(samples_);
+    for (std::size_t i = 0; i < count && node.is_split(); ++i) {
+      const Value* const value = operand_of(node, i);
+      if (value != nullptr && is_by_sample(node, *value))
+        operands[i].reach[kSamples] = {0, samples};
+    }
+    return {.node = &node,
+            .attributes = node.attribute_memory,
+            .operands = {operands, count},
+            .size = {samples, 1, 1},
+            .band = samples,
+            .is_sink = true,
+            .runs_once = !node.is_split()};
   }
 
-  // A copy of a value that stands for each micro-batch's samples.
-  void make_window(Value& copy) const {
-    shrink(copy);
-    copy.place.micro_batch_stride = micro_batch_ * copy.place.strides[0];
-  }
-
-  void split() {
-    auto* const group = builder_.make<FusedGroup>();
-    if (group == nullptr) return;
-    *group = {first_->position, last_->position, parts_.count, parts_.workers};
+  void form() {
+    std::int64_t count = 0;
+    for_each(*first_, *last_, [&](Node& node) { count += has_work(node) ? 1 : 0; });
+    auto* const group = builder_.make<Group>();
+    auto* const members = builder_.make<Member>(count);
+    if (!builder_.ok()) return;
+    group->workers = parts_.workers;
+    group->cutting.parts[kSamples] = parts_.count;
+    group->has_like_pieces = samples_ % parts_.count == 0;
+    group->sums_by_worker = true;
     for_each(*first_, *last_, [&](Node& node) {
       node.group = group;
-      node.is_split = can_split(node);
+      if (can_split(node)) node.whole_shape = &node.output().shape;
     });
     for_each(*first_, *last_, [&](Node& node) {
+      if (!has_work(node)) return;
+      members[group->members.size()] = describe(node);
+      group->members = {members, group->members.size() + 1};
       for (Value& output : node.outputs) {
-        if (node.is_split && is_by_sample(node, output) && stays_within(output)) {
-          output.place.owner = &output;
-          output.place.holds_micro_batch = true;
-        }
+        if (!node.is_split() || !is_by_sample(node, output) || !stays_within(output)) continue;
+        output.place.owner = &output;
+        output.place.is_piece = true;
       }
     });
-    for_each(*first_, *last_, [&](Node& node) {
-      if (node.is_split) give_windows(node);
-    });
-  }
-
-  void give_windows(Node& node) {
-    const std::size_t inputs = node.inputs.size();
-    Value* const windows = builder_.make<Value>(std::ssize(node.inputs) + std::ssize(node.outputs));
-    if (windows == nullptr) return;
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      Value &output = node.outputs[i], &window = windows[inputs + i];
-      if (output.place.holds_micro_batch) shrink(output);
-      window = output;
-      if (is_by_sample(node, output)) make_window(window);
-    }
-    for (std::size_t i = 0; i < inputs; ++i) {
-      Value*& input = node.inputs[i].value;
-      if (input == nullptr || !is_by_sample(node, *input)) continue;
-      input = &(windows[i] = *input);
-      make_window(*input);
-    }
-    node.outputs = {windows + inputs, node.outputs.size()};
-    if (node.op == &kProgram) node.attributes<Program>().shape[0] = micro_batch_;
+    if (builder_.ok()) split(builder_, *group);
   }
 
   Builder& builder_;
@@ -205,13 +200,13 @@ class Neighbours {
   int rank_;
   std::int64_t samples_;
   MicroBatches parts_;
-  std::int64_t micro_batch_;
+  std::int64_t micro_batch_;  // the samples of the first
   Node *first_, *last_;
 };
 
 }  // namespace
 
-void form_groups(Builder& builder) {
+void form_micro_batches(Builder& builder) {
   // Poolings go first, since a convolution's micro-batches may have too few samples for them.
   for (const bool takes_poolings : {true, false}) {
     for (Node& node : builder.graph()) {

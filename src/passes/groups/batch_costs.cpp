@@ -1,4 +1,4 @@
-#include "passes/micro_batches.hpp"
+#include "passes/groups/batch_costs.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -27,7 +27,12 @@ std::int64_t least_positions(const Node& node, bool is_shared) {
                   node.input().shape.channels() + result_of(node).shape.channels());
 }
 
-// Equal micro-batches, as many for each worker, or 0 if there can be none. A micro-batch's larger
+// Whether the workers' shares of the samples leave them idle for an eighth of the time at most.
+bool can_deal(std::int64_t samples, std::int64_t workers) {
+  return 8 * samples >= 7 * round_up(samples, workers);
+}
+
+// As many micro-batches for each worker, or 0 if there can be none. A micro-batch's larger
 // image fills half of the L2 caches of its threads, if that is worth a micro-batch.
 int count_micro_batches(const Node& node, const sc_machine& machine, int workers) {
   const Value &x = node.input(), &y = result_of(node);
@@ -39,10 +44,14 @@ int count_micro_batches(const Node& node, const sc_machine& machine, int workers
                               greater(sample_bytes(x), sample_bytes(y));
   const std::int64_t worth_while = ceil_div(threads * least_positions(node, workers == 1),
                                             lesser(x.shape.pixels(), y.shape.pixels()));
-  std::int64_t count =
-      samples / std::max({cached, worth_while, ceil_div(samples, kMostMicroBatches)});
-  while (count > 0 && (samples % count != 0 || count % workers != 0)) --count;
-  return static_cast<int>(count);
+  if (!can_deal(samples, workers)) return 0;
+  const std::int64_t most =
+      samples / std::max({cached, worth_while, ceil_div(samples, kMostMicroBatches)}) / workers;
+  // Equal ones suit every solver, so they are worth having half as many.
+  for (std::int64_t each = most; each > 0 && 2 * each >= most; --each) {
+    if (samples % (each * workers) == 0) return static_cast<int>(each * workers);
+  }
+  return static_cast<int>(most * workers);
 }
 
 // Threads that share a convolution also share its transformed weights, and wait for each other.
@@ -55,7 +64,7 @@ bool is_best_apart(const Node& node, const sc_machine& machine) {
   const Value& weights = node.input(Conv::kW);
   const std::int64_t largest =
       std::max({weights.shape.elements(), x.sample_elements(), y.sample_elements()});
-  return x.samples() % machine.threads == 0 &&
+  return x.samples() >= machine.threads && can_deal(x.samples(), machine.threads) &&
          x.samples() / machine.threads * lesser(x.pixels(), y.pixels()) >= kLeastPositions &&
          std::cmp_less_equal(largest * element_bytes(weights.type), machine.l2_bytes / 4);
 }
