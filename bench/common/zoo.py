@@ -162,17 +162,17 @@ class UNet(nn.Module):
 
 
 class SuperResolver(nn.Module):
-    """EDSR's baseline: 16 residual blocks of 64 channels, then twice the size."""
+    """Residual blocks, then twice the size. The defaults make it EDSR's baseline."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int = 64, blocks: int = 16) -> None:
         super().__init__()
 
-        def conv(inputs: int = 64, outputs: int = 64) -> nn.Module:
+        def conv(inputs: int = width, outputs: int = width) -> nn.Module:
             return nn.Conv2d(inputs, outputs, 3, padding=1)
 
         self.head, self.closing = conv(inputs=3), conv()
-        self.blocks = nn.ModuleList(nn.Sequential(conv(), nn.ReLU(), conv()) for _ in range(16))
-        self.tail = nn.Sequential(conv(outputs=256), nn.PixelShuffle(2), conv(outputs=3))
+        self.blocks = nn.ModuleList(nn.Sequential(conv(), nn.ReLU(), conv()) for _ in range(blocks))
+        self.tail = nn.Sequential(conv(outputs=4 * width), nn.PixelShuffle(2), conv(outputs=3))
 
     def forward(self, images: Tensor) -> Any:
         x = start = self.head(images)

@@ -117,6 +117,11 @@ def serving(bench: Bench) -> str:
     return markdown(bench.run("serving"))
 
 
+def large(bench: Bench) -> str:
+    times = "small ns", "large ns", "large over small", "ONNX Runtime ns"
+    return markdown(columns(bench.run("large"), "network", *times, "MB", "ONNX Runtime MB"))
+
+
 def operators(bench: Bench) -> str:
     rows = bench.run("operators")
     shown = "operator", "case", "channels", "ONNX Runtime µs", "specconv µs", "speed-up"
@@ -291,6 +296,7 @@ SECTIONS: dict[str, Callable[[Bench], str]] = {
         published,
         sizes,
         serving,
+        large,
         operators,
         layers,
         plain,

@@ -55,7 +55,12 @@ struct Coverage {
   }
 };
 
-void check_network(unsigned seed, Coverage& coverage) {
+// Another worker then takes the tasks that go to whoever is free.
+void last_worker_first(void*, std::int32_t count, sc_task task, void* argument) {
+  while (count-- > 0) task(argument, count);
+}
+
+void check_network(unsigned seed, std::int64_t precision, Coverage& coverage) {
   const std::vector<Sizes> shapes = {{1, 16, 45, 38}, {1, 3, 96, 80},     {2, 16, 30, 41},
                                      {3, 8, 9, 130},  {1, 16, 1900},      {5, 16, 500},
                                      {7, 16, 18, 17}, {1, 8, 22, 19, 12}, {1, 32, 40, 64}};
@@ -70,6 +75,7 @@ void check_network(unsigned seed, Coverage& coverage) {
   stay_whole(whole);
   banded.algorithm = static_cast<sc_algorithm>(
       draw.one_of({SC_ALGORITHM_AUTO, SC_ALGORITHM_AUTO, SC_ALGORITHM_WINOGRAD, SC_ALGORITHM_FFT}));
+  banded.precision = precision;
   sc_machine& machine = banded.machine;
   machine.threads = static_cast<int>(draw.one_of({1, 2, 3, 16, 64}));
   machine.l2_bytes = draw.one_of({16, 64, 256}) << 10;
@@ -82,18 +88,44 @@ void check_network(unsigned seed, Coverage& coverage) {
   SCOPED_TRACE("seed " + std::to_string(seed) + ": " + draw.recipe);
   const Floats expected = whole.run(x, isa), result = banded.run(x, isa);
   EXPECT_EQ(groups_of(whole).size(), 0);
-  EXPECT_LE(error_of(result, expected), 1e-4);
+  EXPECT_LE(error_of(result, expected), precision == SC_PRECISION_FULL ? 1e-4 : 5e-2);
   for (const passes::Group* group : groups_of(banded)) coverage.add(*group);
+  if (seed % 4 != 0) return;
+  banded.parallel_for = last_worker_first;
+  EXPECT_EQ(error_of(banded.run(x, isa), result), 0);
 }
 
 TEST(Bands, RandomNetworksGiveWhatWholeLayersGive) {
   const char* const first = std::getenv("SPECCONV_TEST_SEED");
   Coverage coverage;
   for (unsigned i = 0; i < 150 && !HasFailure(); ++i)
-    check_network(1 + i + (first != nullptr ? std::stoi(first) : 0), coverage);
+    check_network(1 + i + (first != nullptr ? std::stoi(first) : 0), SC_PRECISION_FULL, coverage);
   for (const int count : {coverage.by_samples, coverage.by_rows, coverage.by_columns,
                           coverage.in_strips, coverage.with_rings})
     EXPECT_GE(count, 3);
+}
+
+TEST(Bands, HoldBfloat16) {
+  Coverage coverage;
+  for (unsigned seed = 1; seed <= 30 && !HasFailure(); ++seed)
+    check_network(seed, SC_PRECISION_BFLOAT16, coverage);
+  EXPECT_GE(coverage.with_rings, 3);
+}
+
+TEST(Bands, NeedNoMemoryOfALargeImagesSize) {
+  constexpr std::int64_t kRows = 2160, kColumns = 3840, kChannels = 16;
+  Network network({1, 1, kRows, kColumns});
+  const std::vector<std::pair<const char*, Sizes>> layers = {{"a", {kChannels, 1, 3, 3}},
+                                                             {"b", {kChannels, kChannels, 3, 3}},
+                                                             {"y", {1, kChannels, 3, 3}}};
+  for (std::string source = "x"; const auto& [name, filter] : layers) {
+    const std::string weights = source + ".weights";
+    network.add_constant(weights.c_str(), filter, random_floats(filter));
+    network.graph.add_node("Conv", "", {source, weights}, {name}, {{"pads", Sizes{1, 1, 1, 1}}});
+    source = name;
+  }
+  ASSERT_EQ(network.init(), SC_OK) << network.error.message;
+  EXPECT_LT(sc_graph_workspace_bytes(network.plan), kRows * kColumns * sizeof(float));
 }
 
 }  // namespace

@@ -61,6 +61,7 @@ class Network {
     sc_context lent = SC_CONTEXT_INIT;
     lent.workspace = &workspace_[1];
     lent.workspace_bytes = workspace_.size() - 1;
+    lent.parallel_for = parallel_for;
     return lent;
   }
 
@@ -85,6 +86,7 @@ class Network {
   std::uint64_t flags = 0;
   sc_algorithm algorithm = SC_ALGORITHM_AUTO;
   std::int64_t precision = SC_PRECISION_FULL;
+  sc_parallel_for parallel_for = nullptr;
   sc_graph_plan* plan = nullptr;
   sc_error error{};
   std::deque<std::vector<char>> blocks;

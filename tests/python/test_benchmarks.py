@@ -134,6 +134,11 @@ def test_signal(tmp_path, way):
     assert all(row["correct"] == "yes" and float(row["speed-up"]) > 0 for row in rows)
 
 
+def test_large(tmp_path):
+    run_benchmark("speed.large", "--size", 256, 384, "--rounds", 1, "--out", tmp_path)
+    assert [row["correct"] for row in read_rows(tmp_path / "large.csv")] == ["yes", "yes"]
+
+
 def test_overhead(tmp_path):
     run_benchmark("speed.overhead", "--out", tmp_path)
     assert len(read_rows(tmp_path / "overhead.csv")) == 3

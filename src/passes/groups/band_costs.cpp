@@ -16,9 +16,7 @@ using conv::real;
 constexpr double kPieceCycles = 2000;
 // Of L2, for a working set. Lines on their way in and out take room too.
 constexpr double kFill = 0.55;
-constexpr double kL3 = 1;
-constexpr double kMem = 1;
-constexpr double kLeastBand = 2;
+constexpr Index kLeastBand = 2;
 // A line that is copied within L2 is read and written.
 constexpr double kCopyCycles = 3;
 // Winograd's F(4,3): its step, and the points that it transforms for each tap.
@@ -46,9 +44,9 @@ BandCosts::BandCosts(const Target& target)
 // Of a line that is used again after so many other bytes.
 double BandCosts::line_price(double bytes_of_each_thread) const {
   const double* const of = prices_.cycles;
-  return kL3 * missing(bytes_of_each_thread, target_.machine.l2_bytes) *
+  return missing(bytes_of_each_thread, target_.machine.l2_bytes) *
              (of[conv::kPlacedTensorLine] + of[conv::kExposedTensorLine]) +
-         kMem * missing(2 * bytes_of_each_thread * threads_, target_.machine.l3_bytes) *
+         missing(2 * bytes_of_each_thread * threads_, target_.machine.l3_bytes) *
              of[conv::kPlacedTensorLinePastL3];
 }
 
@@ -229,7 +227,7 @@ Index BandCosts::band_for(double bytes, Cutting cutting) const {
   const double rows = (bytes - fixed) / (working_bytes(cutting) - fixed);
   if (rows >= real(whole)) return sums_.most_rows;
   return greater<Index>(static_cast<Index>(greater(rows, 0.0)) / sums_.tile * sums_.tile,
-                        greater<Index>(sums_.tile, static_cast<Index>(kLeastBand)));
+                        greater<Index>(sums_.tile, kLeastBand));
 }
 
 BandCosts::Offer BandCosts::best() const {
