@@ -179,7 +179,8 @@ class RandomNetwork(nn.Module):
                 "conv": nn.Conv2d(
                     width, outputs, draw.choice((1, 3)), padding="same", groups=groups
                 ),
-                "norm": nn.Sequential(nn.BatchNorm2d(width), nn.SiLU(inplace=True)),
+                # With the usual epsilon, a filter near zero leaves gradients that are mostly noise.
+                "norm": nn.Sequential(nn.BatchNorm2d(width, 1e-3), nn.SiLU(inplace=True)),
                 "function": draw.choice((nn.Tanh(), nn.GELU(), nn.AvgPool2d(3, 1, 1))),
             }
             self.layers.append(layers.get(kind, nn.Identity()))

@@ -1,5 +1,6 @@
 """`torch.compile(backend="specconv")` trains as eager PyTorch does."""
 
+import copy
 from functools import partial
 
 import pytest
@@ -84,6 +85,21 @@ def test_random_network(seed, dtype, bound):
     model, x = RandomNetwork(seed).to(dtype), torch.randn(3, 3, 17, 20).to(dtype)
     expect_trains_alike(model, x, bound=bound)
     assert only_counters_are_left()
+
+
+def test_an_almost_constant_channel_is_no_noisier_than_in_eager_pytorch():
+    """Either side's error varies tenfold from input to input, so this takes many."""
+    model = nn.Sequential(nn.Conv2d(3, 3, 1, groups=3), nn.GELU(), nn.BatchNorm2d(3), nn.SiLU())
+    nn.init.constant_(model[0].weight, 0.007)
+    twin, squares = copy.deepcopy(model).double(), torch.zeros(2)
+    sides = compiled(model), model
+    for x in torch.randn(20, 3, 3, 17, 20):
+        exact = torch.autograd.grad(weighted_sum(twin(x.double())), twin[0].bias)[0]
+        for i, side in enumerate(sides):
+            found = torch.autograd.grad(weighted_sum(side(x)), model[0].bias)[0]
+            squares[i] += (found - exact).square().sum()
+    ours, eager = squares.sqrt()
+    assert ours <= 3 * eager
 
 
 def twice_then_backward(model, x):
