@@ -99,6 +99,9 @@ def reducing(t):
 
 def accumulating(t):
     axis = t.draw.randrange(len(t.shape))
+    if t.draw.random() < 0.4:  # of factors near 1, which keep the product in range
+        factors = t.add("HardSigmoid", t.x, alpha=0.01, beta=1.0)
+        return t.add("ReduceProd", factors, t.ints(axis))
     return t.add("CumSum", t.x, t.ints(axis), reverse=t.draw.choice((0, 0, 1)))
 
 

@@ -5,9 +5,10 @@
 namespace specconv::kernels::SPECCONV_ISA {
 namespace {
 
+constexpr Index kColours = 3;  // a stride that the compiler knows becomes shuffles
+
 template <class T>
 void move_rows(Extent extent, Matrix<const T> from, Matrix<T> to) {
-  constexpr Index kColours = 3;  // a stride that the compiler knows becomes shuffles
   for (Index row = 0; row < extent.rows; ++row) {
     const T* const source = from.at(row);
     T* const target = to.at(row);
@@ -61,8 +62,19 @@ void transpose_bytes(Extent extent, Matrix<const std::uint8_t> from, Matrix<std:
 }
 
 template <class T>
+void interleave_colours(Index pixels, const T* __restrict planes, Index plane_stride,
+                        T* __restrict to) {
+  for (Index i = 0; i < pixels; ++i) {
+    for (Index c = 0; c < kColours; ++c) to[kColours * i + c] = planes[c * plane_stride + i];
+  }
+}
+
+template <class T>
 void move_as(Extent extent, const AnyMatrix& from, const AnyMatrix& to) {
   constexpr Index kShortRow = 8, kRowsInCache = 256;
+  if (kVectorBytes > 0 && extent.columns == kColours && from.row_stride == 1 &&
+      to.row_stride == kColours && to.column_stride == 1)
+    return interleave_colours(extent.rows, from.of<T>().data, from.column_stride, to.of<T>().data);
   if (extent.columns < kShortRow && extent.rows > extent.columns) {
     for (Index row = 0; row < extent.rows; row += kRowsInCache) {
       move_rows<T>({extent.columns, lesser(kRowsInCache, extent.rows - row)},

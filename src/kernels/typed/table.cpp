@@ -9,24 +9,29 @@ namespace {
 using namespace any_type;
 using Offsets = Matrix<const std::int64_t>;
 
-// Each sum waits for the one before it, so several rows go at once, transposed into the lanes.
-// Spare lanes repeat the last row.
-template <class T>
-void add_along_rows(Extent extent, Matrix<const T> from, Matrix<T> to) {
+// Each sum or product waits for the one before it, so several rows go at once, transposed into the
+// lanes. Spare lanes repeat the last row.
+template <bool kMultiplies, class T>
+void scan_transposed(Extent extent, Matrix<const T> from, Matrix<T> to) {
   for (Index first = 0; first < extent.rows; first += kLanes<T>) {
     const auto row = [&](Index i) { return lesser(first + i, extent.rows - 1); };
-    Vec<T> totals = splat(-T(0.0));
+    Vec<T> totals = splat(kMultiplies ? T(1) : -T(0.0));
     for_vectors<T>({0, extent.columns}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
       Vec<T> square[kLanes<T>];
       SPECCONV_UNROLL
       for (int i = 0; i < kLanes<T>; ++i) square[i] = access.get(from.at(row(i)) + column);
       transpose<T>(square);
       SPECCONV_UNROLL
-      for (Vec<T>& terms : square) terms = totals += terms;
+      for (int i = 0; i < kLanes<T>; ++i) {
+        if (column + i < extent.columns)
+          square[i] = totals = kMultiplies ? totals * square[i] : totals + square[i];
+      }
+      if (to.column_stride == 0) return;
       transpose<T>(square);
       SPECCONV_UNROLL
       for (int i = 0; i < kLanes<T>; ++i) access.put(to.at(row(i)) + column, square[i]);
     });
+    for (int i = 0; to.column_stride == 0 && i < kLanes<T>; ++i) *to.at(row(i)) = totals[i];
   }
 }
 
@@ -39,10 +44,10 @@ void scan_rows(Extent extent, Matrix<const T> from, Matrix<T> to) {
       operate_on<kJoin, T>(extent.rows, to.at(0, i - 1), from.at(0, i), nullptr, to.at(0, i));
     return;
   }
-  if constexpr (kJoin == Exact::kAdd && kIsReal<T> && kLanes < T >> 2) {
-    if (from.column_stride == 1 && to.column_stride == 1 && extent.columns >= kLanes<T> &&
-        2 * extent.rows >= kLanes<T>)
-      return add_along_rows(extent, from, to);
+  if constexpr ((kJoin == Exact::kAdd || kJoin == Exact::kMul) && kIsReal<T> && kLanes < T >> 2) {
+    if (from.column_stride == 1 && (to.column_stride == 0 || to.column_stride == 1) &&
+        extent.columns >= kLanes<T> && 2 * extent.rows >= kLanes<T>)
+      return scan_transposed<kJoin == Exact::kMul>(extent, from, to);
   }
   for (Index row = 0; row < extent.rows; ++row) {
     const T* const terms = from.at(row);
