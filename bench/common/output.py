@@ -40,9 +40,14 @@ def markdown(rows: Sequence[Row]) -> str:
 
 
 def publish(stem: Path, rows: Sequence[Row], *paragraphs: str) -> None:
-    """Prints the paragraphs, and writes them to STEM.md and the rows to STEM.csv."""
+    """Prints the paragraphs, and saves them with the rows."""
+    print(*paragraphs, sep="\n\n")
+    save(stem, rows, *paragraphs)
+
+
+def save(stem: Path, rows: Sequence[Row], *paragraphs: str) -> None:
+    """Writes the paragraphs to STEM.md, and the rows to STEM.csv."""
     text = "\n\n".join(paragraphs)
-    print(text)
     stem.parent.mkdir(parents=True, exist_ok=True)
     Path(f"{stem}.md").write_text(f"{text}\n", encoding="utf-8")
     with Path(f"{stem}.csv").open("w", newline="", encoding="utf-8") as file:

@@ -18,8 +18,8 @@ METHODS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "stock": nullcontext,
     "paper-rectangular": partial(OverrideConv2d, Rectangular),
     "paper-phasor": partial(OverrideConv2d, Phasor),
-    "fft": partial(accelerate, "fft"),
-    "phasor": partial(accelerate, "phasor"),
+    "fft": partial(accelerate, "fft", cuda=True),
+    "phasor": partial(accelerate, "phasor", cuda=True),
     "auto": partial(accelerate, "auto"),
 }
 PAPER_METHODS = ("paper-rectangular", "paper-phasor")

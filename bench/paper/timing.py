@@ -18,9 +18,14 @@ from bench.common import models, output
 from bench.common.timing import Contender, race
 from bench.paper import methods
 from bench.paper.methods import METHODS, Footprint
+from specconv.torch import reset_stats, stats
 
 CLASSES = {1: 10, 2: 100}  # by table
 MODES = ("training", "inference")
+LEGEND = (
+    "MB is the peak above the model and Adam's state. The baseline is paper-rectangular. "
+    "Error is that of the training logits, against stock."
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -100,8 +105,11 @@ def measure(
             for method in fitting
         }
         for method, contender in field.items():
+            reset_stats()
             results, peak_bytes = methods.with_peak_bytes(contender.warm_up, options.device)
             rows[method][f"{mode} MB"] = peak_bytes / 1e6
+            if method in ("fft", "phasor") and (left := stats()["fallback"]):
+                rows[method][f"{mode} calls left to PyTorch"] = left
             if mode == "training":
                 rows[method]["error"] = ((results[mode] - expected).norm() / expected.norm()).item()
         race(field, options.budget)
@@ -118,18 +126,15 @@ def measure(
 def main() -> None:
     options = parse_arguments()
     torch.set_num_threads(options.threads)
+    if options.device.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+    stem, heading = options.out / f"paper_table{options.table}", f"{methods.describe(options)}."
     rows = []
     for name, batch, fitting in list(cases(options)):
         print(f"{name}, batch {batch}: {', '.join(fitting) or 'nothing fits'}", file=sys.stderr)
         rows += measure(name, batch, fitting, options)
-    output.publish(
-        options.out / f"paper_table{options.table}",
-        rows,
-        f"{methods.describe(options)}.",
-        output.markdown(rows),
-        "MB is the peak above the model and Adam's state. The baseline is paper-rectangular. "
-        "Error is that of the training logits, against stock.",
-    )
+        output.save(stem, rows, heading, output.markdown(rows), LEGEND)
+    print(heading, output.markdown(rows), LEGEND, sep="\n\n")
 
 
 if __name__ == "__main__":

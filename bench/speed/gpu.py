@@ -2,7 +2,8 @@
 
 PyTorch has cuDNN's benchmark mode, TF32 and its better layout, and on large kernels `torch.fft` if
 that is faster. The paper's two formulations run in float32 on the layers that their rule takes,
-where they fit in memory. Exits with 1 if a result is wrong.
+where they fit in memory. Float32 comes first, and each row is saved once it is measured. Exits
+with 1 if a result is wrong or missing.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from math import prod
 from pathlib import Path
 
@@ -169,17 +171,22 @@ def main() -> int:
     torch.backends.cudnn.conv.fp32_precision = "tf32"  # type: ignore[attr-defined]
     # A failed check would otherwise be timed as PyTorch against itself.
     warnings.filterwarnings("error", "specconv leaves")
-    rows = []
-    for layer in layers:
-        print(layer.name, file=sys.stderr)
-        batched = replace(layer, input=(options.batch, *layer.input[1:]))
-        rows += [measure(batched, dtype, options.budget) for dtype in options.dtypes]
-        torch.cuda.empty_cache()
     heading = (
         f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}; batch {options.batch}. "
         "Each method's column is its speed-up over the faster of cuDNN and torch.fft."
     )
-    output.publish(options.out / "gpu", rows, heading, output.markdown(rows))
+    rows = []
+    for dtype, layer in product(options.dtypes, layers):
+        print(layer.name, dtype, file=sys.stderr)
+        batched = replace(layer, input=(options.batch, *layer.input[1:]))
+        try:
+            rows.append(measure(batched, dtype, options.budget))
+        except (UserWarning, torch.OutOfMemoryError) as failure:
+            note = str(failure).splitlines()[0]
+            rows.append({"layer": layer.name, "dtype": dtype, "error": torch.inf, "note": note})
+        output.save(options.out / "gpu", rows, heading, output.markdown(rows))
+        torch.cuda.empty_cache()
+    print(heading, output.markdown(rows), sep="\n\n")
     errors = zip(rows, output.numbers(rows, "error"), strict=True)
     return 0 if all(error <= TOLERANCES[str(row["dtype"])] for row, error in errors) else 1
 

@@ -253,7 +253,9 @@ def test_a_graph_replays_a_checked_shape(device, layer):
     assert error(output, exact(layer, tensors)[0]) < 3e-6
 
 
-def test_the_benchmark_runs_every_contender(device, monkeypatch, tmp_path):
+@pytest.fixture
+def benchmark_rows(device, monkeypatch, tmp_path):
+    """Gives the benchmark three layers. The result reads the rows that it has saved."""
     layers = tmp_path / "layers.csv"
     layers.write_text(
         "name,family,dtype,input,weight,stride,padding,dilation,groups,passes\n"
@@ -268,11 +270,30 @@ def test_the_benchmark_runs_every_contender(device, monkeypatch, tmp_path):
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     words = [layers, "--batch", 2, "--budget", 0.01, "--out", tmp_path]
     monkeypatch.setattr(sys, "argv", ["gpu.py", *map(str, words)])
+    return lambda: list(csv.DictReader((tmp_path / "gpu.csv").read_text().splitlines()))
+
+
+def test_the_benchmark_runs_every_contender(benchmark_rows):
     assert benchmark.main() == 0
-    rows = csv.DictReader((tmp_path / "gpu.csv").read_text().splitlines())
+    rows = benchmark_rows()
     timed = {(row["layer"], row["dtype"]): {name for name in row if row[name]} for row in rows}
     assert len(timed) == 3 * 3
     for (layer, dtype), columns in timed.items():
         assert {"cuDNN ms", *benchmark.OURS} <= columns
         assert ("torch.fft ms" in columns) == (layer != "dense")
         assert (benchmark.PAPERS.keys() <= columns) == ((layer, dtype) == ("dense", "float32"))
+
+
+def test_a_benchmark_that_is_cut_short_keeps_its_rows(benchmark_rows, monkeypatch):
+    def measure(layer, dtype, _):
+        if dtype != "float32":
+            raise KeyboardInterrupt
+        if layer.name == "long":
+            raise torch.OutOfMemoryError("no room")
+        return {"layer": layer.name, "dtype": dtype, "error": 0.0}
+
+    monkeypatch.setattr(benchmark, "measure", measure)
+    with pytest.raises(KeyboardInterrupt):
+        benchmark.main()
+    notes = {row["layer"]: row["note"] for row in benchmark_rows()}
+    assert notes == {"dense": "", "long": "no room", "wide": ""}
