@@ -13,7 +13,7 @@ namespace specconv::kernels {
 #define SPECCONV_FOR_EACH_UNARY(X)                                                              \
   X(Clip) X(LeakyRelu) X(Elu) X(Sigmoid) X(HardSigmoid) X(HardSwish) X(Swish) X(Gelu) X(Erf)    \
   X(Tanh) X(Softplus) X(Exp) X(Log) X(Sqrt) X(Neg) X(Abs) X(Floor) X(Ceil) X(Round)       \
-  X(Sine) X(TanhGelu) X(SwishSlope) X(HardSwishSlope)
+  X(Sine) X(TanhGelu) X(SwishSlope) X(HardSwishSlope) X(GeluSlope)
 // clang-format on
 
 #define SPECCONV_ENUMERATOR(name) k##name,

@@ -30,11 +30,13 @@ enum class Action : std::uint8_t {
   kSquare,
   kMultiplyAdd,  // x = x * a + b
   kAddProduct,   // x = a * b + x
-  kClip,         // these five are the formula's function of x
+  kClip,         // these seven are the formula's function of x
   kSwish,
   kSwishSlope,
   kHardSwish,
   kHardSwishSlope,
+  kGelu,
+  kGeluSlope,
   kFunction,  // any other function of x, by way of the temporary `out`
   kFormula    // any formula of a, b and c, into `out` and x
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <random>
 
 #include "kernels/strided.hpp"
@@ -100,6 +101,11 @@ void run_on_one(const Code& code, const At& at) {
     if (action == kSwishSlope) x = gate * (1 + x * (1 - gate));
     if (action == kHardSwish) x *= std::clamp(x + 3, 0.0, 6.0) / 6;
     if (action == kHardSwishSlope) x = x <= -3 ? 0 : x >= 3 ? 1 : x / 3 + 0.5;
+    if (action == kGelu) x *= std::erfc(-x / std::numbers::sqrt2) / 2;
+    if (action == kGeluSlope) {
+      x = std::erfc(-x / std::numbers::sqrt2) / 2 +
+          x * std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi);
+    }
     if (action == kFormula) x = at(out) = std::max(at(a), at(b));
   }
 }

@@ -59,6 +59,19 @@ def test_function(name):
     assert left_to_pytorch() == []
 
 
+def test_gelu_and_its_slope_over_their_whole_range():
+    specials = torch.tensor([0, 1e-30, 1e30, torch.inf, torch.nan])
+    x = torch.cat([torch.linspace(-9, 9, 100_001), specials, -specials]).view(1, 1, -1)
+    results = []
+    for dtype, wrap in ((torch.float32, compiled), (torch.float64, lambda plain: plain)):
+        leaf, one = x.to(dtype, copy=True).requires_grad_(), torch.ones(1, 1, 1, dtype=dtype)
+        y = wrap(lambda x, one: F.gelu(F.conv1d(x, one)))(leaf, one)
+        y.backward(torch.ones_like(y))
+        results.append((y.double()[x != torch.inf], leaf.grad.double()))
+    assert left_to_pytorch() == []
+    torch.testing.assert_close(*results, rtol=2e-7, atol=3e-7, equal_nan=True)
+
+
 @pytest.mark.parametrize(
     ("build", "shape"),
     [

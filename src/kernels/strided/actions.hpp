@@ -93,6 +93,8 @@ SPECCONV_INLINE void apply(Vec<T> (&x)[kCount], [[maybe_unused]] const Formula* 
   if constexpr (kAction == Action::kSwishSlope) evaluate_rows<Unary::kSwishSlope, T>(x);
   if constexpr (kAction == Action::kHardSwish) evaluate_rows<Unary::kHardSwish, T>(x);
   if constexpr (kAction == Action::kHardSwishSlope) evaluate_rows<Unary::kHardSwishSlope, T>(x);
+  if constexpr (kAction == Action::kGelu) evaluate_rows<Unary::kGelu, T>(x);
+  if constexpr (kAction == Action::kGeluSlope) evaluate_rows<Unary::kGeluSlope, T>(x);
 }
 
 // Prefetches the operands that have rows of their own: the CPU does not foresee rows read abreast.

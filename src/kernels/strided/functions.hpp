@@ -73,7 +73,8 @@ SPECCONV_INLINE V floor(V x) {
 
 // Within half of ln 2 of zero. There, what the series leaves out is under a tenth of the last bit.
 SPECCONV_INLINE Vec<float> exp_near_zero(Vec<float> x) {
-  constexpr float kSeries[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
+  constexpr float kSeries[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24,
+                               1.0F / 6,    0.5F,       1,          1};
   return Abreast<float, 1>{x}.polynomial(kSeries)[0];
 }
 
@@ -172,18 +173,55 @@ SPECCONV_INLINE Vec<float> erf(Vec<float> x) {
   return with_sign_of(absolute<float>(power * rest + (power - 1)), x);
 }
 
+// The chance that a standard normal number is above x >= 0 is 2 to the power of this polynomial,
+// which is fitted for the least error in Gelu: 1e-7.
+inline constexpr float kNormalTailSeries[] = {
+    6.4672663e-06F, -3.6183148e-05F, -0.000479468785F, 0.00747755216F,
+    -0.0527529418F, -0.459136248F,   -1.15111172F,     -1};
+inline constexpr float kNormalTailVanishes =
+    5.66F;  // from here on, 1/2 less the tail rounds to 1/2
+
+// x / 2 + |x| (1/2 - tail)
 template <int kCount>
 SPECCONV_INLINE Abreast<float, kCount> gelu(const Abreast<float, kCount>& x) {
   using All = Abreast<float, kCount>;
   const All size = All::of([&](int i) SPECCONV_INLINE_LAMBDA {
-    return clip_to(absolute<float>(x[i]) * 0.70710678F, 0, kErfcVanishes);
+    return clip_to(absolute<float>(x[i]), 0, kNormalTailVanishes);
   });
-  const All series = size.polynomial(kErfcSeries);
-  const All logarithm = All::of([&](int i) SPECCONV_INLINE_LAMBDA { return series[i] * size[i]; });
-  const All erfc = two_to_the(logarithm, static_cast<float>(1 / kLn2), 0);
+  const All lowered_tail = two_to_the(size.polynomial(kNormalTailSeries), 1, -0.5F);
   return All::of([&](int i) SPECCONV_INLINE_LAMBDA {
-    const Vec<float> erf = 1 - choose(size[i] < kErfcVanishes, erfc[i], Vec<float>{});
-    return x[i] * (with_sign_of(erf, x[i]) * 0.5F + 0.5F);
+    return x[i] * 0.5F - absolute<float>(x[i]) * lowered_tail[i];
+  });
+}
+
+// Gelu's slope at -x, for x >= 0, is exp(-x^2 / 2) times this polynomial, which is fitted for the
+// least error in the slope: 1e-7. The slopes at x and -x add up to 1.
+inline constexpr float kGeluSlopeSeries[] = {1.67823509e-06F,
+                                             -3.60401536e-05F,
+                                             0.000345985143F,
+                                             -0.00200030161F,
+                                             0.00800265558F,
+                                             -0.0244101137F,
+                                             0.0612443686F,
+                                             -0.132562593F,
+                                             0.249931023F,
+                                             -0.79788065F,
+                                             0.5F};
+inline constexpr float kGeluSlopeVanishes = 6;  // from here on, the slope rounds to 1
+
+template <int kCount>
+SPECCONV_INLINE Abreast<float, kCount> gelu_slope(const Abreast<float, kCount>& x) {
+  using All = Abreast<float, kCount>;
+  const All size = All::of([&](int i) SPECCONV_INLINE_LAMBDA {
+    return clip_to(absolute<float>(x[i]), 0, kGeluSlopeVanishes);
+  });
+  const All square = All::of([&](int i) SPECCONV_INLINE_LAMBDA { return size[i] * size[i]; });
+  const All bell = two_to_the(square, static_cast<float>(-0.5 / kLn2), 0);
+  const All series = size.polynomial(kGeluSlopeSeries);
+  return All::of([&](int i) SPECCONV_INLINE_LAMBDA {
+    // An infinite x gives NaN, as it does in PyTorch.
+    const Vec<float> tail = choose(size[i] < kGeluSlopeVanishes, series[i] * bell[i], x[i] * 0);
+    return choose(x[i] < 0, tail, 1 - tail);
   });
 }
 
@@ -240,6 +278,10 @@ SPECCONV_INLINE V evaluate(V x, [[maybe_unused]] Function f) {
     return gate * (x * (1 - gate) + 1);
   }
   if constexpr (kKind == Unary::kGelu) return x * normal_distribution<T>(x);
+  if constexpr (kKind == Unary::kGeluSlope) {
+    constexpr auto kPeakDensity = T(0.39894228040143268);  // 1 / sqrt(2 pi)
+    return normal_distribution<T>(x) + exponential<T>(x * x * T(-0.5)) * kPeakDensity * x;
+  }
   if constexpr (kKind == Unary::kTanhGelu) return x * sigmoid<T>(tanh_gelu_gate(x));
   if constexpr (kKind == Unary::kErf) return erf(x);
   if constexpr (kKind == Unary::kTanh) return hyperbolic_tangent<T>(x);
@@ -263,6 +305,8 @@ SPECCONV_INLINE Abreast<T, kCount> evaluate_all(const Abreast<T, kCount>& x, Fun
     return silu(x);
   } else if constexpr (kKind == Unary::kGelu && sizeof(T) == 4) {
     return gelu(x);
+  } else if constexpr (kKind == Unary::kGeluSlope && sizeof(T) == 4) {
+    return gelu_slope(x);
   } else if constexpr (kKind == Unary::kTanhGelu && sizeof(T) == 4) {
     const auto divisor =
         sigmoid_divisor(x.of([&](int i) SPECCONV_INLINE_LAMBDA { return tanh_gelu_gate(x[i]); }));

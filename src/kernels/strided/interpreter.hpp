@@ -105,6 +105,8 @@ class Interpreter {
       SPECCONV_NO_OPERAND(SwishSlope)
       SPECCONV_NO_OPERAND(HardSwish)
       SPECCONV_NO_OPERAND(HardSwishSlope)
+      SPECCONV_NO_OPERAND(Gelu)
+      SPECCONV_NO_OPERAND(GeluSlope)
       case Action::kFunction: {
         T* const all = reinterpret_cast<T*>(sources_[next.out].rows.data);
         const Function& function = next.formula->function;

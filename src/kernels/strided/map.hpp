@@ -49,8 +49,9 @@ void evaluate_block(Extent extent, const MapOperands<T>& operands, Function func
     const T* const source = operands.a.at(row);
     T* const out = operands.out.at(row);
     Index done = 0;
-    if constexpr (!kIsScalar && (kKind == Unary::kSwish || kKind == Unary::kSwishSlope ||
-                                 kKind == Unary::kGelu || kKind == Unary::kTanhGelu)) {
+    if constexpr (!kIsScalar &&
+                  (kKind == Unary::kSwish || kKind == Unary::kSwishSlope || kKind == Unary::kGelu ||
+                   kKind == Unary::kGeluSlope || kKind == Unary::kTanhGelu)) {
       using Several = Abreast<T, kMostAbreast>;
       for (; done + kMostAbreast * kWidth<T> <= extent.columns; done += kMostAbreast * kWidth<T>) {
         const Several x = Several::of(

@@ -39,7 +39,9 @@ std::optional<Action> action_for(Unary kind) {
                             {Unary::kSwish, Action::kSwish},
                             {Unary::kSwishSlope, Action::kSwishSlope},
                             {Unary::kHardSwish, Action::kHardSwish},
-                            {Unary::kHardSwishSlope, Action::kHardSwishSlope}});
+                            {Unary::kHardSwishSlope, Action::kHardSwishSlope},
+                            {Unary::kGelu, Action::kGelu},
+                            {Unary::kGeluSlope, Action::kGeluSlope}});
 }
 
 std::uint8_t temporary_for(Slot slot) {

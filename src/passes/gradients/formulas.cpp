@@ -37,8 +37,6 @@ Term bent(Term gradient, Term x, auto slope) {
   return (gradient - straight) * slope + straight;
 }
 
-Term gaussian(Term x, double width) { return (x * x * -width).then(Unary::kExp); }
-
 Term through_binary(Binary kind, int side, Term a, Term b, Term y, Term gradient) {
   switch (kind) {
     case Binary::kSub:
@@ -64,7 +62,7 @@ Term through_binary(Binary kind, int side, Term a, Term b, Term y, Term gradient
 
 Value& through_function(Builder& builder, Function function, Value& input, Value& result,
                         Value& output_gradient) {
-  constexpr double kRootOfHalf = 0.70710678118654752, kRootOfPi = 1.77245385090551603;
+  constexpr double kRootOfPi = 1.77245385090551603;
   const Term x{builder, input}, y{builder, result}, gradient{builder, output_gradient};
   switch (function.kind) {
     case Unary::kNone:
@@ -83,10 +81,8 @@ Value& through_function(Builder& builder, Function function, Value& input, Value
       return x.then(Unary::kHardSwishSlope) * gradient;
     case Unary::kSwish:
       return x.then(Unary::kSwishSlope) * gradient;
-    case Unary::kGelu: {
-      const Term below = (x * kRootOfHalf).then(Unary::kErf) * 0.5 + 0.5;
-      return (gaussian(x, 0.5) * x * (kRootOfHalf / kRootOfPi) + below) * gradient;
-    }
+    case Unary::kGelu:
+      return x.then(Unary::kGeluSlope) * gradient;
     case Unary::kTanhGelu: {
       using Form = kernels::TanhGelu;
       const Term square = x * x;
@@ -95,7 +91,7 @@ Value& through_function(Builder& builder, Function function, Value& input, Value
       return ((-gate + 1) * gate * x * rate + gate) * gradient;
     }
     case Unary::kErf:
-      return gaussian(x, 1) * (2 / kRootOfPi) * gradient;
+      return (-(x * x)).then(Unary::kExp) * (2 / kRootOfPi) * gradient;
     case Unary::kTanh:
       return (-(y * y) + 1) * gradient;
     case Unary::kSoftplus:
