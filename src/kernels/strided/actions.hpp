@@ -98,6 +98,7 @@ SPECCONV_INLINE void apply(Vec<T> (&x)[kCount], [[maybe_unused]] const Formula* 
 }
 
 // Prefetches the operands that have rows of their own: the CPU does not foresee rows read abreast.
+// Rows without gaps are fetched in the order of their addresses, in which memory is quickest.
 class Streams {
  public:
   Streams(std::span<const OperandRows> operands, Index columns) {
@@ -112,25 +113,35 @@ class Streams {
       return;
     for (int i = 0; i < count_; ++i) {
       for_rows<kRowsAtOnce>(
-          [first = ahead_[i].at(row, column), step = ahead_[i].row_bytes](int r)
+          [first = ahead_[i].rows.at(row, column), step = ahead_[i].step_bytes](int r)
               SPECCONV_INLINE_LAMBDA { __builtin_prefetch(first + r * step, 0, 2); });
     }
   }
 
  private:
+  struct Stream {
+    OperandRows rows;
+    Index step_bytes;  // between the lines that are fetched at once
+  };
+
   void add(OperandRows rows, Index columns) {
     constexpr Index kBytesAhead = 4096, kLongRowBytes = 8192, kBytesAheadInRow = 512;
     const Index bytes = columns * rows.column_bytes;
-    rows.data += bytes >= kLongRowBytes
+    const bool is_long = bytes >= kLongRowBytes;
+    rows.data += is_long
                      ? kBytesAheadInRow
                      : round_up<Index>(ceil_div(kBytesAhead, bytes), kRowsAtOnce) * rows.row_bytes;
     for (int i = 0; i < count_; ++i) {
-      if (ahead_[i].data == rows.data) return;
+      if (ahead_[i].rows.data == rows.data) return;
     }
-    ahead_[count_++] = rows;
+    if (is_long || rows.row_bytes != bytes) {
+      ahead_[count_++] = {rows, rows.row_bytes};
+    } else {
+      ahead_[count_++] = {{rows.data, bytes, kRowsAtOnce * rows.column_bytes}, kCacheLineBytes};
+    }
   }
 
-  OperandRows ahead_[kMostGivenOperands];
+  Stream ahead_[kMostGivenOperands];
   int count_ = 0;
 };
 
