@@ -31,6 +31,14 @@ struct LineJob {
   Lines a = {}, b = {}, c = {}, out = {};
 };
 
+// The gradients of a kNormalize whose b and c are the same for all lines. Here `lines.c` is the
+// gradient of the result, and `lines.out` becomes that of a; it may be exactly `lines.c`. Those of
+// b and c are added to totals, which have a number for each place in a line and a vector to spare.
+struct NormalizationGradientJob {
+  LineJob lines;
+  double *b_totals, *c_totals;
+};
+
 // Along each line, to[i] = sum over t of weights[i * taps + t] * from[indices[i * taps + t]]. A tap
 // whose weight is 0 is left out, or its Inf would give NaN. Both have one type, except that
 // bfloat16 may become float32.
@@ -63,11 +71,12 @@ struct PoolRowsJob {
   Index buffer_elements;
 };
 
-#define SPECCONV_DECLARE_JOBS(isa, constant) \
-  namespace isa {                            \
-  void perform_job(const LineJob& job);      \
-  void perform_job(const ResampleJob& job);  \
-  void perform_job(const PoolRowsJob& job);  \
+#define SPECCONV_DECLARE_JOBS(isa, constant)             \
+  namespace isa {                                        \
+  void perform_job(const LineJob& job);                  \
+  void perform_job(const NormalizationGradientJob& job); \
+  void perform_job(const ResampleJob& job);              \
+  void perform_job(const PoolRowsJob& job);              \
   }
 SPECCONV_FOR_EACH_ISA(SPECCONV_DECLARE_JOBS)
 #undef SPECCONV_DECLARE_JOBS

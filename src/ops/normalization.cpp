@@ -25,6 +25,15 @@ Moments measure_once(Builder& builder, Value& x) {
   return {*known[0], *known[1]};
 }
 
+// That of kLayerNormalization takes vectors along the rows, which must share their scale and bias.
+bool suits_gradient(const Value& x, const Affine& affine) {
+  const auto is_one_row = [](const Shape& shape) {
+    return shape.rank == 0 || shape.elements() == shape[shape.rank - 1];
+  };
+  return x.shape.elements() > 0 && fastest_axis(x) == x.shape.rank - 1 &&
+         is_one_row(affine.scale.shape) && is_one_row(affine.bias.shape);
+}
+
 }  // namespace
 
 Moments moments_of(Builder& builder, Value& x, Axes axes) {
@@ -80,9 +89,9 @@ Value& normalize_about_mean(Builder& builder, Value& x, const Moments& moments,
 Value& normalize_layer(Builder& builder, Value& x, int first_axis, const Affine& affine) {
   Value &scale = expand(builder, affine.scale, x.shape),
         &bias = expand(builder, affine.bias, x.shape);
-  if (first_axis == x.shape.rank - 1 && !builder.is_training()) {
+  if (first_axis == x.shape.rank - 1 && (!builder.is_training() || suits_gradient(x, affine))) {
     const LayerNormalization rows{affine.epsilon};
-    return builder.compute(kLayerNormalization, {&x, &scale, &bias}, &rows, x.shape);
+    return builder.compute(kLayerNormalization, {&x, &affine.scale, &affine.bias}, &rows, x.shape);
   }
   const Moments moments = moments_of(builder, x, axes_between(first_axis, x.shape.rank));
   Value& inverse = combine(builder, Binary::kDiv, builder.scalar(1),

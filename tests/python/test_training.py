@@ -72,6 +72,39 @@ def test_gelu_and_its_slope_over_their_whole_range():
     torch.testing.assert_close(*results, rtol=2e-7, atol=3e-7, equal_nan=True)
 
 
+def randomized(module):
+    for parameter in module.parameters():
+        nn.init.normal_(parameter)
+    return module
+
+
+class ChannelNorm(nn.Module):
+    def __init__(self, channels, ending, **options):
+        super().__init__()
+        self.conv, self.ending = nn.Conv2d(3, channels, 1), ending
+        self.norm = randomized(nn.LayerNorm(channels, **options))
+
+    def forward(self, x):
+        return self.ending(self.norm(self.conv(x).permute(0, 2, 3, 1)))
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 2e-5), (torch.float64, 1e-10)])
+@pytest.mark.parametrize(
+    ("channels", "ending", "options"),
+    [
+        (5, torch.tanh, {}),
+        (40, lambda y: y.mean((1, 3)), {}),  # its gradient repeats along a row
+        (64, lambda y: y.permute(0, 3, 1, 2).contiguous(), {"bias": False}),
+        (300, torch.tanh, {"elementwise_affine": False}),
+        (1100, torch.tanh, {}),
+    ],
+)
+def test_layer_normalization_is_one_step_in_each_pass(channels, ending, options, dtype, bound):
+    model = ChannelNorm(channels, ending, **options).to(dtype)
+    expect_trains_alike(model, torch.randn(3, 3, 9, 11).to(dtype), bound=bound)
+    assert len([row for row in report().splitlines() if row.endswith(" LayerNormalization")]) == 2
+
+
 @pytest.mark.parametrize(
     ("build", "shape"),
     [

@@ -43,6 +43,10 @@ struct Spot {
   SPECCONV_INLINE void put(Matrix<T> matrix, Vec<T> vector) const {
     Lanes<T, kIsDense>{count}.put(matrix.at(row, column), stride_of(matrix), vector);
   }
+  // The same vector of the next group, whose first pass would otherwise only wait for memory.
+  SPECCONV_INLINE void prefetch(Matrix<const T> matrix, Extent group) const {
+    if constexpr (kIsDense) __builtin_prefetch(matrix.at(row + group.rows, column));
+  }
   // For an operand that may repeat, or lie otherwise than the lines do.
   SPECCONV_INLINE Vec<T> get_any(Matrix<const T> matrix) const {
     const T* const first = matrix.at(row, column);
@@ -68,8 +72,23 @@ struct Along {
     });
   }
 
+  // Short lines would not pay for a loop of their own, so the inner one goes from line to line.
+  SPECCONV_INLINE bool has_short_lines() const {
+    return kIsDense && extent.columns <= kShortSum / 2 * kWidth<T>;
+  }
+
+  template <class Body>
+  SPECCONV_INLINE void each_by_column(const Body& body) const {
+    for_lanes<T, kIsDense>({0, extent.columns},
+                           [&](Index column, auto lanes) SPECCONV_INLINE_LAMBDA {
+                             for (Index row = 0; row < extent.rows; ++row)
+                               body(Spot<T, true, kIsDense>{row, column, lanes.count});
+                           });
+  }
+
   template <class Body>
   SPECCONV_INLINE void each(const Body& body) const {
+    if (has_short_lines()) return each_by_column(body);
     for (Index row = 0; row < extent.rows; ++row) for_spots(row, {0, extent.columns}, body);
   }
 
@@ -79,14 +98,16 @@ struct Along {
     constexpr T kNothing = kNeutral<kKind, T>;
     Vec<T> totals[kWidth<T>];
     for (Vec<T>& total : totals) total = splat(kNothing);
-    for (Index row = 0; row < extent.rows; ++row) {
+    const auto add = [&](Vec<T>& total, auto spot) SPECCONV_INLINE_LAMBDA {
+      total = joined<kKind>(Lanes<T, true>{spot.count}.keep(term(spot), kNothing), total);
+    };
+    if (has_short_lines())
+      each_by_column([&](auto spot) SPECCONV_INLINE_LAMBDA { add(totals[spot.row], spot); });
+    for (Index row = 0; row < extent.rows && !has_short_lines(); ++row) {
       for (Index first = 0; first < extent.columns; first += kPart) {
         Vec<T> part = splat(kNothing);
         for_spots(row, {first, lesser(first + kPart, extent.columns)},
-                  [&](auto spot) SPECCONV_INLINE_LAMBDA {
-                    part =
-                        joined<kKind>(Lanes<T, true>{spot.count}.keep(term(spot), kNothing), part);
-                  });
+                  [&](auto spot) SPECCONV_INLINE_LAMBDA { add(part, spot); });
         totals[row] = joined<kKind>(part, totals[row]);
       }
     }
@@ -156,26 +177,72 @@ void log_softmax(const Walk walk, const MapOperands<T> all) {
   walk.each([&](auto at) SPECCONV_INLINE_LAMBDA { at.put(all.out, lowered(at) - at.get(rests)); });
 }
 
-// The mean is taken about a line's first element. Otherwise its rounding could outweigh the spread
-// of a line that is nearly flat.
+// Brings lines to mean 0 and variance 1. The mean is taken about a line's first element. Otherwise
+// its rounding could outweigh the spread of a line that is nearly flat.
+template <class T>
+struct Standardizer {
+  Matrix<const T> lines;
+  PerLine<T> firsts, means, factors;
+
+  template <class Walk>
+  SPECCONV_INLINE Standardizer(const Walk walk, const Matrix<const T> given, T epsilon)
+      : lines(given) {
+    const auto length = static_cast<T>(walk.extent.columns);
+    for_lanes<T, true>({0, walk.extent.rows}, [&](Index row, auto lanes) SPECCONV_INLINE_LAMBDA {
+      store(firsts.of + row, Spot<T, false, true>{row, 0, lanes.count}.get_any(lines));
+    });
+    walk.template join<Reduction::kSum>(
+        means, [&](auto at) SPECCONV_INLINE_LAMBDA { return shifted(at); });
+    means.update(walk.extent.rows, [&](Vec<T> sum) { return sum / length; });
+    walk.template join<Reduction::kSum>(
+        factors, [&](auto at) SPECCONV_INLINE_LAMBDA { return centred(at) * centred(at); });
+    factors.update(walk.extent.rows,
+                   [&](Vec<T> sum) { return 1 / square_root<T>(sum / length + epsilon); });
+  }
+
+  SPECCONV_INLINE Vec<T> shifted(auto at) const { return at.get(lines) - at.get(firsts); }
+  SPECCONV_INLINE Vec<T> centred(auto at) const { return shifted(at) - at.get(means); }
+  SPECCONV_INLINE Vec<T> operator()(auto at) const { return centred(at) * at.get(factors); }
+};
+
 template <class T, class Walk>
 void normalize(const Walk walk, const MapOperands<T> all, T epsilon) {
-  const auto length = static_cast<T>(walk.extent.columns);
-  PerLine<T> firsts, means, factors;
-  for_lanes<T, true>({0, walk.extent.rows}, [&](Index row, auto lanes) SPECCONV_INLINE_LAMBDA {
-    store(firsts.of + row, Spot<T, false, true>{row, 0, lanes.count}.get_any(all.a));
-  });
-  const auto shifted = [&](auto at)
-                           SPECCONV_INLINE_LAMBDA { return at.get(all.a) - at.get(firsts); };
-  walk.template join<Reduction::kSum>(means, shifted);
-  means.update(walk.extent.rows, [&](Vec<T> sum) { return sum / length; });
-  const auto centred = [&](auto at) SPECCONV_INLINE_LAMBDA { return shifted(at) - at.get(means); };
-  walk.template join<Reduction::kSum>(
-      factors, [&](auto at) SPECCONV_INLINE_LAMBDA { return centred(at) * centred(at); });
-  factors.update(walk.extent.rows,
-                 [&](Vec<T> sum) { return 1 / square_root<T>(sum / length + epsilon); });
+  const Standardizer<T> standard(walk, all.a, epsilon);
   walk.each([&](auto at) SPECCONV_INLINE_LAMBDA {
-    at.put(all.out, centred(at) * at.get(factors) * at.get_any(all.b) + at.get_any(all.c));
+    at.prefetch(all.a, walk.extent);
+    at.prefetch(all.out, walk.extent);
+    at.put(all.out, standard(at) * at.get_any(all.b) + at.get_any(all.c));
+  });
+}
+
+// With s the standardised line and h its gradient, the line's own is (h - mean(h) - s * mean(h *
+// s)) times its factor.
+template <class T, bool kIsDense>
+void differentiate_normalization(const NormalizationGradientJob& job, const Along<T, kIsDense> walk,
+                                 const MapOperands<T> all) {
+  const Standardizer<T> standard(walk, all.a, static_cast<T>(job.lines.epsilon));
+  const Index length = walk.extent.columns;
+  const auto scaled = [&](auto at) SPECCONV_INLINE_LAMBDA { return at.get(all.c) * at.get(all.b); };
+  PerLine<T> offsets, slopes;
+  walk.template join<Reduction::kSum>(offsets, scaled);
+  walk.template join<Reduction::kSum>(
+      slopes, [&](auto at) SPECCONV_INLINE_LAMBDA { return scaled(at) * standard(at); });
+  for (PerLine<T>* sums : {&offsets, &slopes})
+    sums->update(walk.extent.rows, [&](Vec<T> sum) { return sum / static_cast<T>(length); });
+  for_lanes<T, kIsDense>({0, length}, [&](Index column, auto lanes) SPECCONV_INLINE_LAMBDA {
+    Vec<T> b_sums{}, c_sums{};
+    for (Index row = 0; row < walk.extent.rows; ++row) {
+      const Spot<T, true, kIsDense> at{row, column, lanes.count};
+      const Vec<T> gradient = at.get(all.c), own = standard(at);
+      at.prefetch(all.a, walk.extent);
+      at.prefetch(all.c, walk.extent);
+      b_sums += gradient * own;
+      c_sums += gradient;
+      at.put(all.out,
+             (scaled(at) - at.get(offsets) - own * at.get(slopes)) * at.get(standard.factors));
+    }
+    add_widened<T>(job.b_totals + column, lanes.keep(b_sums, 0));
+    add_widened<T>(job.c_totals + column, lanes.keep(c_sums, 0));
   });
 }
 
@@ -222,44 +289,71 @@ template <class T>
   if (!reduces) copy<T>(extent, staged, out);
 }
 
+// As many lines as fill a third of the L1 cache, up to a vector's worth.
 template <class T>
-void run(const LineJob& job) {
+Index lines_in_cache(Index length) {
   constexpr Index kCachedElements = 16384 / sizeof(T);
-  const bool reduces = job.kind == LineJob::Kind::kReduce;
-  const bool is_short = job.length <= kShortRow<T>;
-  const bool lie_side_by_side =
-      job.a.starts.column_stride == 1 && (reduces || job.out.starts.column_stride == 1);
-  const Index group = lie_side_by_side || is_short
-                          ? kMostLines<T>
-                          : clamped<Index>(kCachedElements / job.length, 1, kWidth<T>);
+  return clamped<Index>(kCachedElements / length, 1, kWidth<T>);
+}
+
+// Calls body(extent, operands) for each group of lines.
+template <class T, class Body>
+SPECCONV_INLINE void for_groups(const LineJob& job, Index group, const Body& body) {
   for (Index row = 0; row < job.extent.rows; ++row) {
     for (Index first = 0; first < job.extent.columns; first += group) {
       const auto lines_of = [&](const Lines& lines) -> Matrix<T> {
         const Matrix<T> starts = lines.starts.of<T>().from(row, first);
         return {starts.data, starts.column_stride, lines.step};
       };
-      const MapOperands<T> all{lines_of(job.a), lines_of(job.b), lines_of(job.c),
-                               lines_of(job.out)};
-      const Extent extent{lesser(group, job.extent.columns - first), job.length};
-      if constexpr (kIsScalar) {
-        run_group(job, Along<T, false>{extent}, all);
-      } else if (lie_side_by_side) {
-        run_group(job, Across<T>{extent}, all);
-      } else if (is_short) {
-        run_transposed(job, extent, all);
-      } else if (job.a.step == 1 && (reduces || job.out.step == 1)) {
-        run_group(job, Along<T, true>{extent}, all);
-      } else {
-        run_group(job, Along<T, false>{extent}, all);
-      }
+      body(Extent{lesser(group, job.extent.columns - first), job.length},
+           MapOperands<T>{lines_of(job.a), lines_of(job.b), lines_of(job.c), lines_of(job.out)});
     }
   }
+}
+
+template <class T>
+void run(const LineJob& job) {
+  const bool reduces = job.kind == LineJob::Kind::kReduce;
+  const bool is_short = job.length <= kShortRow<T>;
+  const bool lie_side_by_side =
+      job.a.starts.column_stride == 1 && (reduces || job.out.starts.column_stride == 1);
+  const Index group = lie_side_by_side || is_short ? kMostLines<T> : lines_in_cache<T>(job.length);
+  for_groups<T>(job, group, [&](Extent extent, const MapOperands<T>& all) SPECCONV_INLINE_LAMBDA {
+    if constexpr (kIsScalar) {
+      run_group(job, Along<T, false>{extent}, all);
+    } else if (lie_side_by_side) {
+      run_group(job, Across<T>{extent}, all);
+    } else if (is_short) {
+      run_transposed(job, extent, all);
+    } else if (job.a.step == 1 && (reduces || job.out.step == 1)) {
+      run_group(job, Along<T, true>{extent}, all);
+    } else {
+      run_group(job, Along<T, false>{extent}, all);
+    }
+  });
+}
+
+template <class T>
+void run(const NormalizationGradientJob& job) {
+  const LineJob& lines = job.lines;
+  const bool is_dense =
+      lines.a.step == 1 && lines.b.step == 1 && lines.c.step == 1 && lines.out.step == 1;
+  for_groups<T>(lines, lines_in_cache<T>(lines.length),
+                [&](Extent extent, const MapOperands<T>& all) {
+                  if (is_dense)
+                    return differentiate_normalization(job, Along<T, true>{extent}, all);
+                  differentiate_normalization(job, Along<T, false>{extent}, all);
+                });
 }
 
 }  // namespace
 
 void perform_job(const LineJob& job) {
   job.a.starts.type == SC_ELEMENT_FLOAT64 ? run<double>(job) : run<float>(job);
+}
+
+void perform_job(const NormalizationGradientJob& job) {
+  job.lines.a.starts.type == SC_ELEMENT_FLOAT64 ? run<double>(job) : run<float>(job);
 }
 
 }  // namespace specconv::kernels::SPECCONV_ISA

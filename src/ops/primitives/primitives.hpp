@@ -112,6 +112,8 @@ struct LayerNormalization {
   double epsilon;
 };
 extern const Operator kLayerNormalization;
+// From A, B and the gradient of the output, those of A, B and C. All rows share B and C.
+extern const Operator kLayerNormalizationGradient;
 
 // It has no gradient, so it is for inference.
 struct Softmax {

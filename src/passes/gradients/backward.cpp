@@ -42,6 +42,15 @@ void Backward::give(Value& value, Value& term, const Shape& shape) {
   sum = sum != nullptr ? &combine(builder, Binary::kAdd, *sum, *added) : added;
 }
 
+Node* Backward::add_node(const Operator& op, std::span<Value* const> inputs, const void* attributes,
+                         std::span<const Shape> shapes) const {
+  Node* const node = builder.make_node(op, inputs, attributes, shapes);
+  if (node == nullptr) return nullptr;
+  op.place(*node);
+  builder.graph().append(*node);
+  return node;
+}
+
 Value& Backward::recall(Value& value, int depth) {
   Node* const node = depth > 0 ? written_by(kMap, value) : nullptr;
   if (node == nullptr || node->attributes<Formula>().function.kind != Unary::kNone) return value;

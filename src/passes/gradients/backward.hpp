@@ -23,6 +23,10 @@ class Backward {
   void give(Value& value, Value& term, const Shape& shape);
   void give(Value& value, Value& term) { give(value, term, value.shape); }
 
+  // Appends a node with several outputs. Null on failure.
+  Node* add_node(const Operator& op, std::span<Value* const> inputs, const void* attributes,
+                 std::span<const Shape> shapes) const;
+
   // For a node that has no gradient.
   void refuse() const { builder.refuse(SC_UNSUPPORTED) << "has no gradient"; }
 
@@ -42,6 +46,7 @@ Value& unrepeated(Builder& builder, Value& value);
 // Each gives a node's inputs their terms, from the gradient of its output.
 void differentiate_map(Backward& backward, const Node& node, Value& gradient);
 void differentiate_reduce(Backward& backward, const Node& node, Value& gradient);
+void differentiate_normalization(Backward& backward, const Node& node, Value& gradient);
 void differentiate_view(Backward& backward, const Node& node, Value& gradient);
 void differentiate_reshape(Backward& backward, const Node& node, Value& gradient);
 void differentiate_concat(Backward& backward, const Node& node, Value& gradient);

@@ -1,4 +1,5 @@
-// The gradients of formulas and of reductions, as PyTorch takes them at kinks and ties.
+// The gradients of formulas, reductions and layer normalisation, as PyTorch takes them at kinks and
+// ties.
 #include "passes/gradients/backward.hpp"
 
 namespace specconv::passes {
@@ -159,6 +160,17 @@ void differentiate_reduce(Backward& backward, const Node& node, Value& output_gr
   for (int axis = 0; axis < x.shape.rank; ++axis)
     axes |= Axes{result.value.shape[axis] == 1} << axis;
   backward.give(x, wins * (gradient / Term{builder, reduce(builder, Reduction::kSum, wins, axes)}));
+}
+
+void differentiate_normalization(Backward& backward, const Node& node, Value& gradient) {
+  Value& x = node.input(kA);
+  const Shape row = collapsed(x.shape, axes_between(0, x.shape.rank - 1));
+  Value* const inputs[] = {&x, &node.input(kB), &gradient};
+  const Shape shapes[] = {x.shape, row, row};
+  const Node* const made =
+      backward.add_node(kLayerNormalizationGradient, inputs, node.attribute_memory, shapes);
+  if (made == nullptr) return;
+  for (const int i : {kA, kB, kC}) backward.give(node.input(i), made->output(i), shapes[i]);
 }
 
 }  // namespace specconv::passes

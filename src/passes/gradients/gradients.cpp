@@ -10,13 +10,21 @@ void differentiate(Backward& backward, const Node& node) {
   constexpr struct {
     const Operator* op;
     void (*rule)(Backward&, const Node&, Value&);
-  } kRules[] = {{&kMap, differentiate_map},         {&kReduce, differentiate_reduce},
-                {&kView, differentiate_view},       {&kReshape, differentiate_reshape},
-                {&kConcat, differentiate_concat},   {&kResample, differentiate_resample},
-                {&kDropout, differentiate_dropout}, {&kPool, differentiate_pool},
-                {&kConv, differentiate_conv},       {&kExactMap, differentiate_exact_map},
-                {&kScan, differentiate_scan},       {&kGather, differentiate_gather},
-                {&kScatter, differentiate_scatter}, {&kMatrixProducts, differentiate_products}};
+  } kRules[] = {{&kMap, differentiate_map},
+                {&kReduce, differentiate_reduce},
+                {&kView, differentiate_view},
+                {&kReshape, differentiate_reshape},
+                {&kConcat, differentiate_concat},
+                {&kResample, differentiate_resample},
+                {&kDropout, differentiate_dropout},
+                {&kPool, differentiate_pool},
+                {&kConv, differentiate_conv},
+                {&kExactMap, differentiate_exact_map},
+                {&kScan, differentiate_scan},
+                {&kGather, differentiate_gather},
+                {&kScatter, differentiate_scatter},
+                {&kMatrixProducts, differentiate_products},
+                {&kLayerNormalization, differentiate_normalization}};
   Builder& builder = backward.builder;
   builder.set_label(node.label);
   Value* const gradient = backward.gradient_of(node.output());

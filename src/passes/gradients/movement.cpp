@@ -139,12 +139,10 @@ void differentiate_conv(Backward& backward, const Node& node, Value& output_grad
   Value* const inputs[] = {wanted.wants_weights ? &backward.recall_activated(x) : &x, &weights,
                            &gradient};
   const Shape shapes[] = {x.shape, weights.shape};
-  Node* const made = builder.make_node(
+  const Node* const made = backward.add_node(
       kConvGradient, inputs, &wanted,
       std::span(shapes).subspan(wanted.wants_x ? 0 : 1, wanted.wants_x + wanted.wants_weights));
   if (made == nullptr) return;
-  made->op->place(*made);
-  builder.graph().append(*made);
   if (wanted.wants_x) backward.give(x, made->outputs.front());
   if (wanted.wants_weights) backward.give(weights, made->outputs.back());
 }

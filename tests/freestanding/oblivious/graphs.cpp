@@ -127,6 +127,8 @@ void run_reductions(const Setting& setting) {
       op("Softmax", {x}),
       op("LogSoftmax", {x}, {{"axis", Sizes{1}}}),
       op("LayerNormalization", {x, op.input({kSide}), op.input({kSide})}),
+      op("LayerNormalization",
+         {op("Transpose", {x}, {{"perm", Sizes{0, 2, 3, 1}}}), by_channel(), by_channel()}),
       op("InstanceNormalization", {x, by_channel(), by_channel()}),
       op("BatchNormalization", {x, by_channel(), by_channel(), by_channel(), by_channel()}),
       op("LRN", {x}, {{"size", Sizes{3}}})};
