@@ -1,12 +1,12 @@
 #include "ops/normalization.hpp"
 
+#include <utility>
+
 namespace specconv::ops {
 namespace {
 
-// In one pass over the batch: the squares are taken about a rough mean, from a part of it.
-Moments measure_batch(Builder& builder, Value& x) {
-  const Axes axes = axes_between(0, x.shape.rank) & ~2U;
-  Value& part = slice(builder, x, 0, 0, ceil_div<std::int64_t>(x.shape.samples(), 32));
+// In one pass over `x`: the squares are taken about a rough mean, from a part of it.
+Moments measure_in_one_pass(Builder& builder, Value& x, Axes axes, Value& part) {
   Value& rough = detach(builder, average(builder, Reduction::kSum, part, axes));
   Value& mean = average(builder, Reduction::kSum, x, axes);
   Value& squares = average(builder, Reduction::kSquares, x, axes, &rough);
@@ -19,7 +19,9 @@ Moments measure_batch(Builder& builder, Value& x) {
 Moments measure_once(Builder& builder, Value& x) {
   const std::span<Value*, 2> known = builder.known_moments(x);
   if (known[0] == nullptr) {
-    const Moments found = measure_batch(builder, x);
+    Value& part = slice(builder, x, 0, 0, ceil_div<std::int64_t>(x.shape.samples(), 32));
+    const Moments found =
+        measure_in_one_pass(builder, x, axes_between(0, x.shape.rank) & ~2U, part);
     known[0] = &found.mean, known[1] = &found.variance;
   }
   return {*known[0], *known[1]};
@@ -40,6 +42,19 @@ Moments moments_of(Builder& builder, Value& x, Axes axes) {
   Value& mean = average(builder, Reduction::kSum, x, axes);
   // The variance is least about the mean, so its gradient there is zero.
   return {mean, average(builder, Reduction::kSquares, x, axes, &detach(builder, mean))};
+}
+
+// A second pass costs little while the images are in the cache. And the program that saves it is
+// quick only where it can sum down columns.
+Moments image_moments(Builder& builder, Value& x) {
+  constexpr std::int64_t kRowSpacing = 16;
+  const Axes pixels = axes_between(2, x.shape.rank);
+  const sc_machine& machine = builder.target().machine;
+  if (pixels == 0 || x.shape[2] < kRowSpacing || fastest_axis(x) != 1 ||
+      std::cmp_less_equal(x.bytes() / machine.threads, machine.l2_bytes))
+    return moments_of(builder, x, pixels);
+  Value& rows = slice(builder, x, 2, kRowSpacing / 2, x.shape[2] / kRowSpacing, kRowSpacing);
+  return measure_in_one_pass(builder, x, pixels, rows);
 }
 
 // Each layer of a dense block normalises all earlier results again. Their moments are taken only

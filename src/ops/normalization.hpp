@@ -19,6 +19,8 @@ struct Line {
 };
 
 Moments moments_of(Builder& builder, Value& x, Axes axes);
+// Of each channel of each sample.
+Moments image_moments(Builder& builder, Value& x);
 // Of each channel, over the whole batch.
 Moments batch_moments(Builder& builder, Value& x);
 

@@ -33,6 +33,8 @@ std::vector<Code> lists() {
   const Code products = {{kMul, kFirst}, {kSum, kProducts}};
   const Code clip = {{.action = kClip, .formula = &kRelu6}};
   const Code slope = {{kMul, kScale}, {kAddProduct, kY, kShift}, {kAdd, kMean}};
+  const Code meet = {{kLoad, kX},   {kAdd, kY},      {kStore, kFirst},
+                     {kLoad, kOut}, {kGate, kFirst}, {kStore, kSecond}};
   std::vector<Code> all = {
       {{kLoad, kX}, {kSum, kSums}, {kSub, kMean}, {kSquare}, {kSum, kProducts}},
       joined({centre, line, clip, store}),
@@ -52,6 +54,12 @@ std::vector<Code> lists() {
               store}),
       joined({centre, slope, store}),
       joined({centre, slope, store, sum}),
+      joined({centre, {{kMultiplyAdd, kScale, kY}, {kAdd, kShift}}, store}),
+      joined({{{kLoad, kX}, {kMul, kY}}, sum}),
+      joined({meet, store, sum, centre, {{kMul, kSecond}, {kSum, kProducts}}}),
+      joined({meet, store, sum, sum, centre, {{kMul, kSecond}, {kSum, kProducts}}}),
+      joined({centre, {{kGelu}}, store}),
+      joined({centre, {{kGeluSlope}}, store}),
       // These only resemble compiled ones.
       joined({{{kLoad, kX}, {kSub, kY}}, line, clip, store}),
       joined({centre, keep, line, {{kGate, kY}, {kStore, kSecond}}, sum, products}),

@@ -105,6 +105,16 @@ def test_layer_normalization_is_one_step_in_each_pass(channels, ending, options,
     assert len([row for row in report().splitlines() if row.endswith(" LayerNormalization")]) == 2
 
 
+@pytest.mark.parametrize("groups", [1, 6, 24])
+@pytest.mark.parametrize("side", [5, 130])  # the larger one has its moments taken in one pass
+def test_group_normalization_of_an_image_with_a_bright_border(groups, side):
+    model = nn.Sequential(nn.Conv2d(3, 24, 1), randomized(nn.GroupNorm(groups, 24)), nn.SiLU())
+    x = torch.randn(4, 3, side, side) + 3
+    x[:, :, : side // 4] += 10
+    expect_trains_alike(model, x)
+    assert left_to_pytorch() == []
+
+
 @pytest.mark.parametrize(
     ("build", "shape"),
     [

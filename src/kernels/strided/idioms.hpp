@@ -1,5 +1,5 @@
-// The lists of instructions that batch normalisation comes to, compiled. On data in the cache they
-// take a third of the interpreter's time. A list that is not here is only slower.
+// The lists of instructions that batch and group normalisation come to, compiled. On data in the
+// cache they take a third of the interpreter's time. A list that is not here is only slower.
 #pragma once
 
 #include "kernels/strided/actions.hpp"
@@ -125,6 +125,15 @@ using JoinedSums =
     Idiom<kLoad, kCentre, kKeep, kScaleAndShift, kGate, kKeepToo, kSum, kTimesKept, kSum,
           Step{Action::kLoad, kSecond}, Step{Action::kMultiplyAdd, kSame, kAny}, kStore>;
 
+// The same at the end of a residual block, where two gradients meet and the result tells the gate.
+template <Step... kSums>
+using ResidualSums = Idiom<kLoad, kAdd, kKeep, kLoad, Step{Action::kGate, kFirst}, kKeepToo, kStore,
+                           kSums..., kLoad, kCentre, kTimesSecond, kSum>;
+
+// What a gradient gains through the moments, where the rest has been added to it before.
+using MomentsGradient = Idiom<kLoad, kCentre, Step{Action::kMultiplyAdd, kSame, kAny},
+                              Step{Action::kAdd, kSame}, kStore>;
+
 template <Step... kThen>
 using InputGradient =
     Idiom<kLoad, kCentre, Step{Action::kMul, kSame}, Step{Action::kAddProduct, kAny, kSame},
@@ -143,7 +152,8 @@ using All =
           Normalize<kHardSwish, kStore>, Normalize<kSwish, kStore, kSum>, Normalize<kAdd, kStore>,
           Normalize<kAdd, kClip, kStore>, GradientSums<kGate>, GradientSums<kSwishSlope, kTimes>,
           GradientSums<kHardSwishSlope, kTimes>, ExcitedSums<kSwishSlope, kTimesSecond>,
-          ExcitedSums<kHardSwishSlope, kTimesSecond>, JoinedSums, InputGradient<kStore>,
-          InputGradient<kStore, kSum>>;
+          ExcitedSums<kHardSwishSlope, kTimesSecond>, JoinedSums, ResidualSums<kSum>,
+          ResidualSums<kSum, kSum>, MomentsGradient, Idiom<kLoad, kTimes, kSum>,
+          InputGradient<kStore>, InputGradient<kStore, kSum>>;
 
 }  // namespace specconv::kernels::SPECCONV_ISA::strided::idioms

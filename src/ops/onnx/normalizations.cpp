@@ -35,6 +35,23 @@ Value& batch_normalization(Call& call) {
       call.builder, x, moments, {vector(1), vector(2), epsilon_of(call)});
 }
 
+// Gives each channel the moments of its group. A group's variance is the mean of its channels',
+// plus the variance of their means.
+Moments shared_in_groups(Builder& builder, const Moments& own, std::int64_t groups) {
+  const Shape channels = own.mean.shape;
+  if (!builder.ok() || groups == channels[1]) return own;
+  const Shape grouped = {channels[0], groups, channels[1] / groups};
+  constexpr Axes kMembers = 1U << 2;
+  const Moments of_means = moments_of(builder, reshape(builder, own.mean, grouped), kMembers);
+  Value& within =
+      average(builder, Reduction::kSum, reshape(builder, own.variance, grouped), kMembers);
+  const auto by_channel = [&](Value& value) -> Value& {
+    return reshape(builder, expand(builder, value, grouped), channels);
+  };
+  return {by_channel(of_means.mean),
+          by_channel(combine(builder, Binary::kAdd, within, of_means.variance))};
+}
+
 Value& normalize_groups(Call& call, std::int64_t groups, bool has_numbers_per_group) {
   Builder& builder = call.builder;
   Value& x = call.input();
@@ -42,25 +59,15 @@ Value& normalize_groups(Call& call, std::int64_t groups, bool has_numbers_per_gr
     return call.misshapen() << "cannot make " << groups << " groups of " << x.shape;
   }
   const std::int64_t members = x.shape.channels() / groups;
-  const Shape grouped = {x.shape.samples(), groups, members};
-  const Shape vector = {groups, has_numbers_per_group ? 1 : members};
-  const auto by_channel = [&](Value& value) -> Value& {
-    return reshape(builder, expand(builder, value, grouped),
-                   collapsed(x.shape, ~axes_between(0, 2)));
+  const auto numbers = [&](int input) -> Value& {
+    Value& given =
+        reshape(builder, call.input(input), {groups, has_numbers_per_group ? 1 : members});
+    return reshape(builder, expand(builder, given, {groups, members}), collapsed(x.shape, ~2U));
   };
   // Over the pixels first, which is quick in either layout.
-  const auto by_group = [&](Reduction reduction, Value* centres) -> Value& {
-    Value& each = average(builder, reduction, x, axes_between(2, x.shape.rank), centres);
-    Value& rows = reshape(builder, each, grouped);
-    return members > 1 ? average(builder, Reduction::kSum, rows, 1U << 2) : rows;
-  };
-  Value& mean = by_group(Reduction::kSum, nullptr);
-  // The variance is least about the mean, so its gradient there is zero.
-  Value& variance = by_group(Reduction::kSquares, &by_channel(detach(builder, mean)));
-  const Line line = line_for(builder, {mean, variance},
-                             {reshape(builder, call.input(1), vector),
-                              reshape(builder, call.input(2), vector), epsilon_of(call)});
-  return multiply_add(builder, x, by_channel(line.factor), &by_channel(line.offset));
+  const Moments moments = shared_in_groups(builder, image_moments(builder, x), groups);
+  return (builder.is_training() ? normalize_about_mean : normalize)(
+      builder, x, moments, {numbers(1), numbers(2), epsilon_of(call)});
 }
 
 Value& instance_normalization(Call& call) {
