@@ -115,6 +115,14 @@ def test_group_normalization_of_an_image_with_a_bright_border(groups, side):
     assert left_to_pytorch() == []
 
 
+@pytest.mark.parametrize("counts_padding", [False, True])
+def test_a_mean_goes_behind_a_pointwise_layer_to_fewer_channels(counts_padding):
+    pool = nn.AvgPool2d(3, 1, 1, count_include_pad=counts_padding)
+    expect_trains_alike(Between(nn.Sequential(pool, nn.Conv2d(8, 4, 1))), torch.randn(2, 3, 7, 9))
+    rows = [row for row in report().splitlines() if "AveragePool" in row]
+    assert [" 2x4x7x9 " in row for row in rows] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("build", "shape"),
     [

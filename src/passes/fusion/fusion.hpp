@@ -21,6 +21,8 @@ void expand_last(Builder& builder, Node& node);
 void recognize_gate(Builder& builder, Node& node);
 // A mean over windows moves ahead of the pointwise convolution that it reads.
 void pool_first(Builder& builder, Node& node);
+// A mean that keeps its image's size moves behind a pointwise convolution to fewer channels.
+void pool_last(Builder& builder, Node& node);
 // In training, a maximum over windows moves ahead of the bias and the activation before it.
 void activate_after_pooling(Builder& builder, Node& node);
 // A convolution takes over the formula that reads it.

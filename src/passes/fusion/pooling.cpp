@@ -31,6 +31,18 @@ Node* insert_pooling(Builder& builder, const Node& like, Value* x, Node& place) 
   return pool;
 }
 
+// Adds the convolution's bias to `x`, just before the node `place`.
+Node* insert_bias(Builder& builder, const Node& conv, Value& x, Node& place) {
+  Value* const terms[] = {&x, &conv.input(Conv::kBias)};
+  const Formula sum{Binary::kAdd};
+  builder.set_label(conv.label);
+  Node* const add = builder.make_node(kMap, terms, &sum, {&x.shape, 1});
+  if (add == nullptr) return nullptr;
+  add->output().place.strides = x.place.strides;
+  Graph::insert(*add, place);
+  return add;
+}
+
 // `earlier` now reads the pooling that was moved ahead of it, and takes the old one's place.
 void follow_pooling(Builder& builder, Node& earlier, Node& old, Node& moved) {
   Graph::connect(earlier.inputs[0], &moved.output());
@@ -56,6 +68,27 @@ void pool_first(Builder& builder, Node& node) {
     follow_pooling(builder, *conv, node, *pool);
 }
 
+// For the same reason, an Inception block can pool a quarter of the channels.
+void pool_last(Builder& builder, Node& node) {
+  if (node.op != &kConv || !is_pointwise(node.attributes<Conv>())) return;
+  const Value& pooled = node.input(Conv::kX);
+  const Node* const old = pooled.has_one_reader() ? written_by(kPool, pooled) : nullptr;
+  const Shape& result = node.output().shape;
+  if (old == nullptr || old->attributes<Pooling>().takes_maximum ||
+      old->input().shape != pooled.shape || 2 * result.channels() > pooled.shape.channels())
+    return;
+  Value* const inputs[] = {&old->input(), &node.input(Conv::kW)};
+  builder.set_label(node.label);
+  Node* const conv = builder.make_node(kConv, inputs, node.attribute_memory, {&result, 1});
+  if (conv == nullptr) return;
+  conv->op->place(*conv);
+  Graph::insert(*conv, node);
+  Node* last = insert_pooling(builder, *old, &conv->output(), node);
+  if (last != nullptr && node.has_input(Conv::kBias))
+    last = insert_bias(builder, node, last->output(), node);
+  if (last != nullptr) Graph::redirect(node.output(), last->output());
+}
+
 // Neither changes which element is greatest. The backward pass then masks and sums the pooled
 // gradient, which is smaller. In inference, the convolution's epilogue does both for nothing.
 void activate_after_pooling(Builder& builder, Node& node) {
@@ -70,13 +103,8 @@ void activate_after_pooling(Builder& builder, Node& node) {
   if (pool == nullptr) return;
   follow_pooling(builder, *map, node, *pool);
   if (!conv->has_input(Conv::kBias)) return;
-  Value* const terms[] = {&pool->output(), &conv->input(Conv::kBias)};
-  const Formula sum{Binary::kAdd};
-  builder.set_label(conv->label);
-  Node* const add = builder.make_node(kMap, terms, &sum, {&terms[0]->shape, 1});
+  const Node* const add = insert_bias(builder, *conv, pool->output(), *map);
   if (add == nullptr) return;
-  add->output().place.strides = terms[0]->place.strides;
-  Graph::insert(*add, *map);
   Graph::connect(map->inputs[kA], &add->output());
   Graph::connect(conv->inputs[Conv::kBias], nullptr);
 }
