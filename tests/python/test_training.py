@@ -14,6 +14,7 @@ from bench.common import models, zoo
 from modules import (
     FAMILIES,
     Between,
+    Pair,
     RandomNetwork,
     compiled,
     every_kind_of_operation,
@@ -121,6 +122,17 @@ def test_a_mean_goes_behind_a_pointwise_layer_to_fewer_channels(counts_padding):
     expect_trains_alike(Between(nn.Sequential(pool, nn.Conv2d(8, 4, 1))), torch.randn(2, 3, 7, 9))
     rows = [row for row in report().splitlines() if "AveragePool" in row]
     assert [" 2x4x7x9 " in row for row in rows] == [True, True]
+
+
+def test_normalized_branches_are_written_into_their_concatenation():
+    def body(self, x):
+        parts = [self.norm(conv(x)).relu() for conv in (self.left, self.right)]
+        return self.last(torch.cat(parts, 1))
+
+    branches = {name: nn.Conv2d(3, 8, 1) for name in ("left", "right")}
+    model = Pair(body, **branches, norm=nn.BatchNorm2d(8), last=nn.Conv2d(16, 4, 1))
+    expect_trains_alike(model, torch.randn(2, 3, 7, 9).double())
+    assert "Concat" not in report()
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,12 @@ class Draft {
   Node* make(Builder& builder) const {
     Shape shapes[Program::kMostOutputs];
     for (std::size_t i = 0; i < output_count_; ++i) shapes[i] = outputs_[i]->shape;
-    return builder.make_node(kProgram, {inputs_, input_count_}, &program_, {shapes, output_count_});
+    Node* const node =
+        builder.make_node(kProgram, {inputs_, input_count_}, &program_, {shapes, output_count_});
+    // A concatenation hands out its places by the strides that its parts would choose alone.
+    for (std::size_t i = 0; node != nullptr && i < output_count_; ++i)
+      node->outputs[i].place.strides = outputs_[i]->place.strides;
+    return node;
   }
 
   void hand_readers_to(Node& node) const {
