@@ -3,11 +3,12 @@
 import math
 import weakref
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import to_dlpack
 
 from specconv._graph import FLOAT32, FLOAT64
 
@@ -17,6 +18,18 @@ _DTYPES = {number: dtype for dtype, number in REAL_TYPES.items()}
 
 def allocate(element_type: int, shape: tuple[int, ...]) -> Tensor:
     return torch.empty(shape, dtype=_DTYPES[element_type], device="cpu")
+
+
+class Results:
+    """Allocates a call's results. The core gets capsules, which it opens faster than tensors."""
+
+    def __init__(self, make: Callable[[int, tuple[int, ...]], Tensor] = allocate) -> None:
+        self.tensors: list[Tensor] = []
+        self._make = make
+
+    def __call__(self, element_type: int, shape: tuple[int, ...]) -> Any:
+        self.tensors.append(self._make(element_type, shape))
+        return to_dlpack(self.tensors[-1])
 
 
 class ReusedMemory:

@@ -17,7 +17,7 @@ from specconv._graph import DTYPES, INT64, Declaration, Graph, Precision
 from specconv._plans import Options
 from specconv.torch import _ledger
 from specconv.torch._compile import layers, resizing, views
-from specconv.torch._compile.backward import REAL_TYPES, ReusedMemory, allocate, keep, kept_by
+from specconv.torch._compile.backward import REAL_TYPES, Results, ReusedMemory, keep, kept_by
 from specconv.torch._compile.facts import facts_of, is_plain, is_transformed
 from specconv.torch._compile.in_pytorch import below_autocast, watched
 from specconv.torch._compile.precision import Rounding
@@ -84,15 +84,16 @@ class Segment:
         else:
             model = self._model_for(arguments[:fixed], [])
             arrays = list(map(self._exported, arguments[fixed:], self._input_orders))
-            results = self._imported(model.run(arrays, allocate))
+            model.run(arrays, made := Results())
+            results = self._imported(made.tensors)
         _ledger.count_part(self._convolutions, time.perf_counter() - start)
         return results
 
     def start(self, arguments: Sequence[Any]) -> tuple[_core.Pending, list[Tensor]]:
         model = self._model_for((), list(map(_requires_grad, arguments)))
         arrays = list(map(self._exported, arguments, self._input_orders))
-        pending = _core.Pending(model, arrays, allocate)
-        return pending, self._imported(pending.take_results())
+        pending = _core.Pending(model, arrays, made := Results())
+        return pending, self._imported(made.tensors)
 
     def finish(
         self, pending: _core.Pending, arguments: Sequence[Any], wanted: Flags, gradient: Tensor
@@ -107,7 +108,8 @@ class Segment:
             for pair, is_read in zip(given, pending.reads(), strict=False)
         ]
         retains = torch._C._autograd._get_current_graph_task_keep_graph()
-        found = iter(pending.backward(arrays, retains, self._memory.allocate))
+        pending.backward(arrays, retains, made := Results(self._memory.allocate))
+        found = iter(made.tensors)
         gradients = [
             _restored(each, order) if (each := next(found)).numel() else torch.zeros_like(argument)
             for argument, order in compress(zip(arguments, self._input_orders, strict=True), wanted)
