@@ -45,19 +45,29 @@ SERVED = dict(
         *(_classifier("unseen", name) for name in UNSEEN),
     ]
 )
+# Only the training benchmark has these. They bring other normalisations and activations.
+TRAINED = dict(
+    _classifier("timm", name, 128)
+    for name in (
+        "convnext_atto",
+        "mobilenetv4_conv_small",
+        "tf_efficientnetv2_b0",
+        "resnetv2_50d_gn",
+    )
+)
 
 
 def build(name: str) -> nn.Module:
     """The same weights each time, set so that the result depends on the input."""
     torch.manual_seed(0)
-    model = SERVED[name].build()
+    model = (SERVED | TRAINED)[name].build()
     models.calibrate(model, example(name, 2))
     return model.eval()
 
 
 def example(name: str, batch: int) -> Tensor:
     generator = torch.Generator().manual_seed(batch)
-    return torch.randn(batch, *SERVED[name].sample_shape, generator=generator)
+    return torch.randn(batch, *(SERVED | TRAINED)[name].sample_shape, generator=generator)
 
 
 def export(

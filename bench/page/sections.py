@@ -136,7 +136,7 @@ def training(bench: Bench) -> str:
         row["specconv ms"] = row["specconv nchw ms"]
     six = [row for row in rows if row["network"] in models.NETWORKS]
     shown = with_mean(six) + [row for row in rows if row not in six]
-    times = "eager ms", "Inductor ms", "specconv ms", "speed-up", "first step s"
+    times = "eager ms", "Inductor ms", "specconv ms", "over eager", "speed-up", "first step s"
     return markdown(columns(shown, "network", "batch", *times, "eager MB", "specconv MB"))
 
 

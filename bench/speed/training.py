@@ -28,6 +28,7 @@ BATCHES = {name: network.table_batches[0] for name, network in models.NETWORKS.i
     "mobilenet_v3_large": 32,
     "unet": 4,
     "edsr": 2,
+    **dict.fromkeys(served.TRAINED, 32),
 }
 
 
@@ -116,6 +117,7 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
     row |= {f"{side} {layout} ms": 1e3 * value for (side, layout), value in seconds.items()}
     row |= {"specconv MB": our_bytes / 1e6, "eager MB": eager_bytes / 1e6}
     own = seconds.pop(("specconv", "nchw"))
+    row["over eager"] = min(seconds["eager", layout] for layout in LAYOUTS) / own
     row["speed-up"] = min(seconds.values()) / own
     return row | {"error": error, "correct": "yes" if error <= allowed else "no"}
 
