@@ -10,7 +10,10 @@ if [[ -n ${SPECCONV_TEST_DATA:-} ]]; then
 fi
 require_packages "${test_packages[@]}"
 require_python_environment
-configure test -DSPECCONV_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" "$(cuda_option)" "$@"
+provider=ON
+require_onnx_runtime || provider=OFF
+configure test -DSPECCONV_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" "$(cuda_option)" \
+  -DSPECCONV_PROVIDER="$provider" "$@"
 build release
 
 cd "$root"
@@ -22,4 +25,8 @@ export SPECCONV_CLI=$root/build/release/specconv
 OMP_WAIT_POLICY=passive on_huge_pages "$venv/bin/python" -m pytest --numprocesses=auto \
   --maxprocesses=4 --dist=loadfile --durations=10 tests/python tests/freestanding || status=1
 "$venv/bin/python" -m pytest tests/cuda || status=1
+if [[ $provider == OFF ]]; then
+  echo "Found no headers of ONNX Runtime, so the provider was neither built nor tested." \
+    "Install micromamba, or set SPECCONV_ONNXRUNTIME: see docs/provider.md." >&2
+fi
 exit "$status"

@@ -18,8 +18,11 @@ style() {
 }
 
 tidy() {
+  local provider=ON
+  require_onnx_runtime || provider=OFF
   configure clang -B "$root/build/tidy" "$(cuda_option)" -DSPECCONV_PYTHON=ON \
-    -DPython_EXECUTABLE="$venv/bin/python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+    -DPython_EXECUTABLE="$venv/bin/python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
+    -DSPECCONV_PROVIDER="$provider"
   on_huge_pages "$venv/bin/python" scripts/tidy.py build/tidy "$@"
 }
 

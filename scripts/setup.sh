@@ -65,6 +65,19 @@ require_oldest_environment() {
   fill_environment "$oldest_venv" torch==2.9.0 torchvision==0.24.0
 }
 
+# Exports SPECCONV_ONNXRUNTIME, a folder with ONNX Runtime's headers and library, or fails. Unless
+# that is set, it holds the oldest version that the provider takes, from conda-forge.
+require_onnx_runtime() {
+  [[ -z ${SPECCONV_ONNXRUNTIME:-} ]] || return 0
+  local folder=${venv%/*}/onnxruntime installer
+  if [[ ! -e $folder/lib/libonnxruntime.so ]]; then
+    installer=$(command -v micromamba || command -v mamba || command -v conda) || return
+    "$installer" create --quiet --yes --prefix "$folder" --override-channels \
+      --channel conda-forge 'onnxruntime-cpp=1.24.2=*cpu' >&2 || return
+  fi
+  export SPECCONV_ONNXRUNTIME=$folder
+}
+
 # CMake's option for the CUDA back end: on wherever it can be compiled.
 cuda_option() {
   if command -v nvcc >/dev/null; then echo -DSPECCONV_CUDA=ON; else echo -DSPECCONV_CUDA=OFF; fi

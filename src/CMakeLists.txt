@@ -52,7 +52,7 @@ if(SPECCONV_HOST)
   endif()
 endif()
 
-if(SPECCONV_CLI OR SPECCONV_PYTHON)
+if(SPECCONV_CLI OR SPECCONV_PYTHON OR SPECCONV_PROVIDER)
   add_subdirectory(io)
 endif()
 if(SPECCONV_CUDA)

@@ -43,8 +43,8 @@ def _result_of(outputs: Sequence[Any]) -> Any:
 
 
 @contextmanager
-def after_a_pause() -> Iterator[None]:
-    time.sleep(0.03)  # for the last contender's threads to stop spinning
+def after_a_pause(seconds: float = 0.03) -> Iterator[None]:
+    time.sleep(seconds)  # for the last contender's threads to stop spinning
     yield
 
 

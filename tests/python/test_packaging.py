@@ -2,13 +2,16 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 import venv
 from pathlib import Path
 
 import pytest
+import tomllib
 
 from support import ROOT
 
@@ -22,6 +25,18 @@ images = np.fromfile("pets.bytes", np.uint8).reshape(20, 3, 8, 8) / 255
 for name in ("whole.onnx", "whole.safetensors"):
     np.testing.assert_allclose(specconv.Model(name)(images), np.loadtxt("logits.txt"), atol=1e-3)
 """
+TRYING = """
+import onnxruntime_ep_specconv as ep
+try:
+    {}
+except Exception as error:
+    print(error)
+"""
+TRY_TO_REGISTER = TRYING.format("ep.register()")
+TRY_THE_LIBRARY = TRYING.format(
+    "import onnxruntime; onnxruntime.register_execution_provider_library('a', "
+    "ep.get_library_path())"
+)
 SYSTEM_LIBRARIES = r"(ld-linux.*|lib(c|m|gcc_s|stdc\+\+|g?omp|z))\.so\.\d+"
 
 
@@ -55,16 +70,46 @@ def copy_of_the_sources(folder):
     return folder
 
 
+def repaired_wheel(folder, environment, package):
+    """Of the package in that part of the sources, as cibuildwheel's settings there repair it."""
+    sources, out = (
+        copy_of_the_sources(folder / "sources"),
+        folder / f"wheel-of-{Path(package).name}",
+    )
+    variables = environment | {
+        "PATH": f"{Path(sys.executable).parent}:{environment['PATH']}",
+        "SKBUILD_BUILD_DIR": str(sources / "build/release"),
+    }
+    shutil.rmtree(sources / "build", ignore_errors=True)
+    building = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", out, sources / package]
+    subprocess.run(building, env=variables, check=True)
+    settings = tomllib.loads((ROOT / package / "pyproject.toml").read_text())
+    repair = shlex.split(settings["tool"]["cibuildwheel"]["repair-wheel-command"])
+    places = {"wheel": next(out.glob("*.whl")), "dest_dir": out / "repaired"}
+    subprocess.run([word.format(**places) for word in repair], env=variables, check=True)
+    (wheel,) = (out / "repaired").glob("*manylinux*.whl")
+    return wheel
+
+
+def new_python(folder, environment, has_compiler):
+    """Makes an environment, and returns a function that runs its Python."""
+    venv.create(folder / "env", with_pip=True)
+    variables = environment if has_compiler else environment | {"PATH": str(folder / "env/bin")}
+
+    def python(*arguments):
+        command = [folder / "env/bin/python", *arguments]
+        return subprocess.check_output(command, cwd=folder, env=variables, text=True)
+
+    return python
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_new_environment_runs_the_examples(tmp_path, build_folder, environment, source):
-    def python(*arguments):
-        command = [tmp_path / "env/bin/python", *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
-
-    venv.create(tmp_path / "env", with_pip=True)
+    python = new_python(tmp_path, environment, has_compiler=source == "git")
     if source == "wheel":
-        python("-m", "pip", "wheel", "--no-deps", copy_of_the_sources(build_folder / "sources"))
-        python("-m", "pip", "install", "--no-compile", *tmp_path.glob("specconv-*.whl"))
+        python(
+            "-m", "pip", "install", "--no-compile", repaired_wheel(build_folder, environment, ".")
+        )
     else:
         python("-m", "pip", "install", "--no-compile", f"git+{ROOT.as_uri()}")
     package = Path(python("-c", "import specconv; print(specconv.__path__[0], end='')"))
@@ -77,10 +122,38 @@ def test_a_new_environment_runs_the_examples(tmp_path, build_folder, environment
     python("-c", RUN_STORED_FILES, ROOT / "tests/releases/7c533f0/stored")
     linking = subprocess.check_output(["readelf", "-d", *package.glob("_core*.so")], text=True)
     needed = re.findall(r"NEEDED.*\[(.*)\]", linking)
-    assert "libz.so.1" in needed
+    assert {"libgomp.so.1", "libz.so.1"} <= set(needed)
     assert [name for name in needed if not re.fullmatch(SYSTEM_LIBRARIES, name)] == []
 
     # Borrows this environment's PyTorch, which is gigabytes to install.
     (package.parent / "pytorch.pth").write_text(sysconfig.get_path("purelib"))
     report = python(shutil.copy(ROOT / "examples/one_line.py", tmp_path))
     assert re.search(r" specconv .*7x7", report)
+
+
+def test_the_providers_wheel_from_the_oldest_runtime_on(tmp_path, build_folder, environment):
+    if "SPECCONV_ONNXRUNTIME" not in environment:
+        pytest.skip("SPECCONV_ONNXRUNTIME is not set: see docs/provider.md")
+    python = new_python(tmp_path, environment, has_compiler=False)
+    install = "-m", "pip", "install", "--no-compile"
+    python(*install, repaired_wheel(build_folder, environment, "provider"))
+    assert python("-c", TRY_TO_REGISTER).endswith("1.25 or later: pip install onnxruntime\n")
+
+    python(*install, "--no-deps", "numpy", "onnxruntime==1.23.2")
+    assert "1.25 or later, but this is 1.23.2" in python("-c", TRY_TO_REGISTER)
+    assert "1.24 or later, but this is 1.23.2" in python("-c", TRY_THE_LIBRARY)
+
+    python(*install, "--no-deps", "onnxruntime==1.25.0")
+    model = ROOT / "tests/releases/7c533f0/stored/whole.onnx"
+    assert "specconv took 1 part" in python(ROOT / "examples/provider.py", model)
+    packages = next(tmp_path.glob("env/lib/*/site-packages"))
+    tests = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-k",
+        "not node_cases",
+        "tests/python/test_provider.py",
+    ]
+    path = f"{packages}:{os.environ.get('PYTHONPATH', '')}"
+    subprocess.run(tests, cwd=ROOT, env=environment | {"PYTHONPATH": path}, check=True)

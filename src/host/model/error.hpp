@@ -4,6 +4,7 @@
 #include <new>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "base/failure.hpp"
 
@@ -16,6 +17,7 @@ class ModelError : public std::runtime_error {
 
   sc_status status;
   std::string brief;  // if it is not empty, what an sc_error gets in place of a long message
+  std::vector<std::string> blamed;  // of a graph that is refused, the tensors that cannot be made
 };
 
 // Calls a function whose last parameter is an sc_error.

@@ -59,9 +59,10 @@ Profile empty_profile(const sc_graph_plan* plan, const std::vector<sc_tensor>& i
   return profile;
 }
 
-sc_context context_with(std::int64_t workspace_bytes) {
+sc_context context_with(std::int64_t workspace_bytes, const LentThreads* lent = nullptr) {
   sc_context context = SC_CONTEXT_INIT;
   call_or_throw(sc_host_context, workspace_bytes, &context);
+  if (lent != nullptr) context.parallel_for = lent->parallel_for, context.pool = lent->pool;
   return context;
 }
 
@@ -111,7 +112,7 @@ void Model::start(const sc_graph* graph, const sc_graph_options* options) {
 }
 
 std::shared_ptr<Model::Plan> Model::make_plan(const std::vector<sc_tensor>& inputs, int threads,
-                                              Planning& cost) {
+                                              const LentThreads* lent, Planning& cost) {
   const std::lock_guard lock(planning_mutex_);
   const double start = seconds_now();
   auto plan = std::make_shared<Plan>(plans_memory_);
@@ -127,9 +128,9 @@ std::shared_ptr<Model::Plan> Model::make_plan(const std::vector<sc_tensor>& inpu
                               constants_.get(),
                               wants_gradient_.empty() ? nullptr : wants_gradient_.data()};
   call_or_throw(engine::make_plan, source, inputs.data(), heap, plan->plan_);
-  const sc_context context = context_with(plan->plan_->footprint.scratch_bytes);
+  const sc_context context = context_with(plan->plan_->footprint.scratch_bytes, lent);
   with_standby_threads([&] { graph::prepare(*plan->plan_, {}, context); },
-                       weights_->has_unprepared() ? threads : 1);
+                       weights_->has_unprepared() && lent == nullptr ? threads : 1);
   plan->backward_reads_ = find_backward_reads(*plan->plan_, graph_);
   plan->profile_ = std::make_shared<Profile>(empty_profile(plan->plan_, inputs));
   cost = {1, seconds_now() - start, weights_->shared_bytes()};
@@ -157,8 +158,9 @@ std::shared_ptr<Model::Plan> Model::remember(Key key, std::shared_ptr<Plan> plan
   return latest.plan;
 }
 
-std::shared_ptr<Model::Plan> Model::plan_for(const sc_tensor* inputs) {
-  const int threads = follows_openmp_ ? std::min(thread_count(), SC_MAX_THREADS) : machine_.threads;
+std::shared_ptr<Model::Plan> Model::plan_for(const sc_tensor* inputs, const LentThreads* lent) {
+  const int own = follows_openmp_ ? thread_count() : machine_.threads;
+  const int threads = std::min(lent != nullptr ? lent->count : own, SC_MAX_THREADS);
   Key key = {threads};
   std::vector<sc_tensor> wanted;
   for (std::int64_t i = 0; i < graph_.input_count; ++i) {
@@ -170,7 +172,7 @@ std::shared_ptr<Model::Plan> Model::plan_for(const sc_tensor* inputs) {
   if (const KnownSize* known = recall(key); known != nullptr && known->plan) return known->plan;
   lock.unlock();
   Planning cost;
-  std::shared_ptr<Plan> plan = make_plan(wanted, threads, cost);
+  std::shared_ptr<Plan> plan = make_plan(wanted, threads, lent, cost);
   lock.lock();
   planning_ = {planning_.plans + cost.plans, planning_.seconds + cost.seconds,
                std::max(planning_.prepared_bytes, cost.prepared_bytes)};
@@ -178,7 +180,7 @@ std::shared_ptr<Model::Plan> Model::plan_for(const sc_tensor* inputs) {
 }
 
 void Model::run_steps(Plan& plan, Range steps, const graph::Arrays& arrays, sc_context context,
-                      Stop stop) {
+                      Stop stop, const LentThreads* lent) {
   std::vector<double> seconds(plan.profile_->steps.size());
   context.should_stop = stop.should_stop;
   context.stop_argument = stop.argument;
@@ -186,28 +188,31 @@ void Model::run_steps(Plan& plan, Range steps, const graph::Arrays& arrays, sc_c
   context.phase_times = seconds.data();
   // Threads that are woken spin for milliseconds afterwards, even if they were given nothing.
   std::atomic<bool> has_shared = false;
-  context.pool = &has_shared;
-  context.parallel_for = [](void* flag, int32_t count, sc_task task, void* argument) {
-    static_cast<std::atomic<bool>*>(flag)->store(true, std::memory_order_relaxed);
-    parallel_for(nullptr, count, task, argument);
-  };
+  if (lent == nullptr) {
+    context.pool = &has_shared;
+    context.parallel_for = [](void* flag, int32_t count, sc_task task, void* argument) {
+      static_cast<std::atomic<bool>*>(flag)->store(true, std::memory_order_relaxed);
+      parallel_for(nullptr, count, task, argument);
+    };
+  }
   with_standby_threads(
       [&] { call_or_throw(engine::run_steps, *plan.plan_, steps, arrays, context); },
-      plan.runs_alone_ ? 1 : plan.plan_->target.machine.threads, stop);
+      plan.runs_alone_ || lent != nullptr ? 1 : plan.plan_->target.machine.threads, stop);
   plan.runs_alone_ = !has_shared && steps.size() == std::ssize(plan.plan_->steps);
   const std::lock_guard lock(mutex_);
   plan.profile_->runs += steps.begin == 0 ? 1 : 0;
   for (Index i = steps.begin; i < steps.end; ++i) plan.profile_->steps[i].seconds += seconds[i];
 }
 
-void Model::run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop stop) {
+void Model::run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop stop,
+                const LentThreads* lent) {
   std::vector<const void*> data;
   data.reserve(graph_.input_count);
   for (std::int64_t i = 0; i < graph_.input_count; ++i) data.push_back(input_at(inputs, i).data);
   call_or_throw(engine::check_arrays, *plan.plan_, data.data(), outputs);
-  sc_context context = context_with(static_cast<std::int64_t>(plan.workspace_bytes()));
+  sc_context context = context_with(static_cast<std::int64_t>(plan.workspace_bytes()), lent);
   const graph::Arrays arrays{data.data(), outputs, engine::take_arena(*plan.plan_, context)};
-  run_steps(plan, {0, std::ssize(plan.plan_->steps)}, arrays, context, stop);
+  run_steps(plan, {0, std::ssize(plan.plan_->steps)}, arrays, context, stop, lent);
 }
 
 // Faulting fresh pages in would take up to a fifth of a step.

@@ -38,6 +38,13 @@ struct Planning {
   std::int64_t prepared_bytes = 0;
 };
 
+// Another program's threads, which a call uses in place of OpenMP's.
+struct LentThreads {
+  int count;
+  sc_parallel_for parallel_for;
+  void* pool;
+};
+
 class Model {
  public:
   // Prepared, for one set of inputs. It must not outlive its model.
@@ -73,8 +80,9 @@ class Model {
   const sc_graph& graph() const { return graph_; }
   const Notes& notes() const { return owned_.notes; }
 
-  std::shared_ptr<Plan> plan_for(const sc_tensor* inputs);
-  void run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop stop = {});
+  std::shared_ptr<Plan> plan_for(const sc_tensor* inputs, const LentThreads* lent = nullptr);
+  void run(Plan& plan, const sc_tensor* inputs, void* const* outputs, Stop stop = {},
+           const LentThreads* lent = nullptr);
 
   // The activations that a forward pass leaves for its backward one. The model takes the memory
   // back for a later step, so it must outlive this.
@@ -100,11 +108,11 @@ class Model {
 
   void start(const sc_graph* graph, const sc_graph_options* options);
   std::shared_ptr<Plan> make_plan(const std::vector<sc_tensor>& inputs, int threads,
-                                  Planning& cost);
+                                  const LentThreads* lent, Planning& cost);
   KnownSize* recall(const Key& key);
   std::shared_ptr<Plan> remember(Key key, std::shared_ptr<Plan> plan);
   void run_steps(Plan& plan, Range steps, const graph::Arrays& arrays, sc_context context,
-                 Stop stop);
+                 Stop stop, const LentThreads* lent = nullptr);
   Saved take_arena(const Plan& plan);
 
   OwnedGraph owned_;

@@ -46,9 +46,13 @@ class Survey {
     for (const sc_node& node : read_all(graph_.nodes, graph_.node_count, "a node")) try_node(node);
     for (std::int64_t i = 0; i < graph_.output_count; ++i) {
       builder_.add_output(reader_->output(i), static_cast<int>(i));
-      note_failure("output", text_of(graph_.outputs[i]), false);
+      subject_ = text_of(graph_.outputs[i]);
+      note_failure("output", subject_, false);
     }
-    if (status_ != SC_OK) throw obstacles_.error(status_);
+    if (status_ == SC_OK) return;
+    ModelError error = obstacles_.error(status_);
+    error.blamed = std::move(blamed_);
+    throw ModelError(std::move(error));
   }
 
  private:
@@ -62,6 +66,7 @@ class Survey {
                                             ", which specconv lacks");
     status_ = SC_UNSUPPORTED;
     tensor.type = SC_ELEMENT_FLOAT32;
+    are_types_sure_ = false;
     doubtful_.insert(text_of(tensor.name));
     return true;
   }
@@ -78,6 +83,7 @@ class Survey {
         input.rank = std::max(input.rank, 0);
       }
       reader_->declared_input(i);
+      subject_ = text_of(input.name);
       const ops::Shape shape = onnx::shape_of(builder_, input);
       const bool is_known = shaping[i] && shape.elements() <= kMostShapingElements;
       ops::Value& value = builder_.add_input(input.type, shape, i++);
@@ -94,6 +100,7 @@ class Survey {
 
   void stand_in(const char* name, ops::Value& value) {
     reader_->names().write(name, &value);
+    are_types_sure_ = false;
     doubtful_.insert(text_of(name));
   }
 
@@ -104,6 +111,7 @@ class Survey {
     const std::span outputs(node.outputs, node.output_count);
     const std::string_view op = text_of(node.op);
     const std::string_view name = text_of(text_of(node.name).empty() ? outputs[0] : node.name);
+    subject_ = text_of(outputs[0]);
     if (has_inputs && text_of(inputs[0]) == dead_until_) dead_until_.reset();
     has_branched_ = has_branched_ || op == onnx::kIf;
     const bool is_doubtful = std::ranges::any_of(inputs, [&](const char* input) {
@@ -113,6 +121,7 @@ class Survey {
     const bool is_missing = !op.empty() && source_.edition.vocabulary.find(node.op) == nullptr;
     if (is_missing) {
       obstacles_.add_missing(op);
+      blamed_.emplace_back(subject_);
       if (!dead_until_) status_ = SC_UNSUPPORTED;
     } else {
       node.name = kShortName;
@@ -132,7 +141,7 @@ class Survey {
 
   // A stand-in may have a shape that makes a constant of data, as the sum of nothing is.
   bool has_lost_data(const sc_node& node, std::span<const char* const> inputs) {
-    const auto* const entry = reader_->names().find(text_of(node.outputs[0]).data());
+    const auto* const entry = subject_.empty() ? nullptr : reader_->names().find(node.outputs[0]);
     const std::string_view op = node.op;
     const bool is_branching = op == onnx::kIf || op == onnx::kElse || op == onnx::kEndIf;
     return entry != nullptr && entry->value != nullptr && entry->value->is_constant() &&
@@ -173,12 +182,14 @@ class Survey {
     std::string cause = error_.message;
     cause.erase(0, cause.find('"') + (kind == "layer" ? kShortName : name).size() + 2);
     const auto says = [&](const char* words) { return cause.find(words) != std::string::npos; };
-    const bool counts =
-        status == SC_UNSUPPORTED
-            ? !is_doubtful || says(" with ") || says("element type") || says("depends on the data")
-            : !has_guessed_ && !has_branched_ && status_ == SC_OK;
+    const bool counts = status == SC_UNSUPPORTED
+                            ? !is_doubtful || says(" with ") || says("element type") ||
+                                  says("depends on the data") ||
+                                  (are_types_sure_ && says("computes in"))
+                            : !has_guessed_ && !has_branched_ && status_ == SC_OK;
     if (!counts) return true;
     obstacles_.add(kind, name, cause);
+    blamed_.emplace_back(subject_);
     if (!dead_until_) status_ = status;
     return true;
   }
@@ -195,7 +206,10 @@ class Survey {
   // nothing.
   std::optional<std::string_view> dead_until_;
   bool has_guessed_ = false, has_branched_ = false;
+  bool are_types_sure_ = true;  // a guess changes only sizes, but a stand-in may have another type
   Obstacles obstacles_;
+  std::string_view subject_;  // the tensor that is being made
+  std::vector<std::string> blamed_;
   sc_status status_ = SC_OK;
 };
 

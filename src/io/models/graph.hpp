@@ -40,6 +40,8 @@ bool read_own_layers(const OnnxFile& file, Model& model);
 
 // Any network, as it is but for its training record.
 std::string onnx_bytes(const OnnxFile& file);
+// For a runtime to load at once: it declares no shapes.
+std::string bare_onnx_bytes(const sc_graph& graph);
 bool is_whole_copy(std::string_view file);  // whether onnx_bytes() wrote it from an OnnxFile
 std::string checkpoint_bytes(const OnnxFile& whole);
 // Defines NAME_graph, and NAME_parts for the algorithm. The name must be a C name.

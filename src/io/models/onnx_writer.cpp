@@ -135,6 +135,15 @@ std::string onnx_bytes(const OnnxFile& file) {
   return file_bytes(file.graph.view(), heading);
 }
 
+std::string bare_onnx_bytes(const sc_graph& graph) {
+  Heading heading{kCopyOpening, "graph", {}};
+  for (const sc_tensor& input : std::span(graph.inputs, graph.input_count))
+    heading.declarations[input.name] = declaration({0, input.name, input.type, -1, {}, nullptr});
+  for (const char* output : std::span(graph.outputs, graph.output_count))
+    pbf_writer(heading.declarations[output]).add_string(kValueName, output);
+  return file_bytes(graph, heading);
+}
+
 Model read_onnx_notes(std::string_view file) {
   Model model;
   Notes notes = notes_of(file);

@@ -1,0 +1,4 @@
+{
+  global: CreateEpFactories; ReleaseEpFactory; specconv_provider_*;
+  local: *;
+};

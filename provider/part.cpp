@@ -1,0 +1,122 @@
+#include "part.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <numeric>
+
+#include "host/model/error.hpp"
+#include "partition.hpp"
+
+namespace specconv::provider {
+namespace {
+
+Names names_of(const std::vector<Ort::ConstValueInfo>& values) {
+  Names names;
+  for (const auto& value : values) names.push_back(value.GetName());
+  return names;
+}
+
+host::OwnedGraph whole(const SessionGraph& graph, Ort::ConstNode fused) {
+  Members all(graph.nodes().size());
+  std::iota(all.begin(), all.end(), 0);
+  return graph.extract(all, names_of(fused.GetOutputs()), SessionGraph::Weights::kCopied);
+}
+
+Ledger::Entry& enter(const sc_graph& graph, Ledger& ledger) {
+  const auto convolutions =
+      std::count_if(graph.nodes, graph.nodes + graph.node_count,
+                    [](const sc_node& node) { return is_convolution(node.op); });
+  return ledger.add_part(graph.outputs[graph.output_count - 1], graph.node_count, convolutions);
+}
+
+}  // namespace
+
+Part::Part(const SessionGraph& graph, Ort::ConstNode fused, Session& session)
+    : OrtNodeComputeInfo{},
+      session_(session),
+      input_names_(names_of(fused.GetInputs())),
+      model_(whole(graph, fused), &session.settings.options),
+      entry_(enter(model_.graph(), *session.ledger)) {
+  ort_version_supported = kApiVersion;
+  CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+    *state = nullptr;
+    return nullptr;
+  };
+  Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* call) {
+    return status_of([&] { static_cast<Part*>(self)->compute(*call); });
+  };
+  ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+
+  const sc_graph& ours = model_.graph();
+  const auto place_of = [&](const sc_tensor& tensor) -> std::size_t {
+    return std::ranges::find(input_names_, tensor.name) - input_names_.begin();
+  };
+  for (const sc_tensor& input : std::span(ours.inputs, ours.input_count)) {
+    if (input_places_.emplace_back(place_of(input)) == input_names_.size())
+      throw std::runtime_error(fmt::format("specconv is not given \"{}\"", input.name));
+  }
+  for (const sc_tensor& weight : std::span(ours.constants, ours.constant_count)) {
+    if (const std::size_t place = place_of(weight); place < input_names_.size())
+      replaceables_.emplace_back(place, &weight, graph.tensor(weight.name).data);
+  }
+}
+
+void Part::compute(OrtKernelContext& call) {
+  const host::LentThreads threads = session_.threads.lent_to(call);
+  const double start = host::seconds_now();
+  try {
+    run_model(Ort::KernelContext(&call), threads);
+  } catch (const host::ModelError& error) {
+    ++entry_.calls_handed_back;
+    fallback(call, error.what(), threads.count).run(Ort::KernelContext(&call));
+  }
+  ++entry_.calls;
+  entry_.seconds += host::seconds_now() - start;
+}
+
+void Part::run_model(Ort::KernelContext call, const host::LentThreads& threads) {
+  for (Replaceable& weight : replaceables_) check_unchanged(weight, call);
+  std::vector<sc_tensor> inputs;
+  inputs.reserve(input_places_.size());
+  for (const std::size_t place : input_places_) {
+    const sc_tensor& input = inputs.emplace_back(view_of(call.GetInput(place)));
+    if (input.rank > 1 && byte_count(input) == 0)
+      throw host::ModelError(SC_UNSUPPORTED, fmt::format("\"{}\" is empty", input_names_[place]));
+  }
+  const double start = host::seconds_now();
+  const auto plan = model_.plan_for(inputs.data(), &threads);
+  entry_.planning_seconds += host::seconds_now() - start;
+  std::vector<void*> outputs(plan->output_count());
+  for (std::int64_t i = 0; i < std::ssize(outputs); ++i) {
+    const sc_tensor output = plan->output(i);
+    outputs[i] = call.GetOutput(i, output.shape, output.rank).GetTensorMutableRawData();
+    host::advise_huge_pages(outputs[i], byte_count(output));
+  }
+  model_.run(*plan, inputs.data(), outputs.data(), {}, &threads);
+}
+
+void Part::check_unchanged(Replaceable& weight, Ort::KernelContext call) {
+  const Ort::ConstValue value = call.GetInput(weight.place);
+  if (weight.is_original_in_use && value.GetTensorRawData() == weight.original) return;
+  const sc_tensor given = view_of(value);
+  if (host::shape_of(given) != host::shape_of(*weight.copy) ||
+      std::memcmp(given.data, weight.copy->data, byte_count(given)) != 0) {
+    throw host::ModelError(SC_UNSUPPORTED,
+                           fmt::format("it replaces the weight \"{}\"", weight.copy->name));
+  }
+  if (given.data == weight.original) weight.is_original_in_use = true;
+}
+
+Fallback& Part::fallback(OrtKernelContext& call, const char* cause, int threads) {
+  const std::lock_guard lock(fallback_mutex_);
+  if (fallback_) return *fallback_;
+  const OrtLogger* logger = nullptr;
+  Ort::ThrowOnError(Ort::GetApi().KernelContext_GetLogger(&call, &logger));
+  log(*logger, ORT_LOGGING_LEVEL_WARNING,
+      fmt::format("specconv hands a call back to ONNX Runtime, and will not say so again: {}",
+                  cause));
+  return fallback_.emplace(model_.graph(), input_names_, threads);
+}
+
+}  // namespace specconv::provider
