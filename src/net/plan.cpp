@@ -2,6 +2,7 @@
 #include "base/checks.hpp"
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
+#include "base/team.hpp"
 #include "net/description.hpp"
 #include "net/schedule.hpp"
 #include "net/step.hpp"
@@ -122,6 +123,14 @@ class Planner {
       add_layers(description_, builder);
       SPECCONV_TRY(builder.status());
       if (suits_shards(net_)) wanted = SC_SCHEDULE_SHARDS;
+      // Vectors of samples would leave most threads idle. With channels in the lanes a sample takes
+      // up to three times as long, but a shard can be of any size.
+      const std::int64_t share = ceil_div<std::int64_t>(net_.batch, net_.workers);
+      if (are_many(net_.workers) && wanted == SC_SCHEDULE_SHARDS && net_.target.training &&
+          !is_capped && 4 * share <= net_.lanes) {
+        use_shards(share, 1, net_);
+        return SC_OK;
+      }
     }
     net_.images[0] = net_.batch;
     if (wanted != SC_SCHEDULE_SHARDS) return SC_OK;

@@ -173,7 +173,7 @@ TEST(Gradients, AnyNumberOfThreadsGivesLeNetsAtAnyBatch) {
     s.threads = 1;
     TestNet<double> reference(s);
     ASSERT_EQ(reference.differentiate(), SC_OK);
-    for (const std::int32_t schedule : {SC_SCHEDULE_SHARDS, SC_SCHEDULE_LAYERS}) {
+    for (const std::int32_t schedule : {SC_SCHEDULE_AUTO, SC_SCHEDULE_SHARDS, SC_SCHEDULE_LAYERS}) {
       for (const int threads : {3, 16, 64}) {
         SCOPED_TRACE(testing::Message() << batch << " on " << threads << ", schedule " << schedule);
         s.schedule = schedule;

@@ -13,7 +13,7 @@ TEST(RandomNetworks, GradientsMatchFiniteDifferences) {
     Spec spec = random_spec(random);
     spec.schedule =
         static_cast<std::int32_t>(random() % 2 == 0 ? SC_SCHEDULE_AUTO : SC_SCHEDULE_LAYERS);
-    spec.threads = 1 + static_cast<int>(random() % 3);
+    spec.threads = std::array{1, 2, 3, 64}[random() % 4];
     TestNet<double> t(spec);
     ASSERT_EQ(t.planned, SC_OK) << t.message();
     t.batch.count -= random() % 2 == 0 ? 0 : 5;

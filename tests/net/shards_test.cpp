@@ -21,6 +21,29 @@ TEST(Shards, InferenceWithBatchNormGivesTheOtherSchedulesLogits) {
   EXPECT_LT(relative_error(sharded.logits, chosen.logits), 1e-12);
 }
 
+TEST(Shards, ManyThreadsGetSmallOnesAndTheSameGradientOfAnyPartOfTheBatch) {
+  Spec s{{conv(5, 3), dropout(0.25), layer(SC_LAYER_RELU), linear(3)}, {2, 8, 6}, 64};
+  s.threads = 1;
+  TestNet<float> one(s);
+  if (one.info.schedule != SC_SCHEDULE_SHARDS) GTEST_SKIP() << "this CPU has no vectors";
+  s.threads = 64;
+  TestNet<float> many(s);
+  static std::int32_t first_tasks;
+  many.context.parallel_for = [](void*, std::int32_t count, sc_task task, void* argument) {
+    if (first_tasks == 0) first_tasks = count;
+    while (count-- > 0) task(argument, count);
+  };
+  for (const std::int64_t count : {64, 37}) {
+    first_tasks = 0;
+    for (TestNet<float>* t : {&one, &many}) {
+      t->batch.count = count;
+      ASSERT_EQ(t->differentiate(), SC_OK);
+    }
+    EXPECT_EQ(first_tasks, count);
+    EXPECT_LT(relative_error(many.gradient, one.gradient), 1e-5);
+  }
+}
+
 TEST(Shards, OnlyTheFirstWorkerTimesPhases) {
   static std::int32_t worker;
   static int readings[2];
