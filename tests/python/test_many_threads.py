@@ -42,3 +42,10 @@ def test_whole_networks_at_changing_sizes_and_bit_for_bit_again(any_size, thread
 def test_training_under_torch_compile(threads, batch):
     torch.set_num_threads(threads)
     expect_trains_alike(small().train(), torch.randn(batch, 3, 40, 40))
+
+
+@pytest.mark.usefixtures("forget_compiled_code")
+def test_training_where_one_thread_has_a_sample_less(threads):
+    torch.set_num_threads(threads)
+    x = torch.randn(3 * threads - 1, 3, 26, 26).double()
+    expect_trains_alike(small().train().double(), x, bound=1e-10)

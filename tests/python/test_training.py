@@ -346,7 +346,7 @@ def test_samples_that_take_turns(name):
 # With 16 turns or more, each thread takes turns of its own.
 @pytest.mark.parametrize(
     ("name", "samples", "threads"),
-    [("mobile", 16, 2), ("mobile", 18, 3), ("dense", 16, 2), ("random 12", 16, 16)],
+    [("mobile", 16, 2), ("mobile", 19, 3), ("dense", 16, 2), ("random 12", 16, 16)],
 )
 def test_threads_that_take_turns_side_by_side(name, samples, threads):
     torch.set_num_threads(threads)

@@ -77,13 +77,21 @@ void run(const Node& node, const Frame& frame) {
   if (adds) run_map(frame, {Binary::kAdd}, weight_grad(node).shape, {total, total, term});
 }
 
+// Each thread adds up some of the filters, so that one barrier serves any number of sums.
 void join_sums(const Node& node, const Frame& frame) {
   if (part_bytes(node) == 0) return;
-  const Tensor total = total_of(node, frame, 0);
-  for (int worker = 1; worker < node.group_workers(); ++worker) {
-    run_map(frame, {Binary::kAdd}, weight_grad(node).shape,
-            {total, total, total_of(node, frame, worker)});
-  }
+  const Shape& whole = weight_grad(node).shape;
+  const int sums = node.group_workers();
+  team_for(whole.elements() * (sums - 1), frame)
+      .split(static_cast<Index>(whole[0]), [&](int, Range filters) {
+        Shape part = whole;
+        part[0] = filters.size();
+        const auto sum_of = [&](int worker) {
+          return total_of(node, frame, worker).moved(0, filters.begin);
+        };
+        for (int worker = 1; worker < sums; ++worker)
+          run_map(alone(frame), {Binary::kAdd}, part, {sum_of(0), sum_of(0), sum_of(worker)});
+      });
 }
 
 }  // namespace
