@@ -13,15 +13,31 @@ constexpr std::int64_t kMostMicroBatches = 32;
 // hold.
 constexpr int kLeastToDeal = 16;
 
+bool has_dense_window(const Shape& weights) {
+  constexpr std::int64_t kFewChannels = 4;
+  return weights.pixels() > 1 && weights.channels() > kFewChannels;
+}
+
+// A backward pass holds the transformed weights and their gradient, each up to eight times as large
+// as the weights. If those overflow a core's cache, threads had better divide them, and meet them
+// with many images at once.
+bool has_heavy_gradient(const Node& node, const sc_machine& machine) {
+  if (node.op != &kConvGradient) return false;
+  const Value& weights = node.input(Conv::kW);
+  return has_dense_window(weights.shape) &&
+         std::cmp_greater(2 * 8 * weights.bytes(), machine.l2_bytes);
+}
+
 // For each thread. Every micro-batch packs a convolution's weights again, which must stay a small
 // part of its time, and a dense window also transforms them. Threads that share a micro-batch also
 // wait for each other, and they share a pooling's gradient by samples.
-std::int64_t least_positions(const Node& node, bool is_shared) {
-  constexpr std::int64_t kFewChannels = 4, kToShare = 750, kToTransform = 6000;
+std::int64_t least_positions(const Node& node, const sc_machine& machine, bool is_shared) {
+  constexpr std::int64_t kToShare = 750, kToTransform = 6000, kForHeavyGradient = 24000;
   constexpr std::int64_t kActivationsToAWeight = 4;
   if (is_pooling(node)) return result_of(node).shape.pixels();
   const Shape& weights = node.input(Conv::kW).shape;
-  if (weights.pixels() > 1 && weights.channels() > kFewChannels) return kToTransform;
+  if (is_shared && has_heavy_gradient(node, machine)) return kForHeavyGradient;
+  if (has_dense_window(weights)) return kToTransform;
   if (is_shared) return kToShare;
   return ceil_div(kActivationsToAWeight * weights.elements(),
                   node.input().shape.channels() + result_of(node).shape.channels());
@@ -42,7 +58,7 @@ int count_micro_batches(const Node& node, const sc_machine& machine, int workers
   };
   const std::int64_t cached = threads * static_cast<std::int64_t>(machine.l2_bytes / 2) /
                               greater(sample_bytes(x), sample_bytes(y));
-  const std::int64_t worth_while = ceil_div(threads * least_positions(node, workers == 1),
+  const std::int64_t worth_while = ceil_div(threads * least_positions(node, machine, workers == 1),
                                             lesser(x.shape.pixels(), y.shape.pixels()));
   if (!can_deal(samples, workers)) return 0;
   const std::int64_t most =
@@ -80,7 +96,9 @@ const Value& result_of(const Node& anchor) {
 
 MicroBatches choose_micro_batches(const Node& anchor, const sc_machine& machine) {
   const int dealt = count_micro_batches(anchor, machine, machine.threads);
-  if (dealt >= kLeastToDeal || is_best_apart(anchor, machine))
+  // Many threads would wait for each other too often to gain by sharing.
+  const bool is_best_shared = has_heavy_gradient(anchor, machine) && machine.threads < kLeastToDeal;
+  if ((dealt >= kLeastToDeal && !is_best_shared) || is_best_apart(anchor, machine))
     return {greater<int>(dealt, machine.threads), machine.threads};
   return {count_micro_batches(anchor, machine, 1), 1};
 }
