@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 import torch
 import torchvision
 from huggingface_hub import hf_hub_download
@@ -52,9 +53,29 @@ def _voice_inputs(rng: np.random.Generator) -> Inputs:
     return [rng.integers(14, 60, (1, 80)), np.array([80]), no_noise]
 
 
+def _kokoro_file(folder: Path) -> Path:
+    """Kokoro takes the phases of its harmonic source's spectrum, even where that is almost zero.
+
+    So its sound is chaotic: ONNX Runtime's changes by a third with the level of optimisation. This
+    copy takes the spectrum of seeded noise instead, and has the source's pitch as a second output.
+    """
+    path = folder / "kokoro.onnx"
+    if not path.exists():
+        model = onnx.load(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+        nodes = model.graph.node
+        place, spectrum = next(each for each in enumerate(nodes) if each[1].op_type == "STFT")
+        source, spectrum.input[0] = spectrum.input[0], "noise"
+        noise = onnx.helper.make_node("RandomNormalLike", [source], ["noise"], scale=0.05, seed=1.0)
+        nodes.insert(place, noise)
+        model.graph.output.add(name="/encoder/F0_proj/Conv_output_0")
+        folder.mkdir(parents=True, exist_ok=True)
+        onnx.save(model, path)
+    return path
+
+
 def _kokoro_inputs(rng: np.random.Generator) -> Inputs:
     style = 0.1 * rng.standard_normal((1, 256), np.float32)
-    return [rng.integers(43, 69, (1, 12)), style, np.ones(1, np.float32)]
+    return [np.pad(rng.integers(43, 69, (1, 20)), ((0, 0), (1, 1))), style, np.ones(1, np.float32)]
 
 
 def _images(rng: np.random.Generator) -> Inputs:
@@ -115,10 +136,7 @@ def _detector_file(name: str, folder: Path, **settings: float) -> Path:
 
 MIXED = {
     **{name: Mixed(partial(voice_file, name), _voice_inputs) for name in VOICES},
-    "kokoro": Mixed(
-        lambda _: Path(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")),
-        _kokoro_inputs,
-    ),
+    "kokoro": Mixed(_kokoro_file, _kokoro_inputs),
     "silero_vad_with_if": Mixed(
         lambda _: fetch_entry("silero_vad_with_if", SILERO),
         lambda rng: [*SILERO.inputs(rng), np.array(16000)],
