@@ -144,7 +144,9 @@ MIXED = {
     "resnet18_int8": Mixed(
         _int8_file, lambda rng: [rng.standard_normal((1, 3, 224, 224), np.float32)]
     ),
-    "ssdlite": Mixed(partial(_detector_file, "ssdlite320_mobilenet_v3_large"), _images, True),
+    "ssdlite": Mixed(
+        partial(_detector_file, "ssdlite320_mobilenet_v3_large", score_thresh=0.1), _images, True
+    ),
     "retinanet": Mixed(
         partial(_detector_file, "retinanet_resnet50_fpn", min_size=320, max_size=320), _images, True
     ),

@@ -20,8 +20,9 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 import onnxruntime_ep_specconv
-from bench.common import machine, output, runtimes
+from bench.common import machine, output
 from bench.common.mixed_files import VOICES, voice_file
+from bench.common.published import fetch
 from bench.speed.provider import ALONE, PAUSE_SECONDS, PROVIDER
 from bench.speed.published import TOLERANCE
 
@@ -62,7 +63,7 @@ def start_piper(name: str, threads: int, _is_alone: bool) -> Callable[[str], Any
     return lambda text: tuple(each.audio_float_array for each in voice.synthesize(text, no_noise))
 
 
-def start_rapidocr(threads: int, is_alone: bool) -> Callable[[Any], Any]:
+def start_rapidocr(version: int, threads: int, is_alone: bool) -> Callable[[Any], Any]:
     import rapidocr
 
     models = Path(rapidocr.__file__).parent / "models"
@@ -73,17 +74,30 @@ def start_rapidocr(threads: int, is_alone: bool) -> Callable[[Any], Any]:
     }
     for task in ("Det", "Cls", "Rec"):  # the files in its wheel, so that it downloads none
         settings[f"{task}.model_path"] = str(next(models.glob(f"*_{task.lower()}_*.onnx")))
+    if version == 4:  # the default of earlier releases
+        for task in ("Det", "Rec"):
+            settings[f"{task}.model_path"] = str(fetch(f"ppocr4_{task.lower()}"))
     reader = rapidocr.RapidOCR(params=settings)
     reader(page(np.random.default_rng(1)))  # it makes its sessions only now
     return lambda image: reader(image).txts
 
 
 def sound_agrees(result: Any, expected: Any) -> bool:
-    return runtimes.error_of(result, expected) <= TOLERANCE
+    """In the Euclidean norm. Single samples magnify rounding, in ONNX Runtime alone too."""
+    got, wanted = np.concatenate(result), np.concatenate(expected)
+    limit = TOLERANCE * np.linalg.norm(wanted)
+    return got.shape == wanted.shape and bool(np.linalg.norm(got - wanted) <= limit)
 
 
-PROGRAMS = {name: Program(partial(start_piper, name), sentence, sound_agrees) for name in VOICES}
-PROGRAMS["rapidocr"] = Program(start_rapidocr, page, lambda a, b: bool(a) and a == b)
+def text_agrees(result: Any, expected: Any) -> bool:
+    return bool(expected) and result == expected
+
+
+PROGRAMS = {
+    **{name: Program(partial(start_piper, name), sentence, sound_agrees) for name in VOICES},
+    "rapidocr_ppocr4": Program(partial(start_rapidocr, 4), page, text_agrees),
+    "rapidocr_ppocr6": Program(partial(start_rapidocr, 6), page, text_agrees),
+}
 
 
 def measure(name: str, sides: dict[str, Callable[[Any], Any]], calls: int) -> output.Row:

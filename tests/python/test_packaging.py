@@ -11,7 +11,6 @@ import venv
 from pathlib import Path
 
 import pytest
-import tomllib
 
 from support import ROOT
 
@@ -83,8 +82,8 @@ def repaired_wheel(folder, environment, package):
     shutil.rmtree(sources / "build", ignore_errors=True)
     building = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", out, sources / package]
     subprocess.run(building, env=variables, check=True)
-    settings = tomllib.loads((ROOT / package / "pyproject.toml").read_text())
-    repair = shlex.split(settings["tool"]["cibuildwheel"]["repair-wheel-command"])
+    settings = (ROOT / package / "pyproject.toml").read_text()
+    repair = shlex.split(re.search(r'repair-wheel-command = "(.*)"', settings)[1])
     places = {"wheel": next(out.glob("*.whl")), "dest_dir": out / "repaired"}
     subprocess.run([word.format(**places) for word in repair], env=variables, check=True)
     (wheel,) = (out / "repaired").glob("*manylinux*.whl")
