@@ -30,6 +30,17 @@ Ledger::Entry& enter(const sc_graph& graph, Ledger& ledger) {
   return ledger.add_part(graph.outputs[graph.output_count - 1], graph.node_count, convolutions);
 }
 
+// A caller may bind one buffer as an input and as an output, as for a recurrent state. The model
+// then reads a copy, which `copies` holds.
+void move_aside(sc_tensor& input, const void* output, std::size_t output_bytes,
+                std::vector<std::vector<std::byte>>& copies) {
+  const auto read = reinterpret_cast<std::uintptr_t>(input.data);
+  const auto written = reinterpret_cast<std::uintptr_t>(output);
+  if (read >= written + output_bytes || written >= read + byte_count(input)) return;
+  const auto* const first = static_cast<const std::byte*>(input.data);
+  input.data = copies.emplace_back(first, first + byte_count(input)).data();
+}
+
 }  // namespace
 
 Part::Part(const SessionGraph& graph, Ort::ConstNode fused, Session& session)
@@ -88,10 +99,13 @@ void Part::run_model(Ort::KernelContext call, const host::LentThreads& threads) 
   const auto plan = model_.plan_for(inputs.data(), &threads);
   entry_.planning_seconds += host::seconds_now() - start;
   std::vector<void*> outputs(plan->output_count());
+  std::vector<std::vector<std::byte>> copies;
   for (std::int64_t i = 0; i < std::ssize(outputs); ++i) {
     const sc_tensor output = plan->output(i);
     outputs[i] = call.GetOutput(i, output.shape, output.rank).GetTensorMutableRawData();
-    host::advise_huge_pages(outputs[i], byte_count(output));
+    const std::size_t bytes = byte_count(output);
+    host::advise_huge_pages(outputs[i], bytes);
+    for (sc_tensor& input : inputs) move_aside(input, outputs[i], bytes, copies);
   }
   model_.run(*plan, inputs.data(), outputs.data(), {}, &threads);
 }

@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <cstring>
+#include <numeric>
 #include <set>
 
 #include "host/model/blocks.hpp"
 #include "host/model/error.hpp"
-#include "io/models/graph_draft.hpp"
 
 namespace specconv::provider {
 namespace {
@@ -41,7 +41,7 @@ void read_weight(Ort::ConstValueInfo value, Tensor& tensor) {
   if (tensor.type == 0 || !value.GetInitializer(weight).IsOK() || weight == nullptr) return;
   if (!weight.IsTensor()) return;
   const sc_tensor view = view_of(weight);
-  if (!value.IsConstantInitializer() && io::element_count(view) <= 1) return;
+  if (!value.IsConstantInitializer() && byte_count(view) <= sc_element_bytes(view.type)) return;
   tensor.shape = host::shape_of(view);
   tensor.data = view.data;
 }
@@ -72,7 +72,8 @@ sc_tensor view_of(Ort::ConstValue value) {
 }
 
 std::size_t byte_count(const sc_tensor& tensor) {
-  return io::element_count(tensor) * sc_element_bytes(tensor.type);
+  return std::accumulate(tensor.shape, tensor.shape + tensor.rank, sc_element_bytes(tensor.type),
+                         std::multiplies());
 }
 
 std::int64_t Tensor::elements() const {

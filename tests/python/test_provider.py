@@ -248,6 +248,57 @@ def test_bad_input_gets_onnx_runtimes_error_and_the_session_lives_on():
     expect_close(ours.run(None, feed), session_of(model).run(None, feed))
 
 
+def test_an_output_may_be_bound_to_an_inputs_memory():
+    sketch = Sketch(x=FREE_IMAGE)
+    model = sketch.model(sketch.add("Add", "x", sketch.conv("x", 4, 4)))
+    feed, ours = image(1, 4, 300, 300), session_of(model, {})
+    state = onnxruntime.OrtValue.ortvalue_from_numpy(feed["x"].copy())
+    binding = ours.io_binding()
+    binding.bind_ortvalue_input("x", state)
+    binding.bind_ortvalue_output(model.graph.output[0].name, state)
+    ours.run_with_iobinding(binding)
+    expect_close([state.numpy()], session_of(model).run(None, feed))
+    assert parts_in(provider.report()) == [Part(2, 1, 1, 0)]
+
+
+@pytest.mark.parametrize("form", ["external data", "not optimised", "ort"])
+def test_other_forms_of_a_file(tmp_path, form):
+    path, settings = tmp_path / "plain.onnx", onnxruntime.SessionOptions()
+    onnx.save(plain_model(), path, save_as_external_data=form == "external data", size_threshold=0)
+    if form == "not optimised":
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if form == "ort":
+        saving = onnxruntime.SessionOptions()
+        saving.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        saving.optimized_model_filepath = str(path.with_suffix(".ort"))
+        session_of(path, None, saving)
+        path = path.with_suffix(".ort")
+    feed = image(1, 4, 8, 8)
+    expect_close(
+        session_of(path, {}, settings).run(None, feed), session_of(plain_model()).run(None, feed)
+    )
+    assert parts_in(provider.report()) == [Part(3, 2, 1, 0)]
+
+
+def test_the_benchmark_finds_a_wrong_result(monkeypatch, tmp_path):
+    from bench.speed import provider as benchmark
+
+    onnx.save(plain_model(), tmp_path / "plain.onnx")
+    case = benchmark.Mixed(
+        lambda _: tmp_path / "plain.onnx", lambda rng: [rng.random((1, 4, 8, 8), "f")]
+    )
+    monkeypatch.setitem(benchmark.MIXED, "plain", case)
+    options = ["--network", "plain", "--budget", "0.01", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["provider.py", *options])
+    assert benchmark.main() == 0
+
+    def with_session(path, threads, providers):
+        return lambda x: (x * len(providers),)
+
+    monkeypatch.setattr(benchmark, "with_session", with_session)
+    assert benchmark.main() == 1
+
+
 def test_calls_at_once_at_changing_sizes():
     feeds = [image(1, 4, 20 + i % 13, 50) for i in range(60)]
     alone, ours = session_of(plain_model()), session_of(plain_model(), {})
