@@ -10,6 +10,7 @@ if [[ -n ${SPECCONV_TEST_DATA:-} ]]; then
 fi
 require_packages "${test_packages[@]}"
 require_python_environment
+require_real_quote
 provider=ON
 require_onnx_runtime || provider=OFF
 configure test -DSPECCONV_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" "$(cuda_option)" \

@@ -1,5 +1,7 @@
 set(SPECCONV_SGX_MODE SIM CACHE STRING "SIM for the SDK's simulation mode, or HW for SGX hardware")
 set(SPECCONV_SGX_SIGNING_KEY "" CACHE FILEPATH "The RSA key that signs the enclave")
+set(SPECCONV_SGX_LVI "" CACHE STRING
+  "Mitigations for load value injection: LOAD, CF or NONE. Empty is the default for the mode")
 set(SPECCONV_SGX_HEAP_MIB 256 CACHE STRING "The size of the enclave's heap")
 if(NOT SPECCONV_SGX_HEAP_MIB MATCHES "^[1-9][0-9]*$")
   message(FATAL_ERROR "SPECCONV_SGX_HEAP_MIB is ${SPECCONV_SGX_HEAP_MIB} but must be a number of MiB")
@@ -24,8 +26,8 @@ function(specconv_make_trusted target)
   target_compile_options(${target} PRIVATE -fstack-protector-strong -fvisibility=hidden)
 endfunction()
 
-add_library(specconv_enclave_formats STATIC formats/array_network.cpp formats/arrays.cpp
-  formats/formats.cpp formats/graph.cpp formats/model.cpp)
+file(GLOB format_sources CONFIGURE_DEPENDS formats/*.cpp)
+add_library(specconv_enclave_formats STATIC ${format_sources})
 specconv_make_trusted(specconv_enclave_formats)
 target_include_directories(specconv_enclave_formats PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(specconv_enclave_formats PUBLIC specconv_core)
@@ -57,9 +59,11 @@ function(specconv_add_trusted_side target)
 endfunction()
 
 function(specconv_add_host_side target simulated)
-  add_library(${target} STATIC ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/host/enclave.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/host/*.cpp)
+  add_library(${target} STATIC ${sources})
   target_compile_definitions(${target} PRIVATE SPECCONV_SGX_SIMULATED=${simulated})
-  target_link_libraries(${target} PUBLIC specconv_enclave_formats specconv_io Threads::Threads)
+  target_link_libraries(${target} PUBLIC specconv_enclave_formats specconv_io Threads::Threads
+    ${CMAKE_DL_LIBS})
 endfunction()
 
 if(SPECCONV_SGX_EDGER8R)

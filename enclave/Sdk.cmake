@@ -21,19 +21,29 @@ endforeach()
 target_compile_options(specconv_bridge_t PRIVATE
   -nostdinc -isystem ${sdk}/include/tlibc -fstack-protector-strong)
 
-# The core is the archive that every other program links, and no C++ runtime is needed.
+# The image names its archives one by one, so that no code without the mitigations gets in. It needs
+# no C++ runtime.
+include(Mitigations.cmake)
 specconv_add_trusted_side(specconv_trusted)
+target_sources(specconv_trusted PRIVATE ${format_sources})
 target_link_libraries(specconv_trusted PUBLIC specconv_bridge_t)
+foreach(target specconv_trusted specconv_bridge_t)
+  target_compile_options(${target} PRIVATE ${lvi_flags})
+endforeach()
 add_executable(specconv_enclave_image $<TARGET_OBJECTS:specconv_bridge_t>)
-set_target_properties(specconv_enclave_image PROPERTIES LINK_DEPENDS ${here}/trusted/exports.lds)
-target_link_directories(specconv_enclave_image PRIVATE ${sdk}/lib64)
-set_target_properties(specconv_enclave_image PROPERTIES SKIP_BUILD_RPATH ON)
-target_link_options(specconv_enclave_image PRIVATE -nostdlib -pie
+target_link_directories(specconv_enclave_image PRIVATE ${lvi_libraries} ${sdk}/lib64)
+if(TARGET specconv_mitigated_core)
+  add_dependencies(specconv_enclave_image specconv_mitigated_core)
+endif()
+set_target_properties(specconv_enclave_image PROPERTIES
+  LINK_DEPENDS ${here}/trusted/exports.lds SKIP_BUILD_RPATH ON)
+# A build id would be measured, and it depends on what is not, such as paths in debug information.
+target_link_options(specconv_enclave_image PRIVATE -nostdlib -pie LINKER:--build-id=none
   LINKER:-z,relro,-z,now,-z,noexecstack,--no-undefined,-Bstatic,-Bsymbolic,--gc-sections
   LINKER:--entry=enclave_entry,--export-dynamic,--defsym=__ImageBase=0
   LINKER:--version-script=${here}/trusted/exports.lds)
 target_link_libraries(specconv_enclave_image PRIVATE
-  specconv_trusted specconv_enclave_formats specconv_core
+  $<TARGET_FILE:specconv_trusted> ${trusted_core}
   -Wl,--whole-archive sgx_trts${flavour} -Wl,--no-whole-archive
   -Wl,--start-group sgx_tstdc sgx_tcrypto sgx_tservice${flavour} -Wl,--end-group)
 
@@ -48,10 +58,13 @@ endif()
 math(EXPR heap_bytes "${SPECCONV_SGX_HEAP_MIB} << 20" OUTPUT_FORMAT HEXADECIMAL)
 configure_file(trusted/config.xml config.xml @ONLY)
 set(signed ${PROJECT_BINARY_DIR}/specconv-enclave.signed.so)
-add_custom_command(OUTPUT ${signed}
+set(measured ${PROJECT_BINARY_DIR}/specconv-enclave.json)
+add_custom_command(OUTPUT ${signed} ${measured}
   COMMAND ${tools}/sgx_sign sign -key ${key} -config ${made}/config.xml
-          -enclave $<TARGET_FILE:specconv_enclave_image> -out ${signed}
-  DEPENDS specconv_enclave_image ${key} ${made}/config.xml)
+          -enclave $<TARGET_FILE:specconv_enclave_image> -out ${signed} -dumpfile ${made}/dump.txt
+  COMMAND ${CMAKE_COMMAND} -DDUMP=${made}/dump.txt -DMODE=${SPECCONV_SGX_MODE} -DLVI=${lvi}
+          -DOUT=${measured} -P ${here}/Measurement.cmake
+  DEPENDS specconv_enclave_image ${key} ${made}/config.xml Measurement.cmake)
 add_custom_target(specconv_enclave_signed DEPENDS ${signed})
 
 specconv_add_host_side(specconv_sgx_host $<STREQUAL:${SPECCONV_SGX_MODE},SIM>)

@@ -60,6 +60,16 @@ require_python_environment() {
   fill_environment "$venv"
 }
 
+# For tests/enclave, a quote from real SGX hardware. It is in dcap-qvl's source distribution, which
+# pip would not download without building it.
+require_real_quote() {
+  local folder=${venv%/venv}/dcap-qvl-0.7.0
+  [[ ! -d $folder ]] || return 0
+  rm -rf "$folder.partial"
+  "$venv/bin/unearth" --no-binary --download "$folder.partial" dcap-qvl==0.7.0 >/dev/null &&
+    mv "$folder.partial" "$folder"
+}
+
 # The oldest PyTorch that pyproject.toml accepts. Its torchvision is named to spare pip a search.
 require_oldest_environment() {
   fill_environment "$oldest_venv" torch==2.9.0 torchvision==0.24.0

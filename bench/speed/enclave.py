@@ -17,7 +17,7 @@ from bench.common import output
 
 def last_line(*words: object) -> Any:
     done = subprocess.run(list(map(str, words)), stdout=subprocess.PIPE, text=True, check=True)
-    return json.loads(done.stdout.splitlines()[-1]) if done.stdout else None
+    return json.loads(done.stdout.splitlines()[-1]) if done.stdout.startswith("{") else None
 
 
 def inside(options: argparse.Namespace, folder: Path) -> Any:
@@ -26,7 +26,7 @@ def inside(options: argparse.Namespace, folder: Path) -> Any:
         folder / name
         for name in ("key", "public", "identity", "stream", "model", "query", "answers")
     )
-    given = "--key", key, "--enclave", public, "--data", options.data
+    given = "--key", key, "--enclave", public, "--protect-nothing", "--data", options.data
     curve = "ec_paramgen_curve:P-256"
     last_line("openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", curve, "-out", key)
     last_line(enclave, "init", "--identity", identity, "--public-key", public)

@@ -13,7 +13,7 @@
 
 namespace specconv::enclave {
 
-inline constexpr std::uint32_t kVersion = 3;
+inline constexpr std::uint32_t kVersion = 4;
 inline constexpr std::uint32_t kMaxImages = 1 << 26;
 inline constexpr std::uint32_t kMaxEpochs = 10000;
 inline constexpr std::uint64_t kMaxRecordBytes = 1 << 27;
@@ -51,6 +51,26 @@ struct Preamble {
 };
 
 sc_status check_preamble(const Preamble& preamble, Kind kind, sc_error* error);
+
+// Which enclaves can open a sealed file: all that have this one's signer, or only those that also
+// have its measurement. A model is sealed as its identity was.
+enum class SealedTo : std::uint8_t { kSigner, kMeasurement };
+
+// A key as the DER inside its PEM file. The SHA-256 of this is its fingerprint.
+struct KeyInfo {
+  // SubjectPublicKeyInfo of RFC 5480, up to the coordinates of an uncompressed point of P-256.
+  Bytes<27> start = {0x30, 0x59, 0x30, 0x13, 0x06, 0x07, 0x2A, 0x86, 0x48,
+                     0xCE, 0x3D, 0x02, 0x01, 0x06, 0x08, 0x2A, 0x86, 0x48,
+                     0xCE, 0x3D, 0x03, 0x01, 0x07, 0x03, 0x42, 0x00, 0x04};
+  PublicKey point{};
+};
+
+// What the enclave says of a new key, as the user data of its report.
+struct KeyClaims {
+  Bytes<32> fingerprint{};
+  SealedTo sealed_to{};
+  Bytes<31> zeros{};
+};
 
 // The secret contents of sealed files.
 struct Identity {
@@ -91,11 +111,12 @@ struct Record {
 
 // A stream is this header, the records of its body, and then those of its images. The body is a
 // model (formats/model.hpp), arrays (formats/arrays.hpp), or in answers to images the model's
-// notes.
+// omissions and notes.
 struct StreamHeader {
   Preamble preamble;
   StreamId id{};  // random, so that no two streams share a key
-  // The id of the query in answers, and of the training stream in a query or weights; or zeros.
+  // The id of the query in answers, and of the training stream in a query or weights. It is
+  // zeros in a training stream, and may be in a query before version 4.
   StreamId refers_to{};
   std::uint32_t images = 0;
   std::uint32_t epochs = 0;  // in a training stream only

@@ -50,6 +50,14 @@ void copy_settings(const From& from, To& to) {
   to.slope = from.slope;
 }
 
+// What training passed over. These are secret, so nothing in the enclave may branch on them.
+struct Omissions {
+  std::uint64_t skipped_steps = 0;  // whose loss or gradient was not finite
+  std::uint64_t bad_labels = 0;     // images of the stream whose label is no class
+
+  static std::size_t size_in(std::uint32_t version) { return version < 4 ? 0 : sizeof(Omissions); }
+};
+
 struct ModelHead {
   // As in sc_net_description.
   sc_dtype dtype = SC_FLOAT32;
@@ -73,9 +81,12 @@ struct ModelHead {
   // Version 2 ends here.
   std::uint64_t graphs_bytes = 0;
   std::uint64_t array_count = 0;  // that a query gives to a network of arrays
+  // Version 3 ends here.
+  Omissions omissions{};
 
   static std::size_t size_in(std::uint32_t version) {
-    return version < 3 ? offsetof(ModelHead, graphs_bytes) : sizeof(ModelHead);
+    if (version < 3) return offsetof(ModelHead, graphs_bytes);
+    return offsetof(ModelHead, omissions) + Omissions::size_in(version);
   }
 
   bool takes_arrays() const { return layer_count == 0; }
@@ -90,6 +101,6 @@ struct ModelHead {
 // Checks the sizes of the parts, and the course. The layers are left to the core.
 sc_status check_head(const ModelHead& head, const StreamHeader& stream, sc_error* error);
 
-static_assert(sizeof(StoredLayer) == 144 && sizeof(ModelHead) == 256, "no padding");
+static_assert(sizeof(StoredLayer) == 144 && sizeof(ModelHead) == 272, "no padding");
 
 }  // namespace specconv::enclave

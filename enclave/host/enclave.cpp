@@ -78,10 +78,14 @@ sc_isa Enclave::isa() const {
   return isa;
 }
 
-NewIdentity Enclave::create_identity() const {
+NewIdentity Enclave::create_identity(SealedTo sealed_to, const QuotingTarget& target) const {
   NewIdentity made{std::string(sealed_file_bytes(sizeof(Identity)), '\0')};
-  call(ecall_create_identity, id_, made.sealed.data(), made.sealed.size(), made.public_key.data(),
-       made.public_key.size());
+  const auto target_info = std::bit_cast<sgx_target_info_t>(target);
+  sgx_report_t report{};
+  call(ecall_create_identity, id_, sealed_to == SealedTo::kMeasurement ? 1 : 0, &target_info,
+       made.sealed.data(), made.sealed.size(), made.public_key.data(), made.public_key.size(),
+       &report);
+  made.report = std::bit_cast<KeyReport>(report);
   return made;
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "formats/formats.hpp"
+#include "host/quoting.hpp"
 #include "io/file.hpp"
 
 namespace specconv::enclave {
@@ -13,6 +14,7 @@ namespace specconv::enclave {
 struct NewIdentity {
   std::string sealed;
   PublicKey public_key{};
+  KeyReport report{};
 };
 
 struct Trained {
@@ -32,7 +34,7 @@ class Enclave {
 
   sc_isa isa() const;
 
-  NewIdentity create_identity() const;
+  NewIdentity create_identity(SealedTo sealed_to, const QuotingTarget& target) const;
   // Returns at the end of the run, or of the first step at which `stop` is set.
   Trained train(std::string_view identity, std::string_view stream, const std::string& progress,
                 const std::atomic<bool>& stop, int threads) const;

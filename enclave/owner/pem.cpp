@@ -1,9 +1,9 @@
 #include "owner/pem.hpp"
 
+#include <fmt/format.h>
 #include <openssl/core_names.h>
 #include <openssl/pem.h>
-
-#include <algorithm>
+#include <openssl/sha.h>
 
 #include "owner/openssl.hpp"
 
@@ -37,6 +37,17 @@ void write_coordinate(const EVP_PKEY* key, const char* name, std::uint8_t* to) {
   check_openssl(BN_bn2binpad(number, to, kCoordinateBytes) == kCoordinateBytes);
 }
 
+PublicKey point_of(const EVP_PKEY* key) {
+  PublicKey point{};
+  write_coordinate(key, OSSL_PKEY_PARAM_EC_PUB_X, point.data());
+  write_coordinate(key, OSSL_PKEY_PARAM_EC_PUB_Y, &point[kCoordinateBytes]);
+  return point;
+}
+
+Bytes<sizeof(KeyInfo)> der_of(const PublicKey& key) {
+  return std::bit_cast<Bytes<sizeof(KeyInfo)>>(KeyInfo{.point = key});
+}
+
 }  // namespace
 
 Channel open_channel(const io::Path& owner_private_key, const io::Path& enclave_public_key) {
@@ -46,9 +57,7 @@ Channel open_channel(const io::Path& owner_private_key, const io::Path& enclave_
   const auto enclave = read_key(enclave_public_key, PEM_read_bio_PUBKEY,
                                 "a public key of P-256 in PEM form, as `specconv-enclave init` "
                                 "writes it");
-  Channel channel;
-  write_coordinate(owner.get(), OSSL_PKEY_PARAM_EC_PUB_X, channel.owner.data());
-  write_coordinate(owner.get(), OSSL_PKEY_PARAM_EC_PUB_Y, &channel.owner[kCoordinateBytes]);
+  Channel channel = {point_of(owner.get()), point_of(enclave.get())};
   const Owned<EVP_PKEY_CTX> context(EVP_PKEY_CTX_new(owner.get(), nullptr), EVP_PKEY_CTX_free);
   std::size_t bytes = channel.secret.size();
   check_openssl(context && EVP_PKEY_derive_init(context.get()) == 1 &&
@@ -58,23 +67,20 @@ Channel open_channel(const io::Path& owner_private_key, const io::Path& enclave_
 }
 
 std::string pem_of(const PublicKey& key) {
-  Bytes<1 + sizeof key> point = {POINT_CONVERSION_UNCOMPRESSED};
-  std::copy(key.begin(), key.end(), &point[1]);
-  std::string curve = SN_X9_62_prime256v1;
-  std::array fields = {
-      OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, curve.data(), 0),
-      OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point.data(), point.size()),
-      OSSL_PARAM_construct_end()};
-  const Owned<EVP_PKEY_CTX> context(EVP_PKEY_CTX_new_id(EVP_PKEY_EC, nullptr), EVP_PKEY_CTX_free);
-  EVP_PKEY* made = nullptr;
-  check_openssl(context && EVP_PKEY_fromdata_init(context.get()) == 1 &&
-                EVP_PKEY_fromdata(context.get(), &made, EVP_PKEY_PUBLIC_KEY, fields.data()) == 1);
-  const Owned<EVP_PKEY> owned(made, EVP_PKEY_free);
+  const auto der = der_of(key);
   const Owned<BIO> output(BIO_new(BIO_s_mem()), BIO_free_all);
-  check_openssl(output && PEM_write_bio_PUBKEY(output.get(), made) == 1);
+  check_openssl(output &&
+                PEM_write_bio(output.get(), PEM_STRING_PUBLIC, "", der.data(), der.size()) > 0);
   char* text = nullptr;
   const auto bytes = static_cast<std::size_t>(BIO_get_mem_data(output.get(), &text));
   return {text, bytes};
+}
+
+std::string fingerprint_of(const PublicKey& key) {
+  const auto der = der_of(key);
+  Bytes<SHA256_DIGEST_LENGTH> hash{};
+  check_openssl(SHA256(der.data(), der.size(), hash.data()) != nullptr);
+  return fmt::format("{:02x}", fmt::join(hash, ""));
 }
 
 }  // namespace specconv::enclave

@@ -58,6 +58,12 @@ EncryptedFile encrypt_body(const Channel& channel, const StreamHeader& header,
   return encrypt(channel, header, body, [](std::size_t) { return nullptr; });
 }
 
+void bind_query(StreamHeader& query, const StreamHeader& training) {
+  query.refers_to = training.id;
+  // A model that was sealed in version 1 does not know its stream, and answers no later query.
+  if (training.is_first_format()) query.preamble.version = 3;
+}
+
 StreamHeader header_of_answers(std::string_view answers, std::string_view query) {
   const StreamHeader header = read_header(answers, Kind::kAnswers);
   if (header.refers_to == read_header(query, Kind::kQuery).id) return header;
@@ -116,9 +122,9 @@ EncryptedFile encrypt_model(const Channel& channel, const PackedModel& model) {
 }
 
 EncryptedFile encrypt_query(const Channel& channel, std::span<const std::uint8_t> pixels,
-                            io::ImageShape shape, const StreamId& training) {
+                            io::ImageShape shape, const StreamHeader& training) {
   StreamHeader header = new_header(Kind::kQuery, channel, pixels.size() / shape.bytes(), shape);
-  header.refers_to = training;
+  bind_query(header, training);
   header.record_images =
       clamped<std::int64_t>(kQueryRecordBytes / shape.bytes(), 1, kQueryRecordImages);
   return encrypt(channel, header, "", [&](std::size_t number) {
@@ -127,10 +133,15 @@ EncryptedFile encrypt_query(const Channel& channel, std::span<const std::uint8_t
 }
 
 EncryptedFile encrypt_query(const Channel& channel, const PackedModel& network,
-                            const std::vector<Array>& inputs, const StreamId& training) {
+                            const std::vector<Array>& inputs, const StreamHeader& training) {
   StreamHeader header = new_header(Kind::kQuery, channel);
-  header.refers_to = training;
+  bind_query(header, training);
   return encrypt_body(channel, header, pack_inputs(network, inputs));
+}
+
+bool comes_from(const StreamHeader& weights, const StreamHeader& training) {
+  return weights.refers_to == training.id ||
+         (training.is_first_format() && weights.refers_to == StreamId{});
 }
 
 PackedModel decrypt_model(const Channel& channel, std::string_view file, Kind kind) {
@@ -146,7 +157,10 @@ Outputs decrypt_outputs(const Channel& channel, std::string_view answers, std::s
 Answers decrypt_answers(const Channel& channel, std::string_view answers, std::string_view query) {
   const StreamHeader header = header_of_answers(answers, query);
   const Cipher cipher(channel.secret, header);
-  Answers read{read_notes(cipher.decrypt_body(answers)), {}};
+  std::string body = cipher.decrypt_body(answers);
+  std::array<char, sizeof(Omissions)> omissions{};
+  body.erase(0, body.copy(omissions.data(), Omissions::size_in(header.preamble.version)));
+  Answers read{read_notes(body), std::bit_cast<Omissions>(omissions), {}};
   const std::ptrdiff_t classes = std::ssize(read.model.class_names);
   if (classes == 0 || header.image_bytes != classes * sizeof(float)) {
     throw io::DataError("the answers do not fit their model's {} classes", classes);

@@ -30,20 +30,22 @@ EncryptedFile encrypt_training(const Channel& channel, const io::Model& model,
 // A training stream without images.
 EncryptedFile encrypt_model(const Channel& channel, const PackedModel& model);
 
-// `pixels` is whole images, which keep their order. If `training` is not zeros, only the model from
-// the training stream of that id will answer.
+// Only the model that came in `training` answers these. `pixels` is whole images, which keep their
+// order.
 EncryptedFile encrypt_query(const Channel& channel, std::span<const std::uint8_t> pixels,
-                            io::ImageShape shape, const StreamId& training = {});
-
-// For a network of arrays, which came in the training stream of that id.
+                            io::ImageShape shape, const StreamHeader& training);
 EncryptedFile encrypt_query(const Channel& channel, const PackedModel& network,
-                            const std::vector<Array>& inputs, const StreamId& training);
+                            const std::vector<Array>& inputs, const StreamHeader& training);
+
+// Whether a stream of weights names this training stream. Decrypting it then proves that.
+bool comes_from(const StreamHeader& weights, const StreamHeader& training);
 
 // The model in a stream of weights, or in a training stream that is not of version 1.
 PackedModel decrypt_model(const Channel& channel, std::string_view file, Kind kind);
 
 struct Answers {
   io::Model model;  // without weights or graphs
+  Omissions omissions;
   std::vector<std::vector<float>> logits;
 };
 

@@ -2,6 +2,7 @@
 #include <specconv/host.h>
 
 #include <chrono>
+#include <optional>
 
 #include "formats/header.hpp"
 #include "host/enclave.hpp"
@@ -15,7 +16,8 @@ namespace specconv::enclave {
 namespace {
 
 struct Options {
-  std::string identity, public_key, model, stream, out;
+  std::string identity, public_key, quote, model, stream, out;
+  std::string seal_to = "signer";
   int threads = 0;
   bool resume = false;
   double save_every_seconds = 60;
@@ -40,9 +42,22 @@ int thread_count(const Options& options) {
 
 void init(const Options& options) {
   const NewFile identity(options.identity), public_key(options.public_key);
-  const NewIdentity made = load_enclave().create_identity();
+  std::optional<NewFile> quote;
+  if (!options.quote.empty()) quote.emplace(options.quote);
+  const Enclave enclave = load_enclave();
+  const NewIdentity made = enclave.create_identity(
+      options.seal_to == "signer" ? SealedTo::kSigner : SealedTo::kMeasurement,
+      quote ? quoting_target() : QuotingTarget{});
+  // A key cannot be quoted later, so none is kept if that fails.
+  const std::string proof = quote ? quote_file(made.report) : "";
   identity.write(made.sealed);
   public_key.write(pem_of(made.public_key));
+  if (quote) quote->write(proof);
+  if (Enclave::is_simulated()) {
+    std::fputs("its key gets no fingerprint; give specconv-owner --protect-nothing\n", stderr);
+  } else {
+    fmt::print("{}\n", fingerprint_of(made.public_key));
+  }
 }
 
 Trained saved_progress(const std::string& path, bool resume) {
@@ -105,11 +120,19 @@ int run(int argc, char** argv) {
   CLI::App app("Trains and runs networks inside an SGX enclave, on data from specconv-owner.",
                "specconv-enclave");
 
-  CLI::App* const initial = app.add_subcommand("init", "Make the enclave's key pair");
+  CLI::App* const initial =
+      app.add_subcommand("init", "Make the enclave's key pair, and print its fingerprint");
   initial->add_option("--identity", options.identity, "The sealed private key to write")
       ->required();
   initial->add_option("--public-key", options.public_key, "The PEM file to write, for the owner")
       ->required();
+  initial->add_option("--quote", options.quote,
+                      "The proof to write that this enclave made the key, for specconv-verify");
+  initial
+      ->add_option("--seal-to", options.seal_to,
+                   "What an enclave must share with this one to open the key and its models")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"signer", "measurement"}));
   initial->callback([&] { init(options); });
 
   CLI::App* const training = app.add_subcommand("train", "Train and seal the owner's model");

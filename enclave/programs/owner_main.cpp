@@ -23,15 +23,46 @@ namespace specconv::enclave {
 namespace {
 
 struct Options {
-  std::string key, enclave, out, received, query, training;
+  std::string key, enclave, fingerprint, out, received, query, training;
   std::vector<std::string> inputs, outputs;
   cli::DataOptions data;
   cli::TrainOptions run;
   cli::ConvertOptions model;
-  bool logits = false;
+  bool logits = false, protects_nothing = false;
 
-  Channel channel() const { return open_channel(key, enclave); }
+  Channel channel() const;
 };
+
+// Reading needs the right key as much as writing does, or the host could make up the answers.
+Channel Options::channel() const {
+  const bool is_hexadecimal =
+      fingerprint.find_first_not_of("0123456789abcdefABCDEF") == std::string::npos;
+  if (!protects_nothing && (fingerprint.size() != 64 || !is_hexadecimal)) {
+    throw cli::UsageError(
+        "give --fingerprint the 64 hexadecimal digits that specconv-verify prints, or that "
+        "`specconv-enclave init` printed to you in person. For a simulated enclave, give "
+        "--protect-nothing");
+  }
+  const Channel opened = open_channel(key, enclave);
+  // The message leaves out the file's own fingerprint, which an owner might then simply copy.
+  if (!protects_nothing && fingerprint_of(opened.enclave) != io::lower_case(fingerprint)) {
+    throw io::DataError("{} is another key than the one with that fingerprint; do not use it",
+                        enclave);
+  }
+  return opened;
+}
+
+void note_omissions(const Omissions& omissions) {
+  if (omissions.skipped_steps > 0) {
+    cli::note(fmt::format(
+        "training skipped {} steps whose loss or gradient was not finite; try a lower --lr",
+        omissions.skipped_steps));
+  }
+  if (omissions.bad_labels > 0) {
+    cli::note(fmt::format("training passed over {} images whose labels are no class",
+                          omissions.bad_labels));
+  }
+}
 
 void write_training(const Options& options) {
   const NewFile out(options.out);
@@ -39,7 +70,7 @@ void write_training(const Options& options) {
   cli::TrainOptions run = options.run;
   run.holds_out = false;  // nothing is scored inside
   run.seed = draw_seed() & io::kMaxSeed;
-  // With no option about the model, it takes grey 28x28 images, as a query without --training has.
+  // With no option about the model, it is LeNet-5 on grey 28x28 images.
   const bool is_plain = run.model.empty() && run.init.empty() && run.input == io::ImageShape();
   if (is_plain) run.input = {1, first_format::kImageSide, first_format::kImageSide};
   cli::RunSetup setup = cli::start_run(run, {});
@@ -76,11 +107,12 @@ io::DataSet load_data(const Options& options, const io::Model& model) {
 
 io::Images& test_images(io::DataSet& data) { return data.is_divided() ? data.test : data.train; }
 
-// The model that a query without --training assumes. It has no classes, so the data's own are used.
+// The model that an earlier release's query assumed if it named none. It has no classes, so the
+// data's own are used.
 io::Model plain_model() { return {read_notes("").description, {}, {}, {}}; }
 
-EncryptedFile query_of_images(const Options& options, const io::Model& model,
-                              const StreamId& training) {
+EncryptedFile query_of_images(const Options& options, const Channel& channel,
+                              const io::Model& model, const StreamHeader& training) {
   const io::ImageShape shape = model.description.input;
   const io::Levels levels = model.description.levels.value_or(io::Levels());
   io::Pixels pixels(options.inputs.size() * shape.bytes());
@@ -97,21 +129,20 @@ EncryptedFile query_of_images(const Options& options, const io::Model& model,
     io::DataSet data = load_data(options, model);
     pixels = std::move(test_images(data).pixels);
   }
-  return encrypt_query(options.channel(), pixels, shape, training);
+  return encrypt_query(channel, pixels, shape, training);
 }
 
 EncryptedFile make_query(const Options& options) {
   const Channel channel = options.channel();
-  if (options.training.empty()) return query_of_images(options, plain_model(), {});
   const auto file = map_file(options.training);
   const StreamHeader training = read_header(file->bytes(), Kind::kTraining);
-  if (training.is_first_format()) return query_of_images(options, read_notes(""), training.id);
+  if (training.is_first_format())
+    return query_of_images(options, channel, read_notes(""), training);
   const PackedModel model = decrypt_model(channel, file->bytes(), Kind::kTraining);
   if (!model.head.takes_arrays()) {
-    return query_of_images(options, read_notes(model.notes), training.id);
+    return query_of_images(options, channel, read_notes(model.notes), training);
   }
-  return encrypt_query(channel, model, read_inputs(input_names(model), options.inputs),
-                       training.id);
+  return encrypt_query(channel, model, read_inputs(input_names(model), options.inputs), training);
 }
 
 void write_query(const Options& options) {
@@ -157,8 +188,10 @@ io::Json accuracy_line(io::DataSet data, const io::TrainingRecord& record,
   return line;
 }
 
-void print_answers(const Options& options, std::string_view received, std::string_view query) {
-  const Answers answers = decrypt_answers(options.channel(), received, query);
+void print_answers(const Options& options, const Channel& channel, std::string_view received,
+                   std::string_view query) {
+  const Answers answers = decrypt_answers(channel, received, query);
+  note_omissions(answers.omissions);
   std::optional<io::DataSet> data;
   if (!options.data.path.empty()) {
     const StreamId training = read_header(query, Kind::kQuery).refers_to;
@@ -177,31 +210,37 @@ void print_answers(const Options& options, std::string_view received, std::strin
 }
 
 void read_answers(const Options& options) {
+  const Channel channel = options.channel();
   const auto received = map_file(options.received), query = map_file(options.query);
   if (!read_header(query->bytes(), Kind::kQuery).holds_arrays()) {
-    if (options.outputs.empty()) return print_answers(options, received->bytes(), query->bytes());
+    if (options.outputs.empty())
+      return print_answers(options, channel, received->bytes(), query->bytes());
     throw cli::UsageError("--out is for a query of arrays; answers to images are printed");
   }
   if (options.logits || !options.data.path.empty()) {
     throw cli::UsageError("--logits and --data are for a query of images; give --out alone");
   }
-  write_outputs(decrypt_outputs(options.channel(), received->bytes(), query->bytes()),
-                options.outputs);
+  write_outputs(decrypt_outputs(channel, received->bytes(), query->bytes()), options.outputs);
 }
 
 void write_checkpoint(const Options& options) {
   cli::check_suffix(options.out, ".safetensors");
   const NewFile out(options.out);
+  const Channel channel = options.channel();
   const auto file = map_file(options.received);
-  const PackedModel model = decrypt_model(options.channel(), file->bytes(), Kind::kWeights);
-  if (!options.training.empty() &&
-      read_header(file->bytes(), Kind::kWeights).refers_to !=
-          read_header(map_file(options.training)->bytes(), Kind::kTraining).id) {
+  const PackedModel model = decrypt_model(channel, file->bytes(), Kind::kWeights);
+  if (!comes_from(read_header(file->bytes(), Kind::kWeights),
+                  read_header(map_file(options.training)->bytes(), Kind::kTraining))) {
     throw io::DataError("these weights are not from {}; ask the host for the right ones",
                         options.training);
   }
   out.write(model.head.takes_arrays() ? io::checkpoint_bytes(unpack_array_network(model))
                                       : io::checkpoint_bytes(unpack(model)));
+  const Omissions& omissions = model.head.omissions;
+  note_omissions(omissions);
+  cli::print_json({{"steps", model.head.step},
+                   {"skipped_steps", omissions.skipped_steps},
+                   {"bad_labels", omissions.bad_labels}});
 }
 
 class CommandLine {
@@ -221,6 +260,12 @@ class CommandLine {
     CLI::App& command = *app_.add_subcommand(name, summary);
     command.add_option("--key", options_.key, "Your private key: P-256, in PEM form")->required();
     command.add_option("--enclave", options_.enclave, "The enclave's public key")->required();
+    CLI::Option* const fingerprint = command.add_option(
+        "--fingerprint", options_.fingerprint, "That key's fingerprint, from specconv-verify");
+    command
+        .add_flag("--protect-nothing", options_.protects_nothing,
+                  "Take any key, as a simulated enclave needs. The host can then read everything")
+        ->excludes(fingerprint);
     command.callback([this, action] {
       try {
         action(options_);
@@ -229,6 +274,11 @@ class CommandLine {
       }
     });
     return command;
+  }
+
+  void add_training_option(CLI::App& command) {
+    command.add_option("--training", options_.training, "Your own copy of the model's stream")
+        ->required();
   }
 
   void add_train() {
@@ -262,8 +312,7 @@ class CommandLine {
                        "Image files, or an .npy file for each input: FILE or NAME=FILE");
     source->add_option("--data", options_.data.path, "A data set's test part");
     cli::add_label_column(command, options_.data.choices.label_column);
-    command.add_option("--training", options_.training,
-                       "Your copy of the model's stream (default: any model of grey 28x28)");
+    add_training_option(command);
     command.add_option("--out", options_.out, "The query to write")->required();
   }
 
@@ -282,8 +331,7 @@ class CommandLine {
   void add_weights() {
     CLI::App& command = add_command("weights", "Decrypt a model to a checkpoint", write_checkpoint);
     command.add_option("weights", options_.received, "From `specconv-enclave export`")->required();
-    command.add_option("--training", options_.training,
-                       "Your copy of the model's stream, to check that they are from it");
+    add_training_option(command);
     command.add_option("--out", options_.out, "The checkpoint to write")->required();
   }
 

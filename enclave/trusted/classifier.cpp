@@ -109,7 +109,7 @@ sc_status Classifier::check_images(const Model& model, const StreamHeader& strea
     return Failure(error, SC_INVALID_SHAPE)
            << "the model takes images of " << ShapeText{shape.data(), 3} << " but those of the "
            << name_of(stream.preamble.kind) << " have " << stream.image_bytes
-           << " bytes; have its owner give --training";
+           << " bytes; have its owner ask again";
   }
   stop_speculation();
   return SC_OK;

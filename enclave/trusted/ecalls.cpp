@@ -51,12 +51,14 @@ sc_status run_and_report(ecall_report* report, sc_error* error, const Job& job) 
 
 using namespace specconv::enclave;
 
-sc_status ecall_create_identity(void* identity, size_t identity_bytes, void* public_key,
-                                size_t public_key_bytes, sc_error* error) {
-  HostOutput identity_file, key_file;
-  SPECCONV_TRY(identity_file.adopt(identity, identity_bytes, name_of(Kind::kIdentity), error));
-  SPECCONV_TRY(key_file.adopt(public_key, public_key_bytes, "public key", error));
-  return run_alone(error, [&] { return create_identity(identity_file, key_file, error); });
+sc_status ecall_create_identity(int32_t seals_to_measurement, const sgx_target_info_t* target,
+                                void* identity, size_t identity_bytes, void* public_key,
+                                size_t public_key_bytes, sgx_report_t* report, sc_error* error) {
+  IdentityRequest request = {seals_to_measurement != 0 ? SealedTo::kMeasurement : SealedTo::kSigner,
+                             target, report};
+  SPECCONV_TRY(request.identity.adopt(identity, identity_bytes, name_of(Kind::kIdentity), error));
+  SPECCONV_TRY(request.public_key.adopt(public_key, public_key_bytes, "public key", error));
+  return run_alone(error, [&] { return create_identity(request, error); });
 }
 
 sc_status ecall_train(const void* identity, size_t identity_bytes, const void* stream,

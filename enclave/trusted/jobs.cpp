@@ -8,20 +8,22 @@ namespace specconv::enclave {
 namespace {
 
 sc_status agree_with_owner(const HostInput& identity_file, const PublicKey& owner,
-                           SharedSecret& secret, sc_error* error) {
+                           SharedSecret& secret, SealedTo& sealed_to, sc_error* error) {
   Wiped<Identity> identity;
-  SPECCONV_TRY(unseal(identity_file, SealedContents(identity.value), error));
+  SPECCONV_TRY(unseal(identity_file, SealedContents(identity.value), sealed_to, error));
   return agree_on_secret(identity.value, owner, secret, error);
 }
 
 sc_status open_run(const TrainingInputs& inputs, StreamReader& stream, Model& model,
                    sc_error* error) {
   Wiped<SharedSecret> secret;
+  SealedTo sealed_to{};
   SPECCONV_TRY(stream.open(inputs.stream, Kind::kTraining, error));
-  SPECCONV_TRY(agree_with_owner(inputs.identity, stream.header().owner, secret.value, error));
+  SPECCONV_TRY(
+      agree_with_owner(inputs.identity, stream.header().owner, secret.value, sealed_to, error));
   if (inputs.progress.size() == 0) {
     SPECCONV_TRY(stream.unlock(secret.value, error));
-    return model.open_sent(stream, secret.value, error);
+    return model.open_sent(stream, secret.value, sealed_to, error);
   }
   SPECCONV_TRY(model.open_sealed(inputs.progress, error));
   if (model.origin() != stream.header().id) {
@@ -47,15 +49,17 @@ sc_status reserve(const HostOutput& file, std::uint64_t bytes, Report& report, s
 }
 
 sc_status check_query(const Model& model, const StreamHeader& query, sc_error* error) {
-  if (query.refers_to != StreamId{} && model.origin() != StreamId{} &&
-      query.refers_to != model.origin()) {
+  // Before version 4 a query needed no stream's id, and a sealed model of version 1 has none.
+  const bool is_unbound =
+      query.preamble.version < 4 && (query.refers_to == StreamId{} || model.origin() == StreamId{});
+  if (!is_unbound && (query.refers_to != model.origin() || query.refers_to == StreamId{})) {
     return Failure(error, SC_INVALID_ARGUMENT)
            << "the query is for another model: the one from the training stream that it names";
   }
   if (query.holds_arrays() != model.head().takes_arrays()) {
     return Failure(error, SC_INVALID_ARGUMENT)
            << "the model takes " << (query.holds_arrays() ? "images" : "arrays")
-           << " but the query has none; have its owner give --training";
+           << " but the query has none; have its owner ask again";
   }
   stop_speculation();
   return SC_OK;
@@ -77,7 +81,8 @@ sc_status logits_header(const ModelHead& model, const StreamHeader& query, Strea
   if (header.is_first_format() && model.class_count != first_format::kClasses) {
     header.preamble.version = kVersion;
   }
-  header.body_bytes = header.is_first_format() ? 0 : model.notes_bytes;
+  const std::uint64_t notes_bytes = header.is_first_format() ? 0 : model.notes_bytes;
+  header.body_bytes = Omissions::size_in(header.preamble.version) + notes_bytes;
   header.image_bytes = static_cast<std::uint32_t>(model.class_count * sizeof(float));
   if (std::uint64_t{header.image_bytes} * header.record_images <= kMaxRecordBytes) return SC_OK;
   return Failure(error, SC_TOO_LARGE) << "the query's records have too many images";
@@ -127,7 +132,9 @@ sc_status Prediction::answer_images(sc_error* error) const {
 
   StreamWriter writer(answers);
   SPECCONV_TRY(writer.open(header, model.secret(), error));
-  SPECCONV_TRY(writer.append_body(model.notes(), header.body_bytes, error));
+  const std::size_t omissions_bytes = Omissions::size_in(header.preamble.version);
+  SPECCONV_TRY(writer.append_body(&model.head().omissions, omissions_bytes, error));
+  SPECCONV_TRY(writer.append_body(model.notes(), header.body_bytes - omissions_bytes, error));
   for (std::uint32_t number = 0; number < header.image_records(); ++number) {
     SPECCONV_TRY(reader.read_images(number, error));
     sc_batch batch = SC_BATCH_INIT;
@@ -175,15 +182,15 @@ sc_status take_steps(Model& model, StreamReader& stream, const HostInput& stop, 
 
 }  // namespace
 
-sc_status create_identity(const HostOutput& identity, const HostOutput& public_key,
-                          sc_error* error) {
-  SPECCONV_TRY(identity.check_size(sealed_file_bytes(sizeof(Identity)), error));
-  SPECCONV_TRY(public_key.check_size(sizeof(PublicKey), error));
+sc_status create_identity(const IdentityRequest& request, sc_error* error) {
+  SPECCONV_TRY(request.identity.check_size(sealed_file_bytes(sizeof(Identity)), error));
+  SPECCONV_TRY(request.public_key.check_size(sizeof(PublicKey), error));
   Wiped<Identity> created;
   PublicKey key{};
   SPECCONV_TRY(create_key_pair(created.value, key, error));
-  SPECCONV_TRY(seal(SealedContents(created.value), identity, error));
-  public_key.write(0, key.data(), key.size());
+  SPECCONV_TRY(report_key(key, request.sealed_to, request.quoting_enclave, request.report, error));
+  SPECCONV_TRY(seal(SealedContents(created.value), request.sealed_to, request.identity, error));
+  request.public_key.write(0, key.data(), key.size());
   return SC_OK;
 }
 

@@ -2,13 +2,24 @@
 // weight, and no status or message depends on one.
 #pragma once
 
+#include <sgx_report.h>
+
 #include "trusted/host_memory.hpp"
 #include "trusted/workers.hpp"
 
 namespace specconv::enclave {
 
-sc_status create_identity(const HostOutput& identity, const HostOutput& public_key,
-                          sc_error* error);
+// Only a key that this very call made is ever reported. An older one might have been read through a
+// flaw that the platform has since been rid of.
+struct IdentityRequest {
+  SealedTo sealed_to;
+  // The host may leave either null. The SDK then takes zeros for the first, and refuses the second.
+  const sgx_target_info_t* quoting_enclave;
+  sgx_report_t* report;
+  HostOutput identity{}, public_key{};
+};
+
+sc_status create_identity(const IdentityRequest& request, sc_error* error);
 
 struct Report {
   std::uint64_t bytes = 0;  // that the output has, or needs room for

@@ -1,6 +1,7 @@
 #include "trusted/keys.hpp"
 
 #include <sgx_trts.h>
+#include <sgx_utils.h>
 
 #include "trusted/private_memory.hpp"
 
@@ -56,6 +57,18 @@ sc_status create_key_pair(Identity& identity, PublicKey& public_key, sc_error* e
   swap_number(point.gx, public_key.data());
   swap_number(point.gy, public_key.data() + kNumberBytes);
   return SC_OK;
+}
+
+sc_status report_key(const PublicKey& key, SealedTo sealed_to, const sgx_target_info_t* target,
+                     sgx_report_t* report, sc_error* error) {
+  const KeyInfo info = {.point = key};
+  sgx_sha256_hash_t hash;
+  SPECCONV_TRY(
+      check_sdk(sgx_sha256_msg(reinterpret_cast<const std::uint8_t*>(&info), sizeof info, &hash),
+                "hash the key", error));
+  const auto claims = std::bit_cast<sgx_report_data_t>(
+      KeyClaims{.fingerprint = std::bit_cast<Bytes<32>>(hash), .sealed_to = sealed_to});
+  return check_sdk(sgx_create_report(target, &claims, report), "make a report", error);
 }
 
 sc_status agree_on_secret(const Identity& identity, const PublicKey& owner, SharedSecret& secret,

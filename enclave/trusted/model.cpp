@@ -10,9 +10,11 @@ constexpr std::size_t kSealedKeyBytes = sealed_file_bytes(sizeof(ModelKey));
 
 }  // namespace
 
-sc_status Model::open_sent(StreamReader& training, const SharedSecret& secret, sc_error* error) {
+sc_status Model::open_sent(StreamReader& training, const SharedSecret& secret, SealedTo sealed_to,
+                           sc_error* error) {
   const StreamHeader& header = training.header();
   key_.value.secret = secret;
+  sealed_to_ = sealed_to;
   origin_ = header.id;
   if (!header.is_first_format()) return read_outline(training, error);
   SPECCONV_TRY(become_lenet5(error));
@@ -24,7 +26,7 @@ sc_status Model::open_sealed(const HostInput& file, sc_error* error) {
   Preamble preamble;
   file.read_start(&preamble, sizeof preamble);
   if (preamble == FirstModel::kPreamble) return open_first_format(file, error);
-  SPECCONV_TRY(unseal(file.first(kSealedKeyBytes), SealedContents(key_.value), error));
+  SPECCONV_TRY(unseal(file.first(kSealedKeyBytes), SealedContents(key_.value), sealed_to_, error));
   if (file.size() < kSealedKeyBytes + sizeof(StreamHeader)) {
     return Failure(error, SC_INVALID_SHAPE) << "the sealed model has no weights; copy it again";
   }
@@ -59,7 +61,7 @@ sc_status Model::become_lenet5(sc_error* error) {
 sc_status Model::open_first_format(const HostInput& file, sc_error* error) {
   Private<FirstModel> first;
   SPECCONV_TRY(first.allocate(1, error));
-  SPECCONV_TRY(unseal(file, SealedContents(*first.get()), error));
+  SPECCONV_TRY(unseal(file, SealedContents(*first.get()), sealed_to_, error));
   SPECCONV_TRY(become_lenet5(error));
   key_.value.secret = first->secret;
   std::memcpy(weights(), first->weights.data(), head().weights_bytes);
@@ -95,7 +97,7 @@ std::uint64_t Model::sealed_bytes(std::uint64_t moments_bytes) const {
 }
 
 sc_status Model::seal(const HostOutput& file, sc_error* error) {
-  SPECCONV_TRY(enclave::seal(SealedContents(key_.value), file, error));
+  SPECCONV_TRY(enclave::seal(SealedContents(key_.value), sealed_to_, file, error));
   return write(file, kSealedKeyBytes, error);
 }
 

@@ -10,7 +10,8 @@ namespace specconv::enclave {
 class Model {
  public:
   // Call one of these two, once. The stream must outlive the model.
-  sc_status open_sent(StreamReader& training, const SharedSecret& secret, sc_error* error);
+  sc_status open_sent(StreamReader& training, const SharedSecret& secret, SealedTo sealed_to,
+                      sc_error* error);
   sc_status open_sealed(const HostInput& file, sc_error* error);
 
   // Reads the weights and the optimiser's moments. Where the file has none, they start as zeros.
@@ -48,6 +49,7 @@ class Model {
   sc_status write(const HostOutput& file, std::size_t offset, sc_error* error);
 
   Wiped<ModelKey> key_;
+  SealedTo sealed_to_{};  // as the file that the secret came from
   StreamId origin_{};
   Wiped<ModelHead> head_;
   Private<StoredLayer> layers_;

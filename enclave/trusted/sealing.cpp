@@ -10,9 +10,15 @@ namespace {
 
 static_assert(sizeof(sgx_sealed_data_t) == kSealHeaderBytes);
 
-// The sealing key depends on who signed the enclave, and not on its code, so that a later release
-// opens what this one sealed.
-constexpr std::uint16_t kPolicy = SGX_KEYPOLICY_MRSIGNER;
+std::uint16_t policy_of(SealedTo sealed_to) {
+  return SGX_KEYPOLICY_MRSIGNER | (sealed_to == SealedTo::kSigner ? 0 : SGX_KEYPOLICY_MRENCLAVE);
+}
+
+// The policy goes into the sealing key, so a blob opens only with the one that it was made with.
+SealedTo sealed_to_of(const sgx_sealed_data_t* blob) {
+  const bool is_measured = (blob->key_request.key_policy & SGX_KEYPOLICY_MRENCLAVE) != 0;
+  return is_measured ? SealedTo::kMeasurement : SealedTo::kSigner;
+}
 
 // As in sgx_seal_data(): the debug flag and the reserved bits change the key, and XFRM does not.
 constexpr sgx_attributes_t kAttributeMask = {0xFF0000000000000B, 0};
@@ -24,7 +30,7 @@ std::uint32_t blob_bytes(SealedContents contents) {
 
 // The SDK takes the policy and the lengths from the blob, which the host may have made.
 bool has_expected_layout(const sgx_sealed_data_t* blob, SealedContents contents) {
-  return blob->key_request.key_policy == kPolicy &&
+  return blob->key_request.key_policy == policy_of(sealed_to_of(blob)) &&
          sgx_get_encrypt_txt_len(blob) == contents.bytes &&
          sgx_get_add_mac_txt_len(blob) == sizeof(Preamble);
 }
@@ -41,21 +47,23 @@ bool open_blob(const sgx_sealed_data_t* blob, const Preamble& preamble, SealedCo
 
 }  // namespace
 
-sc_status seal(SealedContents contents, const HostOutput& file, sc_error* error) {
+sc_status seal(SealedContents contents, SealedTo sealed_to, const HostOutput& file,
+               sc_error* error) {
   const Preamble& preamble = contents.preamble;
   Private<std::byte> blob;
   SPECCONV_TRY(blob.allocate(blob_bytes(contents), error));
-  const sgx_status_t status = sgx_seal_data_ex(kPolicy, kAttributeMask, kMiscMask, sizeof preamble,
-                                               reinterpret_cast<const std::uint8_t*>(&preamble),
-                                               contents.bytes, contents.data, blob_bytes(contents),
-                                               reinterpret_cast<sgx_sealed_data_t*>(blob.get()));
+  const sgx_status_t status = sgx_seal_data_ex(
+      policy_of(sealed_to), kAttributeMask, kMiscMask, sizeof preamble,
+      reinterpret_cast<const std::uint8_t*>(&preamble), contents.bytes, contents.data,
+      blob_bytes(contents), reinterpret_cast<sgx_sealed_data_t*>(blob.get()));
   SPECCONV_TRY(check_sdk(status, "seal", error));
   file.write(0, &preamble, sizeof preamble);
   file.write(sizeof preamble, blob.get(), blob_bytes(contents));
   return SC_OK;
 }
 
-sc_status unseal(const HostInput& file, SealedContents contents, sc_error* error) {
+sc_status unseal(const HostInput& file, SealedContents contents, SealedTo& sealed_to,
+                 sc_error* error) {
   Preamble preamble;
   file.read_start(&preamble, sizeof preamble);
   SPECCONV_TRY(check_preamble(preamble, contents.preamble.kind, error));
@@ -67,11 +75,14 @@ sc_status unseal(const HostInput& file, SealedContents contents, sc_error* error
   Private<std::byte> blob;
   SPECCONV_TRY(blob.allocate(blob_bytes(contents), error));
   file.read(sizeof preamble, blob.get(), blob_bytes(contents));
-  if (!open_blob(reinterpret_cast<const sgx_sealed_data_t*>(blob.get()), preamble, contents)) {
+  const auto* const sealed = reinterpret_cast<const sgx_sealed_data_t*>(blob.get());
+  sealed_to = sealed_to_of(sealed);
+  if (!open_blob(sealed, preamble, contents)) {
     return Failure(error, SC_INVALID_ARGUMENT)
            << "the " << name_of(contents.preamble.kind)
-           << " is damaged, or comes from another CPU or an enclave signed with another key; use it"
-              " where it was sealed";
+           << " is damaged, or comes from another CPU or an enclave with another "
+           << (sealed_to == SealedTo::kSigner ? "signer" : "signer or measurement")
+           << "; use it where it was sealed";
   }
   return SC_OK;
 }

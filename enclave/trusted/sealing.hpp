@@ -18,7 +18,9 @@ struct SealedContents {
   std::uint32_t bytes;
 };
 
-sc_status seal(SealedContents contents, const HostOutput& file, sc_error* error);
-sc_status unseal(const HostInput& file, SealedContents contents, sc_error* error);
+sc_status seal(SealedContents contents, SealedTo sealed_to, const HostOutput& file,
+               sc_error* error);
+sc_status unseal(const HostInput& file, SealedContents contents, SealedTo& sealed_to,
+                 sc_error* error);
 
 }  // namespace specconv::enclave

@@ -68,13 +68,12 @@ sc_status Trainer::randomize(sc_error* error) {
 sc_status Trainer::gather(std::int64_t& count, sc_error* error) {
   const StreamHeader& header = stream_.header();
   const ModelHead& head = model_.head();
-  const std::int64_t steps_per_epoch = head.course.steps / header.epochs;
-  const std::int64_t epoch = head.step / steps_per_epoch;
+  const std::int64_t epoch = head.step / steps_per_epoch();
   if (head.course.shuffle != 0 && epoch != ordered_epoch_) {
     sc_shuffle(order_.get(), header.image_records(), head.open_seed, epoch);
     ordered_epoch_ = epoch;
   }
-  const Range places = part_at(head.step % steps_per_epoch,
+  const Range places = part_at(head.step % steps_per_epoch(),
                                head.course.batch / header.record_images, header.image_records());
   count = 0;
   for (Index place = places.begin; place < places.end; ++place) {
@@ -110,8 +109,13 @@ sc_status Trainer::step(sc_error* error) {
   if (batch.step == 0) std::memset(model_.moments(), 0, head.moments_bytes);
   const sc_optimizer optimizer = course.optimizer_at(head.step, model_.moments());
   const Classifier& network = course.trains_head(head.step) ? head_alone_ : whole_;
-  SPECCONV_TRY(
-      sc_net_train(network.get(), model_.weights(), &batch, &optimizer, nullptr, &context_, error));
+  Wiped<sc_net_result> result;
+  result.value = SC_NET_RESULT_INIT;
+  SPECCONV_TRY(sc_net_train(network.get(), model_.weights(), &batch, &optimizer, &result.value,
+                            &context_, error));
+  head.omissions.skipped_steps += result.value.skipped;
+  // Every epoch meets the same labels.
+  if (head.step < steps_per_epoch()) head.omissions.bad_labels += result.value.bad_labels;
   ++head.step;
   return SC_OK;
 }

@@ -21,6 +21,9 @@ class Trainer {
   sc_status prepare_finished(sc_error* error);
   sc_status randomize(sc_error* error);
   sc_status gather(std::int64_t& count, sc_error* error);
+  std::int64_t steps_per_epoch() const {
+    return model_.head().course.steps / stream_.header().epochs;
+  }
 
   Model& model_;
   StreamReader& stream_;

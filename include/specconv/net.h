@@ -123,7 +123,8 @@ enum {
 
 enum {
   /* No branch and no address depends on pixels, labels or weights. So an image whose label is no
-   * class is passed over, and a step that is not finite changes nothing but returns SC_OK. */
+   * class is passed over, and a step that is not finite changes nothing but returns SC_OK.
+   * sc_net_result counts both. */
   SC_NET_OBLIVIOUS = 2,
   /* As SC_CONV_ALLOW_BFLOAT16, for each convolution. */
   SC_NET_ALLOW_BFLOAT16 = 32
@@ -234,9 +235,11 @@ typedef struct sc_net_result {
   /* To profile, set both. Each layer's time, by this clock, is added to layer_times[layer]. */
   double (*clock)(void);
   double* layer_times;
+  int64_t skipped;    /* 1 if a training step was not finite and so changed nothing, or else 0 */
+  int64_t bad_labels; /* labels that are no class, which only an oblivious plan accepts */
 } sc_net_result;
 #define SC_NET_RESULT_INIT \
-  { sizeof(sc_net_result), 0, 0, NULL, NULL }
+  { sizeof(sc_net_result), 0, 0, NULL, NULL, 0, 0 }
 
 /* Runs any number of images in inference mode. */
 sc_status sc_net_predict(const sc_net* net, const void* weights, const sc_batch* batch,

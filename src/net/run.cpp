@@ -1,5 +1,6 @@
 // The functions of net.h that run a network: their argument checks.
 #include "base/checks.hpp"
+#include "base/choice.hpp"
 #include "base/machine.hpp"
 #include "base/sized_struct.hpp"
 #include "net/step.hpp"
@@ -7,9 +8,15 @@
 namespace specconv::net {
 namespace {
 
-sc_status check_labels(const sc_batch& batch, std::int64_t classes, sc_error* error) {
+sc_status check_labels(Request& request, sc_error* error) {
+  const sc_batch& batch = request.batch;
+  const std::int64_t classes = request.net->class_count();
+  request.result.bad_labels = 0;
   for (std::int64_t i = 0; batch.labels != nullptr && i < batch.count; ++i) {
-    if (batch.labels[i] < 0 || batch.labels[i] >= classes) {
+    const Mask bad = mask_if(static_cast<std::uint32_t>(batch.labels[i]) >= classes);
+    request.result.bad_labels += bad & 1;
+    // Concealed again, or the compiler could test the label before the mode.
+    if (!request.net->target.oblivious && conceal(bad) != 0) {
       return Failure(error, SC_INVALID_ARGUMENT)
              << "image " << i << " has label " << batch.labels[i]
              << " but the network's classes are 0 to " << classes - 1;
@@ -18,7 +25,7 @@ sc_status check_labels(const sc_batch& batch, std::int64_t classes, sc_error* er
   return SC_OK;
 }
 
-sc_status check_batch(const Request& request, sc_error* error) {
+sc_status check_batch(Request& request, sc_error* error) {
   const sc_batch& batch = request.batch;
   const sc_net& net = *request.net;
   const std::int64_t most =
@@ -35,8 +42,7 @@ sc_status check_batch(const Request& request, sc_error* error) {
   if (batch.count > 0 && request.training && batch.labels == nullptr) {
     return Failure(error, SC_INVALID_ARGUMENT) << "training needs labels";
   }
-  if (net.target.oblivious) return SC_OK;
-  return check_labels(batch, net.class_count(), error);
+  return check_labels(request, error);
 }
 
 sc_status read_optimizer(const sc_optimizer* given, sc_optimizer& optimizer, sc_error* error) {
@@ -79,6 +85,7 @@ sc_status run(Request& request, sc_net_result* result, sc_error* error) {
   const sc_net& net = *request.net;
   request.result.loss = 0;
   request.result.correct = 0;
+  request.result.skipped = 0;
   if (request.batch.count == 0 && request.gradient != nullptr)
     __builtin_memset(request.gradient, 0, net.bytes_of(net.parameter_count));
   const sc_status status = request.batch.count > 0 ? net.run(request, error) : sc_status{SC_OK};

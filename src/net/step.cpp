@@ -148,6 +148,7 @@ class Step {
 
   sc_status update_weights(const Tally& total, sc_error* error) const {
     const Mask finite = mask_if(is_finite(total.loss)) & mask_if(is_finite(total.gradient_squares));
+    request_.result.skipped = ~finite & 1;
     if (!net_.target.oblivious && conceal(finite) == 0) {
       return Failure(error, SC_NOT_FINITE)
              << "the " << (is_finite(total.loss) ? "gradient" : "loss") << " is not finite at step "

@@ -68,7 +68,9 @@ class Arrays : public HostCalls {
     return send(packed);
   }
   sc_status ask(const std::string& body) {
-    StreamHeader header = {.preamble = {.kind = Kind::kQuery}, .body_bytes = body.size()};
+    StreamHeader header = {.preamble = {.kind = Kind::kQuery},
+                           .refers_to = read_header(stream, Kind::kTraining).id,
+                           .body_bytes = body.size()};
     query.assign(header.file_bytes(), '\0');
     Cipher(channel.secret, header).encrypt_body(body, query.data());
     return predict();
@@ -134,9 +136,10 @@ TEST_F(Arrays, SuchAnOperatorIsRefusedInEveryQueryToo) {
 }
 
 TEST_F(Arrays, ImagesAndArraysDoNotPassForEachOther) {
-  query = encrypt_query(channel, some_pixels(1, {2, 4, 4}), {2, 4, 4}).bytes();
+  query = query_of(some_pixels(1, {2, 4, 4}), {2, 4, 4});
   expect_refusal(predict(), "the model takes arrays");
   model = stored("model");
+  stream = stored("training");
   expect_refusal(ask(body_of({array_of({1, 3, 8, 8})})), "the model takes images");
 }
 
@@ -226,7 +229,8 @@ TEST_F(Arrays, EachWordOfAGraphLayerMayLie) {
   change_each_word(classifier.graphs, [&](std::string records) {
     PackedModel packed = classifier;
     packed.graphs = std::move(records);
-    cipher.encrypt_body(packed.body(), stream.data());
+    const std::string in_version_3 = packed.body().erase(ModelHead::size_in(3), sizeof(Omissions));
+    cipher.encrypt_body(in_version_3, stream.data());
     return train() == SC_OK;
   });
 }

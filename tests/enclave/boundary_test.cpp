@@ -15,7 +15,7 @@ class Boundary : public HostCalls, public testing::WithParamInterface<int> {
  protected:
   Boundary() : HostCalls(GetParam()) {}
 };
-INSTANTIATE_TEST_SUITE_P(Format, Boundary, testing::Values(1, 2, 3));
+INSTANTIATE_TEST_SUITE_P(Format, Boundary, testing::Values(1, 2, 3, 4));
 
 TEST_P(Boundary, StoredFilesStillOpen) {
   const auto then = logits();
@@ -44,7 +44,7 @@ TEST_P(Boundary, TheOwnerGetsTheWeightsThatAnswer) {
   ASSERT_EQ(export_weights(), SC_OK) << error.message;
   const io::Model home = classifier_in(weights, Kind::kWeights);
   const std::vector<std::uint8_t> pixels = some_pixels(3, home.description.input);
-  query = encrypt_query(channel, pixels, home.description.input).bytes();
+  query = query_of(pixels, home.description.input);
   ASSERT_EQ(predict(), SC_OK) << error.message;
   expect_near(logits(), logits_outside(home, pixels));
   EXPECT_THROW(decrypt_model(stranger(), weights, Kind::kWeights), io::DataError);
@@ -125,7 +125,8 @@ TEST_P(Boundary, NoBufferMayReachIntoTheEnclave) {
   expect_each_refused({&identity, &stream, &progress, &stop, &trained}, [&] { return train(); });
   expect_each_refused({&model, &query, &answers}, [&] { return predict(); });
   expect_each_refused({&model, &weights}, [&] { return export_weights(); });
-  expect_refusal(ecall_create_identity(nullptr, 0, nullptr, 0, &error), "host's memory");
+  expect_refusal(ecall_create_identity(0, nullptr, nullptr, 0, nullptr, 0, nullptr, &error),
+                 "host's memory");
 }
 
 TEST_P(Boundary, SizesSeatsAndThreadCountsAreChecked) {

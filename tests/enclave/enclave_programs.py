@@ -4,13 +4,18 @@ import json
 import os
 import subprocess
 
-KEYS = "--key", "owner.pem", "--enclave", "enclave.pem"
+KEYS = "--key", "owner.pem", "--enclave", "enclave.pem", "--protect-nothing"
 
 
-def call(program, *words, status=0):
+def run(program, *words, status=0):
     words = [os.environ[f"SPECCONV_{program.upper()}"], *map(str, words)]
     done = subprocess.run(words, capture_output=True, text=True)
     assert done.returncode == status, done.stderr
+    return done
+
+
+def call(program, *words, status=0):
+    done = run(program, *words, status=status)
     return [json.loads(line) for line in done.stdout.splitlines()] if status == 0 else done.stderr
 
 

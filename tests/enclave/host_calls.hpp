@@ -8,6 +8,7 @@
 #include <iterator>
 
 #include "base/random.hpp"
+#include "formats/header.hpp"
 #include "io/error.hpp"
 #include "owner/streams.hpp"
 #include "specconv_t.h"
@@ -76,6 +77,11 @@ class HostCalls : public testing::Test {
   }
   sc_status export_weights() { return fetch(weights, ecall_export, model.data(), model.size()); }
 
+  // For the model that came in `stream`.
+  std::string query_of(const std::vector<std::uint8_t>& pixels, io::ImageShape shape) const {
+    const StreamHeader training = read_header(stream, Kind::kTraining);
+    return std::string(encrypt_query(channel, pixels, shape, training).bytes());
+  }
   io::Model classifier_in(const std::string& file, Kind kind) const {
     return unpack(decrypt_model(channel, file, kind));
   }

@@ -3,7 +3,6 @@
 #include <cstring>
 #include <functional>
 
-#include "formats/header.hpp"
 #include "host_calls.hpp"
 #include "owner/cipher.hpp"
 #include "owner/packing.hpp"
@@ -79,7 +78,7 @@ TEST_F(Models, ASentModelGivesItsLogitsAndComesBackWhole) {
     ASSERT_EQ(train(), SC_OK) << error.message;
     EXPECT_EQ(checkpoint_of_trained(), io::checkpoint_bytes(sent));
     const std::vector<std::uint8_t> pixels = some_pixels(130, kShape);
-    query = encrypt_query(channel, pixels, kShape).bytes();
+    query = query_of(pixels, kShape);
     ASSERT_EQ(predict(), SC_OK) << error.message;
     expect_near(logits(), logits_outside(sent, pixels));
   }
@@ -146,10 +145,91 @@ TEST_F(Models, AnotherOwnersKeyDoesNotOpenTheWeights) {
 
 TEST_F(Models, AQueryIsAnsweredOnlyByTheModelThatItNames) {
   const io::ImageShape shape = classifier_in(stream, Kind::kTraining).description.input;
-  query = encrypt_query(channel, some_pixels(1, shape), shape, {1}).bytes();
-  expect_refusal(predict(), "for another model");
-  query = encrypt_query(channel, some_pixels(1, {1, 5, 5}), {1, 5, 5}).bytes();
+  query = query_of(some_pixels(1, {1, 5, 5}), {1, 5, 5});
   expect_refusal(predict(), "the model takes images of");
+  // A model that was sealed in version 1 has no stream's id, which must not pass for any.
+  for (const int version : {1, 2}) {
+    model = stored("model", version);
+    for (const StreamId id : {StreamId{}, StreamId{1}}) {
+      query =
+          encrypt_query(channel, some_pixels(1, shape), shape, {.preamble = {}, .id = id}).bytes();
+      expect_refusal(predict(), "for another model");
+    }
+    ASSERT_EQ(export_weights(), SC_OK);
+    for (const int other : {1, 2, 3}) {
+      EXPECT_EQ(comes_from(read_header(weights, Kind::kWeights),
+                           read_header(stored("training", other), Kind::kTraining)),
+                other == version);
+    }
+  }
+}
+
+TEST_F(Models, WhatTrainingPassedOverReachesTheOwner) {
+  const auto expect_omissions = [&](std::uint64_t skipped_steps, std::uint64_t bad_labels) {
+    stop[0] = 1;  // so the counts go through sealed progress
+    for (progress.clear(); train() == SC_OK && report.step < report.steps;) progress = trained;
+    model = trained;
+    query = query_of(some_pixels(1, kShape), kShape);
+    ASSERT_EQ(predict(), SC_OK) << error.message;
+    ASSERT_EQ(export_weights(), SC_OK) << error.message;
+    for (const Omissions told : {decrypt_answers(channel, answers, query).omissions,
+                                 decrypt_model(channel, weights, Kind::kWeights).head.omissions}) {
+      EXPECT_EQ(std::pair(told.skipped_steps, told.bad_labels),
+                std::pair(skipped_steps, bad_labels));
+    }
+  };
+  stream = new_training(channel);
+  expect_omissions(0, 0);
+
+  const StreamHeader header = read_header(stream, Kind::kTraining);
+  const Cipher cipher(channel.secret, header);
+  std::vector<std::uint8_t> record(header.image_record(0).bytes);
+  for (const std::int32_t label : {3, -1}) {
+    std::memcpy(&record[kShape.bytes()], &label, sizeof label);
+    cipher.encrypt(header.image_record(label + 1), record.data(), stream.data());
+  }
+  expect_omissions(0, 2);
+
+  io::Model spoilt = new_model();
+  std::memset(spoilt.weights.data(), 0xFF, spoilt.weights.bytes().size());  // NaN
+  stream = new_training(channel, spoilt);
+  expect_omissions(6, 0);
+}
+
+TEST_F(Models, WhatIsSealedToItsMeasurementOpensInNoOtherBuild) {
+  for (const std::int32_t seals_to_measurement : {0, 1}) {
+    PublicKey key;
+    const sgx_target_info_t target = {{7}, {}};
+    sgx_report_t made;
+    stand_in::platform = {};
+    ASSERT_EQ(ecall_create_identity(seals_to_measurement, &target, identity.data(), identity.size(),
+                                    key.data(), key.size(), &made, &error),
+              SC_OK);
+    EXPECT_EQ(made.key_id, target.mr_enclave);
+    const std::string pem = testing::TempDir() + "enclave-" + fingerprint_of(key) + ".pem";
+    std::ofstream(pem) << pem_of(key);
+    stream = new_training(open_channel(folder_of(1) / "owner.pem", pem));
+    std::filesystem::remove(pem);
+
+    progress.clear();
+    stop[0] = 1;
+    ASSERT_EQ(train(), SC_OK) << error.message;
+    progress = trained;
+    stop[0] = 0;
+    ASSERT_EQ(train(), SC_OK) << error.message;
+    const std::string finished = trained;
+
+    ++stand_in::platform.measurement;
+    const auto is_locked = [&](sc_status status) {
+      return status != SC_OK && std::strstr(error.message, "or measurement") != nullptr;
+    };
+    for (const std::string& file : {progress, finished}) {
+      model = file;
+      EXPECT_EQ(is_locked(export_weights()), seals_to_measurement == 1);
+    }
+    progress.clear();
+    EXPECT_EQ(is_locked(train()), seals_to_measurement == 1);
+  }
 }
 
 TEST_F(Models, RecordsCannotBeSwapped) {
@@ -166,7 +246,8 @@ TEST_F(Models, RecordsCannotBeSwapped) {
   expect_refusal(train(), "model record 1 of the training stream was changed");
 
   const io::ImageShape shape = large.description.input;
-  query = encrypt_query(channel, some_pixels(256, shape), shape).bytes();
+  stream = stored("training", 1);
+  query = query_of(some_pixels(256, shape), shape);
   header = read_header(query, Kind::kQuery);
   swap_records(query, header.image_record(0), header.image_record(1));
   expect_refusal(predict(), "record 0 of the query was changed");
@@ -252,8 +333,16 @@ TEST_F(Models, EachRunOfVersion1DrawsItsOwnSeed) {
   EXPECT_NE(new_checkpoint(), new_checkpoint());
 }
 
+TEST_F(Models, StoredCountsAreRead) {
+  const Answers read = decrypt_answers(channel, stored("answers", 4), stored("query", 4));
+  EXPECT_EQ(read.omissions.bad_labels, 1);
+  model = stored("model", 4);
+  ASSERT_EQ(export_weights(), SC_OK) << error.message;
+  EXPECT_EQ(decrypt_model(channel, weights, Kind::kWeights).head.omissions.bad_labels, 1);
+}
+
 TEST_F(Models, StoredWeightsAreThoseOfTheStoredModel) {
-  for (const int version : {2, 3}) {
+  for (const int version : {2, 3, 4}) {
     trained = stored("model", version);
     EXPECT_EQ(checkpoint_of_trained(),
               io::checkpoint_bytes(classifier_in(stored("weights", version), Kind::kWeights)));

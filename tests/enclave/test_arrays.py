@@ -182,7 +182,7 @@ def test_a_file_that_is_no_input_is_told_why():
     for files in ([gain], [f"gain={gain}"], [f"picture={gain}", gain], [f"gain={gain}"] * 2):
         message = call(*query, "--training", "unet.stream", *files, status=2)
         assert 'inputs are "image", "gain"' in message
-    assert "give --training" in call(*query, gain, status=2)
+    assert "--training is required" in call(*query, gain, status=2)
     assert not Path("no").exists()
 
 

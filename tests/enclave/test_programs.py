@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from command import bars, describe, write_folders, write_idx
-from enclave_programs import KEYS, call, make_key
+from enclave_programs import KEYS, call, make_key, run
+
+BOUND = "--training", "training"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -20,7 +22,7 @@ def folder(tmp_path_factory):
         call("enclave", "init", "--identity", "identity", "--public-key", "enclave.pem")
         call("owner", "train", *KEYS, "--data", "data", "--epochs", 10, "--out", "training")
         call("enclave", "train", "training", "--identity", "identity", "--out", "model")
-        call("owner", "query", *KEYS, "--data", "data", "--out", "query")
+        call("owner", "query", *KEYS, *BOUND, "--data", "data", "--out", "query")
         call("enclave", "predict", "model", "query", "--out", "answers", "--threads", 3)
         yield folder
 
@@ -34,7 +36,7 @@ def test_a_sealed_model_has_learnt_and_answers_after_a_restart():
 def test_image_files_keep_their_order(folder):
     write_folders(folder / "pictures", bars(3, 2, side=56))
     files = sorted(folder.glob("pictures/*/*"), reverse=True)
-    call("owner", "query", *KEYS, *files, "--out", "few")
+    call("owner", "query", *KEYS, *BOUND, *files, "--out", "few")
     call("enclave", "predict", "model", "few", "--out", "few-answers")
     answers = call("owner", "read", "few-answers", *KEYS, "--query", "few")
     assert [answer["label"] for answer in answers] == [2, 1, 0]
@@ -46,10 +48,16 @@ def test_the_host_sees_no_pixels(folder):
     assert bars(130, 1)[0][0, 0].tobytes() not in (folder / "query").read_bytes()
 
 
-def test_a_model_answers_only_its_owner():
+def test_a_model_answers_only_its_owner(folder):
     make_key("host.pem")
-    keys = "--key", "host.pem", "--enclave", "enclave.pem"
-    call("owner", "query", *keys, "--data", "data", "--out", "prying")
+    keys = "--key", "host.pem", *KEYS[2:]
+    words = *keys, "--data", "data"
+    assert "not the keys" in call("owner", "query", *words, *BOUND, "--out", "no", status=1)
+    call("owner", "train", *words, "--out", "other")
+    call("owner", "query", *words, "--training", "other", "--out", "prying")
+    prying = bytearray((folder / "prying").read_bytes())
+    prying[32:48] = (folder / "training").read_bytes()[16:32]  # the id of the model's stream
+    (folder / "prying").write_bytes(prying)
     assert "other keys" in call("enclave", "predict", "model", "prying", "--out", "no", status=1)
     assert "not the keys" in call("owner", "read", "answers", *keys, "--query", "query", status=1)
 
@@ -77,10 +85,13 @@ def test_no_file_is_replaced(folder):
 
 def test_wrong_keys_and_options_are_named():
     make_key("wide.pem", "P-384")
-    rest = "--enclave", "enclave.pem", "--data", "data", "--out", "no"
+    rest = "--data", "data", "--out", "no"
     for key in ("wide.pem", "enclave.pem"):
-        assert "private key of P-256" in call("owner", "train", "--key", key, *rest, status=1)
-    assert "unknown model" in call("owner", "train", *KEYS, *rest[2:], "--model", "vgg", status=2)
+        words = "--key", key, *KEYS[2:], *rest
+        assert "private key of P-256" in call("owner", "train", *words, status=1)
+    assert "unknown model" in call("owner", "train", *KEYS, *rest, "--model", "vgg", status=2)
+    for words in (("query", *rest), ("weights", "any", "--out", "no.safetensors")):
+        assert "--training is required" in call("owner", *words, *KEYS, status=2)
     assert "--threads" in call(
         "enclave", "predict", "a", "b", "--out", "c", "--threads", 17, status=2
     )
@@ -139,6 +150,23 @@ def test_a_model_goes_in_is_fine_tuned_and_comes_home(folder):
     assert "for another model" in call("enclave", "predict", *words, status=1)
 
 
+def test_the_owner_hears_of_skipped_steps():
+    recipe = "--epochs", 2, "--lr", 1e8
+    call("owner", "train", *KEYS, "--data", "data", *recipe, "--out", "steep")
+    done = run("enclave", "train", "steep", "--identity", "identity", "--out", "lost")
+    assert "skipped" not in done.stdout + done.stderr
+    call("enclave", "export", "lost", "--out", "lost.weights")
+    words = "lost.weights", "--training", "steep", "--out", "lost.safetensors"
+    (told,) = call("owner", "weights", *KEYS, *words)
+    assert 0 < told["skipped_steps"] < told["steps"] == 6
+    assert told["bad_labels"] == 0
+    call("owner", "query", *KEYS, "--training", "steep", "--data", "data", "--out", "lost.query")
+    call("enclave", "predict", "lost", "lost.query", "--out", "lost.answers")
+    done = run("owner", "read", *KEYS, "lost.answers", "--query", "lost.query")
+    assert f"skipped {told['skipped_steps']} steps" in done.stderr
+    assert "skipped" not in run("owner", "read", *KEYS, "answers", "--query", "query").stderr
+
+
 def test_classes_are_balanced_and_only_new_images_are_a_test(folder):
     """A standardised image's mean is 0, so the network learns only how common each class is."""
     noise = np.random.default_rng(0).integers(0, 256, (200, 4, 4), np.uint8)
@@ -159,10 +187,10 @@ def test_classes_are_balanced_and_only_new_images_are_a_test(folder):
 def test_a_stopped_run_resumes_to_the_same_bits(folder):
     words = "train", "training", "--identity", "identity", "--out", "resumed"
     program = [os.environ["SPECCONV_ENCLAVE"], *words, "--save-every", "0"]
-    with subprocess.Popen(program, stderr=subprocess.PIPE, text=True) as run:
-        assert any("is sealed" in line for line in run.stderr)
-        run.terminate()
-        assert run.wait() == 128 + signal.SIGTERM
+    with subprocess.Popen(program, stderr=subprocess.PIPE, text=True) as training:
+        assert any("is sealed" in line for line in training.stderr)
+        training.terminate()
+        assert training.wait() == 128 + signal.SIGTERM
     assert "--resume" in call("enclave", *words, status=1)
     call("enclave", *words, "--resume")
     assert not (folder / "resumed.progress").exists()

@@ -44,6 +44,10 @@ TEST(Oblivious, PassesOverAnImageWhoseLabelIsNoClass) {
     EXPECT_LT(relative_error(t.gradient, shorter.gradient), 1e-14) << label;
     EXPECT_NEAR(t.result.loss, shorter.result.loss * share, 1e-14);
     EXPECT_EQ(t.result.correct, shorter.result.correct);
+    EXPECT_EQ(t.result.bad_labels, 1);
+    t.labels.back() = 3;
+    ASSERT_EQ(t.differentiate(), SC_OK);
+    EXPECT_EQ(t.result.bad_labels, 0);
   }
 }
 
@@ -56,11 +60,13 @@ TEST(Oblivious, AStepThatIsNotFiniteChangesNothingAndSucceeds) {
       sc_optimizer optimizer = SC_OPTIMIZER_INIT;
       optimizer.kind = kind;
       ASSERT_EQ(t.train(optimizer), SC_OK);
+      EXPECT_EQ(t.result.skipped, 0);
       const std::vector<float> weights = t.weights;
       const std::vector<float> moments = t.moments;
       t.images[7] = std::numeric_limits<float>::infinity();
       EXPECT_EQ(t.train(optimizer), SC_OK);
       EXPECT_FALSE(std::isfinite(t.result.loss));
+      EXPECT_EQ(t.result.skipped, 1);
       EXPECT_EQ(t.weights, weights);
       EXPECT_EQ(t.moments, moments);
     }

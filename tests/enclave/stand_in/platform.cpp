@@ -17,6 +17,9 @@ struct SealingKey {
   explicit SealingKey(const sgx_sealed_data_t& blob) {
     auto request = blob.key_request;
     request.key_id[0] ^= stand_in::platform.cpu;
+    if ((request.key_policy & SGX_KEYPOLICY_MRENCLAVE) != 0) {
+      request.key_id[2] ^= stand_in::platform.measurement;
+    }
     sgx_sha256_hash_t hash;
     sgx_sha256_msg(reinterpret_cast<const std::uint8_t*>(&request), sizeof request, &hash);
     std::memcpy(bytes, hash, sizeof bytes);
@@ -49,10 +52,28 @@ sgx_status_t sgx_read_rand(unsigned char* to, std::size_t bytes) {
   return drawn ? SGX_SUCCESS : SGX_ERROR_UNEXPECTED;
 }
 
+sgx_status_t sgx_create_report(const sgx_target_info_t* target, const sgx_report_data_t* data,
+                               sgx_report_t* report) {
+  constexpr std::uint64_t kInitialized = 1, kDebug = 2, k64Bits = 4;
+  if (report == nullptr) return SGX_ERROR_UNEXPECTED;
+  *report = {};
+  report->body.attributes = {kInitialized | k64Bits | (stand_in::platform.is_debug ? kDebug : 0),
+                             sc_host_supports(SC_ISA_AVX512) ? SGX_XFRM_AVX512 | 1
+                             : sc_host_supports(SC_ISA_AVX2) ? SGX_XFRM_AVX | 1
+                                                             : 3};
+  report->body.mr_enclave.fill(stand_in::platform.measurement);
+  report->body.mr_signer.fill(stand_in::platform.signer);
+  if (data != nullptr) report->body.report_data = *data;
+  if (target != nullptr) report->key_id = target->mr_enclave;
+  return SGX_SUCCESS;
+}
+
 const sgx_report_t* sgx_self_report() {
-  static const sgx_report_t kReport = {{{0, sc_host_supports(SC_ISA_AVX512) ? SGX_XFRM_AVX512 | 1
-                                            : sc_host_supports(SC_ISA_AVX2) ? SGX_XFRM_AVX | 1
-                                                                            : 3}}};
+  static const sgx_report_t kReport = [] {
+    sgx_report_t report;
+    sgx_create_report(nullptr, nullptr, &report);
+    return report;
+  }();
   return &kReport;
 }
 

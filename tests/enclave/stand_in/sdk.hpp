@@ -5,9 +5,12 @@
 
 #include <specconv/base.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <span>
+#include <string_view>
 
 namespace stand_in {
 
@@ -16,6 +19,10 @@ struct Platform {
   std::span<const std::byte> enclave_memory;
   std::uint8_t cpu = 0;  // a sealed file opens only with the same one
   bool has_randomness = true;
+  std::uint8_t measurement = 0x11, signer = 0x22;  // each byte of them
+  // For the programs' tests, SPECCONV_STAND_IN says which it poses as: "hardware" or "debug".
+  bool is_simulated = std::getenv("SPECCONV_STAND_IN") == nullptr;
+  bool is_debug = !is_simulated && std::getenv("SPECCONV_STAND_IN") == std::string_view("debug");
 };
 extern Platform platform;
 
@@ -36,11 +43,26 @@ inline constexpr std::uint64_t SGX_XFRM_AVX512 = 0xE6;
 struct sgx_attributes_t {
   std::uint64_t flags, xfrm;
 };
-struct sgx_report_t {
-  struct {
-    sgx_attributes_t attributes;
-  } body;
+struct sgx_target_info_t {
+  std::array<std::uint8_t, 32> mr_enclave;
+  std::uint8_t rest[480];
 };
+struct sgx_report_data_t {
+  std::uint8_t d[64];
+};
+struct sgx_report_t {  // laid out as the CPU's
+  struct {
+    std::uint8_t before[48];
+    sgx_attributes_t attributes;
+    std::array<std::uint8_t, 32> mr_enclave, between, mr_signer;
+    std::uint8_t after[160];
+    sgx_report_data_t report_data;
+  } body;
+  std::array<std::uint8_t, 32> key_id;  // here the target's measurement
+  std::uint8_t mac[16];
+};
+sgx_status_t sgx_create_report(const sgx_target_info_t* target, const sgx_report_data_t* data,
+                               sgx_report_t* report);
 const sgx_report_t* sgx_self_report();
 
 using sgx_sha256_hash_t = std::uint8_t[32];
@@ -84,7 +106,7 @@ sgx_status_t sgx_ecc256_compute_shared_dhkey(const sgx_ec256_private_t* scalar,
                                              sgx_ecc_state_handle_t curve);
 
 // As large as the SDK's. The ciphertext follows it, then the text that is only authenticated.
-inline constexpr std::uint16_t SGX_KEYPOLICY_MRSIGNER = 2;
+inline constexpr std::uint16_t SGX_KEYPOLICY_MRENCLAVE = 1, SGX_KEYPOLICY_MRSIGNER = 2;
 using sgx_misc_select_t = std::uint32_t;
 struct sgx_sealed_data_t {
   struct {

@@ -8,8 +8,9 @@ struct ecall_report {  // NOLINT(readability-identifier-naming): a name in C
   int64_t steps_taken, step, steps;
 };
 
-sc_status ecall_create_identity(void* identity, size_t identity_bytes, void* public_key,
-                                size_t public_key_bytes, sc_error* error);
+sc_status ecall_create_identity(int32_t seals_to_measurement, const sgx_target_info_t* target,
+                                void* identity, size_t identity_bytes, void* public_key,
+                                size_t public_key_bytes, sgx_report_t* report, sc_error* error);
 sc_status ecall_train(const void* identity, size_t identity_bytes, const void* stream,
                       size_t stream_bytes, const void* progress, size_t progress_bytes,
                       const void* stop, int32_t threads, void* model, size_t model_bytes,

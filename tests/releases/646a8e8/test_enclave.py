@@ -2,7 +2,7 @@
 
 import subprocess
 
-KEYS = ["--key", "owner.pem", "--enclave", "enclave.pem"]
+KEYS = ["--key", "owner.pem", "--enclave", "enclave.pem", "--protect-nothing"]
 
 
 def test_help_and_exit_status(owner, enclave):
@@ -23,13 +23,13 @@ def test_a_whole_run(owner, enclave, data, pictures):
     assert run["isa"]
     assert run["train_images_per_second"] > 0
 
-    owner.text("query", *KEYS, "--data", data, "--out", "all")
+    owner.text("query", *KEYS, "--training", "training", "--data", data, "--out", "all")
     enclave.text("predict", "model", "all", "--out", "all-answers", "--threads", 1)
     *answers, last = owner.lines("read", "all-answers", "--query", "all", "--data", data, *KEYS)
     assert [answer["image"] for answer in answers] == list(range(12))
     assert last["test_accuracy"] > 0.6
 
-    owner.text("query", *KEYS, *pictures, "--out", "few")
+    owner.text("query", *KEYS, "--training", "training", *pictures, "--out", "few")
     enclave.text("predict", "model", "few", "--out", "few-answers")
     few = owner.lines("read", "few-answers", "--query", "few", *KEYS)
     assert [answer["label"] for answer in few] == [answer["label"] for answer in answers[:3]]

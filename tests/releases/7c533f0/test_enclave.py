@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-KEYS = ["--key", "owner.pem", "--enclave", "enclave.pem"]
+KEYS = ["--key", "owner.pem", "--enclave", "enclave.pem", "--protect-nothing"]
 
 
 @pytest.fixture(autouse=True)
