@@ -129,7 +129,9 @@ enum {
   SC_ACTIVATION_CLIP = 2,       /* to [low, high]; ReLU6 is [0, 6] */
   SC_ACTIVATION_LEAKY_RELU = 3, /* a negative x gives slope * x */
   SC_ACTIVATION_HARD_SWISH = 4, /* x * clip(x + 3, 0, 6) / 6 */
-  SC_ACTIVATION_SILU = 5        /* x / (1 + exp(-x)) */
+  SC_ACTIVATION_SILU = 5,       /* x / (1 + exp(-x)) */
+  /* slope * hard_swish(x) + offset */
+  SC_ACTIVATION_SCALED_HARD_SWISH = 6
 };
 
 /* What follows a convolution, done on the CPU while its sums are still in cache:
@@ -146,9 +148,10 @@ typedef struct sc_conv_epilogue {
   double* moments;
   sc_activation activation;
   double low, high, slope;
+  double offset;
 } sc_conv_epilogue;
 #define SC_CONV_EPILOGUE_INIT \
-  { sizeof(sc_conv_epilogue), NULL, NULL, NULL, SC_ACTIVATION_NONE, 0, 0, 0 }
+  { sizeof(sc_conv_epilogue), NULL, NULL, NULL, SC_ACTIVATION_NONE, 0, 0, 0, 0 }
 
 /* Each points at element 0 of a tensor of the problem's type. A pass reads and overwrites only
  * those listed beside it above. What is written must overlap nothing else. */

@@ -49,7 +49,8 @@ sc_status read_epilogue(const sc_conv_plan& plan, const sc_conv_epilogue* given,
            << "an epilogue needs a plan for the forward pass, or for the input gradient with "
               "SC_CONV_TRANSPOSED";
   }
-  const bool is_known = epilogue.activation >= 0 && epilogue.activation <= SC_ACTIVATION_SILU;
+  const bool is_known =
+      epilogue.activation >= 0 && epilogue.activation <= SC_ACTIVATION_SCALED_HARD_SWISH;
   SPECCONV_TRY(check_known(is_known, "activation", epilogue.activation, error));
   if (epilogue.activation == SC_ACTIVATION_CLIP && !(epilogue.low <= epilogue.high)) {
     return Failure(error, SC_INVALID_ARGUMENT) << "the epilogue's low must be at most its high";

@@ -26,6 +26,11 @@ struct TensorLayout {
   bool operator==(const TensorLayout&) const = default;
 };
 
+// Which of a sweep's tensors are known to be in L2 already, where a prefetch only wastes time.
+struct Cached {
+  bool source = false, destination = false;
+};
+
 // Input position = output position * stride + tap * dilation - padding.
 struct Axis {
   Index input;

@@ -31,6 +31,7 @@ struct Request : Operands {
   struct Copies {
     bool source, destination, cotangent, gradient;
   } copies;
+  Cached cached;
 
   // They have the same shape, and one type if the sweep uses both.
   const TensorLayout& destination_or_cotangent() const {

@@ -20,19 +20,19 @@ struct Epilogue {
   const T* bias = nullptr;         // likewise
   const void* residual = nullptr;  // of the results' type and layout
   sc_activation activation = SC_ACTIVATION_NONE;
-  T low = 0, high = 0, slope = 0;  // as in sc_conv_epilogue
+  T low = 0, high = 0, slope = 0, offset = 0;  // as in sc_conv_epilogue
 
   bool is_idle() const {
     return scale == nullptr && bias == nullptr && residual == nullptr &&
            activation == SC_ACTIVATION_NONE;
   }
 
-  // The epilogue of the results, of this type, that start at this channel and offset.
-  SPECCONV_INLINE Epilogue from(Index channel, Index offset, sc_dtype type) const {
+  // The epilogue of the results, of this type, that start at this channel and element.
+  SPECCONV_INLINE Epilogue from(Index channel, Index element, sc_dtype type) const {
     Epilogue moved = *this;
     if (scale != nullptr) moved.scale += channel;
     if (bias != nullptr) moved.bias += channel;
-    if (residual != nullptr) moved.residual = element_at(residual, offset, type);
+    if (residual != nullptr) moved.residual = element_at(residual, element, type);
     return moved;
   }
 };
@@ -45,7 +45,8 @@ Epilogue<T> read_epilogue(const sc_conv_epilogue& given, const void* bias) {
           given.activation,
           static_cast<T>(given.low),
           static_cast<T>(given.high),
-          static_cast<T>(given.slope)};
+          static_cast<T>(given.slope),
+          static_cast<T>(given.offset)};
 }
 
 // Result (row, column) is data[row * row_stride + column].

@@ -26,11 +26,13 @@ struct Term {
 struct Ahead {
   static constexpr int kMostLeft = 4;
 
-  Index left[kMostLeft];  // from each row; Spread::kScalar ignores them
+  // From each row. Spread::kScalar reads only the first, from each term of a window that slides.
+  Index left[kMostLeft];
   int left_count;
   // 0 for none. It costs a matrix product a tenth of its speed, and the CPU finds long runs itself.
   Index right;
-  Index out;  // and the residual
+  Index out;       // and the residual
+  bool skips_out;  // for results that are likely to be in L2 already
 };
 
 // Columns come in panels of `panel_vectors` vectors. For column c, which is number i of panel p:
@@ -62,6 +64,23 @@ struct PlacedProduct {
   sc_dtype out_type;       // only the kernels of narrow.hpp read it
 };
 
+// With this, each row of a product stands for a line of positions, and each term for a row of a
+// window's taps. The window slides along the line, so one load of the left operand serves every tap
+// that meets it. For position x and tap j, let i = x * stride + j. Then
+//
+//   out gains x * out_step, left gains i * left_step, and right gains j * right_step
+//
+// and the sum runs over the terms, and within each over the taps whose i is `inside`. The others
+// meet padding, and are not read.
+struct Slide {
+  Index positions;
+  Index taps, stride;
+  Range inside;
+  Index out_step, left_step, right_step;
+
+  static constexpr Index kMostTaps = 7, kMostStride = 2;
+};
+
 // to[c / width * strip_stride + r * width + c % width] = from[rows[r] + c]
 template <class T>
 struct StripCopy {
@@ -82,6 +101,11 @@ struct PlacedKernel {
   void (*copy)(const StripCopy<T>&);          // of the dense kernel alone
   int panel_vectors;                          // the most
   int block_rows[kMostPanelVectors + 1];      // held in registers, by a panel's vectors
+  // By taps and stride, and null for most. Its channels are columns, the panels of `out` follow
+  // each other without a gap, and it ignores `ahead.right`.
+  void (*slide[Slide::kMostTaps + 1][Slide::kMostStride + 1])(const PlacedProduct<T>&,
+                                                              const Slide&);
+  int slide_positions;  // held in registers
 };
 
 }  // namespace specconv::kernels

@@ -87,10 +87,10 @@ struct PlacedTiles {
   Index stride[2];
   Range valid[2];  // the other points are padding
   Index tiles[2];
-  Index vectors;  // whole ones, of channels
+  Index channels;
 };
 
-// The spectra of PlacedTiles, row by row. A tile's vectors are adjacent.
+// The spectra of PlacedTiles, row by row. A tile's vectors are adjacent, and all are whole.
 template <class T>
 struct TileSpectra {
   T* data;

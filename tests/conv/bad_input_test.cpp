@@ -329,8 +329,8 @@ TEST_F(BadInput, Epilogue) {
   plan_and_make_context();
   sc_conv_epilogue epilogue = SC_CONV_EPILOGUE_INIT;
   tensors.epilogue = &epilogue;
-  epilogue.activation = SC_ACTIVATION_SILU + 1;
-  EXPECT_TRUE(fails(run(), SC_INVALID_ARGUMENT, "unknown activation 6"));
+  epilogue.activation = SC_ACTIVATION_SCALED_HARD_SWISH + 1;
+  EXPECT_TRUE(fails(run(), SC_INVALID_ARGUMENT, "unknown activation 7"));
   epilogue.activation = SC_ACTIVATION_CLIP;
   epilogue.low = 1;
   EXPECT_TRUE(fails(run(), SC_INVALID_ARGUMENT, "low must be at most its high"));

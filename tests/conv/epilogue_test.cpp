@@ -50,11 +50,12 @@ class Trial {
     if (random_.one_in(2)) moments_.assign(2 * sizes_[1], NAN);
     sc_conv_epilogue& epilogue = finishing_.epilogue;
     epilogue.moments = moments_.empty() ? nullptr : moments_.data();
-    epilogue.activation =
-        static_cast<sc_activation>(random_.between(SC_ACTIVATION_NONE, SC_ACTIVATION_SILU));
+    epilogue.activation = static_cast<sc_activation>(
+        random_.between(SC_ACTIVATION_NONE, SC_ACTIVATION_SCALED_HARD_SWISH));
     epilogue.low = -0.5;
     epilogue.high = 0.75;
     epilogue.slope = 0.125;
+    epilogue.offset = -0.75;
   }
 
   void run(sc_isa isa) {

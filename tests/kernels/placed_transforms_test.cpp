@@ -17,9 +17,9 @@ class Patch {
         step(size - kPlacedTaps + 1),
         extent(is_source ? size : step),
         kernels(*t.kernels.winograd.placed(size)) {
-    tiles.vectors = t.between(1, 3);
-    channels = tiles.vectors * t.lanes;
-    Index stride = channels;
+    channels = t.between(1, 3) * t.lanes;
+    tiles.channels = channels - (t.one_in(2) ? t.between(0, t.lanes - 1) : 0);
+    Index stride = tiles.channels;
     for (const int a : {1, 0}) {
       tiles.tiles[a] = t.between(1, 3);
       const Index points = (tiles.tiles[a] - 1) * step + extent;
@@ -29,12 +29,12 @@ class Patch {
       tiles.offset -= begin * tiles.stride[a];
       stride = tiles.stride[a] * tiles.valid[a].size();
     }
-    elements = at(tiles.valid[0].end - 1, tiles.valid[1].end - 1) + channels;
+    elements = at(tiles.valid[0].end - 1, tiles.valid[1].end - 1) + tiles.channels;
     frequency_stride = tiles.tiles[0] * tiles.tiles[1] * channels;
   }
 
-  bool has(Index y, Index x) const {
-    return tiles.valid[0].contains(y) && tiles.valid[1].contains(x);
+  bool has(Index y, Index x, Index channel) const {
+    return tiles.valid[0].contains(y) && tiles.valid[1].contains(x) && channel < tiles.channels;
   }
   Index at(Index y, Index x) const {
     return tiles.offset + y * tiles.stride[0] + x * tiles.stride[1];
@@ -61,7 +61,7 @@ class Patch {
   double peak(const Array<T>& values, Index y, Index x, Index side) const {
     double found = 0;
     for (Index i = 0; i < side * side; ++i) {
-      for (Index c = 0; c < channels && has(y + i / side, x + i % side); ++c) {
+      for (Index c = 0; has(y + i / side, x + i % side, c); ++c) {
         const double value = values[at(y + i / side, x + i % side) + c];
         found = std::max(found, std::isnan(value) ? kInfinity : std::abs(value));
       }
@@ -72,7 +72,8 @@ class Patch {
   const Index size, step, extent;
   const PlacedTransforms<T>& kernels;
   PlacedTiles tiles{};
-  Index channels, elements, frequency_stride;
+  Index channels;  // of the spectra, which have whole vectors
+  Index elements, frequency_stride;
 };
 
 TEST(PlacedTransforms, GiveTheBitsOfStagedTiles) {
@@ -90,8 +91,9 @@ TEST(PlacedTransforms, GiveTheBitsOfStagedTiles) {
       for (Index i = 0; i < patch.extent * patch.extent * patch.channels; ++i) {
         const Index point = i / patch.channels;
         const Index row = y + point / patch.extent, column = x + point % patch.extent;
-        stage.push_back(patch.has(row, column) ? values[patch.at(row, column) + i % patch.channels]
-                                               : 0);
+        stage.push_back(patch.has(row, column, i % patch.channels)
+                            ? values[patch.at(row, column) + i % patch.channels]
+                            : 0);
       }
       for (Index c = 0; c < patch.channels; c += t.lanes) {
         (is_source ? t.kernels.winograd.of_data : t.kernels.winograd.of_factor)(
@@ -120,7 +122,7 @@ TEST(PlacedTransforms, InvertToTheValidPointsAlone) {
       for (Index i = 0; i < std::ssize(stage); ++i) {
         const Index point = i / patch.channels;
         const Index row = y + point / patch.step, column = x + point % patch.step;
-        if (patch.has(row, column))
+        if (patch.has(row, column, i % patch.channels))
           results.expect(patch.at(row, column) + i % patch.channels, stage[i]);
       }
     });
@@ -139,7 +141,7 @@ TEST(PlacedTransforms, TellOrdinaryDataByItsDefinition) {
     for (Index y = patch.tiles.valid[0].begin; y < patch.tiles.valid[0].end; ++y) {
       for (Index x = patch.tiles.valid[1].begin; x < patch.tiles.valid[1].end; ++x) {
         if (!t.one_in(rarity)) continue;
-        values.set(patch.at(y, x) + t.between(0, patch.channels - 1),
+        values.set(patch.at(y, x) + t.between(0, patch.tiles.channels - 1),
                    t.one_in(300) ? t.pick({kNan, -kInfinity, -3.0}) : t.pick({1.0, -0.5, 0x1p-6}));
       }
     }

@@ -19,10 +19,11 @@ struct RandomEpilogue {
       given.residual = residual.data();
     }
     given.activation =
-        static_cast<sc_activation>(t.between(SC_ACTIVATION_NONE, SC_ACTIVATION_SILU));
+        static_cast<sc_activation>(t.between(SC_ACTIVATION_NONE, SC_ACTIVATION_SCALED_HARD_SWISH));
     given.low = T(-0.25);
     given.high = T(0.5);
     given.slope = T(0.125);
+    given.offset = T(-0.75);
   }
 
   // `magnitude` is that of the sum's terms.

@@ -29,6 +29,32 @@ def test_a_convolution_takes_its_padding_norm_residual_and_activation(sketch, tm
     assert steps(sketch, tmp_path, y) == ["Conv+BatchNormalization+Add+Relu"]
 
 
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        ([("Mul", -1.5), ("Add", 0.25)], ["Conv+HardSwish+Mul+Add"]),
+        ([("Add", 0.25), ("Mul", 3)], ["Conv+HardSwish+Add+Mul"]),
+        ([("Mul", np.arange(8.0).reshape(8, 1, 1))], ["Conv+HardSwish", "Mul"]),
+    ],
+)
+def test_a_convolution_takes_the_numbers_after_its_hard_swish(sketch, tmp_path, after, expected):
+    y = sketch.add("HardSwish", sketch.conv("x", 8, 8))
+    for op, operand in after:
+        y = sketch.add(op, operand, y)
+    assert steps(sketch, tmp_path, y) == expected
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_pointwise_layer_waits_for_its_gate(tmp_path, batch, bias):
+    sketch = Sketch(x=(batch, 8, 9, 11))
+    y = sketch.add("Conv", "x", sketch.weights(24, 8, 1, 1), *[sketch.weights(24)] * bias)
+    gate = sketch.add("HardSigmoid", sketch.add("GlobalAveragePool", y))
+    found = steps(sketch, tmp_path, sketch.add("Add", y, sketch.add("Mul", y, gate)))
+    assert ("Conv+Mul" if batch == 1 and not bias else "Mul") in found
+    assert found.count("GlobalAveragePool") == 1
+
+
 def test_a_value_with_two_readers_is_kept(sketch, tmp_path):
     y = sketch.conv("x", 8, 8)
     assert steps(sketch, tmp_path, sketch.add("Relu", y), y) == ["Conv", "Relu"]

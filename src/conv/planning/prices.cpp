@@ -7,7 +7,7 @@ namespace {
 struct Price {
   Work work;
   double avx2;    // on AMD Zen 3. Narrower sets, NEON too, have no prices of their own
-  double avx512;  // the mean of Zen 3 and Zen 5, but for products in place, which are Zen 3's
+  double avx512;  // the mean of Zen 3 and Zen 5, but products in place are mostly Zen 3's
 };
 
 constexpr Price kBuiltIn[kWorkKinds] = {
@@ -60,7 +60,7 @@ constexpr Price kBuiltIn[kWorkKinds] = {
     {kPlacedProduct, 412, 412},
     {kPlacedLinePastL1, 0.127, 0.127},
     {kPlacedLinePastL2, 1.28, 1.28},
-    {kPlacedOffset, 5.55, 5.55},
+    {kPlacedOffset, 5.55, 2.5},
     {kPlacedWeightLine, 4.8, 4.8},
     {kTransposedWeights, 6.51, 6.51},
     {kCopiedWeights, 2.8, 2.8},

@@ -68,30 +68,67 @@ SPECCONV_INLINE Abreast<T, kCount> silu(const Abreast<T, kCount>& x) {
   }
 }
 
-// Calls body(the epilogue's activation, as a function of a vector).
+// Like Clipping, each of these is made from an epilogue, and is then a function of a vector.
+template <class T>
+struct NoActivation {
+  SPECCONV_INLINE explicit NoActivation(const Epilogue<T>&) {}
+  SPECCONV_INLINE Vec<T> operator()(Vec<T> x) const { return x; }
+};
+
+template <class T>
+struct LeakyRelu {
+  SPECCONV_INLINE explicit LeakyRelu(const Epilogue<T>& epilogue) : slope(epilogue.slope) {}
+  SPECCONV_INLINE Vec<T> operator()(Vec<T> x) const { return blend<T>(x < 0, x * slope, x); }
+
+  T slope;
+};
+
+// Scaling and shifting it takes no further operation. Adding -0 changes no number, not even a zero.
+template <class T>
+struct HardSwish {
+  SPECCONV_INLINE static bool covers(sc_activation activation) {
+    return activation == SC_ACTIVATION_HARD_SWISH || activation == SC_ACTIVATION_SCALED_HARD_SWISH;
+  }
+
+  SPECCONV_INLINE explicit HardSwish(const Epilogue<T>& epilogue) {
+    if (epilogue.activation != SC_ACTIVATION_SCALED_HARD_SWISH) return;
+    factor *= epilogue.slope;
+    offset = epilogue.offset;
+  }
+  SPECCONV_INLINE Vec<T> operator()(Vec<T> x) const {
+    return x * (clip<T>(x + 3, Vec<T>{}, splat(T(6))) * factor) + offset;
+  }
+
+  T factor = T(1.0 / 6), offset = T(-0.0);
+};
+
+template <class T>
+struct Silu {
+  SPECCONV_INLINE explicit Silu(const Epilogue<T>&) {}
+  SPECCONV_INLINE Vec<T> operator()(Vec<T> x) const { return silu<T, 1>({x})[0]; }
+};
+
+// Calls body(the epilogue's activation, as one of the above).
 template <class T, class Body>
-SPECCONV_INLINE void with_activation(const Epilogue<T>& epilogue, const Body& body) {
+SPECCONV_INLINE auto with_activation(const Epilogue<T>& epilogue, const Body& body) {
   switch (epilogue.activation) {
     case SC_ACTIVATION_NONE:
-      return body([](Vec<T> x) SPECCONV_INLINE_LAMBDA { return x; });
+      return body(NoActivation<T>(epilogue));
     case SC_ACTIVATION_LEAKY_RELU:
-      return body([slope = epilogue.slope](Vec<T> x)
-                      SPECCONV_INLINE_LAMBDA { return blend<T>(x < 0, x * slope, x); });
+      return body(LeakyRelu<T>(epilogue));
     case SC_ACTIVATION_HARD_SWISH:
-      return body([](Vec<T> x) SPECCONV_INLINE_LAMBDA {
-        return x * (clip<T>(x + 3, Vec<T>{}, splat(T(6))) * T(1.0 / 6));
-      });
+    case SC_ACTIVATION_SCALED_HARD_SWISH:
+      return body(HardSwish<T>(epilogue));
     case SC_ACTIVATION_SILU:
-      return body([](Vec<T> x) SPECCONV_INLINE_LAMBDA { return silu<T, 1>({x})[0]; });
+      return body(Silu<T>(epilogue));
     default:
       return body(Clipping<T>(epilogue));
   }
 }
 
-// Only the activation, on rows that start at first + offsets[0] and so on.
-template <class S>
-void activate_rows(S* first, const Index* offsets, Index rows, Index columns,
-                   const Epilogue<Computed<S>>& epilogue);
+// Only the activation, on so many whole vectors that lie side by side.
+template <class T>
+void activate_vectors(T* values, Index count, const Epilogue<T>& epilogue);
 template <class S>
 void finish_and_scatter(const Transfer& transfer, const Computed<S>* buffer,
                         const Epilogue<Computed<S>>& epilogue, void* memory);

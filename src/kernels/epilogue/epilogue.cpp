@@ -1,5 +1,5 @@
 // The epilogue on its own, for results that are already in memory.
-#include "kernels/epilogue/rows.hpp"
+#include "kernels/epilogue/vectors.hpp"
 #include "kernels/table.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
@@ -98,7 +98,7 @@ void finish_rows(const ResultRows<T>& results, const Epilogue<T>& epilogue) {
 
 }  // namespace
 
-SPECCONV_INSTANTIATE(activate_rows);
+SPECCONV_INSTANTIATE(activate_vectors);
 
 template <class T>
 constinit const EpilogueKernels<T> Kernels<T>::epilogue = {finish_rows<T>, finish_and_scatter<T>,

@@ -1,7 +1,7 @@
 // The operands of the products that read bfloat16.
 #pragma once
 
-#include "kernels/epilogue/rows.hpp"
+#include "kernels/epilogue/vectors.hpp"
 #include "kernels/narrow/pairs.hpp"
 #include "kernels/products/contraction.hpp"
 #include "kernels/products/placed.hpp"

@@ -81,9 +81,11 @@ SPECCONV_INLINE bool try_square(const Basis<T>& basis, const Tile<T>& tile, Spec
   if (tile.extent[1] != kExtent || tile.extent[2] != kExtent) return false;
   const winograd::Place place{0, tile.stride[1], tile.stride[2], ~winograd::PointSet{}};
   if constexpr (kRole == Role::kInverse) {
-    Square::inverse(spectrum, place, winograd::Finishing<T>::nothing(), tile.data);
+    Square::inverse(spectrum, place, WholeVector<T>{}, winograd::Finishing<T>::nothing(),
+                    tile.data);
   } else {
-    Square::template forward<kRole == Role::kData>(tile.data, place, spectrum, Bits<T>{});
+    Square::template forward<kRole == Role::kData>(tile.data, place, WholeVector<T>{}, spectrum,
+                                                   Bits<T>{});
   }
   return true;
 }

@@ -72,8 +72,8 @@ class Square {
   static constexpr int kStep = kSize - kPlacedTaps + 1;
 
   // Returns `peak`, raised to the tile's magnitudes.
-  template <bool kIsData>
-  [[gnu::noinline]] static Bits<T> forward(const T* memory, const Place& given,
+  template <bool kIsData, class Access>
+  [[gnu::noinline]] static Bits<T> forward(const T* memory, const Place& given, Access access,
                                            Spectrum<T> spectrum, Bits<T> peak) {
     constexpr int kExtent = kIsData ? kSize : kStep;
     const Place place = given;
@@ -85,7 +85,7 @@ class Square {
         const T* from = memory + place.of(y, x);
         if (!place.has(y, x)) from = kPadding;
         asm("" : "+r"(from));  // or the arithmetic is split at each point, into twice as much
-        row[x] = in_register<T>(load(from));
+        row[x] = in_register<T>(access.get(from));
         peak = higher_magnitude<T>(peak, row[x]);
       }
       forward_line<T, kSize, kIsData>(
@@ -99,7 +99,8 @@ class Square {
     return peak;
   }
 
-  [[gnu::noinline]] static void inverse(Spectrum<T> spectrum, const Place& given,
+  template <class Access>
+  [[gnu::noinline]] static void inverse(Spectrum<T> spectrum, const Place& given, Access access,
                                         const Finishing<T>& finishing, T* memory) {
     Vec<T> rows[kStep][kSize];
     for_lines<kSize>([&](int x) SPECCONV_INLINE_LAMBDA {
@@ -117,8 +118,8 @@ class Square {
                                       if (__builtin_expect(!place.has(y, x), 0)) return;
                                       Vec<T> result = sum * with.scale + with.bias;
                                       if (with.residual != nullptr)
-                                        result += load(with.residual + place.of(y, x));
-                                      store(memory + place.of(y, x), with.clip(result));
+                                        result += access.get(with.residual + place.of(y, x));
+                                      access.put(memory + place.of(y, x), with.clip(result));
                                     });
     });
   }
@@ -151,17 +152,17 @@ class Squares {
       for (Index x = 0; x < tiles.tiles[1] * kStep; x += kStep, next += spectra.tile_stride) {
         const Place place = place_at(tiles, y, x);
         Bits<T> peaks{};
-        for (Index c = 0; c < tiles.vectors * kLanes<T>; c += kLanes<T>) {
+        for_vectors<T>({0, tiles.channels}, [&](Index c, auto access) SPECCONV_INLINE_LAMBDA {
           peaks = Square<T, kSize>::template forward<kIsData>(
-              memory + c, place, {next + c, spectra.frequency_stride}, peaks);
-        }
+              memory + c, place, access, {next + c, spectra.frequency_stride}, peaks);
+        });
         const T peak = highest_lane<T>(peaks);
         if (!(peak <= ordinary.limit)) return false;
         if (!kIsData || peak == 0) continue;
         const PointSet results =
             points_in({0, ordinary.results[0] - y}, {0, ordinary.results[1] - x}, kStep);
         const T least = greater(peak * ordinary.share, kLeastNormal);
-        if (!all_reach(results, least, memory, place, tiles.vectors)) return false;
+        if (!all_reach(results, least, memory, place, tiles.channels)) return false;
       }
     }
     return true;
@@ -169,18 +170,18 @@ class Squares {
 
   static void inverse(const PlacedTiles& tiles, const TileSpectra<T>& spectra,
                       const Epilogue<T>& epilogue, T* memory) {
-    Finishing<T> finishing{splat(T(1)), Vec<T>{}, Clipping<T>(epilogue),
-                           typed<T>(epilogue.residual)};
+    Finishing<T> finishing{splat(T(1)), Vec<T>{}, Clipping<T>(epilogue), nullptr};
     T* next = spectra.data;
     for (Index y = 0; y < tiles.tiles[0] * kStep; y += kStep) {
       for (Index x = 0; x < tiles.tiles[1] * kStep; x += kStep, next += spectra.tile_stride) {
-        Place place = place_at(tiles, y, x);
-        for (Index c = 0; c < tiles.vectors * kLanes<T>; c += kLanes<T>) {
-          if (epilogue.scale != nullptr) finishing.scale = load(epilogue.scale + c);
-          if (epilogue.bias != nullptr) finishing.bias = load(epilogue.bias + c);
-          Square<T, kSize>::inverse({next + c, spectra.frequency_stride}, place, finishing, memory);
-          place.offset += kLanes<T>;
-        }
+        const Place place = place_at(tiles, y, x);
+        for_vectors<T>({0, tiles.channels}, [&](Index c, auto access) SPECCONV_INLINE_LAMBDA {
+          if (epilogue.scale != nullptr) finishing.scale = access.get(epilogue.scale + c);
+          if (epilogue.bias != nullptr) finishing.bias = access.get(epilogue.bias + c);
+          if (epilogue.residual != nullptr) finishing.residual = typed<T>(epilogue.residual) + c;
+          Square<T, kSize>::inverse({next + c, spectra.frequency_stride}, place, access, finishing,
+                                    memory + c);
+        });
       }
     }
     const sc_activation activation = epilogue.activation;
@@ -188,14 +189,24 @@ class Squares {
     const auto& [rows, columns] = tiles.valid;
     for (Index y = rows.begin; y < rows.end; ++y) {
       for (Index x = columns.begin; x < columns.end; ++x) {
-        const Index offset = tiles.offset + y * tiles.stride[0] + x * tiles.stride[1];
-        activate_rows(memory, &offset, 1, tiles.vectors * kLanes<T>, epilogue);
+        activate(memory + tiles.offset + y * tiles.stride[0] + x * tiles.stride[1], tiles.channels,
+                 epilogue);
       }
     }
   }
 
  private:
   static constexpr T kLeastNormal = std::numeric_limits<T>::min();
+
+  SPECCONV_INLINE static void activate(T* point, Index channels, const Epilogue<T>& epilogue) {
+    const Index rest = channels % kLanes<T>;
+    activate_vectors(point, channels / kLanes<T>, epilogue);
+    if (rest == 0) return;
+    T last[kLanes<T>];
+    store(last, load_lanes(point + channels - rest, bit_range(0, rest)));
+    activate_vectors(last, 1, epilogue);
+    store_lanes(point + channels - rest, load(last), bit_range(0, rest));
+  }
 
   SPECCONV_INLINE static Place place_at(const PlacedTiles& tiles, Index y, Index x) {
     const auto& [rows, columns] = tiles.valid;
@@ -207,10 +218,13 @@ class Squares {
   // Whether the window of each result has a magnitude of `least` or more. A window's last point is
   // in the most windows that are left, so a tile of 16 results usually takes four loads.
   SPECCONV_INLINE static bool all_reach(PointSet results, T least, const T* memory,
-                                        const Place& place, Index vectors) {
+                                        const Place& place, Index channels) {
     const auto is_large = [&](int y, int x) SPECCONV_INLINE_LAMBDA {
-      for (Index c = 0; c < vectors * kLanes<T>; c += kLanes<T>) {
-        if (mask_of<T>(absolute<T>(load(memory + place.of(y, x) + c)) >= least) != 0) return true;
+      for (Index c = 0; c < channels; c += kLanes<T>) {
+        const T* const from = memory + place.of(y, x) + c;
+        const Vec<T> values =
+            c + kLanes<T> <= channels ? load(from) : load_lanes(from, bit_range(0, channels - c));
+        if (mask_of<T>(absolute<T>(values) >= least) != 0) return true;
       }
       return false;
     };

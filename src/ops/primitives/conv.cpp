@@ -1,4 +1,6 @@
 // Convolutions and matrix products, with their epilogue.
+#include <utility>
+
 #include "ops/primitives/conv_problem.hpp"
 #include "ops/primitives/loops.hpp"
 
@@ -27,12 +29,18 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
   const Value &x = node.input(Conv::kX), &weights = node.input(Conv::kW), &y = node.output();
   const sc_passes pass =
       conv.kind == Conv::Kind::kTransposed ? SC_PASS_INPUT_GRAD : SC_PASS_FORWARD;
-  const ConvJob job{problem_of(conv, x, weights, y),
-                    types_of(conv, x, y, x),
-                    options_for(node, conv, target, pass),
-                    weights,
-                    node.label.name,
-                    false};
+  ConvJob job{problem_of(conv, x, weights, y),
+              types_of(conv, x, y, x),
+              options_for(node, conv, target, pass),
+              weights,
+              node.label.name,
+              false};
+  // The owner of a piece is a group's rings, or else the whole tensor.
+  const auto is_cached = [&](const Value& value) {
+    const sc_machine& machine = target.machine;
+    return std::cmp_less(value.place.owner->bytes() / machine.threads, machine.l2_bytes * 3 / 4);
+  };
+  job.cached = {is_cached(x), is_cached(y)};
   return plan_job(node, job, target, 2 * vector_bytes(node), needs, error);
 }
 
@@ -78,6 +86,11 @@ void run(const Node& node, const Frame& frame) {
     epilogue.activation = activation_of(conv.function);
     epilogue.low = epilogue.slope = conv.function.alpha;
     epilogue.high = conv.function.beta;
+    if (conv.gain != 1 || conv.offset != 0) {
+      epilogue.activation = SC_ACTIVATION_SCALED_HARD_SWISH;
+      epilogue.slope = conv.gain;
+      epilogue.offset = conv.offset;
+    }
   }
   sc_conv_tensors tensors = SC_CONV_TENSORS_INIT;
   tensors.input = tensors.output_grad = frame.address(node.input(Conv::kX));

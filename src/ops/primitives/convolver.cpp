@@ -59,6 +59,7 @@ sc_status plan(const ConvJob& job, const Target& target, void* memory, Needs& ne
   }
   needs.capped_bytes = static_cast<std::int64_t>(made.workspace_bytes);
   keep(made, stored, memory);
+  static_cast<State*>(memory)->sweep->request.cached = job.cached;
   return SC_OK;
 }
 

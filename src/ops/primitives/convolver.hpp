@@ -16,6 +16,7 @@ struct ConvJob {
   bool is_gradient;
   std::int64_t runs = 1;  // for each run of the graph, on one worker
   bool needs_refit = false;
+  conv::Cached cached = {};
 };
 
 struct Convolver {

@@ -167,7 +167,15 @@ struct Conv {
   Window window = {};
   std::int64_t groups = 1;
   Function function = {};  // one that has_epilogue_for()
+  // In inference and without a residual, a hard swish may be multiplied by one and then shifted.
+  double gain = 1, offset = 0;
 
+  bool is_pointwise() const {
+    bool all = kind == Kind::kForward;
+    for (const Window::Axis& axis : window.axis)
+      all &= axis.taps == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
+    return all;
+  }
   int channel_axis(const Shape& shape) const { return kind == Kind::kProduct ? shape.rank - 1 : 1; }
   int lane_axis(const Shape& shape) const {
     return kind == Kind::kProduct ? shape.rank - 1 : window.lane_axis;

@@ -123,6 +123,25 @@ void join_epilogue(Builder& builder, Node& node) {
   }
 }
 
+// PaddleOCR's networks have one after every layer.
+void scale_hard_swish(Builder& builder, Node& node) {
+  if (builder.is_training() || !is_formula(node) || node.has_input(kC)) return;
+  const Formula formula = node.attributes<Formula>();
+  if (formula.function.kind != Unary::kNone || !commutes(formula.binary)) return;
+  for (const int side : {kA, kB}) {
+    Node* const source = sole_source(kConv, node, side);
+    double number = 0;
+    if (source == nullptr || source->has_input(Conv::kResidual) ||
+        !is_uniform(node.input(kA + kB - side), number) || number - number != 0)
+      continue;
+    auto& conv = source->attributes<Conv>();
+    if (conv.function.kind != Unary::kHardSwish) continue;
+    if (formula.binary == Binary::kMul) conv.gain *= number, conv.offset *= number;
+    if (formula.binary == Binary::kAdd) conv.offset += number;
+    return take_place_of(builder, *source, node);
+  }
+}
+
 void join_formulas(Builder& builder, Node& node) {
   if (!is_formula(node)) return;
   const Formula formula = node.attributes<Formula>();

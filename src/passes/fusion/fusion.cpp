@@ -18,8 +18,9 @@ void apply_in_order(Builder& builder, std::initializer_list<void (*)(Builder&, N
 
 // Gates come first, since their inputs have two readers until then.
 void fuse_layers(Builder& builder) {
-  apply_in_order(builder, {expand_last, recognize_gate, pool_first, pool_last,
-                           activate_after_pooling, join_epilogue, join_parts});
+  apply_in_order(
+      builder, {expand_last, recognize_gate, add_one_to_gate, squeeze_first, pool_first, pool_last,
+                activate_after_pooling, join_epilogue, scale_hard_swish, join_parts});
 }
 
 void fuse_epilogues(Builder& builder) { apply_in_order(builder, {join_epilogue}); }

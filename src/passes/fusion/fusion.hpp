@@ -23,10 +23,17 @@ void recognize_gate(Builder& builder, Node& node);
 void pool_first(Builder& builder, Node& node);
 // A mean that keeps its image's size moves behind a pointwise convolution to fewer channels.
 void pool_last(Builder& builder, Node& node);
+// In inference, x + x * gate becomes x * (gate + 1), where the gate is the same all over an image.
+void add_one_to_gate(Builder& builder, Node& node);
+// In inference, the mean of a pointwise layer's image comes from that of its input. The layer can
+// then wait for the gate that follows from the mean, and apply it in its epilogue.
+void squeeze_first(Builder& builder, Node& node);
 // In training, a maximum over windows moves ahead of the bias and the activation before it.
 void activate_after_pooling(Builder& builder, Node& node);
 // A convolution takes over the formula that reads it.
 void join_epilogue(Builder& builder, Node& node);
+// In inference, a convolution also takes over numbers that scale and shift its hard swish.
+void scale_hard_swish(Builder& builder, Node& node);
 // A formula takes over the one that it reads.
 void join_formulas(Builder& builder, Node& node);
 // Formulas and sums over one shape become a program.

@@ -3,13 +3,6 @@
 namespace specconv::passes {
 namespace {
 
-bool is_pointwise(const Conv& conv) {
-  bool all = conv.kind == Conv::Kind::kForward;
-  for (const Window::Axis& axis : conv.window.axis)
-    all &= axis.taps == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
-  return all;
-}
-
 // Padding could count towards a mean, and has no bias.
 bool is_unpadded(const Node& node, bool takes_maximum) {
   if (node.op != &kPool) return false;
@@ -58,7 +51,7 @@ void follow_pooling(Builder& builder, Node& earlier, Node& old, Node& moved) {
 void pool_first(Builder& builder, Node& node) {
   if (!is_unpadded(node, false)) return;
   Node* const conv = written_by(kConv, node.input());
-  if (conv == nullptr || !node.input().has_one_reader() || !is_pointwise(conv->attributes<Conv>()))
+  if (conv == nullptr || !node.input().has_one_reader() || !conv->attributes<Conv>().is_pointwise())
     return;
   const Shape result = node.output().shape;
   Value* const x = &conv->input(Conv::kX);
@@ -70,7 +63,7 @@ void pool_first(Builder& builder, Node& node) {
 
 // For the same reason, an Inception block can pool a quarter of the channels.
 void pool_last(Builder& builder, Node& node) {
-  if (node.op != &kConv || !is_pointwise(node.attributes<Conv>())) return;
+  if (node.op != &kConv || !node.attributes<Conv>().is_pointwise()) return;
   const Value& pooled = node.input(Conv::kX);
   const Node* const old = pooled.has_one_reader() ? written_by(kPool, pooled) : nullptr;
   const Shape& result = node.output().shape;

@@ -20,6 +20,8 @@ double activated(double x, const Epilogue& epilogue) {
       return x < 0 ? x * epilogue.slope : x;
     case SC_ACTIVATION_HARD_SWISH:
       return x * (std::clamp(x + 3, 0.0, 6.0) / 6);
+    case SC_ACTIVATION_SCALED_HARD_SWISH:
+      return epilogue.slope * x * (std::clamp(x + 3, 0.0, 6.0) / 6) + epilogue.offset;
     case SC_ACTIVATION_SILU:
       return x / (1 + std::exp(-x));
     default:

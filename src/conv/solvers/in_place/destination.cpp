@@ -55,6 +55,28 @@ void pack_slice(const Run<T>& run, const Slice& slice, int worker, T* packed) {
   }
 }
 
+struct Progression {
+  Index first, step;
+};
+
+// Those of one tap. Inlined, the loop would keep its counters in memory.
+[[gnu::noinline]] void write_terms(kernels::Term* terms, Index spacing, Range channels,
+                                   Progression left, Progression right) {
+  for (Index c = channels.begin; c < channels.end; ++c) {
+    terms[c * spacing] = {static_cast<std::int32_t>(left.first + c * left.step),
+                          static_cast<std::int32_t>(right.first + c * right.step),
+                          static_cast<std::int32_t>(c)};
+  }
+}
+
+// Likewise.
+[[gnu::noinline]] void write_rows(const Positions& all, Range part, Index* left, Index* out) {
+  all.for_each(part, [=](Index source, Index destination) mutable {
+    *left++ = source;
+    *out++ = destination;
+  });
+}
+
 template <class T>
 class DestinationWorker : Worker<T> {
   using Worker<T>::run_, Worker<T>::plan_, Worker<T>::regions_, Worker<T>::number_;
@@ -72,8 +94,11 @@ class DestinationWorker : Worker<T> {
       const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, number_);
       fetches_next_slice_ = run_.tensors.prepared != nullptr && task % jobs == jobs - 1 &&
                             !tasks.is_last_of_its_own(task);
+      const Box job = plan_.job_at(task % jobs);
+      if (plan_.slides) slide_ = slide_along(job.axis[kGridAxes - 1]);
       const Index parts = plan_.schedule.parts;
-      regions_.for_each(plan_.job_at(task % jobs), [&](const Region& region) {
+      regions_.for_each(job, [&](Region region) {
+        if (plan_.slides) region.positions.count[kGridAxes - 1] = 1;  // so rows are lines
         compute(region, spread_share_of(region.positions.size(), task % parts, parts));
       });
     }
@@ -95,13 +120,22 @@ class DestinationWorker : Worker<T> {
     weights_ = packed;
   }
 
+  kernels::Slide slide_along(Range positions) const {
+    const Request& request = plan_.request;
+    const Axis& line = request.sweep.real_axis[kAxes - 1];
+    const Index begin = padding_of_line(request.sweep) - positions.begin * line.stride;
+    return {.positions = positions.size(),
+            .taps = line.taps,
+            .stride = line.stride,
+            .inside = {begin, begin + request.source.size[1 + kAxes]},
+            .out_step = request.destination.stride[1 + kAxes],
+            .left_step = request.source.stride[1 + kAxes],
+            .right_step = request.sweep.is_forward() ? plan_.tap_stride() : -plan_.tap_stride()};
+  }
+
   void compute(const Region& region, Range positions) {
     const Index rows = positions.size();
-    region.positions.for_each(positions, [left = this->left_rows_, out = this->out_rows_](
-                                             Index source, Index destination) mutable {
-      *left++ = source;
-      *out++ = destination;
-    });
+    write_rows(region.positions, positions, this->left_rows_, this->out_rows_);
     const Index terms = region.window.size() * plan_.terms_of_tap;
     const sc_dtype out_type = plan_.request.destination.type;
     const Index chunks = greater<Index>(ceil_div(terms, plan_.chunk_terms), 1);
@@ -122,7 +156,8 @@ class DestinationWorker : Worker<T> {
         product.out_panel_stride = plan_.panel_columns();
         product.accumulate = chunk > 0;
         product.epilogue = !epilogue.is_idle() && chunk == chunks - 1 ? &epilogue : nullptr;
-        this->kernel_.multiply(product);
+        plan_.slides ? this->kernel_.slide[slide_.taps][slide_.stride](product, slide_)
+                     : this->kernel_.multiply(product);
       }
     }
   }
@@ -133,22 +168,27 @@ class DestinationWorker : Worker<T> {
     constexpr Index kBytesAhead = 4096;
     kernels::Ahead ahead{};
     if (fetches_next_slice_) ahead.right = plan_.slice_elements();
-    if (plan_.spread == kernels::Spread::kScalar && listed_.size() > kShortSum) return ahead;
-    const Index row_bytes =
-        slice_.bundles.size() * slice_.columns.size() * plan_.request.source.element_bytes();
-    const Index rows = greater(plan_.block_rows, kBytesAhead / row_bytes);
-    ahead.out = rows * positions.destination_stride[kGridAxes - 1];
-    // Only the last taps, as many as the stride, meet what no earlier position has.
     const Request& request = plan_.request;
+    const bool is_dense = plan_.spread == kernels::Spread::kScalar;
+    if (plan_.slides && is_dense) ahead.left[0] = 2 * positions.source_stride[kGridAxes - 2];
+    ahead.skips_out = request.cached.destination;
+    if (is_dense && listed_.size() > kShortSum) return ahead;
+    const Index row_bytes =
+        slice_.bundles.size() * slice_.columns.size() * request.source.element_bytes();
+    const Index rows = plan_.slides ? 1 : greater(plan_.block_rows, kBytesAhead / row_bytes);
+    const int axis = kGridAxes - (plan_.slides ? 2 : 1);
+    ahead.out = rows * positions.destination_stride[axis];
+    if (is_dense || request.cached.source) return ahead;
+    // Only the last taps, as many as the stride, meet what no earlier position has.
     const auto fresh = [&](int a) {
       const Index stride = request.sweep.is_forward() ? request.sweep.real_axis[a].stride : 1;
       return lesser<Index>(lesser(stride, window_.axis[a].count), 2);
     };
     for (Index i = 0; i < fresh(1); ++i) {
       for (Index j = 0; j < fresh(2); ++j) {
-        ahead.left[ahead.left_count++] =
-            furthest_tap_ + rows * positions.source_stride[kGridAxes - 1] -
-            i * request.source.stride[3] - j * request.source.stride[4];
+        ahead.left[ahead.left_count++] = furthest_tap_ + rows * positions.source_stride[axis] -
+                                         i * request.source.stride[3] -
+                                         j * request.source.stride[4];
       }
     }
     return ahead;
@@ -171,13 +211,8 @@ class DestinationWorker : Worker<T> {
       const Index begin = greater<Index>(ceil_div(numbers.begin - first, channel_spacing), 0);
       const Index end = lesser(ceil_div(numbers.end - first, channel_spacing), channels);
       furthest_tap_ = greater(furthest_tap_, source);
-      const Index weights = tap * plan_.tap_stride();
-      for (Index c = begin; c < end; ++c) {
-        const Index left = source + c * left_step;
-        this->terms_[first + c * channel_spacing - numbers.begin] = {
-            static_cast<std::int32_t>(left), static_cast<std::int32_t>(weights + c * right_step),
-            static_cast<std::int32_t>(c)};
-      }
+      write_terms(this->terms_ + first - numbers.begin, channel_spacing, {begin, end},
+                  {source, left_step}, {tap * plan_.tap_stride(), right_step});
       first += plan_.has_channels_inside ? channels : 1;
     });
   }
@@ -185,6 +220,7 @@ class DestinationWorker : Worker<T> {
   const kernels::Epilogue<T> epilogue_ = run_.tensors.epilogue_or_bias();
   Index slice_number_ = -1;
   Slice slice_;
+  kernels::Slide slide_{};
   const T* weights_ = nullptr;
   bool fetches_next_slice_ = false;
   Window window_ = {};
@@ -213,7 +249,7 @@ void run_in_place(const Run<T>& run) {
 template <class T>
 void run_destination(const Run<T>& run) {
   const auto& plan = static_cast<const Plan&>(run.plan);
-  const Regions regions(plan.request, plan.request.destination);
+  const Regions regions(plan.request, plan.request.destination, plan.slides);
   const Team team(run.context, plan.schedule.workers);
   team.distribute(
       plan.slices() * plan.jobs(), Assignment::kLastQuarterOnDemand,

@@ -139,8 +139,28 @@ class Search {
       const auto& kernel = kernel_for(table, request_, plan_.spread, plan_.product_type);
       plan_.panel_vectors =
           width > 0 ? width : best_panel(kernel, plan_.spread, plan_.columns, table.lanes);
-      plan_.block_rows = kernel.block_rows[plan_.panel_vectors];
+      plan_.slides = should_slide(kernel);
+      plan_.block_rows =
+          plan_.slides ? kernel.slide_positions : kernel.block_rows[plan_.panel_vectors];
     });
+  }
+
+  template <class T>
+  bool should_slide(const kernels::PlacedKernel<T>& kernel) const {
+    using kernels::Slide;
+    const Sweep& sweep = request_.sweep;
+    const Axis& line = sweep.real_axis[kAxes - 1];
+    const bool is_dense = plan_.spread == Spread::kScalar;
+    // Fewer sums than this would wait for each multiply-add, the longer the more terms they have.
+    const Index least_positions = is_dense ? 6 : 3;
+    // A matrix product shares each load among a panel's vectors instead, but does not prefetch the
+    // planes of an image.
+    const Index most_vectors = request_.source.stride[1] == 1 ? 1 : 2;
+    return request_.wants_destination && line.taps <= Slide::kMostTaps &&
+           line.stride <= (sweep.is_forward() ? Slide::kMostStride : 1) && line.dilation == 1 &&
+           kernel.slide[line.taps][line.stride] != nullptr &&
+           request_.destination.size[1 + kAxes] >= least_positions &&
+           (!is_dense || vectors() <= most_vectors);
   }
 
   WorkCounts least_work() const {
@@ -207,7 +227,8 @@ class Search {
     schedule.sharing = Sharing::kBlocks;
     Index last_rows = 0;
     for (const Index most_rows : {1024, 256, 64, 16}) {
-      const Index rows = cut_jobs(most_rows);
+      // Windows that slide take several lines at once, since each reads the source's again.
+      const Index rows = cut_jobs(plan_.slides ? 4 * most_rows : most_rows);
       if (rows != last_rows) offer(rows);
       last_rows = rows;
     }
@@ -240,7 +261,7 @@ class Search {
     const Index positions = size[0] * size[2] * size[3] * size[4];
     const Index jobs = crew * ceil_div(positions, crew * kMostRows);
     // A part of the whole has a part of every region, however small, so only one region is cut so.
-    if (Regions(request_, request_.destination).count() > 1)
+    if (plan_.slides || Regions(request_, request_.destination).count() > 1)
       return cut_jobs(ceil_div(positions, jobs) + size[4] - 1);
     cut_jobs(positions);
     plan_.schedule.parts = lesser(jobs, positions);
@@ -267,7 +288,7 @@ class Search {
       rows *= plan_.job[a];
       (a == 0 ? plan_.schedule.block_patches : plan_.schedule.patch_tiles[a - 1]) = plan_.job[a];
     }
-    return rows;
+    return plan_.slides ? rows / plan_.job[kGridAxes - 1] : rows;
   }
 
   void offer(Index rows) {

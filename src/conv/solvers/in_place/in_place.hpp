@@ -45,6 +45,7 @@ struct Plan : SweepPlan {
   Index columns, channels;  // that one bundle writes, and that each column reads
   Index taps;
   bool has_channels_inside;  // in packed weights, channels change faster than taps
+  bool slides;               // a destination's windows, along the last axis
   Index panel_vectors, block_rows;
   Index slice_channels, terms_of_tap;
   Index channels_in_term, positions_in_term;  // both 1, unless the product is narrow

@@ -4,11 +4,19 @@
 
 namespace specconv::conv::in_place {
 
-Regions::Regions(const Request& request, const TensorLayout& destination)
+Regions::Regions(const Request& request, const TensorLayout& destination, bool slides)
     : source_(request.source), destination_(destination) {
   for (int a = 0; a < kAxes; ++a) {
     cut_axis(request.sweep.real_axis[a], request.sweep.is_forward(), axis_[a]);
   }
+  if (!slides) return;
+  const Axis& real = request.sweep.real_axis[kAxes - 1];
+  AxisSpans& line = axis_[kAxes - 1];
+  line.count = 1;
+  line.span[0] = {0,
+                  destination.size[1 + kAxes],
+                  -padding_of_line(request.sweep),
+                  {request.sweep.is_forward() ? 0 : real.taps - 1, 1}};
 }
 
 // Going backward, the positions with one remainder by the stride are a class: only some taps can

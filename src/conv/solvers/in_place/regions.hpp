@@ -68,10 +68,17 @@ struct Box {
   Range axis[kGridAxes];
 };
 
+// How far the first window of the last axis reaches back past the source, at a dilation of 1.
+inline Index padding_of_line(const Sweep& sweep) {
+  const Axis& real = sweep.real_axis[kAxes - 1];
+  return sweep.is_forward() ? real.padding : real.taps - 1 - real.padding;
+}
+
 class Regions {
  public:
-  // `destination` is the layout of the destination or of the cotangent.
-  Regions(const Request& request, const TensorLayout& destination);
+  // `destination` is the layout of the destination or of the cotangent. For windows that slide,
+  // the last axis is not cut, and only the tap that reads furthest back along it is listed.
+  Regions(const Request& request, const TensorLayout& destination, bool slides = false);
 
   Box everything() const;
   int count() const { return axis_[0].count * axis_[1].count * axis_[2].count; }

@@ -28,7 +28,7 @@ class Counter {
   }
 
   WorkCounts count() {
-    const Regions regions(request_, request_.destination_or_cotangent());
+    const Regions regions(request_, request_.destination_or_cotangent(), plan_.slides);
     regions.for_each(regions.everything(), [&](const Region& region) {
       request_.wants_gradient ? add_gradient(region) : add_destination(region);
     });
@@ -84,6 +84,23 @@ class Counter {
                reloads * lines * missing(1.5 * slice_bytes(), request_.machine.l2_bytes));
   }
 
+  void add_slides(const Positions& all, double jobs, double terms, double term_parts) {
+    const Axis& axis = request_.sweep.real_axis[kAxes - 1];
+    const Index width = all.count[kGridAxes - 1], part = plan_.job[kGridAxes - 1];
+    const double lines = real(all.size() / width * ceil_div(width, part));
+    const double vectors = real(plan_.bundles * ceil_div(plan_.columns, request_.vector_lanes));
+    const double sums = real(all.size()) * vectors;
+    const double blocks = lines * real(ceil_div(part, plan_.block_rows)) * vectors;
+    const double loads = sums * real(axis.stride) + blocks * real(2 * axis.taps - axis.stride);
+    add_shared(kPlacedMultiplyAdd, terms * real(axis.taps) * greater(sums, 8 * blocks));
+    add_shared(kPlacedLoad, terms * loads);
+    if (plan_.spread == kernels::Spread::kMember) add_shared(kPermutation, terms * loads);
+    add_shared(kPlacedBlock, blocks * term_parts);
+    add_shared(kPlacedSum, sums * term_parts);
+    add_shared(kPlacedProduct, jobs * term_parts * real(plan_.bundles * plan_.slice_grid[1]));
+    add_shared(kPlacedOffset, real(plan_.slices()) * (lines + jobs * terms));
+  }
+
   void add_destination(const Region& region) {
     double jobs = real(lesser(plan_.schedule.parts, region.positions.size()));
     for (int a = 0; a < kGridAxes; ++a) {
@@ -95,6 +112,7 @@ class Counter {
     const Index terms = region.window.size() * plan_.terms_of_tap;
     const Index chunks = greater<Index>(ceil_div(terms, plan_.chunk_terms), 1);
     const double rows = real(region.positions.size());
+    if (plan_.slides) return add_slides(region.positions, jobs, real(terms), real(chunks));
     add_products(rows, jobs, real(terms), real(chunks));
     const bool keeps_terms = chunks == 1 && rows == positions();
     add_shared(kPlacedOffset,

@@ -62,11 +62,12 @@ class PlacedStages {
     locate_first_lane(plan_, first, box, at);
     const Range* valid = at.valid[0].axis;
     const Index* tiles = first.unit.patches->tiles;
+    const Index lanes = request_.vector_lanes;
     return {at.offset[0],
             {at.memory_stride[2], at.memory_stride[3]},
             {valid[1].size() > 0 ? valid[2] : Range{}, valid[3]},
             {tiles[1], tiles[2]},
-            vectors.size()};
+            lesser(vectors.end * lanes, first.side.channels) - vectors.begin * lanes};
   }
 
   kernels::PlacedTiles destination_tiles(const TensorLayout& layout, const Step& block,

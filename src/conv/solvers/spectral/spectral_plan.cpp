@@ -67,16 +67,16 @@ Index lay_out_spectra(const SpectralPlan& plan, const Mapper& mapper, Index vect
 bool has_tiles_in_place(const SpectralPlan& plan) {
   const Request& request = plan.request;
   const Sweep& sweep = request.sweep;
-  const auto fills_vectors = [&](const Side& side, const TensorLayout& layout) {
-    return side.phases == 1 && side.channels % request.vector_lanes == 0 && layout.stride[1] == 1;
+  const auto is_channels_last = [](const Side& side, const TensorLayout& layout) {
+    return side.phases == 1 && layout.stride[1] == 1;
   };
   const auto& [depth, height, width] = sweep.axis;
   return plan.tiling.stacks_tiles && !request.is_oblivious && !plan.has_narrow_types() &&
          depth.extent == 1 && depth.taps == 1 && height.taps == kernels::kPlacedTaps &&
          width.taps == kernels::kPlacedTaps && plan.schedule.tile[1] == plan.schedule.tile[2] &&
-         fills_vectors(sweep.source, request.source) &&
-         (!request.wants_destination || fills_vectors(sweep.destination, request.destination)) &&
-         (!request.wants_gradient || fills_vectors(sweep.destination, request.cotangent));
+         is_channels_last(sweep.source, request.source) &&
+         (!request.wants_destination || is_channels_last(sweep.destination, request.destination)) &&
+         (!request.wants_gradient || is_channels_last(sweep.destination, request.cotangent));
 }
 
 }  // namespace
