@@ -143,7 +143,9 @@ void run_trials(const LayerOptions& options, const CommonOptions& common,
       sc_conv_options plan_options = SC_CONV_OPTIONS_INIT;
       plan_options.passes = passes;
       plan_options.algorithm = trial.algorithm;
-      plan_options.flags = trial.flags | (common.bfloat16 == true ? SC_CONV_ALLOW_BFLOAT16 : 0);
+      plan_options.flags =
+          trial.flags | (common.precision == SC_PRECISION_BFLOAT16 ? SC_CONV_ALLOW_BFLOAT16 : 0) |
+          (common.precision == SC_PRECISION_INT16 ? SC_CONV_ALLOW_INT16 : 0);
       try {
         print_row(trial, pass, layer.time(plan_options), common.json);
       } catch (const Error& error) {

@@ -26,11 +26,11 @@ struct CommonOptions {
   bool force = false;  // outputs may replace any file
   std::optional<sc_algorithm> algorithm;
   std::optional<std::int32_t> threads;
-  std::optional<bool> bfloat16;
+  std::optional<std::int64_t> precision;
 
   // The options that were given, with `otherwise` for the rest.
   io::Engine engine(const io::Engine& otherwise = {}) const {
-    return {algorithm.value_or(otherwise.algorithm), bfloat16.value_or(otherwise.bfloat16)};
+    return {algorithm.value_or(otherwise.algorithm), precision.value_or(otherwise.precision)};
   }
 };
 

@@ -20,7 +20,7 @@ std::unique_ptr<host::Model> start_graph(const host::OwnedGraph& graph,
                                          const CommonOptions& common) {
   sc_graph_options options = SC_GRAPH_OPTIONS_INIT;
   options.algorithm = common.algorithm.value_or(SC_ALGORITHM_AUTO);
-  if (common.bfloat16 == true) options.precision = SC_PRECISION_BFLOAT16;
+  options.precision = common.engine().precision;
   return std::make_unique<host::Model>(graph, &options);
 }
 

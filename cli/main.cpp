@@ -52,7 +52,7 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
     sc_machine machine = SC_MACHINE_INIT;
     if (sc_host_machine(&machine, &error) != SC_OK) throw UsageError(error.message);
     if (common_.threads) host::set_thread_count(*common_.threads);
-    if (common_.bfloat16 == true && (machine.features & SC_FEATURE_BFLOAT16) == 0)
+    if (common_.precision == SC_PRECISION_BFLOAT16 && (machine.features & SC_FEATURE_BFLOAT16) == 0)
       note("this CPU has no bfloat16 products, so the work is done in float32");
     return command_();
   }
@@ -82,12 +82,14 @@ Exit status: 0, 1 for bad data, 2 for a bad call.)");
   void add_engine_options(CLI::App& command) {
     add_algorithm(command, "For the convolutions");
     const auto choose_precision = [this](const std::string& name) {
-      common_.bfloat16 = name == "bfloat16";
+      common_.precision = name == "bfloat16" ? SC_PRECISION_BFLOAT16
+                          : name == "int16"  ? SC_PRECISION_INT16
+                                             : SC_PRECISION_FULL;
     };
     command
         .add_option_function<std::string>("--precision", choose_precision,
-                                          "bfloat16 rounds for speed, where the CPU has it")
-        ->check(CLI::IsMember({"float32", "bfloat16"}));
+                                          "bfloat16 and int16 round for speed, where the CPU gains")
+        ->check(CLI::IsMember({"float32", "bfloat16", "int16"}));
     command.add_option("--threads", common_.threads, "Default: every core, within any quota")
         ->check(CLI::Range(1, SC_MAX_THREADS));
   }

@@ -4,6 +4,7 @@
 if(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(SPECCONV_ISAS sse2 avx2 avx512)
   set(SPECCONV_NARROW_ISAS modelled_bf16 avx512_bf16)
+  set(SPECCONV_INT16_ISAS avx2_madd avx2_vnni avx512_vnni)
   set(SPECCONV_FLAGS_modelled_bf16 -mno-avx)
 elseif(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   set(SPECCONV_ISAS neon)
@@ -16,6 +17,9 @@ set(SPECCONV_FLAGS_sse2 -mno-avx)
 set(SPECCONV_FLAGS_avx2 -mavx2 -mfma -mno-avx512f)
 set(SPECCONV_FLAGS_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
 set(SPECCONV_FLAGS_avx512_bf16 ${SPECCONV_FLAGS_avx512} -mavx512bf16)
+set(SPECCONV_FLAGS_avx2_madd ${SPECCONV_FLAGS_avx2})
+set(SPECCONV_FLAGS_avx2_vnni ${SPECCONV_FLAGS_avx2} -mavxvnni)
+set(SPECCONV_FLAGS_avx512_vnni ${SPECCONV_FLAGS_avx512} -mavx512vnni)
 
 # The sanitize preset uses this: with every check, the unrolled kernels take minutes a file.
 set(SPECCONV_KERNEL_FLAGS "" CACHE STRING "Further compiler flags for the kernels, as a list")

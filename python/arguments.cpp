@@ -74,6 +74,7 @@ sc_conv_options read_options(nb::handle source, sc_passes passes) {
   if (field<bool>(source, "tune")) options.flags |= SC_CONV_TUNE;
   if (field<bool>(source, "transposed")) options.flags |= SC_CONV_TRANSPOSED;
   if (field<bool>(source, "allows_bfloat16")) options.flags |= SC_CONV_ALLOW_BFLOAT16;
+  if (field<bool>(source, "allows_int16")) options.flags |= SC_CONV_ALLOW_INT16;
   if (field<bool>(source, "allows_tf32")) options.flags |= SC_CONV_ALLOW_TF32;
   options.algorithm = algorithm_named(source.attr("algorithm"));
   return options;

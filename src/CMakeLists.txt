@@ -22,13 +22,14 @@ endfunction()
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp conv/*.cpp graph/*.cpp ops/*.cpp
   passes/*.cpp engine/*.cpp net/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*/*.cpp)
-list(FILTER kernel_sources EXCLUDE REGEX "/narrow/")
-add_library(specconv_core STATIC ${core_sources} kernels/narrow.cpp kernels/strided.cpp
-  kernels/table.cpp kernels/typed.cpp)
+list(FILTER kernel_sources EXCLUDE REGEX "/(narrow|int16)/")
+add_library(specconv_core STATIC ${core_sources} kernels/int16.cpp kernels/narrow.cpp
+  kernels/strided.cpp kernels/table.cpp kernels/typed.cpp)
 add_library(specconv::core ALIAS specconv_core)
 specconv_make_freestanding(specconv_core)
 specconv_add_kernels(specconv_core SPECCONV_ISAS ${kernel_sources})
 specconv_add_kernels(specconv_core SPECCONV_NARROW_ISAS kernels/narrow/table.cpp)
+specconv_add_kernels(specconv_core SPECCONV_INT16_ISAS kernels/int16/table.cpp)
 # Or GCC makes no vectors of loops that compare real numbers.
 set_source_files_properties(kernels/typed/table.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 set_source_files_properties(base/names.cpp PROPERTIES

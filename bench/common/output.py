@@ -59,9 +59,9 @@ def save(stem: Path, rows: Sequence[Row], *paragraphs: str) -> None:
 def publish_groups(stem: Path, title: str, label: str, groups: Mapping[str, Sequence[Row]]) -> int:
     """Publishes the rows and each group's mean speed-up. Returns 1 if any row is not correct."""
     rows = [row for members in groups.values() for row in members]
+    ratios = [column for column in rows[0] if column in ("speed-up", "int16 speed-up")]
     means = [
-        {label: group, **geometric_means(members, ["speed-up"])}
-        for group, members in groups.items()
+        {label: group, **geometric_means(members, ratios)} for group, members in groups.items()
     ]
     publish(stem, rows, f"{title}.", markdown(rows), markdown(means))
     return 0 if all(row["correct"] == "yes" for row in rows) else 1

@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import distribution
 from pathlib import Path
@@ -19,6 +19,7 @@ Array = NDArray[np.float32]
 Runner = Callable[..., Any]
 # ONNX Runtime's sigmoid is good to about 1e-7, so it cannot vouch for an output of tiny chances.
 LEAST_SCALE = 1e-3
+INT16_TOLERANCE = 1e-2
 
 
 def outputs_of(result: Any) -> tuple[NDArray[Any], ...]:
@@ -49,9 +50,15 @@ def after_a_pause(seconds: float = 0.03) -> Iterator[None]:
 
 
 def with_specconv(
-    path: Path, threads: int, precision: Literal["float32", "bfloat16"] = "float32"
+    path: Path, threads: int, precision: Literal["float32", "bfloat16", "int16"] = "float32"
 ) -> Runner:
     return specconv.Model(path, threads=threads, precision=precision)
+
+
+def int16_columns(seconds: Mapping[str, float], errors: Mapping[str, float]) -> dict[str, float]:
+    """For a row in which the side "int16" raced the peers."""
+    best_peer = min(value for side, value in seconds.items() if side in PEERS)
+    return {"int16 speed-up": best_peer / seconds["int16"], "int16 error": errors["int16"]}
 
 
 def with_onnx_runtime(path: Path, threads: int) -> Runner:

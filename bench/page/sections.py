@@ -23,6 +23,7 @@ from bench.speed.training import BATCHES
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 MOBILE = ("mobilenet_v3_large", "regnet_y_800mf", "shufflenet_v2_x1_0", "efficientnet_b3")
 SERVING_SIDES = "ONNX Runtime", "OpenVINO", "ncnn", "specconv"
+INT16_COLUMNS = "int16 speed-up", "int16 error"
 UNSEEN_SEED = 20261229  # no price or schedule was fitted to it
 
 
@@ -82,7 +83,8 @@ def grouped(rows: Sequence[Row], *keys: str) -> Mapping[tuple[object, ...], list
 
 
 def with_mean(rows: Sequence[Row]) -> list[Row]:
-    return [*rows, {"network": "**Geometric mean**", **geometric_means(rows, ["speed-up"])}]
+    means = geometric_means(rows, ["speed-up", "int16 speed-up"])
+    return [*rows, {"network": "**Geometric mean**", **means}]
 
 
 def hardware(_: Bench) -> str:
@@ -94,10 +96,19 @@ def inference(bench: Bench) -> str:
     rows = bench.run("inference", "--budget", 5, "--compiled", "compile", "Inductor")
     shown: list[Row] = []
     for (family, _), members in grouped(rows, "family", "batch").items():
-        shown += with_mean(members) if family == "six" else members
+        shown += with_mean(members) if family in ("six", "unseen") else members
     times = (f"{side} ms" for side in SERVING_SIDES)
     return markdown(
-        columns(shown, "network", "batch", *times, "speed-up", "compile ms", "Inductor ms")
+        columns(
+            shown,
+            "network",
+            "batch",
+            *times,
+            "speed-up",
+            *INT16_COLUMNS,
+            "compile ms",
+            "Inductor ms",
+        )
     )
 
 
@@ -105,7 +116,7 @@ def published(bench: Bench) -> str:
     rows = bench.run("published", *bench.files_option)
     shown = [row for members in grouped(rows, "kind").values() for row in with_mean(members)]
     times = (f"{side} ms" for side in SERVING_SIDES)
-    return markdown(columns(shown, "network", "inputs", *times, "speed-up"))
+    return markdown(columns(shown, "network", "inputs", *times, "speed-up", *INT16_COLUMNS))
 
 
 def sizes(bench: Bench) -> str:
@@ -129,14 +140,22 @@ def operators(bench: Bench) -> str:
 
 
 def training(bench: Bench) -> str:
-    rows = bench.run("training", "--budget", 6, "--network", *BATCHES)
+    rows = bench.run("training", "--budget", 6, "--int16", "--network", *BATCHES)
     for row in rows:
         for peer in ("eager", "Inductor"):
             row[f"{peer} ms"] = min(numbers([row], f"{peer} {each} ms")[0] for each in LAYOUTS)
         row["specconv ms"] = row["specconv nchw ms"]
     six = [row for row in rows if row["network"] in models.NETWORKS]
     shown = with_mean(six) + [row for row in rows if row not in six]
-    times = "eager ms", "Inductor ms", "specconv ms", "over eager", "speed-up", "first step s"
+    times = (
+        "eager ms",
+        "Inductor ms",
+        "specconv ms",
+        "over eager",
+        "speed-up",
+        "int16 speed-up",
+        "first step s",
+    )
     return markdown(columns(shown, "network", "batch", *times, "eager MB", "specconv MB"))
 
 

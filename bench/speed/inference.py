@@ -60,10 +60,14 @@ def line_up(
         path = file_for(len(x))
         return {
             "specconv": runtimes.with_specconv(path, options.threads, "bfloat16"),
+            "int16": runtimes.with_specconv(path, options.threads, "int16"),
             "OpenVINO": runtimes.with_openvino(path, options.threads, "bf16"),
             "ONNX Runtime": runtimes.with_onnx_runtime(path, options.threads),
         }
-    runners = {"specconv": runtimes.with_specconv(file_for(len(x)), options.threads)}
+    runners = {
+        "specconv": runtimes.with_specconv(file_for(len(x)), options.threads),
+        "int16": runtimes.with_specconv(file_for(len(x)), options.threads, "int16"),
+    }
     for peer in dict.fromkeys(["ONNX Runtime", *options.peer]):
         try:
             path = file_for(1 if peer == "ncnn" else len(x))
@@ -99,7 +103,9 @@ def measure(name: str, batch: int, options: argparse.Namespace) -> output.Row:
     row: output.Row = {"network": name, "family": served.SERVED[name].family, "batch": batch}
     row |= {f"{side} ms": 1e3 * value for side, value in seconds.items()}
     row["speed-up"] = best_peer / seconds["specconv"]
-    return row | {"error": error, "correct": "yes" if error <= allowed else "no"}
+    row |= runtimes.int16_columns(seconds, errors)
+    is_correct = error <= allowed and errors["int16"] <= runtimes.INT16_TOLERANCE
+    return row | {"error": error, "correct": "yes" if is_correct else "no"}
 
 
 def main() -> int:

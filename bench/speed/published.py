@@ -57,7 +57,10 @@ def with_fixed_sizes(path: Path, shapes: Sequence[Shape], folder: Path) -> Path:
 
 def line_up(name: str, path: Path, options: argparse.Namespace) -> dict[str, runtimes.Runner]:
     entry = PUBLISHED[name]
-    runners = {"specconv": runtimes.with_specconv(path, options.threads)}
+    runners = {
+        "specconv": runtimes.with_specconv(path, options.threads),
+        "int16": runtimes.with_specconv(path, options.threads, "int16"),
+    }
     for peer in dict.fromkeys(["ONNX Runtime", *options.peer]):
         if peer == "ncnn" and entry.kind != "cnn":
             continue
@@ -99,7 +102,9 @@ def measure(name: str, path: Path, options: argparse.Namespace) -> output.Row:
     row: output.Row = {"network": name, "kind": entry.kind, "inputs": sizes}
     row |= {f"{side} ms": 1e3 * value for side, value in seconds.items()}
     row |= {"speed-up": best_peer / seconds["specconv"], "error": errors["specconv"]}
-    return row | {"correct": "yes" if errors["specconv"] <= TOLERANCE else "no"}
+    row |= runtimes.int16_columns(seconds, errors)
+    is_correct = errors["specconv"] <= TOLERANCE and errors["int16"] <= runtimes.INT16_TOLERANCE
+    return row | {"correct": "yes" if is_correct else "no"}
 
 
 def main() -> int:

@@ -42,6 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--layout", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="Inductor's")
     parser.add_argument("--algorithm", choices=specconv.ALGORITHMS, default="auto")
     parser.add_argument("--autocast", action="store_true", help="bfloat16 on every side")
+    parser.add_argument("--int16", action="store_true", help="also time that precision")
     parser.add_argument("--batch", type=output.positive, help="in place of the usual sizes")
     parser.add_argument("--budget", type=float, default=15, help="seconds a row (default: 15)")
     parser.add_argument("--report", action="store_true", help="print each step's time")
@@ -72,12 +73,16 @@ def line_up(trained: Trained, options: argparse.Namespace) -> dict[tuple[str, st
             dynamic=dynamic,
             options={"algorithm": options.algorithm},
         ),
+        "int16": partial(
+            torch.compile, backend="specconv", dynamic=dynamic, options={"precision": "int16"}
+        ),
         "eager": lambda model: model,
         "Inductor": partial(torch.compile, dynamic=dynamic),
     }
     # Our activations are channels last whatever the caller's are.
     sides = [
         ("specconv", "nchw"),
+        *([("int16", "nchw")] if options.int16 else []),
         *(("eager", layout) for layout in LAYOUTS),
         *(("Inductor", layout) for layout in options.layout if "Inductor" in options.peer),
     ]
@@ -116,7 +121,10 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
     row: output.Row = {"network": name, "batch": len(x), "first step s": first_seconds}
     row |= {f"{side} {layout} ms": 1e3 * value for (side, layout), value in seconds.items()}
     row |= {"specconv MB": our_bytes / 1e6, "eager MB": eager_bytes / 1e6}
-    own = seconds.pop(("specconv", "nchw"))
+    own, rounded = seconds.pop(("specconv", "nchw")), seconds.pop(("int16", "nchw"), None)
+    if rounded is not None:
+        row["int16 speed-up"] = min(seconds.values()) / rounded
+        row["int16 error"] = error_of(results["int16", "nchw"], results["eager", "nchw"])
     row["over eager"] = min(seconds["eager", layout] for layout in LAYOUTS) / own
     row["speed-up"] = min(seconds.values()) / own
     return row | {"error": error, "correct": "yes" if error <= allowed else "no"}
@@ -125,7 +133,9 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
 def measure_feature(name: str, options: argparse.Namespace) -> output.Row:
     """Over eager PyTorch in float32. Both forms of the network take turns in one race."""
     torch.compiler.reset()
-    options = argparse.Namespace(**vars(options) | {"peer": ["eager"], "autocast": False})
+    options = argparse.Namespace(
+        **vars(options) | {"peer": ["eager"], "autocast": False, "int16": False}
+    )
     fields, errors = {}, []
     for form in ("without", "with"):
         torch.manual_seed(0)

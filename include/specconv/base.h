@@ -61,7 +61,9 @@ enum {
 enum {
   /* With SC_ISA_AVX512, the instructions of AVX512-BF16. With SSE2 or NEON, a slow model of them,
    * which is for tests. */
-  SC_FEATURE_BFLOAT16 = 1
+  SC_FEATURE_BFLOAT16 = 1,
+  /* With SC_ISA_AVX512, the instructions of AVX512-VNNI. With SC_ISA_AVX2, those of AVX-VNNI. */
+  SC_FEATURE_VNNI = 2
 };
 
 /* What each kind of work costs on a CPU. The planner weighs its choices by these. */

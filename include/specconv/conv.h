@@ -80,7 +80,10 @@ enum {
    * values stay local, and the forward pass is not. */
   SC_CONV_TRANSPOSED = 16,
   /* In float32, products may round their operands to bfloat16, where the CPU gains by that. */
-  SC_CONV_ALLOW_BFLOAT16 = 32
+  SC_CONV_ALLOW_BFLOAT16 = 32,
+  /* Likewise to 16-bit integers with a scale for each row, which errs far less. An oblivious plan
+   * refuses it, and one that multiplies in bfloat16 ignores it. */
+  SC_CONV_ALLOW_INT16 = 64
 };
 
 typedef struct sc_conv_options {

@@ -101,11 +101,12 @@ typedef struct sc_graph {
 typedef void* (*sc_allocate)(void* heap, size_t bytes);
 
 /* How far a graph of float32 may round. Its inputs, outputs, weights and sums stay float32, and on
- * a machine without SC_FEATURE_BFLOAT16 everything does. */
+ * a machine that would gain nothing everything does. */
 enum {
   SC_PRECISION_FULL = 0,
   SC_PRECISION_BFLOAT16_PRODUCTS = 1, /* the operands of convolutions and matrix products */
-  SC_PRECISION_BFLOAT16 = 2           /* and all activations between two of those */
+  SC_PRECISION_BFLOAT16 = 2,          /* and all activations between two of those */
+  SC_PRECISION_INT16 = 3              /* as SC_CONV_ALLOW_INT16 */
 };
 
 enum {

@@ -127,7 +127,9 @@ enum {
    * sc_net_result counts both. */
   SC_NET_OBLIVIOUS = 2,
   /* As SC_CONV_ALLOW_BFLOAT16, for each convolution. */
-  SC_NET_ALLOW_BFLOAT16 = 32
+  SC_NET_ALLOW_BFLOAT16 = 32,
+  /* As SC_CONV_ALLOW_INT16. */
+  SC_NET_ALLOW_INT16 = 64
 };
 
 typedef struct sc_net_options {

@@ -26,6 +26,7 @@ class Precision(enum.IntEnum):
     FULL = 0
     BFLOAT16_PRODUCTS = 1
     BFLOAT16 = 2
+    INT16 = 3
 
 
 class Declaration(NamedTuple):

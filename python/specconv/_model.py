@@ -14,7 +14,7 @@ from specconv import _core, _report
 from specconv._graph import BFLOAT16, DTYPES, FREE, Declaration, Graph, Notes, Precision
 from specconv._plans import Algorithm, check_algorithm
 
-_PRECISIONS = {"float32": Precision.FULL, "bfloat16": Precision.BFLOAT16}
+_PRECISIONS = {"float32": Precision.FULL, "bfloat16": Precision.BFLOAT16, "int16": Precision.INT16}
 _DTYPES = {number: np.dtype(dtype) for number, dtype in DTYPES.items()}
 _DTYPES[BFLOAT16] = np.dtype(np.float32)
 
@@ -38,7 +38,8 @@ class Model:
         prepared_cap_bytes: The most memory for transformed weights. Layers past it transform
             theirs in every call.
         precision: "bfloat16" rounds activations and the operands of products, on a CPU that gains
-            by it. Inputs, outputs and sums stay float32.
+            by it. "int16" rounds only those operands, and by far less. Inputs, outputs and sums
+            stay float32.
 
     Attributes:
         inputs: Each input's shape by its name, in order. A size that is free is None.
@@ -58,10 +59,10 @@ class Model:
         threads: int | None = None,
         algorithm: Algorithm = "auto",
         prepared_cap_bytes: int | None = None,
-        precision: Literal["float32", "bfloat16"] = "float32",
+        precision: Literal["float32", "bfloat16", "int16"] = "float32",
     ) -> None:
         if precision not in _PRECISIONS:
-            raise ValueError(f"unknown precision {precision!r}: choose float32 or bfloat16")
+            raise ValueError(f"unknown precision {precision!r}: choose float32, bfloat16 or int16")
         check_algorithm(algorithm)
         if threads is not None and not 1 <= operator.index(threads) <= _core.max_threads:
             raise ValueError(f"threads must be from 1 to {_core.max_threads}, not {threads}")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from specconv import _core
 
 Algorithm = Literal["auto", "direct", "winograd", "fft", "phasor"]
+ProductPrecision = Literal["float32", "int16"]
 ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
 Sizes = tuple[int, ...]
 
@@ -70,11 +71,26 @@ class Options(NamedTuple):
     cuda: bool = False
     transposed: bool = False
     allows_bfloat16: bool = False
+    allows_int16: bool = False
     allows_tf32: bool = False
 
 
-def checked_options(algorithm: Algorithm, workspace_cap_bytes: int, **switches: bool) -> Options:
+def asks_for_int16(precision: ProductPrecision) -> bool:
+    if precision not in get_args(ProductPrecision):
+        raise ValueError(
+            f"unknown precision {precision!r}: choose float32 or int16; autocast gives bfloat16"
+        )
+    return precision == "int16"
+
+
+def checked_options(
+    algorithm: Algorithm,
+    workspace_cap_bytes: int,
+    precision: ProductPrecision = "float32",
+    **switches: bool,
+) -> Options:
     check_algorithm(algorithm)
+    switches["allows_int16"] = asks_for_int16(precision)
     if operator.index(workspace_cap_bytes) <= 0:
         raise ValueError(f"workspace_cap_bytes must be positive, not {workspace_cap_bytes}")
     cap = min(operator.index(workspace_cap_bytes), sys.maxsize)

@@ -22,7 +22,22 @@
 #define SPECCONV_FOR_EACH_NARROW_ISA(X)
 #endif
 
+// X(namespace, constant, its SC_FEATURE_VNNI) for those of int16.hpp. Without VNNI, AVX-512 has no
+// spare unit for the additions.
+#if defined(__x86_64__)
+#define SPECCONV_FOR_EACH_INT16_ISA(X) \
+  X(avx2_madd, SC_ISA_AVX2, 0)         \
+  X(avx2_vnni, SC_ISA_AVX2, SC_FEATURE_VNNI) X(avx512_vnni, SC_ISA_AVX512, SC_FEATURE_VNNI)
+#else
+#define SPECCONV_FOR_EACH_INT16_ISA(X)
+#endif
+
 namespace specconv {
+
+// So that other targets leave out the code that would call those kernels.
+#define SPECCONV_NOTE_ISA(...) || true
+inline constexpr bool kBuildsInt16 = false SPECCONV_FOR_EACH_INT16_ISA(SPECCONV_NOTE_ISA);
+#undef SPECCONV_NOTE_ISA
 
 #define SPECCONV_LIST_ISA(name, constant) constant,
 inline constexpr sc_isa kBuiltIsas[] = {SPECCONV_FOR_EACH_ISA(SPECCONV_LIST_ISA)};

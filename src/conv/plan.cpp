@@ -25,7 +25,12 @@ sc_status read_options(const sc_conv_options* given, sc_conv_options& options, s
            << "the core has no clock: tune with sc_conv_plan_create()";
   }
   constexpr std::uint32_t kKnownFlags = SC_CONV_PREPARED | SC_CONV_OBLIVIOUS | SC_CONV_ALLOW_TF32 |
-                                        SC_CONV_TRANSPOSED | SC_CONV_ALLOW_BFLOAT16;
+                                        SC_CONV_TRANSPOSED | SC_CONV_ALLOW_BFLOAT16 |
+                                        SC_CONV_ALLOW_INT16;
+  if ((options.flags & SC_CONV_OBLIVIOUS) != 0 && (options.flags & SC_CONV_ALLOW_INT16) != 0) {
+    return Failure(error, SC_UNSUPPORTED)
+           << "int16 looks at values to choose its scales, which oblivious mode may not do";
+  }
   return check_known((options.flags & ~kKnownFlags) == 0, "flags", options.flags, error);
 }
 
@@ -92,6 +97,8 @@ class PlanMaker {
     constraints.cap_bytes = cap_after_guards(request, constraints.cap_bytes);
     request.narrow = plan_.narrow;
     if (plan_.is_reduced()) return reduced::plan_sweep(problem, request, constraints, best, error_);
+    if ((flags_ & SC_CONV_ALLOW_INT16) != 0 && problem.dtype == SC_FLOAT32)
+      request.int16 = kernels::int16_kernels_for(plan_.machine);
     return plan_sweep(request, constraints, best, error_);
   }
 

@@ -9,6 +9,7 @@
 #include "conv/sweep.hpp"
 #include "conv/toolkit.hpp"
 #include "conv/types.hpp"
+#include "kernels/int16.hpp"
 
 namespace specconv::conv {
 
@@ -27,6 +28,7 @@ struct Request : Operands {
   Index vector_lanes;
   Index longest_transposed_step;
   NarrowTables narrow;
+  const kernels::Int16Kernels* int16;  // null unless the caller allows them
   // Which tensors are copies of the caller's; see reduced/forms.hpp.
   struct Copies {
     bool source, destination, cotangent, gradient;
@@ -94,10 +96,17 @@ struct SweepPlan {
   double cycles;          // estimated
   double score;           // what it was chosen by: the cycles, unless a judge gave another
   sc_dtype product_type;  // to which the operands of its products are rounded
+  // Or else to int16, inside the product alone: every buffer keeps its float32 layout.
+  bool rounds_to_int16 = false;
 
   void start(const Solver& own_solver, const Request& own_request) {
     *this = {&own_solver, own_request, {}, 0, 0, 0, 0, own_request.sum_type};
   }
+  // Null unless it rounds to int16.
+  const kernels::Int16Kernels* int16() const {
+    return kBuildsInt16 && rounds_to_int16 ? request.int16 : nullptr;
+  }
+  double term_cost() const { return int16() != nullptr ? int16()->cost : 1; }
   bool has_narrow_products() const { return product_type != request.sum_type; }
   // Such a plan runs only the guards' first round.
   bool has_narrow_types() const {
@@ -138,6 +147,7 @@ struct SweepTensors {
   T* weight_grad = nullptr;
   // Only for a solver that has_epilogue. An epilogue holds the bias itself.
   const kernels::Epilogue<T>* epilogue = nullptr;
+  bool has_whole_gradient = false;  // all its terms are whole numbers, so none may be rounded
 
   kernels::Epilogue<T> epilogue_or_bias() const {
     return epilogue != nullptr ? *epilogue : kernels::Epilogue<T>{.bias = bias};

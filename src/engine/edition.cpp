@@ -17,7 +17,8 @@ sc_status equip_fully(Parts, Heap&, Target& target, sc_error*) {
   target.kernels = &kernels::strided_kernels_for(target.type, target.machine.isa);
   target.float32_kernels = &kernels::strided_kernels_for(SC_ELEMENT_FLOAT32, target.machine.isa);
   target.bfloat16_kernels = kernels::narrow_kernels_for(target.machine);
-  if (target.bfloat16_kernels == nullptr) target.precision = SC_PRECISION_FULL;
+  if (target.bfloat16_kernels == nullptr && target.precision != SC_PRECISION_INT16)
+    target.precision = SC_PRECISION_FULL;
   target.convolver = &kWholeConvolver;
   target.toolkit = &conv::kWholeToolkit;
   return SC_OK;

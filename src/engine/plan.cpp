@@ -53,11 +53,11 @@ sc_status read_options(const sc_graph_options* given, sc_graph_options& options,
   SPECCONV_TRY(check_algorithm(options.algorithm, error));
   SPECCONV_TRY(check_known(options.dtype == SC_FLOAT32 || options.dtype == SC_FLOAT64, "type",
                            options.dtype, error));
-  SPECCONV_TRY(check_known(
-      options.precision >= SC_PRECISION_FULL && options.precision <= SC_PRECISION_BFLOAT16,
-      "precision", options.precision, error));
+  SPECCONV_TRY(
+      check_known(options.precision >= SC_PRECISION_FULL && options.precision <= SC_PRECISION_INT16,
+                  "precision", options.precision, error));
   if (options.precision != SC_PRECISION_FULL && options.dtype != SC_FLOAT32) {
-    return Failure(error, SC_INVALID_ARGUMENT) << "bfloat16 is for graphs of float32";
+    return Failure(error, SC_INVALID_ARGUMENT) << "only graphs of float32 can round";
   }
   SPECCONV_TRY(check_known((options.flags & ~std::uint64_t{SC_GRAPH_OBLIVIOUS}) == 0, "flags",
                            options.flags, error));

@@ -13,6 +13,10 @@
 #include "host/measured_prices.hpp"
 #include "host/threads.hpp"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace specconv {
 namespace {
 
@@ -28,6 +32,27 @@ bool cpu_has([[maybe_unused]] sc_isa isa) {
   return true;
 }
 
+#if defined(__x86_64__)
+// Clang 14's __builtin_cpu_supports does not know it. CPUID is slow in a virtual machine.
+bool cpu_has_avx_vnni() {
+  static const bool kHasIt = [] {
+    unsigned features = 0, unused = 0;
+    return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
+           (features & bit_AVXVNNI) != 0;
+  }();
+  return kHasIt;
+}
+[[maybe_unused]] const bool kVnniIsKnown = host::made_at_load(cpu_has_avx_vnni);
+#endif
+
+bool cpu_has_vnni([[maybe_unused]] sc_isa isa) {
+#if defined(__x86_64__)
+  if (isa == SC_ISA_AVX2) return cpu_has_avx_vnni();
+  if (isa == SC_ISA_AVX512) return __builtin_cpu_supports("avx512vnni");
+#endif
+  return false;
+}
+
 // Calls body(isa, features, name) for all that SPECCONV_ISA may ask for, the best last.
 template <class Body>
 void for_each_choice(const Body& body) {
@@ -37,8 +62,10 @@ void for_each_choice(const Body& body) {
     const bool is_modelled = isa == SC_ISA_SSE2 || isa == SC_ISA_NEON;
     if (is_modelled) body(isa, SC_FEATURE_BFLOAT16, name + "+bf16");
     body(isa, 0, name);
+    const std::uint64_t vnni = cpu_has_vnni(isa) ? SC_FEATURE_VNNI : 0;
+    if (vnni != 0) body(isa, vnni, name + "+vnni");
     if (isa == SC_ISA_AVX512 && host::cpu_has_bfloat16())
-      body(isa, SC_FEATURE_BFLOAT16, name + "+bf16");
+      body(isa, vnni | SC_FEATURE_BFLOAT16, name + "+bf16");
   }
 }
 
@@ -98,6 +125,9 @@ sc_status host::check_cpu_runs(const sc_machine& machine, sc_error* error) {
       !cpu_has_bfloat16()) {
     return Failure(error, SC_UNSUPPORTED) << "this machine lacks AVX512-BF16";
   }
+  const bool is_wide = machine.isa == SC_ISA_AVX2 || machine.isa == SC_ISA_AVX512;
+  if (is_wide && (machine.features & SC_FEATURE_VNNI) != 0 && !cpu_has_vnni(machine.isa))
+    return Failure(error, SC_UNSUPPORTED) << "this machine lacks VNNI";
   return SC_OK;
 }
 

@@ -20,13 +20,12 @@ std::string subject_of(const sc_conv_plan& plan, const sc_conv_options& options)
   const conv::Problem& problem = plan.problem;
   std::ostringstream text;
   text << "cpu" << cpu_name() << ' ' << sc_isa_name(plan.machine.isa)
-       << (plan.is_reduced() && plan.machine.features != 0 ? "+bf16" : "") << " threads "
-       << plan.machine.threads << " caches " << plan.machine.l1_bytes << ' '
-       << plan.machine.l2_bytes << ' ' << plan.machine.l3_bytes << ' '
-       << sc_algorithm_name(options.algorithm) << " passes " << options.passes << " flags "
-       << (options.flags & ~std::uint32_t{SC_CONV_TRANSPOSED}) << " cap "
-       << options.workspace_cap_bytes << " dtype " << problem.dtype << " groups " << problem.groups
-       << " axes";
+       << (plan.narrow.types() != 0 ? "+bf16" : "") << " threads " << plan.machine.threads
+       << " caches " << plan.machine.l1_bytes << ' ' << plan.machine.l2_bytes << ' '
+       << plan.machine.l3_bytes << ' ' << sc_algorithm_name(options.algorithm) << " passes "
+       << options.passes << " flags " << (options.flags & ~std::uint32_t{SC_CONV_TRANSPOSED})
+       << " cap " << options.workspace_cap_bytes << " dtype " << problem.dtype << " groups "
+       << problem.groups << " axes";
   for (const conv::Axis& axis : problem.axis) {
     text << ' ' << axis.stride << ' ' << axis.dilation << ' ' << axis.padding;
   }

@@ -30,9 +30,10 @@ sc_status read_options(const sc_net_options* given, sc_net_options& options, sc_
   SPECCONV_TRY(
       check_known(options.schedule >= SC_SCHEDULE_AUTO && options.schedule <= SC_SCHEDULE_LAYERS,
                   "schedule", options.schedule, error));
-  SPECCONV_TRY(
-      check_known((options.flags & ~std::uint64_t{SC_NET_OBLIVIOUS | SC_NET_ALLOW_BFLOAT16}) == 0,
-                  "option flags", options.flags, error));
+  SPECCONV_TRY(check_known(
+      (options.flags &
+       ~std::uint64_t{SC_NET_OBLIVIOUS | SC_NET_ALLOW_BFLOAT16 | SC_NET_ALLOW_INT16}) == 0,
+      "option flags", options.flags, error));
   return SC_OK;
 }
 
@@ -81,6 +82,7 @@ class Planner {
     target.algorithm = options.algorithm;
     target.training = options.mode == SC_NET_TRAINING;
     target.oblivious = (options.flags & SC_NET_OBLIVIOUS) != 0;
+    if ((options.flags & SC_NET_ALLOW_INT16) != 0) target.precision = SC_PRECISION_INT16;
     if ((options.flags & SC_NET_ALLOW_BFLOAT16) != 0)
       target.precision = SC_PRECISION_BFLOAT16_PRODUCTS;
     SPECCONV_TRY(edition_.engine.equip(edition_.engine.parts, heap_, target, error_));

@@ -28,6 +28,7 @@ double random_score(void* state, const AnySweepPlan& sweep) {
   return static_cast<double>(hash * 0x9E3779B97F4A7C15U >> 40) * 0x1p-24 +
          (static_cast<std::uint64_t>(s.lanes) == seed % 3 ? 0 : 2) +
          (static_cast<std::uint64_t>(s.sharing) == seed / 3 % 3 ? 0 : 1) +
+         (sweep->request.int16 != nullptr && sweep->int16() == nullptr ? 5 : 0) +
          (favours_in_place && !is_in_place(sweep) ? 10 : 0);
 }
 

@@ -15,7 +15,13 @@ import torch
 from torch import Tensor
 
 from specconv._forks import fork_safe_lock
-from specconv._plans import DEFAULT_WORKSPACE_CAP_BYTES, Algorithm, Options, checked_options
+from specconv._plans import (
+    DEFAULT_WORKSPACE_CAP_BYTES,
+    Algorithm,
+    Options,
+    ProductPrecision,
+    checked_options,
+)
 from specconv.torch import _gpu, _routes
 from specconv.torch._call import Call
 
@@ -79,6 +85,7 @@ def accelerate(
     algorithm: Algorithm = "auto",
     *,
     workspace_cap_bytes: int = DEFAULT_WORKSPACE_CAP_BYTES,
+    precision: ProductPrecision = "float32",
     tune: bool = False,
     cuda: bool = False,
 ) -> Iterator[None]:
@@ -88,12 +95,16 @@ def accelerate(
         algorithm: "auto" takes the calls that it expects to speed up. Any other takes all that
             it can run. The rest go to PyTorch, and `report` says why.
         workspace_cap_bytes: The most scratch memory that a call may use.
+        precision: "int16" lets the products of float32 layers round their operands to 16-bit
+            integers, on a CPU that gains by it.
         tune: Choose each new shape's schedule by timing. That takes seconds, once: the result
             is cached on disk. It applies to the CPU only.
         cuda: Let "fft" and "phasor" take CUDA tensors too. That back end has not been run on a
             GPU, so each new shape is first checked against PyTorch.
     """
-    with requested(checked_options(algorithm, workspace_cap_bytes, tune=tune, cuda=cuda)):
+    with requested(
+        checked_options(algorithm, workspace_cap_bytes, precision, tune=tune, cuda=cuda)
+    ):
         yield
 
 
@@ -101,11 +112,14 @@ def enable(
     algorithm: Algorithm = "auto",
     *,
     workspace_cap_bytes: int = DEFAULT_WORKSPACE_CAP_BYTES,
+    precision: ProductPrecision = "float32",
     tune: bool = False,
     cuda: bool = False,
 ) -> None:
     """Like `accelerate`, until `disable`. A second call replaces the first."""
-    _switch.request(enable, checked_options(algorithm, workspace_cap_bytes, tune=tune, cuda=cuda))
+    _switch.request(
+        enable, checked_options(algorithm, workspace_cap_bytes, precision, tune=tune, cuda=cuda)
+    )
 
 
 def disable() -> None:

@@ -106,7 +106,7 @@ def _plan_for_cpu(
 ) -> _core.Plan:
     problem = call.problem()
     dtype = call.input.dtype
-    rounds = _precision.product_type(dtype) != dtype
+    rounds = _precision.product_type(dtype) != dtype and not options.allows_int16
     options = options._replace(transposed=call.transposed, allows_bfloat16=rounds)
     work = peer.Work(problem, passes, channels_last, call.runs_on_onednn(), *_core.machine())
     is_automatic = options.algorithm == "auto"

@@ -280,6 +280,7 @@ void run_rounds(const SweepPlan& plan, const kernels::Table<T>& table, SweepTens
 bool plan_exact_gradient(const SweepPlan& plan, AnySweepPlan& exact) {
   Request request = plan.request;
   request.wants_destination = false;
+  request.int16 = nullptr;
   return plan_sweep(request, {SC_ALGORITHM_DIRECT, plan.workspace_bytes, {}}, exact, nullptr) ==
          SC_OK;
 }
@@ -338,7 +339,9 @@ void run_sweep(const SweepPlan& plan, const kernels::Table<T>& table,
     }
     facts.absent &= ~kind::kFractional;
   }
-  run_rounds(plan, table, tensors, context);
+  SweepTensors<T> noted = tensors;
+  noted.has_whole_gradient = (facts.absent & kind::kFractional) != 0;
+  run_rounds(plan, table, noted, context);
   if (facts.absent != 0) {
     correct_gradient(plan.request.weight_grad, facts.absent, tensors.weight_grad);
   }

@@ -26,7 +26,7 @@ bool share_prepared(const SweepPlan& a, const SweepPlan& b) {
   const bool keeps_same_taps = a.solver->works_in_place ? first.direction == second.direction &&
                                                               first.groups == second.groups
                                                         : order_taps_alike(first, second);
-  return keeps_same_taps && a.product_type == b.product_type &&
+  return keeps_same_taps && a.product_type == b.product_type && a.int16() == b.int16() &&
          a.request.machine.isa == b.request.machine.isa && a.request.weight == b.request.weight &&
          a.solver->prepare_alike(a, b);
 }

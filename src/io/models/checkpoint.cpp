@@ -16,6 +16,9 @@
 namespace specconv::io {
 namespace {
 
+constexpr std::pair<const char*, std::int64_t> kRoundings[] = {{"bfloat16", SC_PRECISION_BFLOAT16},
+                                                               {"int16", SC_PRECISION_INT16}};
+
 constexpr const char* kVersionKey = "specconv_format";
 constexpr const char* kVersion = "4";
 constexpr const char* kTensorsChecksumKey = "tensors_crc32";
@@ -151,7 +154,9 @@ Json run_json(const Run& run) {
               {"epoch_correct", run.epoch_correct},
               {"history", history}};
   if (run.start_fingerprint != 0) all["init_crc32"] = run.start_fingerprint;
-  if (run.engine.bfloat16) all["bfloat16"] = true;
+  for (const auto& [key, precision] : kRoundings) {
+    if (run.engine.precision == precision) all[key] = true;
+  }
   return all;
 }
 
@@ -161,7 +166,11 @@ Run read_run(const Json& object) {
   read_recipe(fields.need("recipe"), run.recipe);
   fields.get("seed", run.seed, 0, kMaxSeed);
   fields.get("algorithm", run.engine.algorithm, algorithm_names());
-  fields.get("bfloat16", run.engine.bfloat16);
+  for (const auto& [key, precision] : kRoundings) {
+    bool is_set = false;
+    fields.get(key, is_set);
+    if (is_set) run.engine.precision = precision;
+  }
   fields.get("threads", run.threads, 1, SC_MAX_THREADS);
   fields.get("data_crc32", run.data_fingerprint, 0, UINT32_MAX);
   fields.get("init_crc32", run.start_fingerprint, 0, UINT32_MAX);

@@ -85,8 +85,9 @@ Network::Network(Description description, const Plan& plan) : description_(std::
   sc_net_options options = SC_NET_OPTIONS_INIT;
   options.mode = plan.training ? SC_NET_TRAINING : SC_NET_INFERENCE;
   options.algorithm = plan.engine.algorithm;
-  options.flags =
-      (plan.oblivious ? SC_NET_OBLIVIOUS : 0) | (plan.engine.bfloat16 ? SC_NET_ALLOW_BFLOAT16 : 0);
+  options.flags = (plan.oblivious ? SC_NET_OBLIVIOUS : 0) |
+                  (plan.engine.precision == SC_PRECISION_BFLOAT16 ? SC_NET_ALLOW_BFLOAT16 : 0) |
+                  (plan.engine.precision == SC_PRECISION_INT16 ? SC_NET_ALLOW_INT16 : 0);
   options.batch = plan.batch;
   options.frozen_layers = plan.frozen_layers;
   options.machine = &machine;

@@ -1,6 +1,7 @@
 // The core's network, with its memory, for this machine.
 #pragma once
 
+#include <specconv/graph.h>
 #include <specconv/parts.h>
 
 #include <cstddef>
@@ -51,7 +52,7 @@ void call(Function function, Arguments... arguments) {
 // How convolutions are computed.
 struct Engine {
   sc_algorithm algorithm = SC_ALGORITHM_AUTO;
-  bool bfloat16 = false;
+  std::int64_t precision = SC_PRECISION_FULL;
 };
 
 struct Plan {

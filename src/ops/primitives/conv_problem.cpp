@@ -94,7 +94,9 @@ sc_conv_options options_for(const Node& node, const Conv& conv, const Target& ta
   options.machine = &target.machine;
   options.workspace_cap_bytes = lesser(options.workspace_cap_bytes, target.scratch_cap_bytes);
   if (target.oblivious) options.flags |= SC_CONV_OBLIVIOUS;
-  if (target.precision == SC_PRECISION_FULL) return options;
+  if (target.precision == SC_PRECISION_INT16) options.flags |= SC_CONV_ALLOW_INT16;
+  if (target.precision == SC_PRECISION_FULL || target.precision == SC_PRECISION_INT16)
+    return options;
   options.flags |= SC_CONV_ALLOW_BFLOAT16;
   // However large an image is, the cap leaves room for copies of one.
   std::uint64_t cap = options.workspace_cap_bytes;

@@ -7,14 +7,19 @@ from typing import Any
 from torch import fx
 
 from specconv._model import checked_prepared_cap
-from specconv._plans import Options, check_algorithm
+from specconv._plans import Options, asks_for_int16, check_algorithm
 from specconv.torch._compile.facts import UNKNOWN, facts_of
 from specconv.torch._compile.memory import overlapping
 from specconv.torch._compile.partition import hand_over
 from specconv.torch._compile.segment import Settings
 from specconv.torch._compile.tracing import trace
 
-_OPTIONS = {"freezing": False, "algorithm": "auto", "prepared_cap_bytes": None}
+_OPTIONS = {
+    "freezing": False,
+    "algorithm": "auto",
+    "prepared_cap_bytes": None,
+    "precision": "float32",
+}
 
 
 def backend(
@@ -28,7 +33,8 @@ def backend(
         raise ValueError(f"specconv has no option {unknown[0]!r}: it has {', '.join(_OPTIONS)}")
     check_algorithm(chosen["algorithm"])
     cap = checked_prepared_cap(chosen["prepared_cap_bytes"])
-    settings = Settings(Options(chosen["algorithm"]), cap, bool(chosen["freezing"]))
+    products = Options(chosen["algorithm"], allows_int16=asks_for_int16(chosen["precision"]))
+    settings = Settings(products, cap, bool(chosen["freezing"]))
     traced = trace(module, example_inputs)
 
     graph = traced.module.graph

@@ -34,9 +34,11 @@ class Rounding:
         }
         self._keeps_float32 = _has_float32_between(graph, products)
 
-    def precision(self) -> Precision:
+    def precision(self, allows_int16: bool) -> Precision:
         if self._dtype == torch.bfloat16:
             return Precision.BFLOAT16_PRODUCTS if self._keeps_float32 else Precision.BFLOAT16
+        if self._dtype == torch.float32 and allows_int16:
+            return Precision.INT16
         if self._dtype == torch.float32 and all(map(allows_bfloat16, self._operations)):
             return Precision.BFLOAT16_PRODUCTS
         return Precision.FULL

@@ -152,7 +152,7 @@ class Segment:
         return [_restored(y.to(node.meta["val"].dtype), order) for y, node, order in triples]
 
     def _model_for(self, weights: Sequence[Tensor], wants_gradient: list[bool]) -> _core.Model:
-        precision = self._rounding.precision()
+        precision = self._rounding.precision(self._settings.options.allows_int16)
         key = (precision, *map(id, weights), *wants_gradient)
         if key not in self._models:
             graph, (options, cap, _) = self._write(weights, precision), self._settings

@@ -200,7 +200,7 @@ class Direct {
   void multiply(const Step& block, const T* weights) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, block.workers.owner);
     const auto& contractor = contractor_for(run_.kernels.direct, plan_.schedule.lanes, false);
-    block.for_each_chunk(chunks(), [&](Index chunk) {
+    block.for_each_chunk(chunks(), [&](int, Index chunk) {
       if (!uses_stencil_)
         return contractor.run(product(block, chunk, weights, contractor.block.panel_columns));
       for_each_stencil(block, chunk, const_cast<T*>(weights),
@@ -211,7 +211,7 @@ class Direct {
   void correlate(const Step& block) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, block.workers.owner);
     const auto& contractor = contractor_for(run_.kernels.direct, plan_.schedule.lanes, true);
-    block.for_each_chunk(chunks(), [&](Index chunk) {
+    block.for_each_chunk(chunks(), [&](int, Index chunk) {
       const bool accumulate = block.adds_to_gradient || chunk > 0;
       if (!uses_stencil_) {
         const auto forward = product(block, chunk, nullptr, contractor.block.panel_columns);

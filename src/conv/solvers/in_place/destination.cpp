@@ -38,6 +38,17 @@ void pack_pairs(const Run<float>& run, kernels::Transfer transfer, float* stage,
   }
 }
 
+void round_slice(const Plan& plan, const Slice& slice, float* packed) {
+  const Index columns = slice.columns.size(), width = plan.panel_columns();
+  for (Index bundle = 0; bundle < slice.bundles.size(); ++bundle) {
+    for (Index panel = 0; panel * width < columns; ++panel) {
+      plan.int16()->round_panel(
+          packed + bundle * plan.bundle_elements() + panel * plan.panel_elements(),
+          plan.int16_panel(), part_at(panel, width, columns).size());
+    }
+  }
+}
+
 template <class T>
 void pack_slice(const Run<T>& run, const Slice& slice, int worker, T* packed) {
   const auto& plan = static_cast<const Plan&>(run.plan);
@@ -52,6 +63,9 @@ void pack_slice(const Run<T>& run, const Slice& slice, int worker, T* packed) {
       }
     }
     run.kernels.transfers.tensors.gather(transfer, run.tensors.weight, packed + offset);
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    if (plan.int16() != nullptr) round_slice(plan, slice, packed);
   }
 }
 
@@ -156,10 +170,36 @@ class DestinationWorker : Worker<T> {
         product.out_panel_stride = plan_.panel_columns();
         product.accumulate = chunk > 0;
         product.epilogue = !epilogue.is_idle() && chunk == chunks - 1 ? &epilogue : nullptr;
-        plan_.slides ? this->kernel_.slide[slide_.taps][slide_.stride](product, slide_)
-                     : this->kernel_.multiply(product);
+        multiply(product);
       }
     }
+  }
+
+  void multiply(const kernels::PlacedProduct<T>& product) const {
+    if (plan_.slides) return this->kernel_.slide[slide_.taps][slide_.stride](product, slide_);
+    if constexpr (std::is_same_v<T, float>) {
+      if (plan_.int16() != nullptr) return multiply_in_int16(product);
+    }
+    this->kernel_.multiply(product);
+  }
+
+  // Some panels may have stayed in float32.
+  void multiply_in_int16(const kernels::PlacedProduct<T>& whole) const {
+    const Index width = plan_.panel_columns(), stride = plan_.panel_elements();
+    const T* const right = typed<T>(whole.right);
+    plan_.int16_panel().for_each_span(
+        right, ceil_div(whole.columns, width), stride, [&](Range panels, bool are_rounded) {
+          const Index first = panels.begin * width;
+          kernels::PlacedProduct<T> part = whole;
+          part.columns = lesser(panels.end * width, whole.columns) - first;
+          part.right = right + panels.begin * stride;
+          part.out = typed<T>(whole.out) + first;
+          kernels::Epilogue<T> epilogue;
+          if (whole.epilogue != nullptr)
+            part.epilogue = &(epilogue = whole.epilogue->from(first, first, SC_FLOAT32));
+          if (!are_rounded) return this->kernel_.multiply(part);
+          plan_.int16()->multiply(part, plan_.channels, this->int16_scratch());
+        });
   }
 
   // A short sum ends before a prefetch of its own data could help, so it prefetches later rows.

@@ -76,6 +76,7 @@ class GradientWorker : Worker<T> {
         product.out = sums_ + (bundle - slice_.bundles.begin) * plan_.bundle_elements();
         product.out_panel_stride = plan_.panel_elements();
         product.accumulate = true;
+        if (try_in_int16(product)) continue;
         copy_to_strips(region.window, product);
         this->kernel_.multiply(product);
         for (Index member = 1; !is_dense && member < plan_.channels; ++member) {
@@ -86,6 +87,17 @@ class GradientWorker : Worker<T> {
       }
       if (++chunks_done_ % kChunksInPartialSum == 0) end_partial_sum();
     }
+  }
+
+  bool try_in_int16(const kernels::PlacedProduct<T>& p) const {
+    if constexpr (std::is_same_v<T, float>) {
+      return plan_.int16() != nullptr &&
+             plan_.int16()->correlate({typed<T>(p.left), typed<T>(p.right), sources_, cotangents_,
+                                       p.term_count, p.rows, p.columns, typed<T>(p.out), p.out_rows,
+                                       p.panel_vectors, p.out_panel_stride, p.accumulate},
+                                      this->int16_scratch());
+    }
+    return false;
   }
 
   // Points the product at the copies, where the plan has any.

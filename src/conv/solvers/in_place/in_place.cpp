@@ -69,12 +69,27 @@ sc_status applies(const Solver& solver, const Request& request, sc_error* error)
   return Failure(error, SC_UNSUPPORTED) << solver.name << " needs channels last and a small window";
 }
 
+// A destination rounds each window as a whole. A gradient would round its cotangent for every tap.
+bool can_round_to_int16(const Request& request) {
+  constexpr Index kLeastChannels = 32;
+  const Sweep& sweep = request.sweep;
+  const Index channels = sweep.source.channels;
+  const Index taps = sweep.real_axis[0].taps * sweep.real_axis[1].taps * sweep.real_axis[2].taps;
+  if (!kBuildsInt16 || request.int16 == nullptr || request.source.stride[1] != 1 ||
+      channels < kLeastChannels)
+    return false;
+  return request.wants_gradient ? taps == 1
+                                : channels % 2 == 0 && taps * channels <= kernels::kMostInt16Terms;
+}
+
 class Search {
  public:
-  Search(const Solver& solver, bool is_dense, const Request& request, Candidates& candidates)
+  Search(const Solver& solver, bool is_dense, bool rounds_to_int16, const Request& request,
+         Candidates& candidates)
       : candidates_(candidates) {
     const Sweep& sweep = request.sweep;
     plan_.start(solver, request);
+    plan_.rounds_to_int16 = rounds_to_int16;
     plan_.spread = spread_of(is_dense, request);
     plan_.bundles = is_dense ? sweep.groups : 1;
     plan_.columns = sweep.destination.channels * (is_dense ? 1 : sweep.groups);
@@ -86,7 +101,7 @@ class Search {
     plan_.channels_in_term = request.wants_destination ? packing : 1;
     plan_.positions_in_term = request.wants_gradient ? packing : 1;
     plan_.has_channels_inside =
-        weights.stride[1] == 1 || plan_.taps == 1 || plan_.channels_in_term > 1;
+        weights.stride[1] == 1 || plan_.taps == 1 || plan_.channels_in_term > 1 || rounds_to_int16;
     constexpr Index kStagedTerms = 128;
     if (plan_.channels_in_term > 1)
       plan_.staged_channels =
@@ -139,7 +154,7 @@ class Search {
       const auto& kernel = kernel_for(table, request_, plan_.spread, plan_.product_type);
       plan_.panel_vectors =
           width > 0 ? width : best_panel(kernel, plan_.spread, plan_.columns, table.lanes);
-      plan_.slides = should_slide(kernel);
+      plan_.slides = plan_.int16() == nullptr && should_slide(kernel);
       plan_.block_rows =
           plan_.slides ? kernel.slide_positions : kernel.block_rows[plan_.panel_vectors];
     });
@@ -172,7 +187,7 @@ class Search {
       }
       terms *= real(meetings);
     }
-    terms /= real(request_.packing(plan_.product_type));
+    terms *= plan_.term_cost() / real(request_.packing(plan_.product_type));
     WorkCounts counts;
     counts.add(kPlacedMultiplyAdd,
                terms * real(plan_.bundles * vectors()) / plan_.schedule.workers);
@@ -218,11 +233,11 @@ class Search {
       }
       return;
     }
-    // A narrow destination cannot hold part of a sum.
+    // A narrow destination cannot hold part of a sum, and int16 has one scale for all of it.
     plan_.chunk_terms = plan_.taps * plan_.terms_of_tap;
     // Under a tight cap, the table of terms gets a quarter of it.
     const Index room = candidates_.cap_bytes() / 4 / Index{sizeof(kernels::Term)};
-    if (!request_.destination.is_narrow())
+    if (!request_.destination.is_narrow() && plan_.int16() == nullptr)
       plan_.chunk_terms = lesser(clamped<Index>(room, 1, kMostChunkTerms), plan_.chunk_terms);
     schedule.sharing = Sharing::kBlocks;
     Index last_rows = 0;
@@ -291,6 +306,14 @@ class Search {
     return plan_.slides ? rows / plan_.job[kGridAxes - 1] : rows;
   }
 
+  Index int16_scratch() const {
+    using kernels::Int16Kernels;
+    if (plan_.int16() == nullptr) return 0;
+    if (request_.wants_destination) return Int16Kernels::scratch_to_multiply(plan_.chunk_terms);
+    return Int16Kernels::scratch_to_correlate(plan_.chunk_terms, plan_.slice_channels,
+                                              plan_.slice_columns());
+  }
+
   void offer(Index rows) {
     const double slice_bytes = real(plan_.slice_elements()) * real(request_.sum_bytes);
     if (slice_bytes * plan_.schedule.workers > real(candidates_.cap_bytes())) return;
@@ -314,6 +337,7 @@ class Search {
                                         plan_.staged_channels * request_.vector_lanes),
                           request_.sum_bytes),
                      take(plan_.right.elements(plan_.slice_columns()), request_.sum_bytes),
+                     take(int16_scratch(), sizeof(float)),
                      bytes};
     plan_.workspace_bytes = bytes * plan_.schedule.workers;
     const double prepared_bytes =
@@ -330,7 +354,13 @@ class Search {
 
 template <bool kIsDense>
 void search(const Solver& solver, const Request& request, Candidates& candidates) {
-  Search(solver, kIsDense, request, candidates).run();
+  const SweepPlan* const model = candidates.model();
+  const bool may_round = kIsDense && can_round_to_int16(request);
+  const bool has_chosen = may_round && model != nullptr && can_share_prepared(*model);
+  for (int rounds = may_round ? 1 : 0; rounds >= 0; --rounds) {
+    if (has_chosen && model->rounds_to_int16 != (rounds == 1)) continue;
+    Search(solver, kIsDense, rounds == 1, request, candidates).run();
+  }
 }
 
 // The panels of a single bundle follow each other however they are cut into slices.

@@ -35,7 +35,7 @@ struct Slice {
 
 // Within one worker's part of the workspace, in bytes. Weights are paired by way of `left`.
 struct Buffers {
-  Index slice, partial_sums, terms, left_rows, out_rows, positions, left, right, end;
+  Index slice, partial_sums, terms, left_rows, out_rows, positions, left, right, int16, end;
 };
 
 // A bundle is a group or, when vectors span groups, all of them.
@@ -69,6 +69,7 @@ struct Plan : SweepPlan {
   Index panel_elements() const { return taps * terms_of_tap * panel_columns(); }
   Index bundle_elements() const { return slice_columns() / panel_columns() * panel_elements(); }
   Index slice_elements() const { return schedule.slice_bundles * bundle_elements(); }
+  kernels::Int16Panel int16_panel() const { return {panel_columns(), taps, channels}; }
   Index tap_stride() const { return panel_columns() * (has_channels_inside ? terms_of_tap : 1); }
   Index channel_stride() const { return panel_columns() * (has_channels_inside ? 1 : taps); }
 };

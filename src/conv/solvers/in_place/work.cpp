@@ -50,10 +50,22 @@ class Counter {
 
   void add_shared(Work work, double count) { counts_.add(work, count * share_); }
 
+  // Each slice rounds the left operand again. For a gradient, that is in place of its strips.
+  void add_rounding(double rows, double vectors, double terms, double term_parts) {
+    constexpr double kSumsForVector = 3, kSumsForRow = 24;
+    const double of_row = kSumsForRow + kSumsForVector * terms / real(request_.vector_lanes);
+    const double slices = real(plan_.bundles * plan_.slice_grid[1]);
+    const double of_right = request_.wants_gradient ? kSumsForVector * terms * vectors : 0;
+    add_shared(kPlacedSum, rows * (slices * of_row + vectors * term_parts) +
+                               of_right * real(plan_.slice_grid[2]));
+  }
+
   // Counts the products for all columns, cut into `row_parts` by `term_parts` products.
   void add_products(double rows, double row_parts, double terms, double term_parts) {
     const Index bundle_vectors = ceil_div(plan_.columns, request_.vector_lanes);
     const double vectors = real(plan_.bundles * bundle_vectors);
+    if (plan_.int16() != nullptr) add_rounding(rows, vectors, terms, term_parts);
+    terms *= plan_.term_cost();
     const double panels = real(plan_.bundles * ceil_div(bundle_vectors, plan_.panel_vectors));
     const auto part_rows = static_cast<Index>(rows / row_parts + 0.99);
     const double blocks = row_parts * real(ceil_div(part_rows, plan_.block_rows));
@@ -134,8 +146,9 @@ class Counter {
                           plan_.slice_grid[1]
                     : 0) +
         (plan_.right ? plan_.columns * plan_.slice_grid[2] : 0);
-    add_shared(kStripVector, real(plan_.bundles * copied) * real(terms) /
-                                 real(request_.vector_lanes) / real(plan_.positions_in_term));
+    add_shared(kStripVector, real(plan_.int16() != nullptr ? 0 : plan_.bundles * copied) *
+                                 real(terms) / real(request_.vector_lanes) /
+                                 real(plan_.positions_in_term));
     counts_.add(kPlacedOffset, held_slices_ * real(region.window.size() * plan_.slice_channels));
   }
 
@@ -144,7 +157,7 @@ class Counter {
     const double all_bytes = real(plan_.slices()) * slice_bytes();
     // Other layers have run since prepared weights were last read.
     if (request_.wants_destination && request_.has_prepared_weights)
-      return counts_.add(kPlacedWeightLine, lines);
+      return counts_.add(kPlacedWeightLine, plan_.int16() != nullptr ? lines / 2 : lines);
     const double misses =
         missing(2 * all_bytes / plan_.schedule.workers, request_.machine.l2_bytes);
     counts_.add(kPlacedWeightLine, lines * misses);
@@ -152,6 +165,8 @@ class Counter {
                            real(request_.vector_lanes);
     const bool is_transposed = request_.sweep.is_forward() || !plan_.has_channels_inside;
     counts_.add(is_transposed ? kTransposedWeights : kCopiedWeights, vectors);
+    if (plan_.int16() != nullptr && request_.wants_destination)
+      counts_.add(kTransposedWeights, vectors);  // as long as rounding them takes
     counts_.add(kVisit, vectors / real(plan_.taps * plan_.slice_channels));
     if (request_.wants_gradient && plan_.schedule.sharing == Sharing::kBlocks) {
       counts_.add(kCrossingLine, lines * (1 - 1.0 / plan_.schedule.workers));

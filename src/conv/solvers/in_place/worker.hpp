@@ -19,6 +19,8 @@ class Worker {
     return reinterpret_cast<Item*>(run_.workspace + worker * plan_.buffers.end + offset);
   }
 
+  float* int16_scratch() const { return buffer<float>(plan_.buffers.int16, number_); }
+
   // The channel of the destination, or the cotangent, at which a bundle's part of a slice starts.
   Index first_column(const Slice& slice, Index bundle) const {
     return bundle * plan_.columns + slice.columns.begin;

@@ -41,6 +41,8 @@ struct Method : Solver {
   // Counts terms of a product: in a matrix product with this register block, or else lane by lane.
   void (*count_terms)(WorkCounts& counts, double terms, const kernels::RegisterBlock* block);
   PerPrecision<KernelChoice> kernels;
+  // Null, or whether products of so many terms may round to int16 under this tile.
+  bool (*tolerates_int16)(const Index (&tile)[kAxes], Index terms) = nullptr;
 };
 
 extern const Method kWinograd, kWinogradInFloat32;
@@ -52,10 +54,17 @@ struct SpectralPlan : TilePlan {
   bool is_placed;  // ordinary data is transformed where it lies, without the stage
   Region twiddles;
   Region spectrum, scratch;  // of a worker
+  Region int16_tables, int16_scratch;
   WindowMap windows;
 
   const Method& method() const { return static_cast<const Method&>(*solver); }
   Index frequencies() const { return tiling.filter_points; }
+
+  kernels::Int16Panel int16_panel() const {
+    return {map.weight_layout.source_stride, 1, sources()};
+  }
+  // A gradient sums over a block's tiles, and a short sum does not pay for its rounding.
+  static constexpr Index kLeastInt16Slots = 24;
 
   // Layouts count real and imaginary parts, but narrow products keep both in one float.
   Index packed(Index parts) const { return has_narrow_products() ? parts / 2 : parts; }

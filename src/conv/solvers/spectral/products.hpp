@@ -1,7 +1,7 @@
 // The products of a block's spectra: a matrix product at each frequency, or else lane by lane.
 #pragma once
 
-#include "conv/solvers/spectral/method.hpp"
+#include "conv/solvers/spectral/int16_products.hpp"
 #include "conv/solvers/tiles/loops.hpp"
 
 namespace specconv::conv {
@@ -37,13 +37,14 @@ class Products {
   void multiply(const Step& block, const T* slice_weights) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, block.workers.owner);
     const T* weights = slice_weights + plan_.packed(block.weight_offset);
-    block.for_each_chunk(chunks(), [&](Index chunk) {
+    block.for_each_chunk(chunks(), [&](int worker, Index chunk) {
       if (plan_.tiling.stacks_tiles) {
         const Index frequency = chunk / pieces_;
-        contract(
+        const auto product = piece_of(
             matrix_product(block, frequency,
                            weights + plan_.packed(frequency * map_.weight_layout.point_stride)),
             chunk % pieces_);
+        if (!int16_.multiply(product, matrices_, worker)) matrices_.run(product);
       } else if (chunk < block.slots) {
         lanes_.multiply(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
                         weights, destination(block) + chunk * map_.destination_layout.slot_stride);
@@ -55,15 +56,17 @@ class Products {
   void correlate(const Step& block) const {
     const PhaseTimer timer(run_.context, SC_CONV_PHASE_PRODUCT, block.workers.owner);
     const T* cotangent = destination(block);
-    block.for_each_chunk(chunks(), [&](Index chunk) {
+    block.for_each_chunk(chunks(), [&](int worker, Index chunk) {
       if (plan_.tiling.stacks_tiles) {
         const Index frequency = chunk / pieces_;
-        contract(gradient_product(
-                     matrix_product(block, frequency, nullptr),
-                     cotangent + plan_.packed(frequency * map_.destination_layout.point_stride),
-                     block.gradient + frequency * map_.weight_layout.point_stride,
-                     block.adds_to_gradient),
-                 chunk % pieces_);
+        const auto product =
+            piece_of(gradient_product(
+                         matrix_product(block, frequency, nullptr),
+                         cotangent + plan_.packed(frequency * map_.destination_layout.point_stride),
+                         block.gradient + frequency * map_.weight_layout.point_stride,
+                         block.adds_to_gradient),
+                     chunk % pieces_);
+        if (!int16_.correlate(product, worker)) matrices_.run(product);
       } else if (chunk < block.slots) {
         lanes_.correlate(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
                          cotangent + chunk * map_.destination_layout.slot_stride, block.gradient,
@@ -81,17 +84,17 @@ class Products {
   }
 
   // The right operand's strides arrive in the layout's units, and are packed here.
-  void contract(kernels::Contraction<T> product, Index piece) const {
+  kernels::Contraction<T> piece_of(kernels::Contraction<T> product, Index piece) const {
     product.right_depth_stride = plan_.packed(product.right_depth_stride);
     product.right_panel_stride = plan_.packed(product.right_panel_stride);
     if (pieces_ > 1) {
       const Index width = matrices_.block.panel_columns;
-      if (piece * width >= product.columns) return;  // the last slice may be narrow
+      if (piece * width >= product.columns) return {};  // the last slice may be narrow
       product.right += piece * product.right_panel_stride;
       product.out += piece * product.out_panel_stride;
       product.columns = part_at(piece, width, product.columns).size();
     }
-    matrices_.run(product);
+    return product;
   }
 
   const T* source(const Step& block) const {
@@ -134,6 +137,7 @@ class Products {
   const SpectralPlan& plan_ = static_cast<const SpectralPlan&>(run_.plan);
   const MemoryMap& map_ = plan_.map;
   const Index pieces_ = plan_.frequency_pieces();
+  const Int16Products<T> int16_{run_};
   const kernels::Contractor<T>& matrices_;
   const kernels::LaneProductKernels<T>& lanes_;
 };

@@ -126,6 +126,11 @@ void SpectralPlan::make_tiling() {
   tiling.parts = is_fourier ? 2 : 1;
   tiling.stacks_tiles = schedule.lanes == Lanes::kChannels;
   product_type = tiling.stacks_tiles ? solver->fastest_product_type(request) : request.sum_type;
+  constexpr Index kLeastInt16Sources = 48;
+  rounds_to_int16 = kBuildsInt16 && request.int16 != nullptr && tiling.stacks_tiles &&
+                    sources() % 2 == 0 && sources() >= kLeastInt16Sources &&
+                    method().tolerates_int16 != nullptr &&
+                    method().tolerates_int16(schedule.tile, sources());
   tiling.operand_bytes = bytes_of(product_type);
   with_kernels(request, [&]<class T>(const kernels::Table<T>& table) {
     const MethodKernels<T> chosen = method().kernels.of<T>().choose(table);
@@ -166,6 +171,15 @@ bool SpectralPlan::map_memory(Index cap_bytes) {
   const Index scratch_vectors = kernels::transform_scratch_vectors(
       product_of(schedule.tile), rank, greater(depth, greater(height, width)));
   scratch = mapper.take(scratch_vectors * lanes, request.sum_bytes, true);
+  if (int16() != nullptr) {
+    using kernels::Int16Kernels;
+    const Index to_correlate = Int16Kernels::scratch_to_correlate(
+        block_slots(), sources(), schedule.slice_destinations * lanes);
+    int16_tables = mapper.take(block_slots() + sources(), sizeof(Index), false);
+    int16_scratch = mapper.take(greater(Int16Kernels::scratch_to_multiply(sources()),
+                                        request.wants_gradient ? to_correlate : 0),
+                                sizeof(float), true);
+  }
   mapper.take_spare(map.patch_points);
   windows = map_windows(*this, mapper);
   return true;

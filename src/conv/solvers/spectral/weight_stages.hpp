@@ -1,6 +1,7 @@
 // From weights to a slice's spectra, and from their gradient back.
 #pragma once
 
+#include "conv/solvers/spectral/int16_products.hpp"
 #include "conv/solvers/spectral/transforms.hpp"
 #include "conv/solvers/tiles/staging.hpp"
 
@@ -30,6 +31,7 @@ class WeightStages {
                                                spectra);
       });
     });
+    round_to_int16(run_, slice, spectra);
   }
 
   void invert_gradient(const SliceStep& slice) const {

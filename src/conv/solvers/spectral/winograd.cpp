@@ -31,6 +31,13 @@ bool is_accurate(const Request& request, const Index (&tile)[kAxes]) {
   return request.sum_bytes > 4 || error_growth(tile) <= kMostGrowth;
 }
 
+// Rounding error grows with the root of the terms, and the inverse transform magnifies it.
+bool tolerates_int16(const Index (&tile)[kAxes], Index terms) {
+  const double growth = error_growth(tile);
+  constexpr double kMostGrowth = 6;  // for a weight gradient, however few its terms
+  return growth <= kMostGrowth && growth * growth * real(terms) <= kernels::kMostInt16Terms;
+}
+
 // The worst result errs by more than the mean one that error_growth() follows.
 double error_of(const Index (&tile)[kAxes]) {
   constexpr double kGrowth[] = {1, 1, 1.6, 4.2, 11.5};
@@ -79,6 +86,7 @@ constexpr Method kWinograd = {
     /*count_conversion=*/nullptr,
     count_terms,
     {{choose_kernels<float>}, {choose_kernels<double>}},
+    tolerates_int16,
 };
 constinit const Method kWinogradInFloat32 = in_float32(kWinograd);
 

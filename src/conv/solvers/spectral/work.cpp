@@ -29,8 +29,9 @@ void add_transforms(const SpectralPlan& plan, double count, const Index (&extent
 
 // For `count` destination vectors of one tile each.
 void add_terms(const SpectralPlan& plan, double count, WorkCounts& counts) {
-  plan.method().count_terms(counts, count * real(plan.sources()) * real(plan.frequencies()),
-                            plan.tiling.stacks_tiles ? &plan.tiling.register_block : nullptr);
+  plan.method().count_terms(
+      counts, plan.term_cost() * count * real(plan.sources()) * real(plan.frequencies()),
+      plan.tiling.stacks_tiles ? &plan.tiling.register_block : nullptr);
 }
 
 // In place, what lies between the two passes stays in registers.
@@ -70,12 +71,27 @@ void add_weight_stages(const SpectralPlan& plan, TileCounter& counter) {
   add_transforms(plan, vectors, {axis[0].taps, axis[1].taps, axis[2].taps}, counter.counts());
 }
 
+void add_rounding(const SpectralPlan& plan, TileCounter& counter) {
+  constexpr double kPointsForVector = 4, kPointsForRow = 30;
+  const Shares& shares = counter.shares();
+  const double rows = shares.product_runs * shares.units * shares.unit_tiles;
+  const double of_row = kPointsForRow + kPointsForVector * real(plan.tiling.source_vectors);
+  double points = rows * of_row * products_of(plan.request);
+  if (plan.request.wants_destination && !plan.request.has_prepared_weights)
+    points +=
+        2 * kPointsForVector * shares.weight_runs * real(plan.sources()) * shares.destinations;
+  counter.counts().add(kStagedPoint, points * real(plan.frequencies()));
+  if (plan.request.wants_gradient && plan.block_slots() < SpectralPlan::kLeastInt16Slots)
+    add_terms(plan, counter.destination_tiles(), counter.counts());
+}
+
 void add_products(const SpectralPlan& plan, TileCounter& counter) {
   const Shares& shares = counter.shares();
   const double tiles = counter.destination_tiles();
   const double frequencies = real(plan.frequencies());
   const double products = products_of(plan.request);
   add_terms(plan, tiles * products, counter.counts());
+  if (plan.int16() != nullptr) add_rounding(plan, counter);
   if (plan.tiling.stacks_tiles) {
     return counter.add_matrix_products({shares.product_runs * shares.blocks * frequencies,
                                         shares.units * shares.unit_tiles / shares.blocks,

@@ -48,16 +48,17 @@ struct BlockStep : Block {
     });
   }
 
-  // Shares out the chunks of a product, and prefetches a little before each.
+  // Shares out the chunks of a product, and prefetches a little before each body(worker, chunk).
   template <class Body>
   void for_each_chunk(Index chunks, const Body& body) const {
-    workers.team.distribute(chunks, Assignment::kLastQuarterOnDemand, [&](int, WorkQueue queue) {
-      for (Index chunk = queue.next(); chunk != WorkQueue::kEmpty; chunk = queue.next()) {
-        if (should_stop(plan, context)) return;
-        if (workers.team.size() == 1) ahead.prefetch_some();
-        body(chunk);
-      }
-    });
+    workers.team.distribute(
+        chunks, Assignment::kLastQuarterOnDemand, [&](int worker, WorkQueue queue) {
+          for (Index chunk = queue.next(); chunk != WorkQueue::kEmpty; chunk = queue.next()) {
+            if (should_stop(plan, context)) return;
+            if (workers.team.size() == 1) ahead.prefetch_some();
+            body(worker, chunk);
+          }
+        });
   }
 };
 

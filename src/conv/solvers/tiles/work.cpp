@@ -165,8 +165,8 @@ void TileCounter::add_contraction(const MatrixProducts& products, double rows, d
   const double sums = products.runs * rows * shares_.destinations;
   const double loads_per_term =
       products.loads_per_term > 0 ? products.loads_per_term : 1 / columns + 1 / block_rows;
-  const double loads =
-      sums * depth * real(plan_.has_narrow_products() ? 1 : tiling_.parts) * loads_per_term;
+  const double loads = sums * depth * plan_.term_cost() *
+                       real(plan_.has_narrow_products() ? 1 : tiling_.parts) * loads_per_term;
   add(kContraction, products.runs);
   add(kSumStore, sums * real(tiling_.parts));
   add(kOperandLoad, loads);
@@ -222,7 +222,7 @@ void TileCounter::add_cache_misses(Index tile_vectors) {
 
   const double runs = shares_.product_runs;
   const double passes = tiling_.stacks_tiles ? shares_.blocks : tiles;
-  const double weight_bytes = real(map.weights.size) / bundles;
+  const double weight_bytes = real(map.weights.size) / bundles / (plan_.int16() != nullptr ? 2 : 1);
   const double gradient_bytes = real(map.gradient.size) / bundles;
   if (request_.has_prepared_weights) {
     // Other layers have run since they were last read.

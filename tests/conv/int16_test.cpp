@@ -1,0 +1,185 @@
+// Float32 tensors whose products may round to 16-bit integers.
+#include <algorithm>
+#include <cmath>
+
+#include "host/cpu.hpp"
+#include "random_schedule.hpp"
+#include "support/random_cases.hpp"
+#include "support/runner.hpp"
+
+namespace conv_test {
+namespace {
+
+// Calls body(case) for each table of int16 kernels that this CPU can run.
+template <class Body>
+void on_each_machine(ConvCase test, const Body& body) {
+  test.flags(test.spec().flags | SC_CONV_ALLOW_INT16);
+  for (const sc_isa isa : isas_to_test()) {
+    for (const std::uint64_t features : {0, +SC_FEATURE_VNNI}) {
+      sc_machine machine = SC_MACHINE_INIT;
+      machine.isa = isa;
+      machine.features = features;
+      if (specconv::kernels::int16_kernels_for(machine) != nullptr &&
+          specconv::host::check_cpu_runs(machine, nullptr) == SC_OK)
+        body(ConvCase(test).isa(isa).features(features));
+    }
+  }
+}
+
+// A schedule that is drawn at random rounds wherever it can.
+ConvCase wide_case(std::uint64_t seed) {
+  Random random(seed);
+  const bool is_tiled = random.one_in(2);
+  const std::int64_t groups = random.pick({1, 1, 1, 2}),
+                     taps = is_tiled ? 3 : random.pick({1, 1, 3});
+  ConvCase test =
+      ConvCase()
+          .input(random.between(1, 3), groups * 2 * random.between(is_tiled ? 24 : 16, 50),
+                 random.between(3, 17), random.between(3, 17))
+          .kernel(groups * random.pick<std::int64_t>({48, 64, random.between(5, 100)}), taps, taps)
+          .groups(groups)
+          .padding(random.between(0, taps / 2 + 1))
+          .stride(is_tiled ? 1 : random.between(1, 2))
+          .layout(random.one_in(4) ? Layout::kPaddedLast : Layout::kChannelsLast)
+          .algorithm(is_tiled ? SC_ALGORITHM_WINOGRAD : SC_ALGORITHM_DIRECT)
+          .threads(random.pick({1, 2, 5}))
+          .seed(seed);
+  if (random.one_in(2)) test.prepared();
+  return with_random_schedule(test, seed);
+}
+
+void expect_wide_cases_match(int count, const char* name, const Alteration& alteration) {
+  for_random_cases(SC_ALGORITHM_DIRECT, count, [&](const ConvCase& drawn) {
+    on_each_machine(wide_case(drawn.spec().seed).alter(name, alteration),
+                    [](const ConvCase& test) { test.expect_matches_reference(); });
+  });
+}
+
+void scale(Values& values, double factor) {
+  for (double& value : values) value *= factor;
+}
+
+TEST(Int16, AnyScheduleMatchesTheReference) {
+  expect_wide_cases_match(24, "nothing", [](const ConvShape&, Random&, Operands&) {});
+}
+
+TEST(Int16, NanInfAndZerosComeOutAsInFloat32) {
+  expect_wide_cases_match(16, "awkward", [](const ConvShape&, Random& random, Operands& operands) {
+    Values* const tensors[] = {&operands.input, &operands.weight, &operands.output_grad};
+    for (double& weight : operands.weight) weight *= random.one_in(8) ? 1e-9 : 1;
+    if (random.one_in(2)) std::fill_n(operands.input.begin(), operands.input.size() / 2, 0);
+    Values& spoilt = *tensors[random.between(0, 2)];
+    for (const double value : {NAN, INFINITY, -INFINITY})
+      spoilt[random.between(0, std::ssize(spoilt) - 1)] = value;
+  });
+}
+
+TEST(Int16, TinyWeightsMeetHugeInputs) {
+  expect_wide_cases_match(10, "scaled", [](const ConvShape&, Random& random, Operands& operands) {
+    const double factor = random.pick({0x1p30, 0x1p70, 0x1p-70});
+    scale(operands.input, factor);
+    scale(operands.weight, 1 / factor);
+  });
+}
+
+// Equal terms make a sum as large as its operands' norms allow.
+TEST(Int16, LongSumsDoNotOverflow) {
+  for (const std::int64_t channels : {32, 8192, 20000}) {
+    ConvCase test = ConvCase().input(1, channels, 3, 3).kernel(32, 1, 1);
+    test.layout(Layout::kChannelsLast).alter("equal", [](const ConvShape&, Random&, Operands& all) {
+      for (Values* values : {&all.input, &all.weight, &all.output_grad})
+        std::ranges::fill(*values, -0.75);
+    });
+    on_each_machine(with_random_schedule(test, 0), [](const ConvCase& own) {
+      const Results results = Runner(own.spec()).run(make_operands(own.spec()));
+      const auto terms = static_cast<double>(own.spec().shape.in_channels);
+      EXPECT_NEAR(results.at(SC_PASS_FORWARD)[0], 0.5625 * terms, 3e-3 * terms + 4);
+    });
+  }
+}
+
+TEST(Int16, WholeNumbersStayExact) {
+  for_random_cases(SC_ALGORITHM_DIRECT, 10, [&](const ConvCase& drawn) {
+    ConvCase test = wide_case(drawn.spec().seed).bias(false);
+    test.alter("whole", [](const ConvShape&, Random&, Operands& all) {
+      for (Values* values : {&all.input, &all.weight, &all.output_grad}) {
+        for (double& value : *values) value = std::round(value * 9);
+      }
+    });
+    on_each_machine(test, [](const ConvCase& own) {
+      const Runner runner(own.spec());
+      const Operands operands = make_operands(own.spec());
+      for (const auto& [pass, values] : runner.run(operands)) {
+        EXPECT_TRUE(values == reference(own.spec().shape, operands, SC_FLOAT32, pass).values)
+            << pass_name(pass) << " of " << runner.line();
+      }
+    });
+  });
+}
+
+// The largest error of the forward pass, over the bound that docs/int16.md states for a row.
+double worst_share_of_bound(const CaseSpec& spec) {
+  const Operands operands = make_operands(spec);
+  const Values results = Runner(spec).run(operands).at(SC_PASS_FORWARD);
+  const Values exact = reference(spec.shape, operands, SC_FLOAT32, SC_PASS_FORWARD).values;
+  const std::int64_t terms = spec.shape.in_channels, columns = spec.shape.out_channels;
+  const std::int64_t rows = std::ssize(results) / columns;
+  double worst = 0;
+  for (std::int64_t i = 0; i < std::ssize(results); ++i) {
+    double of_row = 0, of_column = 0;
+    for (std::int64_t t = 0; t < terms; ++t) {
+      of_row = std::hypot(of_row, operands.input[t * rows + i % rows]);
+      of_column = std::hypot(of_column, operands.weight[i / rows * terms + t]);
+    }
+    const double bound = 0x1p-14 * std::sqrt(terms) * of_row * of_column;
+    worst = std::max(worst, std::abs(results[i] - exact[i]) / bound);
+  }
+  return worst;
+}
+
+TEST(Int16, ARowKeepsItsBoundBesideAnOutlierChannel) {
+  ConvCase test = ConvCase().input(1, 256, 5, 5).kernel(64, 1, 1).bias(false);
+  test.layout(Layout::kChannelsLast).alter("outlier", [](const ConvShape&, Random&, Operands& all) {
+    for (int i = 0; i < 25; ++i) all.input[i] *= 1e5;
+    for (int i = 0; i < 64; ++i) all.weight[i * std::size_t{256}] *= 1e-5;
+  });
+  on_each_machine(with_random_schedule(test, 0), [](const ConvCase& own) {
+    const double worst = worst_share_of_bound(own.spec());
+    EXPECT_TRUE(worst > 1e-2 && worst < 1) << worst;
+  });
+}
+
+TEST(Int16, AFewLargeWeightsKeepALayerInFloat32) {
+  ConvCase test = ConvCase().input(1, 256, 5, 5).kernel(64, 1, 1).bias(false);
+  test.layout(Layout::kChannelsLast).alter("uneven", [](const ConvShape&, Random&, Operands& all) {
+    for (int i = 0; i < 25; ++i) all.input[i] *= 1e-3;
+    for (int i = 0; i < 64; ++i) all.weight[i * std::size_t{256}] *= 1e3;
+  });
+  on_each_machine(with_random_schedule(test, 0),
+                  [](const ConvCase& own) { EXPECT_LT(worst_share_of_bound(own.spec()), 1e-3); });
+}
+
+TEST(Int16, ThePlannerRoundsWideLayersInEachPass) {
+  for (const int taps : {1, 3}) {
+    const ConvCase test = ConvCase().input(16, 128, 28, 28).kernel(128, taps, taps);
+    on_each_machine(ConvCase(test).layout(Layout::kChannelsLast), [](const ConvCase& own) {
+      const Runner runner(own.spec());
+      const sc_conv_plan& plan = *runner.plan();
+      for (const auto* sweep : {&plan.forward, &plan.input_grad, &plan.weight_grad})
+        EXPECT_NE((*sweep)->int16(), nullptr) << runner.line();
+    });
+  }
+}
+
+TEST(Int16, ObliviousModeRefusesIt) {
+  const Runner runner(ConvCase()
+                          .input(1, 32, 4)
+                          .kernel(32, 1)
+                          .flags(SC_CONV_OBLIVIOUS | SC_CONV_ALLOW_INT16)
+                          .spec());
+  EXPECT_EQ(runner.status(), SC_UNSUPPORTED);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "oblivious", runner.message());
+}
+
+}  // namespace
+}  // namespace conv_test
