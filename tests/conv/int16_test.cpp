@@ -149,6 +149,30 @@ TEST(Int16, ARowKeepsItsBoundBesideAnOutlierChannel) {
   });
 }
 
+TEST(Int16, LargeValuesStayLocalUnderWinograd) {
+  for (const double spike : {25.0, 300.0, 1e6}) {
+    ConvCase test = ConvCase().input(1, 256, 12, 12).kernel(32, 3, 3).bias(false);
+    test.layout(Layout::kChannelsLast).algorithm(SC_ALGORITHM_WINOGRAD);
+    test.alter("spike", [=](const ConvShape&, Random&, Operands& all) {
+      for (std::size_t i = 0; i < all.input.size(); ++i)
+        all.input[i] = std::copysign(i % 144 == 0 ? spike : 0.99, all.input[i]);
+      for (double& weight : all.weight) weight = std::copysign(0.37, weight);
+    });
+    on_each_machine(with_random_schedule(test, 0), [](const ConvCase& own) {
+      const Operands operands = make_operands(own.spec());
+      const Values results = Runner(own.spec()).run(operands).at(SC_PASS_FORWARD);
+      const Values exact =
+          reference(own.spec().shape, operands, SC_FLOAT32, SC_PASS_FORWARD).values;
+      double worst = 0;
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        const bool holds_spike = i % 100 == 0;
+        if (!holds_spike) worst = std::max(worst, std::abs(results[i] - exact[i]));
+      }
+      EXPECT_LT(worst, 0.03 * (256 * 9 * 0.37) * 0.99);
+    });
+  }
+}
+
 TEST(Int16, AFewLargeWeightsKeepALayerInFloat32) {
   ConvCase test = ConvCase().input(1, 256, 5, 5).kernel(64, 1, 1).bias(false);
   test.layout(Layout::kChannelsLast).alter("uneven", [](const ConvShape&, Random&, Operands& all) {

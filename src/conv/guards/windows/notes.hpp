@@ -19,7 +19,7 @@ class Bands {
       : are_kept_apart_(run.tensors.destination != nullptr && run.round.is_of_values() &&
                         run.plan.request.keeps_large_values_local),
         width_(static_cast<T>(
-            run.plan.has_narrow_products()
+            run.plan.has_narrow_products() || run.plan.int16() != nullptr
                 ? kNarrowWidth
                 : lesser(run.plan.solver->relative_error(run.plan) / kPromise, 0.5))) {}
 
