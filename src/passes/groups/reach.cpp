@@ -166,8 +166,9 @@ void find_image_axes(const Node& node) {
     int found = (leader != nullptr ? *leader : node.output()).image_axes[cut];
     if (node.op == &kView || is_reshape(node)) {
       const auto comes_from_cut = [&](int axis) {
-        const MaybeReach reach = shape[axis] > 1 ? reach_of(node, 0, axis) : std::nullopt;
-        return reach && reach->axis != kNoAxis && reach->axis == node.input().image_axes[cut];
+        const int source =
+            shape[axis] > 1 ? reach_of(node, 0, axis).value_or(Reach{}).axis : kNoAxis;
+        return source != kNoAxis && source == node.input().image_axes[cut];
       };
       for (found = shape.rank - 1; found >= 0 && !comes_from_cut(found);) --found;
     }
