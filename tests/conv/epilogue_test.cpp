@@ -106,7 +106,9 @@ class Trial {
       const double terms[] = {sums[i] * or_else(finishing_.scale, channel_of(i), 1),
                               or_else(bias, channel_of(i), 0), or_else(finishing_.residual, i, 0)};
       const double expected = activated(terms[0] + terms[1] + terms[2], finishing_.epilogue);
-      const double magnitude = std::abs(terms[0]) + std::abs(terms[1]) + std::abs(terms[2]);
+      const bool adds_offset = finishing_.epilogue.activation == SC_ACTIVATION_SCALED_HARD_SWISH;
+      const double magnitude = std::abs(terms[0]) + std::abs(terms[1]) + std::abs(terms[2]) +
+                               (adds_offset ? std::abs(finishing_.epilogue.offset) : 0);
       ASSERT_TRUE(is_near(results[i], expected, std::isfinite(magnitude) ? magnitude : 0))
           << "element " << i << " is " << results[i] << ", not " << expected << ", from the sum "
           << sums[i] << " under activation " << finishing_.epilogue.activation;

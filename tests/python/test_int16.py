@@ -37,10 +37,14 @@ def network():
 def test_the_hook_rounds_each_pass_only_when_asked(algorithm, taps):
     x = torch.randn(8, 128, 26, 26).contiguous(memory_format=torch.channels_last)
     tensors = x, torch.randn(128, 128, taps, taps)
-    exact = with_gradients(lambda x, w: F.conv2d(x.double(), w.double()).float(), *tensors)
+
+    def layer(x, w):  # so that the output's gradient is channels last too
+        return F.conv2d(x, w).permute(0, 2, 3, 1)
+
+    exact = with_gradients(lambda x, w: layer(x.double(), w.double()).float(), *tensors)
     for precision, least, most in (("int16", LEAST_ROUNDING, 1e-3), ("float32", 0, LEAST_ROUNDING)):
         with accelerate(algorithm, precision=precision):
-            ours = with_gradients(F.conv2d, *tensors)
+            ours = with_gradients(layer, *tensors)
         for got, wanted in zip(ours, exact, strict=True):
             assert least < error(got, wanted) < most
 
@@ -59,7 +63,7 @@ def test_a_compiled_network_trains():
 
 def test_a_model_rounds_and_keeps_its_samples_apart(tmp_path):
     x = torch.randn(3, 128, 40, 40)
-    path = served.export(network(), x, tmp_path / "network.onnx", free_axes=(2, 3))
+    path = served.export(network(), x, tmp_path / "network.onnx", free_axes=[2, 3])
     model = specconv.Model(path, precision="int16")
     for images in (x, x[..., :33, :21]):
         assert LEAST_ROUNDING < error(model(images.numpy()), network()(images)) < 1e-3
