@@ -195,7 +195,12 @@ TEST(Threads, ShareSlicesAndPositionsInPlace) {
   };
   ConvCase layer = ConvCase().input(2, 40, 7, 9).layout(Layout::kChannelsLast);
   check_on_many_threads(layer.kernel(150, 1), {is_one, Random(1)});
-  check_on_many_threads(layer.kernel(40, 3).groups(40), {is_one, Random(2)});
+  check_on_many_threads(layer.kernel(40, 4).groups(40), {is_one, Random(2)});
+  // Windows that slide are shared by whole rows.
+  const auto is_in_place = [](const specconv::conv::SweepPlan& sweep) {
+    return sweep.solver->works_in_place;
+  };
+  check_on_many_threads(layer.kernel(40, 3), {is_in_place, Random(3)});
 }
 
 TEST(Threads, ShareThePanelsOfAFrequency) {
