@@ -50,8 +50,10 @@ Settings::Settings(const OrtSessionOptions& session) {
 void Settings::set(std::string_view option, std::string_view value) {
   choose("option", option, {"algorithm", "precision", "take", "threads"});
   if (option == "algorithm") options.algorithm = choose(option, value, algorithm_names());
-  if (option == "precision" && choose(option, value, {"float32", "bfloat16"}) == 1)
-    options.precision = SC_PRECISION_BFLOAT16;
+  constexpr std::int64_t kPrecisions[] = {SC_PRECISION_FULL, SC_PRECISION_BFLOAT16,
+                                          SC_PRECISION_INT16};
+  if (option == "precision")
+    options.precision = kPrecisions[choose(option, value, {"float32", "bfloat16", "int16"})];
   if (option == "take") takes_all = choose("way to take", value, {"gains", "all"}) == 1;
   if (option == "threads") threads = thread_count_in(value);
 }

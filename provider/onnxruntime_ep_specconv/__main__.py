@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnxruntime_ep_specconv as provider
 
-OPTIONS = {"precision": "float32 or bfloat16", "algorithm": "for every convolution"}
+OPTIONS = {"precision": "float32, bfloat16 or int16", "algorithm": "for every convolution"}
 
 
 def parse_arguments() -> argparse.Namespace:

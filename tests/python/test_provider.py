@@ -16,6 +16,7 @@ import pytest
 from onnx import helper
 from onnx.backend.test.case.node import collect_testcases
 
+import specconv
 from graphs import Sketch
 from specconv import _core
 from support import ROOT
@@ -331,6 +332,14 @@ def test_the_options_reach_the_layers():
     expect_close(rounded, direct, 2e-2)
     has_bfloat16 = _core.machine()[2]
     assert np.allclose(rounded, direct, rtol=0, atol=1e-4) != has_bfloat16
+
+
+def test_int16_gives_a_models_result():
+    sketch = Sketch(x=(1, 256, 20, 20))
+    model, feed = sketch.model(sketch.conv("x", 256, 256, taps=1)), image(1, 256, 20, 20)
+    expected = specconv.Model(model.SerializeToString(), threads=2, precision="int16")(feed)
+    (result,) = session_of(model, {"precision": "int16", "threads": 2}).run(None, feed)
+    np.testing.assert_array_equal(result, expected)
 
 
 @pytest.mark.parametrize(
