@@ -59,14 +59,16 @@ struct Int16Correlation {
 struct Int16Kernels {
   static constexpr Index kMostBlockRows = 8;
 
-  // Of its first so many columns. The panel stays in float32 if it has NaN, Inf, huge values or a
-  // column of whole numbers, or if a few large weights would leave the others too few bits.
+  // Of its first so many columns. The panel stays in float32 if it has NaN, Inf, huge values, only
+  // tiny ones or a column of whole numbers, or if a few large weights would leave the others too
+  // few bits.
   void (*round_panel)(float* panel, const Int16Panel& layout, Index columns);
   // The right operand's panels are rounded. Terms come in runs, each of which is adjacent in the
   // left operand, and only the first of each run is read. Rows with NaN, Inf or an extreme norm
   // meet the rounded weights in float32.
   void (*multiply)(const PlacedProduct<float>& product, Index run, float* scratch);
-  // Returns false and writes nothing if it meets NaN, Inf or huge values, or only whole numbers.
+  // Returns false and writes nothing if it meets NaN, Inf or huge values, or only tiny or whole
+  // ones.
   bool (*correlate)(const Int16Correlation& correlation, float* scratch);
   double cost;  // of a term, beside one in float32
 

@@ -76,7 +76,7 @@ TEST(Int16, NanInfAndZerosComeOutAsInFloat32) {
 
 TEST(Int16, TinyWeightsMeetHugeInputs) {
   expect_wide_cases_match(10, "scaled", [](const ConvShape&, Random& random, Operands& operands) {
-    const double factor = random.pick({0x1p30, 0x1p70, 0x1p-70});
+    const double factor = random.pick({0x1p30, 0x1p45, 0x1p70, 0x1p-70});
     scale(operands.input, factor);
     scale(operands.weight, 1 / factor);
   });
@@ -95,6 +95,17 @@ TEST(Int16, LongSumsDoNotOverflow) {
       const auto terms = static_cast<double>(own.spec().shape.in_channels);
       EXPECT_NEAR(results.at(SC_PASS_FORWARD)[0], 0.5625 * terms, 3e-3 * terms + 4);
     });
+  }
+}
+
+TEST(Int16, TheLongestSumsKeepTheBoundAtAnyScale) {
+  for (const double factor : {1.0, 1e-14}) {
+    ConvCase test = ConvCase().input(1, 8192, 3, 3).kernel(64, 1, 1).bias(false);
+    test.layout(Layout::kChannelsLast).algorithm(SC_ALGORITHM_DIRECT);
+    test.alter("scaled",
+               [=](const ConvShape&, Random&, Operands& all) { scale(all.weight, factor); });
+    on_each_machine(with_random_schedule(test, 0),
+                    [](const ConvCase& own) { own.expect_matches_reference(); });
   }
 }
 

@@ -56,6 +56,11 @@ struct ColumnSizes {
 
   SPECCONV_INLINE bool are_ordinary() const { return !any_lane(~(squares <= kMostSquares)); }
 
+  // Tiny columns get coarser scales, which shows unless others are far larger.
+  SPECCONV_INLINE bool has_large_one() const {
+    return any_lane(squares >= 0x1p20F * kLeastSquares);
+  }
+
   // What each unit stands for, if the norm may come to `limit`.
   SPECCONV_INLINE Floats scales(Index terms, float limit) const {
     const Floats top = larger(peak, splat(0x1p-100F));
@@ -75,7 +80,7 @@ inline void round_panel(float* panel, const Int16Panel& layout, Index columns) {
     }
   };
   float scales[kMostPanelVectors * kWidth];
-  bool is_fit = true;
+  bool is_fit = true, has_large_one = false;
   // The mean magnitude over the root of the mean square: 0.8 for a bell, and 1 at most.
   Floats evenness{}, counted{};
   for_vectors<float>({0, columns}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
@@ -88,6 +93,7 @@ inline void round_panel(float* panel, const Int16Panel& layout, Index columns) {
       fractions |= has_fraction(first) | has_fraction(second);
     });
     is_fit &= sizes.are_ordinary() && !any_lane(~fractions & (sizes.peak > 0));
+    has_large_one |= sizes.has_large_one();
     const Bits<float> counts = sizes.squares >= kLeastSquares;
     const Floats most = square_root<float>(sizes.squares * static_cast<float>(terms));
     evenness += blend<float>(counts, magnitudes / most);
@@ -96,7 +102,7 @@ inline void round_panel(float* panel, const Int16Panel& layout, Index columns) {
     store(scales + column, sizes.scales(terms, 2 * norm_limit(terms)));
   });
   constexpr float kLeastEvenness = 0.25F;
-  if (!is_fit || sum_lanes<float>(evenness - counted * kLeastEvenness) < 0) {
+  if (!is_fit || !has_large_one || sum_lanes<float>(evenness - counted * kLeastEvenness) < 0) {
     if (layout.is_rounded(panel)) panel[layout.mark()] = __builtin_nanf("");
     return;
   }
@@ -120,7 +126,7 @@ inline void round_panel(float* panel, const Int16Panel& layout, Index columns) {
 inline bool round_columns(const float* from, const Index* offsets, Index terms, Index columns,
                           float* to, Index width) {
   const Index pairs = ceil_div<Index>(terms, 2);
-  bool are_ordinary = true;
+  bool are_ordinary = true, has_large_one = false;
   for_vectors<float>({0, columns}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
     const auto for_pairs = [&](const auto& body) SPECCONV_INLINE_LAMBDA {
       for (Index i = 0; i < terms / 2; ++i) {
@@ -133,13 +139,14 @@ inline bool round_columns(const float* from, const Index* offsets, Index terms, 
     for_pairs([&](Index, Floats first, Floats second)
                   SPECCONV_INLINE_LAMBDA { sizes.add(first, second); });
     are_ordinary &= sizes.are_ordinary();
+    has_large_one |= sizes.has_large_one();
     const Floats scales = sizes.scales(terms, 1.41F * norm_limit(terms)), factor = 1.0F / scales;
     for_pairs([&](Index i, Floats first, Floats second) SPECCONV_INLINE_LAMBDA {
       store(to + i * width + column, rounded_pair(first, second, factor));
     });
     store(to + pairs * width + column, scales);
   });
-  return are_ordinary;
+  return are_ordinary && has_large_one;
 }
 
 // Real data shows a fraction in its first few values.

@@ -77,7 +77,9 @@ class Int16Products {
   }
 
  private:
-  Index* sum_rows() const { return plan_.int16_tables.of<Index>(run_.workspace); }
+  Index* sum_rows() const {
+    return plan_.map.row_offsets.of<Index>(run_.workspace) + plan_.block_slots();
+  }
   Index* weight_rows() const { return sum_rows() + plan_.block_slots(); }
   float* scratch(int worker) const { return plan_.int16_scratch.of<float>(run_.workspace, worker); }
 

@@ -54,7 +54,7 @@ struct SpectralPlan : TilePlan {
   bool is_placed;  // ordinary data is transformed where it lies, without the stage
   Region twiddles;
   Region spectrum, scratch;  // of a worker
-  Region int16_tables, int16_scratch;
+  Region int16_scratch;
   WindowMap windows;
 
   const Method& method() const { return static_cast<const Method&>(*solver); }

@@ -151,7 +151,9 @@ bool SpectralPlan::map_memory(Index cap_bytes) {
     if (method().is_fourier && size > kernels::kLargestFftCodelet) twiddle_count += 2 * size;
   }
   twiddles = mapper.take(twiddle_count, request.sum_bytes, false);
-  map.row_offsets = mapper.take(block_slots(), sizeof(Index), false);
+  // Products in int16 also need the rows of the sums and of the weights.
+  const Index int16_rows = int16() != nullptr ? block_slots() + sources() : 0;
+  map.row_offsets = mapper.take(block_slots() + int16_rows, sizeof(Index), false);
   map.depth_offsets = mapper.take(sources(), sizeof(Index), false);
 
   map.weight_layout = lay_out_weights(*this, mapper);
@@ -175,7 +177,6 @@ bool SpectralPlan::map_memory(Index cap_bytes) {
     using kernels::Int16Kernels;
     const Index to_correlate = Int16Kernels::scratch_to_correlate(
         block_slots(), sources(), schedule.slice_destinations * lanes);
-    int16_tables = mapper.take(block_slots() + sources(), sizeof(Index), false);
     int16_scratch = mapper.take(greater(Int16Kernels::scratch_to_multiply(sources()),
                                         request.wants_gradient ? to_correlate : 0),
                                 sizeof(float), true);
