@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+import specconv
 from graphs import Sketch, expect_same_results, steps_of
 
 
@@ -53,6 +54,12 @@ def test_a_pointwise_layer_waits_for_its_gate(tmp_path, batch, bias):
     found = steps(sketch, tmp_path, sketch.add("Add", y, sketch.add("Mul", y, gate)))
     assert ("Conv+Mul" if batch == 1 and not bias else "Mul") in found
     assert found.count("GlobalAveragePool") == 1
+
+
+def test_an_empty_result_can_be_reshaped(sketch, tmp_path):
+    none = sketch.add("Slice", sketch.conv("x", 8, 8), sketch.ints(0), sketch.ints(0))
+    y = sketch.add("Reshape", none, sketch.ints(4, 8, 8, 0), allowzero=1)
+    assert specconv.Model(sketch.save(tmp_path, y))(*sketch.examples()).shape == (4, 8, 8, 0)
 
 
 def test_a_value_with_two_readers_is_kept(sketch, tmp_path):

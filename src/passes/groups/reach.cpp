@@ -77,6 +77,7 @@ MaybeReach through_rule(const Node& node) {
 MaybeReach through_reshape(const Node& node, int axis) {
   constexpr Index kMostFactor = 16;
   const Shape &from = node.input().shape, &to = node.output().shape;
+  if (from.elements() == 0) return std::nullopt;
   for (int own = 0; own < from.rank; ++own) {
     if (from[own] == 1 || from.elements(own) != to.elements(axis)) continue;
     Reach reach = along(node.input(), own);
