@@ -13,7 +13,7 @@ from statistics import median
 
 import torch
 
-from bench.common import machine, models
+from bench.common import machine, models, served
 from bench.common.features import FEATURES
 from bench.common.layer_contenders import LAYOUTS
 from bench.common.output import Row, geometric_means, markdown, numbers
@@ -93,23 +93,19 @@ def hardware(_: Bench) -> str:
 
 
 def inference(bench: Bench) -> str:
-    rows = bench.run("inference", "--budget", 5, "--compiled", "compile", "Inductor")
+    rows = bench.run("inference", "--budget", 5)
     shown: list[Row] = []
     for (family, _), members in grouped(rows, "family", "batch").items():
         shown += with_mean(members) if family in ("six", "unseen") else members
     times = (f"{side} ms" for side in SERVING_SIDES)
-    return markdown(
-        columns(
-            shown,
-            "network",
-            "batch",
-            *times,
-            "speed-up",
-            *INT16_COLUMNS,
-            "compile ms",
-            "Inductor ms",
-        )
-    )
+    return markdown(columns(shown, "network", "batch", *times, "speed-up", *INT16_COLUMNS))
+
+
+def compiled(bench: Bench) -> str:
+    networks = [name for name, network in served.SERVED.items() if network.family != "unseen"]
+    sides = "--peer", "--compiled", "compile", "Inductor"
+    rows = bench.run("inference", "--budget", 3, "--batch", 1, *sides, "--network", *networks)
+    return markdown(columns(rows, "network", "compile ms", "Inductor ms"))
 
 
 def published(bench: Bench) -> str:
@@ -312,6 +308,7 @@ SECTIONS: dict[str, Callable[[Bench], str]] = {
     for section in (
         hardware,
         inference,
+        compiled,
         published,
         sizes,
         serving,

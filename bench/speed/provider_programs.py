@@ -23,6 +23,7 @@ import onnxruntime_ep_specconv
 from bench.common import machine, output
 from bench.common.mixed_files import VOICES, voice_file
 from bench.common.published import fetch
+from bench.common.runtimes import error_of
 from bench.speed.provider import ALONE, PAUSE_SECONDS, PROVIDER
 from bench.speed.published import TOLERANCE
 
@@ -83,10 +84,7 @@ def start_rapidocr(version: int, threads: int, is_alone: bool) -> Callable[[Any]
 
 
 def sound_agrees(result: Any, expected: Any) -> bool:
-    """In the Euclidean norm. Single samples magnify rounding, in ONNX Runtime alone too."""
-    got, wanted = np.concatenate(result), np.concatenate(expected)
-    limit = TOLERANCE * np.linalg.norm(wanted)
-    return got.shape == wanted.shape and bool(np.linalg.norm(got - wanted) <= limit)
+    return error_of(result, expected) <= TOLERANCE
 
 
 def text_agrees(result: Any, expected: Any) -> bool:
