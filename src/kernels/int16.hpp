@@ -36,7 +36,7 @@ struct Int16Panel {
   void for_each_span(const float* panels, Index count, Index stride, const Body& body) const {
     for (Index begin = 0, end = 0; begin < count; begin = end) {
       const bool rounded = is_rounded(panels + begin * stride);
-      while (++end < count && is_rounded(panels + end * stride) == rounded) continue;
+      while (end < count && is_rounded(panels + end * stride) == rounded) ++end;
       body(Range{begin, end}, rounded);
     }
   }

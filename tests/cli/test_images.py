@@ -22,7 +22,8 @@ FORMS = [
 def test_formats_whole_and_cut_short(tmp_path, model, suffix, mode, options):
     path = tmp_path / f"picture.{suffix}"
     channels = np.dstack(bars(4, 0, side=30)[0])[:, :27]
-    image = Image.fromarray(channels).convert(mode)
+    has_opaque_palette = mode == "P" and suffix in ("bmp", "tif")  # they store no alpha in one
+    image = Image.fromarray(channels[..., :3] if has_opaque_palette else channels).convert(mode)
     if mode == "PA":
         image.putalpha(Image.fromarray(channels[..., 3]))
     image.save(path, **options)

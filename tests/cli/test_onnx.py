@@ -90,7 +90,7 @@ def test_info_lists_inputs_outputs_and_steps(file):
     assert line["inputs"] == [{"name": "x", "shape": [None, 3, 6, 6]}]
     assert line["outputs"] == [{"name": "y", "shape": [1, CLASSES]}]
     assert line["parameters"] == WEIGHTS.size
-    assert [step["type"] for step in line["layers"]] == ["Conv", "ReduceMean"]
+    assert [step["type"] for step in line["layers"]] == ["ReduceMean", "Conv"]
     assert "input x: [n]x3x6x6" in call("info", file).stdout
 
 

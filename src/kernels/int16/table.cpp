@@ -24,6 +24,7 @@ SPECCONV_INLINE void add_pair_products(Floats& sums, Floats a, Floats b) {
 #endif
 }
 
+constexpr Index kLineFloats = kCacheLineBytes / sizeof(float);
 constexpr int kWidestPanel = kRegisters == 32 ? 4 : 3;
 
 constexpr int rows_for(Index vectors) {
@@ -81,7 +82,7 @@ SPECCONV_INLINE void add_terms(const PlacedProduct<float>& p, const RoundedRows&
          right += width, along += step) {
       if constexpr (kPrefetches) {
         __builtin_prefetch(right + ahead, 0, 2);
-        __builtin_prefetch(right + ahead + kCacheLineBytes / sizeof(float), 0, 2);
+        __builtin_prefetch(right + ahead + kLineFloats, 0, 2);
       }
       const auto factors = Abreast<float, kVectors>::of(
           [&](int v) SPECCONV_INLINE_LAMBDA { return load(right + v * kWidth); });
@@ -153,7 +154,7 @@ SPECCONV_INLINE void run_blocks(const PlacedProduct<float>& product, Index run,
   for (Index block = 0; block < blocks; ++block) {
     rows = {rows.end, rows.end + short_rows + (block < tall_blocks ? 1 : 0)};
     const RoundedRows left = rounded(rows);
-    const Index fetched = block * 2 * kCacheLineBytes / Index{sizeof(float)};
+    const Index fetched = block * 2 * kLineFloats;
     const bool fetches = p.ahead.right != 0 && fetched < width;
     for (Index number = 0, column = 0; column < p.columns; ++number, column += width) {
       const float* const pairs = typed<float>(p.right) + number * p.right_panel_stride;

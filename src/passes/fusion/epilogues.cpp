@@ -132,7 +132,7 @@ void scale_hard_swish(Builder& builder, Node& node) {
     Node* const source = sole_source(kConv, node, side);
     double number = 0;
     if (source == nullptr || source->has_input(Conv::kResidual) ||
-        !is_uniform(node.input(kA + kB - side), number) || number - number != 0)
+        !is_uniform(node.input(kA + kB - side), number) || !__builtin_isfinite(number))
       continue;
     auto& conv = source->attributes<Conv>();
     if (conv.function.kind != Unary::kHardSwish) continue;

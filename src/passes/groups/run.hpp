@@ -8,6 +8,6 @@ namespace specconv::passes {
 std::int64_t bytes_of_notes(const Group& group);
 
 // A FusedGroup::run.
-void run_group(const FusedGroup& group, const Plan& plan, const Frame& frame, Stopwatch& stopwatch);
+void run_group(const FusedGroup& any, const Plan& plan, const Frame& frame, Stopwatch& stopwatch);
 
 }  // namespace specconv::passes

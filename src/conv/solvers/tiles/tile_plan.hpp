@@ -128,7 +128,7 @@ Tiling count_tiles(const Request& request, const Schedule& schedule, bool wraps)
 Blocking make_blocking(const TilePlan& plan);
 
 // A Solver::refit.
-void refit_tiles(SweepPlan& plan);
+void refit_tiles(SweepPlan& any);
 
 // A Solver::prepare_alike, for filters that do not depend on the tile, and for those that do.
 bool slice_alike(const SweepPlan& a, const SweepPlan& b);
