@@ -18,7 +18,7 @@ from bench.common import models, output
 from bench.common.timing import Contender, race
 from bench.paper import methods
 from bench.paper.methods import METHODS, Footprint
-from specconv.torch import reset_stats, stats
+from specconv.torch import stats
 
 CLASSES = {1: 10, 2: 100}  # by table
 MODES = ("training", "inference")
@@ -105,10 +105,10 @@ def measure(
             for method in fitting
         }
         for method, contender in field.items():
-            reset_stats()
+            left_before = stats()["fallback"]
             results, peak_bytes = methods.with_peak_bytes(contender.warm_up, options.device)
             rows[method][f"{mode} MB"] = peak_bytes / 1e6
-            if method in ("fft", "phasor") and (left := stats()["fallback"]):
+            if method in ("fft", "phasor") and (left := stats()["fallback"] - left_before):
                 rows[method][f"{mode} calls left to PyTorch"] = left
             if mode == "training":
                 rows[method]["error"] = ((results[mode] - expected).norm() / expected.norm()).item()

@@ -7,7 +7,7 @@ namespace {
 TEST(WorkspaceCap, IsKeptOrRefused) {
   for (const std::int32_t schedule : {SC_SCHEDULE_SHARDS, SC_SCHEDULE_LAYERS}) {
     for (const sc_algorithm algorithm : {SC_ALGORITHM_DIRECT, SC_ALGORITHM_FFT}) {
-      Spec spec{{conv(6, 5, 2), layer(SC_LAYER_TANH), conv(16, 5), linear(3)}, {1, 14, 14}};
+      Spec spec{{conv(6, 5, 2), layer(SC_LAYER_TANH), conv(96, 5), linear(3)}, {1, 14, 14}};
       spec.schedule = schedule;
       spec.algorithm = algorithm;
       TestNet<double> uncapped(spec);

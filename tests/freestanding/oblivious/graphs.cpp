@@ -179,6 +179,18 @@ void run_micro_batches(Setting setting) {
   }
 }
 
+// With small caches, a few rows at a time go through a pixel shuffle and its neighbours.
+void run_bands(Setting setting) {
+  Draft op(1);
+  const Name large = op("Resize", {op.images, "", op.constant<float>({1, 1, 12, 6})});
+  const Name wide = op("Conv", {large, op.input({16, kChannels, 1, 1})});
+  const Name shuffled = op("DepthToSpace", {wide}, {{"blocksize", Sizes{2}}});
+  const Name pooled =
+      op("AveragePool", {shuffled}, {{"kernel_shape", Sizes{3, 3}}, {"strides", Sizes{2, 2}}});
+  setting.machine.l2_bytes = setting.machine.l3_bytes = 64 << 10;
+  infer(op.finish({pooled}), setting);
+}
+
 }  // namespace
 
 void run_convolutions(const Setting& setting) {
@@ -203,6 +215,7 @@ void run_convolutions(const Setting& setting) {
 void run_graphs(const Setting& setting) {
   for (const auto run : {run_products, run_reductions, run_movements}) run(setting);
   run_micro_batches(setting);
+  run_bands(setting);
   Setting each = setting;
   each.batch = 3;
   for (; sc_algorithm_name(each.algorithm) != nullptr; ++each.algorithm) run_convolutions(each);

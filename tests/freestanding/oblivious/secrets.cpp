@@ -57,6 +57,7 @@ void note_steps(const graph::Plan& plan) {
         ops::workers_for(step->input().shape.elements(), plan.target.machine.threads) > 1) {
       note("shared Reduction", step->attributes<ops::Reduce>().reduction);
     }
+    if (step->op == &ops::kReshapedCopy) note("ReshapedCopy");
     if (step->is_split()) note(step->group_workers() > 1 ? "dealt micro-batches" : "micro-batches");
   }
 }
