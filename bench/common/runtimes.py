@@ -55,10 +55,13 @@ def with_specconv(
     return specconv.Model(path, threads=threads, precision=precision)
 
 
-def int16_columns(seconds: Mapping[str, float], errors: Mapping[str, float]) -> dict[str, float]:
-    """For a row in which the side "int16" raced the peers."""
+def int16_columns(
+    seconds: Mapping[str, float], errors: Mapping[str, float]
+) -> dict[str, float | None]:
+    """For a row in which the side "int16" raced the peers. Too rough a result has no speed-up."""
     best_peer = min(value for side, value in seconds.items() if side in PEERS)
-    return {"int16 speed-up": best_peer / seconds["int16"], "int16 error": errors["int16"]}
+    speed_up = best_peer / seconds["int16"] if errors["int16"] <= INT16_TOLERANCE else None
+    return {"int16 speed-up": speed_up, "int16 error": errors["int16"]}
 
 
 def with_onnx_runtime(path: Path, threads: int) -> Runner:

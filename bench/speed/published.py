@@ -103,8 +103,7 @@ def measure(name: str, path: Path, options: argparse.Namespace) -> output.Row:
     row |= {f"{side} ms": 1e3 * value for side, value in seconds.items()}
     row |= {"speed-up": best_peer / seconds["specconv"], "error": errors["specconv"]}
     row |= runtimes.int16_columns(seconds, errors)
-    is_correct = errors["specconv"] <= TOLERANCE and errors["int16"] <= runtimes.INT16_TOLERANCE
-    return row | {"correct": "yes" if is_correct else "no"}
+    return row | {"correct": "yes" if errors["specconv"] <= TOLERANCE else "no"}
 
 
 def main() -> int:
