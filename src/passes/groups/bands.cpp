@@ -69,20 +69,27 @@ class Search {
     if (!node.inputs.empty() && node.has_input(0)) bytes += node.input().bytes();
     const auto most = static_cast<int>(lesser(bytes / kBytesForEachNode, kMostNodes));
     if (most < 4 || node.op == &kView || node.op == &kConcat) return;
+    // Tensors that fit the cache gain less from bands than it takes to plan those at a new size.
+    const auto l2_bytes = static_cast<std::int64_t>(builder_.target().machine.l2_bytes);
+    if (bytes < l2_bytes / 4) return;
     const Entry& end = described(last);
     const Index* const size = end.size;
     if (size[kSamples] > 1) try_runs(last, most, kNoCut);
-    try_runs(last, most, size[kColumns] > 3 * size[kRows] ? kColumns : kRows);
+    if (bytes >= l2_bytes)
+      try_runs(last, most, size[kColumns] > 3 * size[kRows] ? kColumns : kRows);
   }
 
   void try_runs(int last, int most, int sliding) {
     Entry& end = entries_[last];
     start(sliding);
     double best = 0;
+    bool has_window = false;  // without one, it would only break up the layout of a plain pass
     for (int first = last; first > greater(last - most, 0) && builder_.ok(); --first) {
       const bool is_member = add(first, last) == Role::kMember;
       if (first == last && !is_member) return;
-      if (is_member && first < last && !entries_[first].is_view &&
+      const Operator* const op = entries_[first].node->op;
+      has_window |= is_member && (op == &kConv || op == &kPool);
+      if (is_member && has_window && first < last && !entries_[first].is_view &&
           entries_[first].node->op != &kConcat) {
         const BandCosts::Offer offer = costs_.best();
         if (offer.gain + entries_[first - 1].gain > end.gain) {
