@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "base/isa.hpp"
 #include "kernels/epilogue.hpp"
 
 namespace specconv::kernels {
@@ -78,7 +79,8 @@ struct Slide {
   Range inside;
   Index out_step, left_step, right_step;
 
-  static constexpr Index kMostTaps = 7, kMostStride = 2;
+  // Scalar kernels never slide, and a small device has no flash to spare for an empty table.
+  static constexpr Index kMostTaps = kBaselineIsa != SC_ISA_SCALAR ? 7 : 0, kMostStride = 2;
 };
 
 // to[c / width * strip_stride + r * width + c % width] = from[rows[r] + c]

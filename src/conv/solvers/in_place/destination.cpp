@@ -109,10 +109,10 @@ class DestinationWorker : Worker<T> {
       fetches_next_slice_ = run_.tensors.prepared != nullptr && task % jobs == jobs - 1 &&
                             !tasks.is_last_of_its_own(task);
       const Box job = plan_.job_at(task % jobs);
-      if (plan_.slides) slide_ = slide_along(job.axis[kGridAxes - 1]);
+      if (plan_.slides()) slide_ = slide_along(job.axis[kGridAxes - 1]);
       const Index parts = plan_.schedule.parts;
       regions_.for_each(job, [&](Region region) {
-        if (plan_.slides) region.positions.count[kGridAxes - 1] = 1;  // so rows are lines
+        if (plan_.slides()) region.positions.count[kGridAxes - 1] = 1;  // so rows are lines
         compute(region, spread_share_of(region.positions.size(), task % parts, parts));
       });
     }
@@ -176,7 +176,7 @@ class DestinationWorker : Worker<T> {
   }
 
   void multiply(const kernels::PlacedProduct<T>& product) const {
-    if (plan_.slides) return this->kernel_.slide[slide_.taps][slide_.stride](product, slide_);
+    if (plan_.slides()) return this->kernel_.slide[slide_.taps][slide_.stride](product, slide_);
     if constexpr (std::is_same_v<T, float>) {
       if (plan_.int16() != nullptr) return multiply_in_int16(product);
     }
@@ -207,16 +207,17 @@ class DestinationWorker : Worker<T> {
     constexpr Index kShortSum = 64;
     constexpr Index kBytesAhead = 4096;
     kernels::Ahead ahead{};
+    if (kBaselineIsa == SC_ISA_SCALAR) return ahead;  // those kernels prefetch nothing
     if (fetches_next_slice_) ahead.right = plan_.slice_elements();
     const Request& request = plan_.request;
     const bool is_dense = plan_.spread == kernels::Spread::kScalar;
-    if (plan_.slides && is_dense) ahead.left[0] = 2 * positions.source_stride[kGridAxes - 2];
+    if (plan_.slides() && is_dense) ahead.left[0] = 2 * positions.source_stride[kGridAxes - 2];
     ahead.skips_out = request.cached.destination;
     if (is_dense && listed_.size() > kShortSum) return ahead;
     const Index row_bytes =
         slice_.bundles.size() * slice_.columns.size() * request.source.element_bytes();
-    const Index rows = plan_.slides ? 1 : greater(plan_.block_rows, kBytesAhead / row_bytes);
-    const int axis = kGridAxes - (plan_.slides ? 2 : 1);
+    const Index rows = plan_.slides() ? 1 : greater(plan_.block_rows, kBytesAhead / row_bytes);
+    const int axis = kGridAxes - (plan_.slides() ? 2 : 1);
     ahead.out = rows * positions.destination_stride[axis];
     if (is_dense || request.cached.source) return ahead;
     // Only the last taps, as many as the stride, meet what no earlier position has.
@@ -289,7 +290,7 @@ void run_in_place(const Run<T>& run) {
 template <class T>
 void run_destination(const Run<T>& run) {
   const auto& plan = static_cast<const Plan&>(run.plan);
-  const Regions regions(plan.request, plan.request.destination, plan.slides);
+  const Regions regions(plan.request, plan.request.destination, plan.slides());
   const Team team(run.context, plan.schedule.workers);
   team.distribute(
       plan.slices() * plan.jobs(), Assignment::kLastQuarterOnDemand,

@@ -154,9 +154,9 @@ class Search {
       const auto& kernel = kernel_for(table, request_, plan_.spread, plan_.product_type);
       plan_.panel_vectors =
           width > 0 ? width : best_panel(kernel, plan_.spread, plan_.columns, table.lanes);
-      plan_.slides = plan_.int16() == nullptr && should_slide(kernel);
+      plan_.wants_slides = Plan::kCanSlide && plan_.int16() == nullptr && should_slide(kernel);
       plan_.block_rows =
-          plan_.slides ? kernel.slide_positions : kernel.block_rows[plan_.panel_vectors];
+          plan_.slides() ? kernel.slide_positions : kernel.block_rows[plan_.panel_vectors];
     });
   }
 
@@ -243,7 +243,7 @@ class Search {
     Index last_rows = 0;
     for (const Index most_rows : {1024, 256, 64, 16}) {
       // Windows that slide take several lines at once, since each reads the source's again.
-      const Index rows = cut_jobs(plan_.slides ? 4 * most_rows : most_rows);
+      const Index rows = cut_jobs(plan_.slides() ? 4 * most_rows : most_rows);
       if (rows != last_rows) offer(rows);
       last_rows = rows;
     }
@@ -276,7 +276,7 @@ class Search {
     const Index positions = size[0] * size[2] * size[3] * size[4];
     const Index jobs = crew * ceil_div(positions, crew * kMostRows);
     // A part of the whole has a part of every region, however small, so only one region is cut so.
-    if (plan_.slides || Regions(request_, request_.destination).count() > 1)
+    if (plan_.slides() || Regions(request_, request_.destination).count() > 1)
       return cut_jobs(ceil_div(positions, jobs) + size[4] - 1);
     cut_jobs(positions);
     plan_.schedule.parts = lesser(jobs, positions);
@@ -303,7 +303,7 @@ class Search {
       rows *= plan_.job[a];
       (a == 0 ? plan_.schedule.block_patches : plan_.schedule.patch_tiles[a - 1]) = plan_.job[a];
     }
-    return plan_.slides ? rows / plan_.job[kGridAxes - 1] : rows;
+    return plan_.slides() ? rows / plan_.job[kGridAxes - 1] : rows;
   }
 
   Index int16_scratch() const {

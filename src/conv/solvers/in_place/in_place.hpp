@@ -45,7 +45,7 @@ struct Plan : SweepPlan {
   Index columns, channels;  // that one bundle writes, and that each column reads
   Index taps;
   bool has_channels_inside;  // in packed weights, channels change faster than taps
-  bool slides;               // a destination's windows, along the last axis
+  bool wants_slides;         // a destination's windows, along the last axis
   Index panel_vectors, block_rows;
   Index slice_channels, terms_of_tap;
   Index channels_in_term, positions_in_term;  // both 1, unless the product is narrow
@@ -56,6 +56,9 @@ struct Plan : SweepPlan {
   bool has_long_sums;                         // a gradient's, which go through partial ones
   Strips left, right;                         // of a gradient's chunk
   Buffers buffers;
+
+  static constexpr bool kCanSlide = kernels::Slide::kMostTaps > 0;
+  bool slides() const { return kCanSlide && wants_slides; }
 
   Index panel_columns() const { return panel_vectors * request.vector_lanes; }
   Index slice_columns() const { return schedule.slice_destinations * request.vector_lanes; }

@@ -9,7 +9,7 @@ Regions::Regions(const Request& request, const TensorLayout& destination, bool s
   for (int a = 0; a < kAxes; ++a) {
     cut_axis(request.sweep.real_axis[a], request.sweep.is_forward(), axis_[a]);
   }
-  if (!slides) return;
+  if (kernels::Slide::kMostTaps == 0 || !slides) return;
   const Axis& real = request.sweep.real_axis[kAxes - 1];
   AxisSpans& line = axis_[kAxes - 1];
   line.count = 1;

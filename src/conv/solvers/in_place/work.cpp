@@ -28,7 +28,7 @@ class Counter {
   }
 
   WorkCounts count() {
-    const Regions regions(request_, request_.destination_or_cotangent(), plan_.slides);
+    const Regions regions(request_, request_.destination_or_cotangent(), plan_.slides());
     regions.for_each(regions.everything(), [&](const Region& region) {
       request_.wants_gradient ? add_gradient(region) : add_destination(region);
     });
@@ -124,7 +124,7 @@ class Counter {
     const Index terms = region.window.size() * plan_.terms_of_tap;
     const Index chunks = greater<Index>(ceil_div(terms, plan_.chunk_terms), 1);
     const double rows = real(region.positions.size());
-    if (plan_.slides) return add_slides(region.positions, jobs, real(terms), real(chunks));
+    if (plan_.slides()) return add_slides(region.positions, jobs, real(terms), real(chunks));
     add_products(rows, jobs, real(terms), real(chunks));
     const bool keeps_terms = chunks == 1 && rows == positions();
     add_shared(kPlacedOffset,
