@@ -1,3 +1,4 @@
+#include "base/scalar.hpp"
 #include "passes/fusion/fusion.hpp"
 
 namespace specconv::passes {
@@ -132,7 +133,7 @@ void scale_hard_swish(Builder& builder, Node& node) {
     Node* const source = sole_source(kConv, node, side);
     double number = 0;
     if (source == nullptr || source->has_input(Conv::kResidual) ||
-        !is_uniform(node.input(kA + kB - side), number) || !__builtin_isfinite(number))
+        !is_uniform(node.input(kA + kB - side), number) || !is_finite(number))
       continue;
     auto& conv = source->attributes<Conv>();
     if (conv.function.kind != Unary::kHardSwish) continue;

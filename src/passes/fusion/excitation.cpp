@@ -10,16 +10,6 @@ bool is_bare(const Node* node, Binary kind) {
          node->attributes<Formula>() == Formula{kind};
 }
 
-Value* insert(Builder& builder, const Node& like, std::initializer_list<Value*> inputs,
-              const Shape& shape, Node& place) {
-  builder.set_label(like.label);
-  Node* const node = builder.make_node(*like.op, inputs, like.attribute_memory, {&shape, 1});
-  if (node == nullptr) return nullptr;
-  node->op->place(*node);
-  Graph::insert(*node, place);
-  return &node->output();
-}
-
 bool is_mean_of_image(const Node& node) {
   if (node.op != &kReduce) return false;
   const Shape &whole = node.input().shape, &mean = node.output().shape;
@@ -42,7 +32,7 @@ void add_one_to_gate(Builder& builder, Node& node) {
     if (&product->input(x_side) != &x || gate.is_constant() || gate.shape.rank != x.shape.rank ||
         x.shape.rank < 3 || gate.shape.pixels() > 1 || x.shape.pixels() == 1)
       continue;
-    Value* const raised = insert(builder, node, {&gate, &builder.scalar(1)}, gate.shape, node);
+    Value* const raised = insert_like(builder, node, {&gate, &builder.scalar(1)}, gate.shape, node);
     if (raised == nullptr) return;
     node.attributes<Formula>() = {Binary::kMul};
     node.label = product->label;
@@ -59,9 +49,9 @@ void squeeze_first(Builder& builder, Node& node) {
   if (x.shape.channels() > lesser(node.input().shape.channels(), x.shape.pixels() / 4)) return;
   Shape squeezed = node.output().shape;
   squeezed[1] = x.shape.channels();
-  Value* const mean = insert(builder, node, {&x}, squeezed, node);
+  Value* const mean = insert_like(builder, node, {&x}, squeezed, node);
   if (mean == nullptr) return;
-  Value* const result = insert(
+  Value* const result = insert_like(
       builder, *conv, {mean, &conv->input(Conv::kW), nullptr, conv->inputs[Conv::kBias].value},
       node.output().shape, node);
   if (result != nullptr) Graph::redirect(node.output(), *result);

@@ -16,6 +16,16 @@ void apply_in_order(Builder& builder, std::initializer_list<void (*)(Builder&, N
 
 }  // namespace
 
+Value* insert_like(Builder& builder, const Node& like, std::initializer_list<Value*> inputs,
+                   const Shape& shape, Node& place) {
+  builder.set_label(like.label);
+  Node* const node = builder.make_node(*like.op, inputs, like.attribute_memory, {&shape, 1});
+  if (node == nullptr) return nullptr;
+  node->op->place(*node);
+  Graph::insert(*node, place);
+  return &node->output();
+}
+
 // Gates come first, since their inputs have two readers until then.
 void fuse_layers(Builder& builder) {
   apply_in_order(

@@ -15,6 +15,11 @@ void fuse_passes(Builder& builder);
 // In place of both, in little code: convolutions take over the formulas that follow them.
 void fuse_epilogues(Builder& builder);
 
+// Puts a node with the operator, attributes and label of `like` just before `place`. Returns its
+// result, or null on failure.
+Value* insert_like(Builder& builder, const Node& like, std::initializer_list<Value*> inputs,
+                   const Shape& shape, Node& place);
+
 // A formula of broadcast values is computed before they are broadcast.
 void expand_last(Builder& builder, Node& node);
 // x * gate(x), in any of the exporters' spellings, becomes one function.

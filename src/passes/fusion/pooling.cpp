@@ -16,12 +16,8 @@ bool is_unpadded(const Node& node, bool takes_maximum) {
 Node* insert_pooling(Builder& builder, const Node& like, Value* x, Node& place) {
   Shape pooled = like.output().shape;
   pooled[1] = x->shape.channels();
-  builder.set_label(like.label);
-  Node* const pool = builder.make_node(kPool, {&x, 1}, like.attribute_memory, {&pooled, 1});
-  if (pool == nullptr) return nullptr;
-  pool->op->place(*pool);
-  Graph::insert(*pool, place);
-  return pool;
+  const Value* const result = insert_like(builder, like, {x}, pooled, place);
+  return result != nullptr ? result->producer : nullptr;
 }
 
 // Adds the convolution's bias to `x`, just before the node `place`.
@@ -70,13 +66,10 @@ void pool_last(Builder& builder, Node& node) {
   if (old == nullptr || old->attributes<Pooling>().takes_maximum ||
       old->input().shape != pooled.shape || 2 * result.channels() > pooled.shape.channels())
     return;
-  Value* const inputs[] = {&old->input(), &node.input(Conv::kW)};
-  builder.set_label(node.label);
-  Node* const conv = builder.make_node(kConv, inputs, node.attribute_memory, {&result, 1});
-  if (conv == nullptr) return;
-  conv->op->place(*conv);
-  Graph::insert(*conv, node);
-  Node* last = insert_pooling(builder, *old, &conv->output(), node);
+  Value* const narrowed =
+      insert_like(builder, node, {&old->input(), &node.input(Conv::kW)}, result, node);
+  if (narrowed == nullptr) return;
+  Node* last = insert_pooling(builder, *old, narrowed, node);
   if (last != nullptr && node.has_input(Conv::kBias))
     last = insert_bias(builder, node, last->output(), node);
   if (last != nullptr) Graph::redirect(node.output(), last->output());
