@@ -35,6 +35,7 @@ struct Value {
   sc_element_type wanted_type = 0;
 
   std::int64_t bytes() const { return shape.elements() * element_bytes(type); }
+  int image_axis(int cut) const { return image_axes[cut]; }
   bool is_constant() const {
     return place.owner != nullptr && place.owner->place.constant != nullptr;
   }

@@ -138,7 +138,7 @@ MaybeReach reach_of(const Node& node, int input, int axis) {
 }
 
 bool describe_cut(const Node& node, int cut, Member& member) {
-  const int axis = node.output().image_axes[cut];
+  const int axis = node.output().image_axis(cut);
   if (axis == kNoAxis || (shape_of(node)[axis] == 1 && !has_window(node))) return true;
   member.size[cut] = static_cast<Index>(shape_of(node)[axis]);
   for (Operand& output : member.outputs()) output.reach[cut] = {axis, member.size[cut]};
@@ -164,12 +164,12 @@ void find_image_axes(const Node& node) {
       leader = use.value;
   }
   for (int cut = 0; cut < kCuts; ++cut) {
-    int found = (leader != nullptr ? *leader : node.output()).image_axes[cut];
+    int found = (leader != nullptr ? *leader : node.output()).image_axis(cut);
     if (node.op == &kView || is_reshape(node)) {
       const auto comes_from_cut = [&](int axis) {
         const int source =
             shape[axis] > 1 ? reach_of(node, 0, axis).value_or(Reach{}).axis : kNoAxis;
-        return source != kNoAxis && source == node.input().image_axes[cut];
+        return source != kNoAxis && source == node.input().image_axis(cut);
       };
       for (found = shape.rank - 1; found >= 0 && !comes_from_cut(found);) --found;
     }
@@ -206,7 +206,7 @@ unsigned describe(Builder& builder, Node& node, Member& member) {
 bool follows(const Member& member, std::size_t input, int cut) {
   const Value& value = *member.node->inputs[input].value;
   const int axis = member.operands[input].reach[cut].axis;
-  return axis != kNoAxis ? axis == value.image_axes[cut] ||
+  return axis != kNoAxis ? axis == value.image_axis(cut) ||
                                (value.shape[axis] == 1 && size_along(value, cut) == 1)
                          : member.size[cut] == 1 && size_along(value, cut) == 1;
 }

@@ -11,7 +11,7 @@ namespace specconv::passes {
 void find_image_axes(const Node& node);
 
 inline Index size_along(const Value& value, int cut) {
-  const int axis = value.image_axes[cut];
+  const int axis = value.image_axis(cut);
   return axis != kNoAxis && axis < value.shape.rank ? static_cast<Index>(value.shape[axis]) : 1;
 }
 

@@ -90,7 +90,7 @@ void sum_in_two_steps(Builder& builder, Node& node, Node& place) {
   if (rest == nullptr) return;
   const Cutting& cutting = static_cast<const Group*>(node.group)->cutting;
   for (const int cut : {kRows, kColumns}) {
-    const int axis = parts.image_axes[cut];
+    const int axis = parts.image_axis(cut);
     parts.shape[axis] = cut == cutting.sliding ? node.input().shape[axis] : cutting.parts[cut];
   }
   Graph::insert(*rest, place);

@@ -36,7 +36,7 @@ class Task {
     if (cut == kNoCut) return;
     Walk::Held& held = walk_.held_in(ring);
     const Value& box = group_.rings[ring].box;
-    const int axis = box.image_axes[cut];
+    const int axis = box.image_axis(cut);
     const Range rows = held.box.along[cut];
     const Index kept = held.filled - rows.begin, shift = rows.begin - held.origin;
     if (kept > 0 && rows.end - held.origin <= box.shape[axis]) return;

@@ -71,7 +71,7 @@ class Splitter {
   template <class Body>
   void for_each_cut_of(Value& box, const Body& body) const {
     for (int cut = 0; cut < kCuts; ++cut) {
-      const int axis = box.image_axes[cut];
+      const int axis = box.image_axis(cut);
       if (group_.cutting.cuts(cut) && axis != kNoAxis) body(cut, box.shape[axis]);
     }
   }
@@ -103,7 +103,7 @@ class Splitter {
     for (auto& [box, lasts] : group_.rings) {
       const Value& whole = *box.place.owner;
       for_each_cut_of(box, [&, &box = box](int cut, std::int64_t& size) {
-        size = lesser(size, whole.shape[box.image_axes[cut]]);
+        size = lesser(size, whole.shape[box.image_axis(cut)]);
       });
       box.place.strides = dense_strides(box.shape, fastest_axis(whole));
       arena.add(box.buffer, box.bytes(), lasts ? 0 : box.buffer.born,
