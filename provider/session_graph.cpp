@@ -199,7 +199,7 @@ OwnedGraph SessionGraph::extract(const Members& members, const Names& outputs,
     for (auto& [name, value] : attributes) {
       if (auto* const weight = std::get_if<sc_tensor>(&value)) *weight = kept(name, *weight);
     }
-    graph.add_node(node.op, node.name, node.inputs, node.outputs, std::move(attributes));
+    graph.add_node(node.op, node.name, node.inputs, node.outputs, attributes);
     declared.insert(node.outputs.begin(), node.outputs.end());
   }
   for (const std::string& name : outputs) graph.add_output(name);

@@ -105,7 +105,7 @@ OwnedGraph from_python(nb::handle source) {
     }
     graph.add_node(field<std::string>(node, "op"), field<std::string>(node, "name"),
                    field<OwnedGraph::Names>(node, "inputs"),
-                   field<OwnedGraph::Names>(node, "outputs"), std::move(attributes));
+                   field<OwnedGraph::Names>(node, "outputs"), attributes);
   }
   for (const auto& name : field<OwnedGraph::Names>(source, "outputs")) graph.add_output(name);
   return graph;

@@ -11,9 +11,9 @@ namespace {
 class StridedKernels : public testing::TestWithParam<sc_isa> {
  protected:
   static Floats run(const char* op, const Sizes& shape, const Floats& x,
-                    std::vector<host::OwnedGraph::Attribute> attributes = {}) {
+                    const std::vector<host::OwnedGraph::Attribute>& attributes = {}) {
     Network network(shape);
-    network.graph.add_node(op, "", {"x"}, {"y"}, std::move(attributes));
+    network.graph.add_node(op, "", {"x"}, {"y"}, attributes);
     return network.run(x, GetParam());
   }
 };

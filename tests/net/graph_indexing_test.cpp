@@ -19,8 +19,8 @@ class Indexer {
   }
 
   void add(const char* op, const OwnedGraph::Names& inputs, const OwnedGraph::Names& outputs,
-           std::vector<OwnedGraph::Attribute> attributes = {}) {
-    graph_.add_node(op, "", inputs, outputs, std::move(attributes));
+           const std::vector<OwnedGraph::Attribute>& attributes = {}) {
+    graph_.add_node(op, "", inputs, outputs, attributes);
   }
 
   Spec spec() {

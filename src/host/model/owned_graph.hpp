@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <span>
 #include <string>
@@ -63,7 +64,7 @@ class OwnedGraph {
   void add_input(const sc_tensor& tensor) { inputs_.push_back(tensor); }
   void add_constant(const sc_tensor& tensor) { constants_.push_back(tensor); }
   void add_node(const std::string& op, const std::string& name, const Names& inputs,
-                const Names& outputs, std::vector<Attribute> attributes = {});
+                const Names& outputs, const std::vector<Attribute>& attributes = {});
   void add_output(const std::string& name) { outputs_.push_back(keep_text(name)); }
 
   // Holds a value for as long as the graph lives, at one address.
@@ -80,7 +81,10 @@ class OwnedGraph {
   Notes notes;
 
  private:
-  const char* keep_text(const std::string& text) { return keep(text).c_str(); }
+  // Each plan reads all the nodes, so their texts and lists lie together, in the nodes' order.
+  template <class T>
+  T* keep_list(const T* first, std::size_t count);
+  const char* keep_text(const std::string& text);
   const char* const* keep_names(const Names& names);
 
   std::int64_t opset_ = 0;
@@ -88,6 +92,7 @@ class OwnedGraph {
   std::vector<sc_node> nodes_;
   std::vector<const char*> outputs_;
   std::vector<std::shared_ptr<void>> kept_;
+  std::shared_ptr<std::pmr::monotonic_buffer_resource> lists_;
 };
 
 }  // namespace specconv::host

@@ -68,9 +68,9 @@ class LayerWriter {
     return name;
   }
 
-  std::string add(const char* op, const Names& inputs, Attributes attributes = {}) {
+  std::string add(const char* op, const Names& inputs, const Attributes& attributes = {}) {
     std::string output = fmt::format("#{}", count_++);
-    graph_.add_node(op, name_, inputs, {output}, std::move(attributes));
+    graph_.add_node(op, name_, inputs, {output}, attributes);
     return output;
   }
 
@@ -150,7 +150,7 @@ class LayerWriter {
     attributes.push_back({"strides", Sizes(layer.stride, layer.stride + 2)});
     attributes.push_back({"pads", Sizes{rows, columns, rows + layer.extra_padding[0],
                                         columns + layer.extra_padding[1]}});
-    return add(op, inputs, std::move(attributes));
+    return add(op, inputs, attributes);
   }
 
   std::string add_conv(const Layer& layer, const std::string& x) {

@@ -128,8 +128,8 @@ OwnedGraph GraphDraft::finish() const {
     constant.name = name.c_str();
     graph.add_constant(constant);
   }
-  for (Node& node : std::exchange(lean.nodes, {}))
-    graph.add_node(node.op, node.name, node.inputs, node.outputs, std::move(node.attributes));
+  for (const Node& node : std::exchange(lean.nodes, {}))
+    graph.add_node(node.op, node.name, node.inputs, node.outputs, node.attributes);
   for (const std::string& output : outputs) graph.add_output(output);
   return graph;
 }

@@ -208,7 +208,7 @@ class NodeReader {
     for (const auto& [name, argument] : node.attributes)
       attributes.push_back(read_attribute(string(name), argument.message));
     if (opset != opset_) attributes.push_back({kOwnOpset, OwnedGraph::Sizes{opset}});
-    graph_.add_node(node.op, node.name, node.inputs, node.outputs, std::move(attributes));
+    graph_.add_node(node.op, node.name, node.inputs, node.outputs, attributes);
   }
 
   // Returns the graph's outputs. Only an operator that specconv lacks gives a graph inputs, but its

@@ -4,9 +4,10 @@
 
 namespace specconv::onnx {
 
+// The commonest come first.
 constinit const Vocabulary kWholeVocabulary = {
-    {nullptr, &kActivations, &kArithmetic, &kIndexing, &kMovement, &kNormalizations, &kProducts,
-     &kRecurrent, &kReductions, &kResizing, &kSampling, &kShapes, &kWindows}};
+    {nullptr, &kWindows, &kNormalizations, &kArithmetic, &kActivations, &kShapes, &kMovement,
+     &kProducts, &kReductions, &kResizing, &kIndexing, &kRecurrent, &kSampling}};
 
 const Lowering* Vocabulary::find(const char* op) const {
   for (const Family* family : families) {

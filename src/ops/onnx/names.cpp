@@ -1,10 +1,9 @@
 #include "ops/onnx/names.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
-#include "base/hash.hpp"
+#include "base/prefetch.hpp"
 #include "base/text.hpp"
 #include "ops/onnx/arrays.hpp"
 
@@ -55,47 +54,42 @@ Names::Names(Builder& builder, const sc_graph& graph) {
   }
 }
 
-Names::Names(Builder& builder, const Names& constants) : mentions_(constants.mentions_) {
+Names::Names(Builder& builder, const Names& constants) : index_(constants.index_) {
   auto* const entries = builder.make<Entry>(std::ssize(constants.entries_));
   if (entries == nullptr) return;
   entries_ = {entries, constants.entries_.size()};
   std::ranges::copy(constants.entries_, entries);
-  for (Entry& entry : entries_) entry.is_foreign = entry.value != nullptr;
+  for (Entry& entry : entries_) {
+    entry.is_foreign = entry.value != nullptr;
+    prefetch(entry.value);
+  }
+  for (const Entry& entry : entries_) {
+    if (entry.is_foreign) prefetch(static_cast<const std::byte*>(entry.value->place.constant));
+  }
 }
 
 void Names::index_mentions(Builder& builder, const sc_graph& graph) {
-  // Most tensors are written once and read once or twice. Mentions past that are left to a search.
-  const std::size_t slots = std::bit_ceil(5 * entries_.size() + 1);
-  auto* const table = builder.make<Mention>(static_cast<std::int64_t>(slots));
-  if (table == nullptr) return;
-  mentions_ = {table, slots};
-  std::size_t room = slots / 2;
-  const auto add = [&](const char* const* names, std::int64_t count) {
-    if (names == nullptr || count > SC_MAX_GRAPH_TENSORS) return;
-    for (std::int64_t i = 0; i < count && room > 0; ++i) {
-      const Entry* const entry = is_empty(names[i]) ? nullptr : find(names[i]);
-      if (entry == nullptr) continue;
-      slot_for(names[i]) = {names[i], static_cast<std::size_t>(entry - entries_.data())};
-      --room;
-    }
-  };
+  auto* const index = builder.make<Mentions>(graph.node_count);
   for (std::int64_t i = 0; i < graph.node_count && builder.ok(); ++i) {
+    int known = 0;
+    const auto add = [&](const char* const* names, std::int64_t count) {
+      for (std::int64_t j = 0; names != nullptr && j < count && known < Mentions::kMost; ++j) {
+        const Entry* const entry = is_empty(names[j]) ? nullptr : find(names[j]);
+        if (entry == nullptr) continue;
+        index[i].names[known] = names[j];
+        index[i].entries[known++] = static_cast<std::int32_t>(entry - entries_.data());
+      }
+    };
     const sc_node node = element_of(builder, graph.nodes, i, "a node");
-    add(node.inputs, node.input_count);
     add(node.outputs, node.output_count);
+    if (node.input_count <= SC_MAX_GRAPH_TENSORS) add(node.inputs, node.input_count);
   }
-}
-
-Names::Mention& Names::slot_for(const char* name) const {
-  for (auto slot = static_cast<std::size_t>(hash_of(name) >> 40);; ++slot) {
-    Mention& mention = mentions_[slot & (mentions_.size() - 1)];
-    if (mention.name == name || mention.name == nullptr) return mention;
-  }
+  index_ = index;
 }
 
 Names::Entry* Names::find(const char* name) const {
-  if (!mentions_.empty()) {
-    if (const Mention& known = slot_for(name); known.name != nullptr) return &entries_[known.entry];
+  for (int i = 0; mentions_ != nullptr && i < Mentions::kMost; ++i) {
+    if (mentions_->names[i] == name) return &entries_[mentions_->entries[i]];
   }
   const auto found = std::lower_bound(entries_.begin(), entries_.end(), Entry{name}, precedes);
   return found != entries_.end() && same(found->name, name) ? &*found : nullptr;

@@ -29,21 +29,21 @@ class Names {
   Entry read(Builder& builder, const char* name);
   // Null unless the graph defines the name.
   Entry* find(const char* name) const;
-  // From now on, and in copies, the very strings that the graph's nodes hold are found by their
-  // addresses, without comparing any text.
+  // Looks up the first few names of each node, once for all copies.
   void index_mentions(Builder& builder, const sc_graph& graph);
+  // Until the next call, those of this node are found without comparing any text.
+  void turn_to(std::int64_t node) { mentions_ = index_ != nullptr ? index_ + node : nullptr; }
 
  private:
-  struct Mention {
-    const char* name = nullptr;
-    std::size_t entry = 0;
+  struct Mentions {
+    static constexpr int kMost = 6;
+
+    const char* names[kMost] = {};  // the very strings that the node holds
+    std::int32_t entries[kMost] = {};
   };
 
-  // The slot that holds this address, or else the empty one that would.
-  Mention& slot_for(const char* name) const;
-
   std::span<Entry> entries_;
-  std::span<Mention> mentions_;  // a hash table, at most half full, of a power of two slots
+  const Mentions *index_ = nullptr, *mentions_ = nullptr;
 };
 
 }  // namespace specconv::onnx

@@ -209,6 +209,7 @@ void Reader::read_nodes() {
   const char* awaited = nullptr;  // by the node that ends a branch that is not taken
   for (std::int64_t i = 0; i < graph_.node_count && builder_.ok(); ++i) {
     if (is_folded_ != nullptr && is_folded_[i]) continue;
+    names_.turn_to(i);
     const sc_node node = element_of(builder_, graph_.nodes, i, "a node");
     const char* const first = node.input_count > 0 && node.inputs != nullptr ? node.inputs[0] : "";
     if (awaited != nullptr && (is_empty(first) || !same(first, awaited))) continue;

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/failure.hpp"
-#include "base/hash.hpp"
+#include "base/prefetch.hpp"
 #include "conv/passes.hpp"
 
 namespace specconv::graph {
@@ -24,6 +24,12 @@ constexpr double kNearRatio = 3, kNarrowNearRatio = 1.5, kSearchCycles = 2e5;
 // A schedule no longer suits a near size if it takes this much longer than its arithmetic explains,
 // as when an image just outgrows the one tile that covered it.
 constexpr double kMostSlowdown = 1.3;
+
+// Fibonacci hashing: the top bits are the well mixed ones. No two addresses have the same hash.
+std::uint64_t hash_of(const void* address) {
+  constexpr std::uint64_t kTwoTo64OverGoldenRatio = 0x9e3779b97f4a7c15;
+  return reinterpret_cast<std::uintptr_t>(address) * kTwoTo64OverGoldenRatio;
+}
 
 const conv::AnySweepPlan& sweep_of(const sc_conv_plan& plan) {
   return plan.result_pass == SC_PASS_FORWARD ? plan.forward : plan.input_grad;
@@ -112,9 +118,12 @@ struct WeightStore::Layer {
   const void* key = nullptr;
   Layer* branches[2] = {};
   Choice* choices = nullptr;  // the oldest first
+  Layer* follower = nullptr;  // in the latest plan
 };
 
 WeightStore::Layer* WeightStore::layer_of(const void* key) {
+  if (latest_ != nullptr && latest_->follower != nullptr && latest_->follower->key == key)
+    return latest_->follower;
   Layer** link = &layers_;
   for (std::uint64_t bits = hash_of(key); *link != nullptr; bits <<= 1) {
     if ((*link)->key == key) return *link;
@@ -129,6 +138,9 @@ sc_status WeightStore::plan(const ConvJob& job, const void* constant, sc_conv_pl
                             PreparedWeights*& prepared, sc_error* error) {
   Layer* const layer = layer_of(is_lasting(job) ? constant : job.name);
   if (layer == nullptr) return out_of_memory(error);
+  if (latest_ != nullptr) latest_->follower = layer;
+  latest_ = layer;
+  if (const Layer* const next = layer->follower) prefetch(next->choices), prefetch(next->follower);
 
   // Choices are only ever appended, so the first that suits a job stays the first.
   const Circumstances now = Circumstances::of(job, constant != nullptr);

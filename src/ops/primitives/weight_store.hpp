@@ -52,7 +52,7 @@ class WeightStore {
 
   Heap heap_;
   Heap* plans_heap_ = nullptr;
-  Layer* layers_ = nullptr;
+  Layer *layers_ = nullptr, *latest_ = nullptr;
   bool has_unprepared_ = false;
   std::int64_t cap_bytes_;
   std::int64_t bytes_ = 0, plans_bytes_ = 0;

@@ -36,8 +36,8 @@ class Draft {
   }
 
   Name operator()(const char* op, const OwnedGraph::Names& inputs,
-                  std::vector<OwnedGraph::Attribute> attributes = {}) {
-    graph_.add_node(op, "", inputs, {new_name()}, std::move(attributes));
+                  const std::vector<OwnedGraph::Attribute>& attributes = {}) {
+    graph_.add_node(op, "", inputs, {new_name()}, attributes);
     return last_;
   }
 

@@ -115,7 +115,7 @@ class Search {
   }
 
   void run() {
-    if (!candidates_.wants(least_work())) return;
+    if (candidates_.near_model() == nullptr && !candidates_.wants(least_work())) return;
     const auto l2_bytes = static_cast<Index>(request_.machine.l2_bytes);
     Index last_elements = 0;
     // A gradient visits each of its sums once in a long while, so they need not fit L2.
@@ -246,6 +246,8 @@ class Search {
       const Index rows = cut_jobs(plan_.slides() ? 4 * most_rows : most_rows);
       if (rows != last_rows) offer(rows);
       last_rows = rows;
+      // Shorter jobs only balance workers, or fit a tight cap.
+      if (schedule.workers == 1 && candidates_.has_best()) break;
     }
   }
 
