@@ -37,12 +37,24 @@ SPECCONV_INLINE Word opaque(Word word) {
 // Reads and writes vector v of a row, whose first kWhole vectors are whole.
 template <class T, int kWhole>
 struct RowAccess {
+  static constexpr int kWholeVectors = kWhole;
+
   PartVector<T> part;
 
   template <class S>
   SPECCONV_INLINE Vec<T> get(const S* row, int v) const {
     row += v * kLanes<T>;
-    return v < kWhole ? Stored<S>::get(row) : part.get(row);
+    if (v < kWhole) return Stored<S>::get(row);
+    if constexpr (kVectorBytes != 16 || !std::is_same_v<S, T>) {
+      return part.get(row);
+    } else {
+      // There are no masked loads. Lanes past the end are never stored, so they repeat the last.
+      const int last = 31 - __builtin_clz(part.bits);
+      Vec<T> vector = splat(row[last]);
+      unrolled<kLanes<T> - 2>([&](int i)
+                                  SPECCONV_INLINE_LAMBDA { vector[i] = row[lesser(i, last)]; });
+      return vector;
+    }
   }
   template <class S>
   SPECCONV_INLINE void put(S* row, int v, Vec<T> vector) const {
@@ -121,29 +133,41 @@ struct BlockSums {
         unrolled<kVectors>([&](int v) SPECCONV_INLINE_LAMBDA { of[r][v] += access.get(row, v); });
       });
     };
+    // Only AVX-512 stores part of a vector in one instruction. Others share one loop for that.
+    constexpr int kAtOnce = kVectorBytes == 64 ? kVectors : lesser(Access::kWholeVectors, kVectors);
+    [[maybe_unused]] Vec<T> tails[kRows];
     const auto put = [&](const auto activate) SPECCONV_INLINE_LAMBDA {
       for_rows(typed<S>(p.out), p, at, [&](S* row, int r) SPECCONV_INLINE_LAMBDA {
-        unrolled<kVectors>([&](int v)
-                               SPECCONV_INLINE_LAMBDA { access.put(row, v, activate(of[r][v])); });
+        unrolled<kAtOnce>([&](int v)
+                              SPECCONV_INLINE_LAMBDA { access.put(row, v, activate(of[r][v])); });
+        if constexpr (kAtOnce < kVectors) tails[r] = activate(of[r][kAtOnce]);
       });
     };
     if (p.accumulate) add(p.out);
     if (p.epilogue != nullptr) scale(p, at, access);
     if (p.e.residual != nullptr) add(p.e.residual);
-    if (!kIsSmall && Clipping<T>::covers(p.e.activation)) return put(p.clip);
-    if (!kIsSmall && HardSwish<T>::covers(p.e.activation)) return put(p.hard_swish);
-    if (p.e.activation != SC_ACTIVATION_NONE) {
-      Vec<T> spilled[kRows * kVectors];
-      each([&](Vec<T>& sum, int r, int v)
-               SPECCONV_INLINE_LAMBDA { spilled[r * kVectors + v] = sum; });
-      activate_vectors<T>(reinterpret_cast<T*>(spilled), at.rows * kVectors, p.e);
-      each([&](Vec<T>& sum, int r, int v)
-               SPECCONV_INLINE_LAMBDA { sum = spilled[r * kVectors + v]; });
+    if (!kIsSmall && Clipping<T>::covers(p.e.activation)) {
+      put(p.clip);
+    } else if (!kIsSmall && HardSwish<T>::covers(p.e.activation)) {
+      put(p.hard_swish);
+    } else {
+      if (p.e.activation != SC_ACTIVATION_NONE) activate_in_memory(p.e, at.rows);
+      put(NoActivation<T>(p.e));
     }
-    put(NoActivation<T>(p.e));
+    for (Index r = 0; kAtOnce < kVectors && r < opaque(at.rows); ++r)
+      access.put(typed<S>(p.out) + at.out + p.out_rows[at.row + r], kAtOnce, tails[r]);
   }
 
  private:
+  SPECCONV_INLINE void activate_in_memory(const Epilogue<T>& e, Index rows) {
+    Vec<T> spilled[kRows * kVectors];
+    each([&](Vec<T>& sum, int r, int v)
+             SPECCONV_INLINE_LAMBDA { spilled[r * kVectors + v] = sum; });
+    activate_vectors<T>(reinterpret_cast<T*>(spilled), rows * kVectors, e);
+    each([&](Vec<T>& sum, int r, int v)
+             SPECCONV_INLINE_LAMBDA { sum = spilled[r * kVectors + v]; });
+  }
+
   template <class Access>
   SPECCONV_INLINE void scale(const Finishing<T>& p, BlockPlace at, Access access) {
     const T *const scales = p.e.scale, *const biases = p.e.bias;
