@@ -1,6 +1,7 @@
 """The phasor paper's formulation, and a miniature of each of its experiments."""
 
 import csv
+import gc
 import io
 import pickle
 import sys
@@ -135,7 +136,9 @@ def run(monkeypatch, tmp_path):
         return list(csv.DictReader(io.StringIO((tmp_path / out / f"{table}.csv").read_text())))
 
     monkeypatch.setattr(models, "build", narrow)
-    return run
+    gc.freeze()  # each figure starts with a collection, which would walk all that other tests left
+    yield run
+    gc.unfreeze()
 
 
 def test_tables_i_and_ii(run):
