@@ -40,7 +40,9 @@ io::OnnxFile open_onnx(const std::string& path) {
 std::int64_t parameter_count(const sc_graph& graph) {
   std::int64_t count = 0;
   const auto add = [&](const sc_tensor& constant) {
-    if (is_layers_type(constant.type)) count += io::element_count(constant);
+    const bool is_quantized = constant.rank > 1 && (constant.type == SC_ELEMENT_INT8 ||
+                                                    constant.type == SC_ELEMENT_UINT8);
+    if (is_layers_type(constant.type) || is_quantized) count += io::element_count(constant);
   };
   std::ranges::for_each(std::span(graph.constants, graph.constant_count), add);
   for (const sc_node& node : std::span(graph.nodes, graph.node_count)) {

@@ -150,7 +150,7 @@ void ImageGraph::end_in_logits() {
   const std::string output = graph_.outputs[0];
   const Node* node = producer(output);
   while (node != nullptr && only_reshapes(node->op)) node = producer(node->inputs[0]);
-  if (node != nullptr && node->op.ends_with("Softmax")) {
+  if (node != nullptr && is_one_of(node->op, {"LogSoftmax", "Softmax"})) {
     const std::string logits = node->inputs[0];
     const Sizes& sizes = shape(logits);
     const std::int64_t axis =

@@ -49,9 +49,11 @@ class Partition {
 
   // ONNX Runtime will fuse such a node with its neighbours, and compute in integers.
   bool is_quantized(const Node& node) const {
-    return std::ranges::any_of(node.reads, [&](const std::string& name) {
-      return producer_of(name) >= 0 && nodes_[producer_of(name)].op == "DequantizeLinear";
-    });
+    const onnx::Vocabulary quantized{{&onnx::kQuantization, &onnx::kQuantizedLayers}};
+    return quantized.find(node.op.c_str()) != nullptr ||
+           std::ranges::any_of(node.reads, [&](const std::string& name) {
+             return producer_of(name) >= 0 && nodes_[producer_of(name)].op == "DequantizeLinear";
+           });
   }
 
   // A node's stage is the most times that a path to it passes from a node of ours to another. A

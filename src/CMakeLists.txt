@@ -23,13 +23,18 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp conv/*.cpp graph/*.c
   passes/*.cpp engine/*.cpp net/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "/(narrow|int16)/")
-add_library(specconv_core STATIC ${core_sources} kernels/int16.cpp kernels/narrow.cpp
-  kernels/strided.cpp kernels/table.cpp kernels/typed.cpp)
+add_library(specconv_core STATIC ${core_sources} kernels/int8.cpp kernels/int16.cpp
+  kernels/narrow.cpp kernels/strided.cpp kernels/table.cpp kernels/typed.cpp)
 add_library(specconv::core ALIAS specconv_core)
 specconv_make_freestanding(specconv_core)
 specconv_add_kernels(specconv_core SPECCONV_ISAS ${kernel_sources})
 specconv_add_kernels(specconv_core SPECCONV_NARROW_ISAS kernels/narrow/table.cpp)
 specconv_add_kernels(specconv_core SPECCONV_INT16_ISAS kernels/int16/table.cpp)
+foreach(isa IN LISTS SPECCONV_INT16_ISAS)
+  if(isa MATCHES vnni)
+    target_sources(specconv_core_${isa} PRIVATE kernels/int8/products.cpp kernels/int8/table.cpp)
+  endif()
+endforeach()
 # Or GCC makes no vectors of loops that compare real numbers.
 set_source_files_properties(kernels/typed/table.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 set_source_files_properties(base/names.cpp PROPERTIES

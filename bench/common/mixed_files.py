@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from bench.common import served
 from bench.common.published import Published, fetch_entry
+from bench.common.quantized import quantize
 
 Inputs = list[NDArray[Any]]
 
@@ -83,13 +84,10 @@ def _images(rng: np.random.Generator) -> Inputs:
 
 
 def _int8_file(folder: Path) -> Path:
-    from onnxruntime import quantization
-
     path = folder / "resnet18_int8.onnx"
     if not path.exists():
-        batches = iter([{"x": served.example("resnet18", 1).numpy()}])
-        reader = type("Reader", (), {"get_next": lambda _: next(batches, None)})()
-        quantization.quantize_static(served.onnx_file("resnet18", 1, folder), path, reader)
+        examples = [{"x": served.example("resnet18", 1).numpy()}]
+        quantize(served.onnx_file("resnet18", 1, folder), path, examples)
     return path
 
 

@@ -83,6 +83,15 @@ def recurrent(op: str, steps: int, samples: int, units: int, directions: int, **
     return Case(op, x, *matrices, draw((directions, 2 * rows)), None, state, **how)
 
 
+def integer_layer(op: str, x: Fed, *shape: int, **how: Any) -> Case:
+    """Weights have 7 bits, or ONNX Runtime's sums would saturate without VNNI."""
+    x, zero = typed(x, np.uint8, 0, 256), np.uint8(120)
+    filters = np.random.default_rng(0).integers(-64, 64, shape, np.int8)
+    if op.endswith("Integer"):
+        return Case(op, x, filters, zero, **how)
+    return Case(op, x, 1 / 16, zero, filters, 1 / 1024, np.int8(0), 1 / 8, zero, **how)
+
+
 def grid(x: Fed, *sizes: int) -> Fed:
     return Fed((x.shape[0], *sizes, len(sizes)), low=-1.1, high=1.1)
 
@@ -208,6 +217,12 @@ CASES = [
     *(Case(op, typed(x, dtype), typed(x, dtype, 1)) for op in ("Add", "Div", "Mod") for x in SMALL_AND_LARGE for dtype in (np.int32, np.int64)),
     *(Case("Transpose", Fed(shape, np.uint8, 0, 256), perm=perm) for shape, perm in (((1, 384, 512, 3), [0, 3, 1, 2]), ((1, 3, 384, 512), [0, 2, 3, 1]), ((1, 80, 80, 96), [0, 3, 1, 2]))),
     *(Case("ReduceSum", typed(x, np.int64), [axis]) for x in SMALL_AND_LARGE for axis in (1, 3)),
+    # Quantised
+    *(Case("QuantizeLinear", x, 1 / 32, np.uint8(120)) for x in (TINY, PHOTO, FEATURES)),
+    *(Case("DequantizeLinear", typed(x, np.int8), 1 / 32, np.int8(3)) for x in (TINY, PHOTO, FEATURES)),
+    *(Case("DynamicQuantizeLinear", x, outputs=3) for x in SMALL_AND_LARGE),
+    *(integer_layer(op, x, 32, x.shape[1], 3, 3, pads=[1] * 4) for op in ("ConvInteger", "QLinearConv") for x in SMALL_AND_LARGE),
+    *(integer_layer(op, x, x.shape[-1], 256) for op in ("MatMulInteger", "QLinearMatMul") for x in (Fed((1, 1000)), TOKENS)),
     # Positions and indices
     *(Case(op, x, axis=1) for op in ("ArgMax", "ArgMin") for x in (*IMAGES, image(1, 21, 256, 256))),
     *(Case("ArgMax", x, axis=-1) for x in ROWS),

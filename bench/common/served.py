@@ -55,19 +55,23 @@ TRAINED = dict(
         "resnetv2_50d_gn",
     )
 )
+# Only the benchmark of int8 files has this one.
+QUANTIZED = dict([_classifier("plain", "efficientnet_b0")])
 
 
 def build(name: str) -> nn.Module:
     """The same weights each time, set so that the result depends on the input."""
     torch.manual_seed(0)
-    model = (SERVED | TRAINED)[name].build()
+    model = (SERVED | TRAINED | QUANTIZED)[name].build()
     models.calibrate(model, example(name, 2))
     return model.eval()
 
 
 def example(name: str, batch: int) -> Tensor:
     generator = torch.Generator().manual_seed(batch)
-    return torch.randn(batch, *(SERVED | TRAINED)[name].sample_shape, generator=generator)
+    return torch.randn(
+        batch, *(SERVED | TRAINED | QUANTIZED)[name].sample_shape, generator=generator
+    )
 
 
 def export(

@@ -22,7 +22,8 @@ extern const sc_part sc_part_conv, sc_part_max_pool, sc_part_average_pool,
 extern const sc_part sc_part_graph, sc_part_onnx_activations, sc_part_onnx_arithmetic,
     sc_part_onnx_indexing, sc_part_onnx_movement, sc_part_onnx_normalizations,
     sc_part_onnx_products, sc_part_onnx_recurrent, sc_part_onnx_reductions, sc_part_onnx_resizing,
-    sc_part_onnx_sampling, sc_part_onnx_shapes, sc_part_onnx_windows;
+    sc_part_onnx_sampling, sc_part_onnx_shapes, sc_part_onnx_windows, sc_part_onnx_quantization,
+    sc_part_onnx_quantized_layers;
 
 /* Solvers. The first is direct convolution too, in far less code. It takes every layer with two or
  * more outputs, and up to 16 taps and a stride of 16 along each axis. */

@@ -54,13 +54,14 @@ void list_steps(Builder& builder, Plan& plan) {
 }  // namespace
 
 Edition whole_edition(Parts layers) {
-  return {layers, onnx::kWholeVocabulary,        equip_fully, optimize_fully,
-          0,      2 * kWholeConvolver.plan_bytes};
+  return {layers, onnx::kWholeVocabulary,         equip_fully,  optimize_fully,
+          0,      2 * kWholeConvolver.plan_bytes, fuse_integers};
 }
 
 sc_status finish_plan(const Edition& edition, Builder& builder, Heap& heap, Plan& plan,
                       bool writes_zeros, sc_error* error) {
   builder.finish();
+  if (builder.ok() && builder.is_quantized) edition.fuse_integers(builder);
   if (builder.ok()) edition.optimize(builder, writes_zeros);
   if (builder.ok()) list_steps(builder, plan);
   SPECCONV_TRY(builder.status());

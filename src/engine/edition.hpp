@@ -22,6 +22,7 @@ struct sc_part {
   std::span<const specconv::conv::Solver* const> solvers = {};
   void (*choose_kernels)(sc_isa isa, specconv::kernels::Chosen& chosen) = nullptr;
   decltype(specconv::conv::Toolkit::run_guarded) run_guarded = nullptr;
+  void (*fuse_integers)(specconv::ops::Builder& builder) = nullptr;
 };
 
 namespace specconv::engine {
@@ -38,6 +39,8 @@ struct Edition {
   void (*optimize)(ops::Builder& builder, bool writes_zeros);
   // The most of a plan's memory that `equip` takes, and that one convolution does.
   std::size_t equipment_bytes, convolution_bytes;
+  // Comes before `optimize`. Null if the vocabulary has no quantised operator.
+  void (*fuse_integers)(ops::Builder& builder) = nullptr;
 };
 
 Edition whole_edition(Parts layers = nullptr);

@@ -130,6 +130,7 @@ Edition edition_of(Parts parts) {
   const std::span families(edition.vocabulary.families);
   for (parts = edition.parts; *parts != nullptr; ++parts) {
     const onnx::Family* const family = (*parts)->family;
+    if ((*parts)->fuse_integers != nullptr) edition.fuse_integers = (*parts)->fuse_integers;
     if (std::ranges::count(families, family) == 0)
       *std::ranges::find(families.subspan(1), nullptr) = family;
   }
@@ -159,6 +160,10 @@ constinit const sc_part sc_part_onnx_indexing = {.family = &onnx::kIndexing};
 constinit const sc_part sc_part_onnx_movement = {.family = &onnx::kMovement};
 constinit const sc_part sc_part_onnx_normalizations = {.family = &onnx::kNormalizations};
 constinit const sc_part sc_part_onnx_products = {.family = &onnx::kProducts};
+constinit const sc_part sc_part_onnx_quantization = {.family = &onnx::kQuantization,
+                                                     .fuse_integers = passes::fuse_integers};
+constinit const sc_part sc_part_onnx_quantized_layers = {.family = &onnx::kQuantizedLayers,
+                                                         .fuse_integers = passes::fuse_integers};
 constinit const sc_part sc_part_onnx_recurrent = {.family = &onnx::kRecurrent};
 constinit const sc_part sc_part_onnx_reductions = {.family = &onnx::kReductions};
 constinit const sc_part sc_part_onnx_resizing = {.family = &onnx::kResizing};

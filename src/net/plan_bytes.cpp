@@ -10,11 +10,14 @@ struct Counts {
   std::int64_t nodes = 3, tensors = 0, convolutions = 0, other_bytes = 0;
 };
 
-bool mentions(const char* text, const char* word) {
+// Whether the text holds one of the words, each of which ends in a space.
+bool mentions(const char* text, const char* words) {
   for (; text != nullptr && *text != '\0'; ++text) {
-    int i = 0;
-    while (word[i] != '\0' && word[i] == text[i]) ++i;
-    if (word[i] == '\0') return true;
+    for (const char* word = words; *word != '\0'; ++word) {
+      for (const char* at = text; *word != ' ' && *word == *at; ++at) ++word;
+      if (*word == ' ') return true;
+      while (*word != ' ') ++word;
+    }
   }
   return false;
 }
@@ -33,10 +36,9 @@ void count_graph(const sc_net_description& description, const sc_graph* given, C
   for (std::int64_t i = 0;
        i < bounded(graph.node_count) && read_element(graph.nodes, i, "", node, nullptr) == SC_OK;
        ++i) {
-    const auto is = [&](const char* word) { return mentions(node.op, word); };
-    const bool multiplies = is("Conv") || is("Gemm") || is("MatMul");
-    const bool has_tables = is("Resize") || is("Upsample") || is("Pad") || is("Gather");
-    const bool is_long = is("Norm") || is("Softmax") || is("LRN") || is("Slice") || has_tables;
+    const bool multiplies = mentions(node.op, "Conv Gemm MatMul ");
+    const bool has_tables = mentions(node.op, "Resize Upsample Pad Gather ");
+    const bool is_long = mentions(node.op, "Norm Softmax LRN Slice QLinear ") || has_tables;
     counts.nodes += (is_long      ? 16
                      : multiplies ? 6
                                   : 3) +

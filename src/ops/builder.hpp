@@ -133,6 +133,8 @@ class Builder {
   // After the last output.
   void finish();
 
+  bool is_quantized = false;  // or else the graph has no primitive of quantized.hpp
+
  private:
   void* checked(void* memory);
   std::byte* take_bytes(std::int64_t bytes);

@@ -174,9 +174,10 @@ Value& times_rows(Builder& builder, Value& a, Value& matrix) {
   // A product reads its image where it lies, but packs its weights in every run unless they are
   // constant. So where a linear layer has few samples, they are better taken as its weights. That
   // also suits samples that lie side by side, which then fill the lanes as they are.
+  // Quantised weights are no constant until they are fused.
   constexpr std::int64_t kFewerRows = 8;
   const bool fills_lanes = a.shape[0] > 1 || builder.target().machine.isa == SC_ISA_SCALAR;
-  if (a.shape.rank == 2 && !matrix.is_constant() && fills_lanes &&
+  if (a.shape.rank == 2 && !matrix.is_constant() && fills_lanes && !builder.is_quantized &&
       (kFewerRows * a.shape[0] <= matrix.shape[0] || fastest_axis(a) == 0)) {
     return swap_last_axes(
         builder, builder.compute(kConv, {&matrix, &a}, &product, {matrix.shape[0], a.shape[0]}));

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from onnxruntime.quantization import QuantFormat
 from PIL import Image
 
+from bench.common.quantized import quantize
 from command import CLASSES, bars, describe, full_size, refusal, run, train
 from tests.python import nested
-from unet import answers, program_answers, program_input, write_unet
+from unet import INPUTS, answers, program_answers, program_input, write_unet
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -81,15 +83,26 @@ def test_a_graph_under_a_new_head_computes_the_same_in_c(tmp_path, data, out, mo
     assert "&sc_part_onnx_windows" in (tmp_path / "model.c").read_text()
 
 
+def quantized_unet(folder, form):
+    # Not Resize, whose bytes ONNX Runtime cuts and does not round.
+    operators = ["Concat", "Conv", "ConvTranspose", "MaxPool", "Mul", "Sigmoid"]
+    options = {"quant_format": form, "op_types_to_quantize": operators, "reduce_range": True}
+    return quantize(write_unet(folder / "unet.onnx"), folder / "int8.onnx", [INPUTS], **options)
+
+
 @full_size
-def test_a_unet_computes_the_same_in_c(tmp_path):
-    run("convert", unet := write_unet(tmp_path / "unet.onnx"), tmp_path / "model.c")
+@pytest.mark.parametrize("form", [None, *QuantFormat], ids=str)
+def test_a_unet_computes_the_same_in_c(tmp_path, form):
+    unet = write_unet(tmp_path / "unet.onnx") if form is None else quantized_unet(tmp_path, form)
+    run("convert", unet, tmp_path / "model.c")
     board = ROOT / "examples/digits"
     sources = HERE / "exported_graph.c", board / "board_stdio.c", tmp_path / "model.c"
     settings = "-DBUFFER_KIB=4096", f"-I{board}"
     done = build_and_run(tmp_path / "unet", *settings, *sources, pixels=program_input())
     assert done.returncode == 0, done.stdout
-    assert program_answers(done.stdout.decode()) == pytest.approx(answers(unet), abs=1e-5)
+    errors = np.abs(program_answers(done.stdout.decode()) - answers(unet))
+    # A near tie may round the other way, and the outputs come in 255ths.
+    assert errors.max() <= 1e-5 if form is None else errors.mean() < 0.05 / 255
 
 
 def results_in_c(folder, text, x):

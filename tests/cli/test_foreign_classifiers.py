@@ -1,12 +1,16 @@
 """Other programs' ONNX files get the pixels that they want, and their outputs are read rightly."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.quantization import QuantFormat
 from PIL import Image
 from safetensors.numpy import load_file
 
+from bench.common.quantized import quantize
 from command import describe, refusal, run, train, write_folders
 from foreign import (
     CONV,
@@ -51,6 +55,31 @@ def test_a_graph_that_scales_its_pixels_gets_them_as_it_wants(write, picture, ou
     assert "as it is" in refusal("convert", file, out.with_suffix(".onnx"))
     run("convert", file, out)
     assert probabilities(out, picture) == expected
+
+
+@pytest.mark.parametrize("form", QuantFormat, ids=lambda form: form.name)
+def test_a_quantised_classifier_gives_its_own_probabilities(write, picture, out, form):
+    x = PLANES / 255
+    file = quantize(
+        write(*body(), step("Softmax")),
+        out.with_suffix(".onnx"),
+        [{"t0": x}],
+        quant_format=form,
+        reduce_range=True,
+    )
+    expected = pytest.approx(by_onnx_runtime(file, x), abs=0.01)  # they come in 255ths
+    assert probabilities(file, picture, *UNIT) == expected
+    run("convert", file, out, *UNIT)
+    assert probabilities(out, picture) == expected
+
+
+def test_quantised_weights_stay_bytes_in_c_source(write, tmp_path):
+    weights = np.random.default_rng(0).normal(size=(256, 64, 3, 3)).astype("f")
+    real = write(step("Conv", weights), shape=(1, 64, 6, 6))
+    quantized = quantize(real, tmp_path / "int8.onnx", [{"t0": np.ones((1, 64, 6, 6), "f")}])
+    run("convert", quantized, source := tmp_path / "model.c")
+    rows, row_bytes = re.search(r"char rows\[(\d+)\]\[(\d+)\]", source.read_text()).groups()
+    assert int(rows) * int(row_bytes) == pytest.approx(weights.size, rel=0.01)
 
 
 @pytest.mark.parametrize("steps", [[], [step("Mul", F(0.458)), step("Add", F(-0.03))]])

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from bench.common.quantized import quantize
 from tests.cli import unet
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -54,8 +55,8 @@ def files(work, images):
     return names
 
 
-def predictions(model, files):
-    lines = specconv("predict", model, *files, "--json").splitlines()
+def predictions(model, files, *options):
+    lines = specconv("predict", model, *files, *options, "--json").splitlines()
     labels = [json.loads(line)["label"] for line in lines]
     assert len(set(labels)) >= 8
     return labels
@@ -106,7 +107,7 @@ def test_only_what_the_model_uses_takes_flash(run_on_board, tmp_path):
     assert int(code) + int(data) < 300 * 1024
 
 
-def test_a_depthwise_separable_network_from_onnx(run_on_board, work, files):
+def test_a_depthwise_separable_network_from_onnx(run_on_board, work, images, files, tmp_path):
     layers = [{"type": "conv", "outputs": 8, "kernel": 3, "stride": 2, "padding": 1}]
     for channels in (8, 16):
         depthwise = {
@@ -127,6 +128,15 @@ def test_a_depthwise_separable_network_from_onnx(run_on_board, work, files):
     specconv("convert", onnx, work / "mobile.c")
     done = run_on_board("mobile.c", RAM_KIB=128, BUFFER_KIB=110)
     assert (done.returncode, done.stdout.splitlines()) == (0, predictions(onnx, files))
+    assert "int8" not in output_of("arm-none-eabi-nm", tmp_path / "digits").lower()
+
+    examples = [{"input": np.float32(images[:, None]) / 255}]
+    quantized = quantize(onnx, work / "int8.onnx", examples, per_channel=True)
+    specconv("convert", quantized, work / "int8.c", "--mean", 0, "--deviation", 1)
+    done = run_on_board("int8.c", RAM_KIB=256, BUFFER_KIB=140)
+    expected = predictions(quantized, files, "--mean", 0, "--deviation", 1)
+    assert (done.returncode, done.stdout.splitlines()) == (0, expected)
+    assert "int8" in output_of("arm-none-eabi-nm", tmp_path / "digits").lower()
 
 
 def test_a_classifier_that_is_a_graph(run_on_board, work, files):

@@ -50,6 +50,7 @@ class Network {
     options.flags = flags;
     options.algorithm = algorithm;
     options.precision = precision;
+    options.prepared_cap_bytes = prepared_cap_bytes;
     options.machine = &machine;
     const sc_graph view = graph.view();
     return sc_graph_plan_init(&view, &input, &options, allocate, this, &plan, &error);
@@ -86,6 +87,7 @@ class Network {
   std::uint64_t flags = 0;
   sc_algorithm algorithm = SC_ALGORITHM_AUTO;
   std::int64_t precision = SC_PRECISION_FULL;
+  std::size_t prepared_cap_bytes = SIZE_MAX;
   sc_parallel_for parallel_for = nullptr;
   sc_graph_plan* plan = nullptr;
   sc_error error{};

@@ -23,7 +23,17 @@ from bench.common.operator_cases import CASES
 from bench.common.published import PUBLISHED, Published, fetch
 from bench.page import sections
 from bench.page.__main__ import fill
-from bench.speed import cores, guards, inference, layers, operators, published, sizes, training
+from bench.speed import (
+    cores,
+    guards,
+    inference,
+    int8,
+    layers,
+    operators,
+    published,
+    sizes,
+    training,
+)
 from specconv.torch import _routes
 from support import ROOT, run_python
 from test_onnx_cases import OPERATORS
@@ -174,6 +184,19 @@ def test_inference_compares_results_before_it_reports(monkeypatch, tmp_path):
 
     monkeypatch.setattr(inference, "compiled", lambda *_: np.negative)
     assert inference.main() == 1
+
+
+def test_int8_compares_each_result_with_float32s(monkeypatch, tmp_path):
+    options = ["--network", "edsr", "--peer", "--budget", "0.01", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["int8.py", *options])
+    tiny = served.SERVED["edsr"]._replace(sample_shape=(3, 8, 8))
+    monkeypatch.setitem(served.SERVED, "edsr", tiny)
+    assert int8.main() == 0
+    (row,) = read_rows(tmp_path / "int8.csv")
+    assert float(row["specconv MB"]) > 1
+
+    monkeypatch.setattr(runtimes, "with_specconv", lambda *_: lambda x: np.zeros((1, 3, 16, 16)))
+    assert int8.main() == 1
 
 
 @pytest.fixture

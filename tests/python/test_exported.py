@@ -12,6 +12,7 @@ from torchvision.models.optical_flow import raft_small
 
 import specconv
 from bench.common import models, served
+from bench.common.quantized import quantize
 from bench.paper import pretrained
 from graphs import by_onnx_runtime, expect_same_results
 from modules import FAMILIES
@@ -105,3 +106,9 @@ def test_pretrained_network_on_photographs(tmp_path, name):
     logits, (expected,) = specconv.Model(path)(x), by_onnx_runtime(path, x.numpy())
     np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-4)
     assert logits[0].argmax() in (457, 652, 834)  # bow tie, military uniform, suit
+
+    path = quantize(path, tmp_path / "int8.onnx", [{"x": x.numpy()}], per_channel=True)
+    ours, (theirs,) = specconv.Model(path)(x), by_onnx_runtime(path, x.numpy())
+    print(np.linalg.norm(ours - logits), np.linalg.norm(theirs - logits), np.linalg.norm(logits))
+    # Each rounds its near ties its own way, which moves the error by a few percent.
+    assert np.linalg.norm(ours - logits) < 1.1 * np.linalg.norm(theirs - logits)

@@ -216,6 +216,10 @@ def test_quantized_layers_stay_with_onnx_runtime():
     weights = sketch.constant(sketch.random.integers(-60, 60, (4, 4, 3, 3)), np.int8)
     layer = sketch.add("Conv", rounded("x"), sketch.add("DequantizeLinear", weights, 0.002))
     assert expect_same_results(sketch.model(rounded(layer)), image(1, 4, 8, 8), take="all") == []
+    exact = sketch.add("ConvInteger", sketch.add("QuantizeLinear", "x", 0.05, zero), weights)
+    sketch.nodes[:-2] = []
+    model = sketch.model(sketch.add("DequantizeLinear", exact, 0.002))
+    assert expect_same_results(model, image(1, 4, 8, 8), take="all") == []
 
 
 def test_a_weight_that_is_also_an_input_can_be_replaced():

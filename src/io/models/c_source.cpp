@@ -192,15 +192,24 @@ std::string description_source(const Description& description, std::string_view 
 using PartNames = std::set<std::string>;  // after `sc_part_`
 
 // Every part but the solvers that take more flash than sc_part_in_place.
-constexpr const sc_part* kSmallestSolver[] = {
-    &sc_part_in_place,        &net::kEveryLayer,
-    &sc_part_graph,           &sc_part_onnx_activations,
-    &sc_part_onnx_arithmetic, &sc_part_onnx_indexing,
-    &sc_part_onnx_movement,   &sc_part_onnx_normalizations,
-    &sc_part_onnx_products,   &sc_part_onnx_recurrent,
-    &sc_part_onnx_reductions, &sc_part_onnx_resizing,
-    &sc_part_onnx_sampling,   &sc_part_onnx_shapes,
-    &sc_part_onnx_windows,    nullptr};
+constexpr const sc_part* kSmallestSolver[] = {&sc_part_in_place,
+                                              &net::kEveryLayer,
+                                              &sc_part_graph,
+                                              &sc_part_onnx_activations,
+                                              &sc_part_onnx_arithmetic,
+                                              &sc_part_onnx_indexing,
+                                              &sc_part_onnx_movement,
+                                              &sc_part_onnx_normalizations,
+                                              &sc_part_onnx_products,
+                                              &sc_part_onnx_recurrent,
+                                              &sc_part_onnx_reductions,
+                                              &sc_part_onnx_resizing,
+                                              &sc_part_onnx_sampling,
+                                              &sc_part_onnx_shapes,
+                                              &sc_part_onnx_windows,
+                                              &sc_part_onnx_quantization,
+                                              &sc_part_onnx_quantized_layers,
+                                              nullptr};
 
 bool works_in_place(const Description& description) {
   try {

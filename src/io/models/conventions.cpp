@@ -72,6 +72,13 @@ bool undoes_imagenet(double offset, double factor, std::size_t channel) {
          std::hypot(offset - (2 * mean[channel] - 1), factor - 2 * deviation[channel]) < 1e-4;
 }
 
+// The operator on real numbers that a quantised one stands for.
+std::string_view real_form_of(std::string_view op) {
+  constexpr std::string_view kContributed = "com.microsoft.QLinear";
+  if (op.starts_with(kContributed)) return op.substr(kContributed.size());
+  return op.ends_with("uantizeLinear") ? "Identity" : op;
+}
+
 }  // namespace
 
 bool only_reshapes(std::string_view op) {
@@ -133,7 +140,7 @@ Ending ending_of(const sc_graph& graph, std::int64_t output) {
   std::map<std::string_view, Ending> endings;  // those that are absent are logits
   std::map<std::string_view, std::string_view> makers;
   follow_pixels(graph, [&](const sc_node& node, const NameViews& inputs) {
-    const std::string_view op = makers[node.outputs[0]] = node.op;
+    const std::string_view op = makers[node.outputs[0]] = real_form_of(node.op);
     const Ending first = endings[inputs[0]];
     // Probabilities stay so when they are scaled, clipped, taken from 1, or pooled over crops or
     // networks.

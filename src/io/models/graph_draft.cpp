@@ -229,9 +229,17 @@ void GraphDraft::fold_constants() {
   const std::vector<bool> is_in_branch = in_branches();
   std::vector<Node> kept;
   NameSet computed, read(outputs.begin(), outputs.end());
+  const auto reads_bytes = [&](const Node& node) {
+    if (!node.op.ends_with("DequantizeLinear") || node.inputs.empty()) return false;
+    const auto given = constants.find(node.inputs[0]);
+    return given == constants.end() ||
+           (given->second.rank > 1 && element_bytes(given->second.type) == 1);
+  };
   for (std::size_t i = 0; const Node& node : nodes) {
     // In a branch that is never taken, a node may be invalid.
-    const bool may_fold = is_in_branch[i++] ? node.op == "Constant" : node.op != kIf;
+    // Dequantised weights would take four times the room, and lose their integer form.
+    const bool may_fold =
+        is_in_branch[i++] ? node.op == "Constant" : node.op != kIf && !reads_bytes(node);
     if (may_fold && std::ranges::all_of(node.inputs, [&](const std::string& name) {
           return name.empty() || constants.contains(name) || computed.contains(name);
         })) {

@@ -14,11 +14,18 @@ using Node = GraphDraft::Node;
 
 bool is_learnt(const Node& node) {
   return node.op.ends_with("Normalization") ||
-         is_one_of(node.op, {"Conv", "ConvTranspose", "Gemm", "GRU", "LSTM", "MatMul", "PRelu"});
+         is_one_of(node.op, {"Conv", "ConvTranspose", "Gemm", "GRU", "LSTM", "MatMul", "PRelu",
+                             "QLinearConv"});
 }
 
 // Whether a plan needs the values of this input of the node.
 bool is_setting(const Node& node, std::size_t input) {
+  // Scales must be constants, or a quantised layer would lose its integer form. Only those of a
+  // convolution's weights need not, and a checkpoint must have some tensor.
+  if (node.op == "QLinearConv" && input == 4) return false;
+  for (const char* word : {"uantizeLinear", "QLinear", "QGemm"}) {
+    if (node.op.find(word) != std::string::npos) return true;
+  }
   if (node.op == "Cast") {
     const std::int64_t type = node.integer("to", 0);
     return type != SC_ELEMENT_FLOAT32 && type != SC_ELEMENT_FLOAT64;

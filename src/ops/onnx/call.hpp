@@ -60,6 +60,14 @@ class Call {
   }
   void refuse_unread_attributes();
 
+  // Another operator's lowering, on other inputs, with this node's attributes.
+  Value& lower_with(Value& (*lower)(Call&), std::span<Value* const> others) {
+    Call inner(builder, node_, opset, others, outputs);
+    Value& result = lower(inner);
+    read_ |= inner.read_;
+    return result;
+  }
+
   // Negative ones count from the end. After a failure, they are 0.
   int axis(std::int64_t number, int rank) const;
   Axes axes(const Numbers& numbers, int rank) const;

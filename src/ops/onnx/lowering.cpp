@@ -5,9 +5,10 @@
 namespace specconv::onnx {
 
 // The commonest come first.
-constinit const Vocabulary kWholeVocabulary = {
-    {nullptr, &kWindows, &kNormalizations, &kArithmetic, &kActivations, &kShapes, &kMovement,
-     &kProducts, &kReductions, &kResizing, &kIndexing, &kRecurrent, &kSampling}};
+constinit const Vocabulary kWholeVocabulary = {{nullptr, &kWindows, &kNormalizations, &kArithmetic,
+                                                &kActivations, &kShapes, &kMovement, &kProducts,
+                                                &kReductions, &kResizing, &kIndexing, &kRecurrent,
+                                                &kSampling, &kQuantization, &kQuantizedLayers}};
 
 const Lowering* Vocabulary::find(const char* op) const {
   for (const Family* family : families) {

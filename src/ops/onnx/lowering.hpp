@@ -22,11 +22,12 @@ struct Family {
   std::span<const Lowering> lowerings;
 };
 extern const Family kActivations, kArithmetic, kIndexing, kMovement, kNormalizations, kProducts,
-    kRecurrent, kReductions, kResizing, kSampling, kShapes, kWindows;
+    kRecurrent, kReductions, kResizing, kSampling, kShapes, kWindows, kQuantization,
+    kQuantizedLayers;
 
 // The operators that a reader knows.
 struct Vocabulary {
-  const Family* families[13] = {};  // the first with an operator wins; any may be null
+  const Family* families[15] = {};  // the first with an operator wins; any may be null
 
   // Null for an operator that it lacks.
   const Lowering* find(const char* op) const;

@@ -1,5 +1,7 @@
 #include "ops/onnx/resampling.hpp"
 
+#include "ops/typed.hpp"
+
 namespace specconv::onnx {
 namespace {
 
@@ -100,6 +102,12 @@ Value& interpolate(Builder& builder, Value& x, int number, const Filter& filter,
   return resample_by(builder, x, {number, taps, true}, axis.to, rule);
 }
 
+Value& nearest_bytes(Builder& builder, Value& x, sc_element_type type) {
+  const double least = type == SC_ELEMENT_INT8 ? INT8_MIN : 0;
+  Value& clipped = apply(builder, {Unary::kClip, least, least + UINT8_MAX}, x);
+  return cast(builder, apply(builder, {Unary::kRound}, clipped), type);
+}
+
 }  // namespace
 
 // In training, axes whose elements are only repeated are all done by one copy of a view, whose
@@ -115,6 +123,10 @@ Value& resample(Call& call, const Filter& filter, const ResizedAxes& axes) {
   if (!builder.check(result)) return builder.nothing();
   if (result.elements() == 0) return expand(builder, builder.scalar(0, x->type), result);
   if (x->shape.elements() == 0) return call.misshapen() << "has an empty input";
+  const sc_element_type type = x->type;
+  const bool rounds =
+      filter.kernel != Kernel::kNearest && (type == SC_ELEMENT_INT8 || type == SC_ELEMENT_UINT8);
+  if (rounds) x = &cast(builder, *x, builder.real_type());
 
   // The last axes are the slowest to resample, so they are done while the tensor is smallest.
   const auto shrinks = [&](int axis) { return axes[axis].to < axes[axis].from; };
@@ -142,6 +154,7 @@ Value& resample(Call& call, const Filter& filter, const ResizedAxes& axes) {
       x = &interpolate(builder, *x, axis, filter, axes[axis]);
     }
   }
+  if (rounds) return nearest_bytes(builder, *x, type);
   if (repeated == 0) return *x;
   Shape once, many;
   for (int axis = 0; axis < rank && call.ok(); ++axis) {

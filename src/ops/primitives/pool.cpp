@@ -3,6 +3,7 @@
 
 #include "ops/primitives/pool_axis.hpp"
 #include "ops/primitives/pool_rows.hpp"
+#include "ops/primitives/quantized.hpp"
 
 namespace specconv::ops {
 namespace {
@@ -113,14 +114,11 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error*) 
   return SC_OK;
 }
 
-// In both directions, all of a node's tensors have one type.
-void run(const Node& node, const Frame& frame) {
-  if (kHasVectors && pools_rows(node)) return pool_rows(node, frame);
+SPECCONV_INLINE void pool_channels(const Node& node, const Frame& frame,
+                                   void (*pool)(const kernels::WindowRun&)) {
   const Shape& shape = node.output().shape;
   const PoolAxes axes(node, node.input().shape, shape);
   const Tensor x = tensor_of(frame, node.input()), y = tensor_of(frame, node.output());
-  const auto pool =
-      x.type == kBfloat16 ? frame.target.bfloat16_kernels->pool : frame.kernels().pool;
   const auto images = static_cast<Index>(shape[axes.image_axis()]);
   team_for(node.input().shape.elements(), frame)
       .split(images * axes.image_rows(), [&](int, Range rows) {
@@ -129,6 +127,20 @@ void run(const Node& node, const Frame& frame) {
           pool(axes.place(windows, x, y, static_cast<Index>(shape[axes.lane_axis()])));
         });
       });
+}
+
+// In both directions, all of a node's tensors have one type.
+void run(const Node& node, const Frame& frame) {
+  if (kHasVectors && pools_rows(node)) return pool_rows(node, frame);
+  const bool is_narrow = node.input().type == kBfloat16;
+  pool_channels(node, frame,
+                is_narrow ? frame.target.bfloat16_kernels->pool : frame.kernels().pool);
+}
+
+void run_on_bytes(const Node& node, const Frame& frame) {
+  const bool is_signed = node.input().type == SC_ELEMENT_INT8;
+  if constexpr (kHasVectors)
+    pool_channels(node, frame, kernels::int8_kernels_for(frame.target.machine).pool[is_signed]);
 }
 
 // Windows may overlap, so a task is a whole image: with all of its channels if the images can be
@@ -211,6 +223,16 @@ constexpr Operator kPool{
     .writes_any_strides = true,
     .can_fold = false,
     .run = run,
+};
+
+constexpr Operator kBytePool{
+    .name = "Pool",
+    .attribute_bytes = sizeof(Pooling),
+    .request = kPool.request,
+    .place = [](const Node& node) { give_own_memory(node.output(), lane_axis(node)); },
+    .writes_any_strides = true,
+    .can_fold = false,
+    .run = run_on_bytes,
 };
 
 constexpr Operator kPoolGradient{

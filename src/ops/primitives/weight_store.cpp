@@ -113,12 +113,19 @@ struct WeightStore::Choice {
   }
 };
 
+struct WeightStore::Form {
+  std::uint64_t number = 0;
+  PreparedWeights* prepared = nullptr;
+  Form* next = nullptr;
+};
+
 // A node of a tree that branches on the bits of its keys' hashes.
 struct WeightStore::Layer {
   const void* key = nullptr;
   Layer* branches[2] = {};
   Choice* choices = nullptr;  // the oldest first
   Layer* follower = nullptr;  // in the latest plan
+  Form* forms = nullptr;
 };
 
 WeightStore::Layer* WeightStore::layer_of(const void* key) {
@@ -170,6 +177,27 @@ sc_status WeightStore::plan(const ConvJob& job, const void* constant, sc_conv_pl
   if (needs_own && has_room_for(bytes)) {
     prepared = make_room_for(bytes, /*is_shared=*/false);
     if (prepared == nullptr) return out_of_memory(error);
+  }
+  has_unprepared_ = has_unprepared_ || (prepared != nullptr && !prepared->is_ready);
+  return SC_OK;
+}
+
+sc_status WeightStore::find_form(const Value& weights, const void* constant, std::uint64_t number,
+                                 std::int64_t bytes, PreparedWeights*& prepared, sc_error* error) {
+  const Value& owner = *weights.place.owner;
+  const bool is_shared =
+      owner.place.is_borrowed && owner.shape.elements() == weights.shape.elements();
+  Layer* const layer = is_shared ? layer_of(constant) : nullptr;
+  if (is_shared && layer == nullptr) return out_of_memory(error);
+  prepared = nullptr;
+  for (const Form* form = is_shared ? layer->forms : nullptr; form != nullptr; form = form->next) {
+    if (form->number == number && form->prepared->bytes == bytes) prepared = form->prepared;
+  }
+  if (prepared == nullptr && has_room_for(bytes)) {
+    prepared = make_room_for(bytes, is_shared);
+    Form* const form = is_shared ? heap_.make<Form>() : nullptr;
+    if (prepared == nullptr || (is_shared && form == nullptr)) return out_of_memory(error);
+    if (is_shared) *form = {number, prepared, std::exchange(layer->forms, form)};
   }
   has_unprepared_ = has_unprepared_ || (prepared != nullptr && !prepared->is_ready);
   return SC_OK;

@@ -32,12 +32,18 @@ class WeightStore {
   sc_status plan(const ConvJob& job, const void* constant, sc_conv_plan& plan,
                  PreparedWeights*& prepared, sc_error* error);
 
+  // For a layer with no schedule to choose. Finds the prepared form that has this number, or room
+  // for it, or null if the cap leaves none.
+  sc_status find_form(const Value& weights, const void* constant, std::uint64_t number,
+                      std::int64_t bytes, PreparedWeights*& prepared, sc_error* error);
+
   // Whether the latest plan has weights that are yet to be prepared.
   bool has_unprepared() const { return has_unprepared_; }
   std::int64_t shared_bytes() const { return bytes_; }
 
  private:
   struct Choice;
+  struct Form;
   struct Layer;
 
   // Null if there is no room for it.

@@ -1,7 +1,6 @@
 #include "passes/fusion/fusion.hpp"
 
 namespace specconv::passes {
-namespace {
 
 void apply_in_order(Builder& builder, std::initializer_list<void (*)(Builder&, Node&)> rewrites) {
   Graph& graph = builder.graph();
@@ -13,8 +12,6 @@ void apply_in_order(Builder& builder, std::initializer_list<void (*)(Builder&, N
   }
   if (builder.ok()) graph.remove_unread();
 }
-
-}  // namespace
 
 Value* insert_like(Builder& builder, const Node& like, std::initializer_list<Value*> inputs,
                    const Shape& shape, Node& place) {

@@ -8,12 +8,17 @@ namespace specconv::passes {
 
 using namespace ops;
 
+// Before all others, and only for a graph that is quantised.
+void fuse_integers(Builder& builder);
 // Before any backward pass, so it leaves only nodes that can be differentiated.
 void fuse_layers(Builder& builder);
 // After any backward pass: neighbouring passes over memory become one.
 void fuse_passes(Builder& builder);
 // In place of both, in little code: convolutions take over the formulas that follow them.
 void fuse_epilogues(Builder& builder);
+
+// Takes each rewrite through all nodes before the next.
+void apply_in_order(Builder& builder, std::initializer_list<void (*)(Builder&, Node&)> rewrites);
 
 // Puts a node with the operator, attributes and label of `like` just before `place`. Returns its
 // result, or null on failure.

@@ -1,0 +1,111 @@
+// The layers that have no product: formulas, tables and pooling.
+#pragma once
+
+#include "kernels/int8/lanes.hpp"
+
+namespace specconv::kernels::SPECCONV_ISA::int8 {
+
+inline void quantize(Extent extent, const MapMatrices& operands) {
+  const auto x = operands.a.of<const float>(), scale = operands.b.of<const float>();
+  const auto zero = operands.c.of<const Byte>();
+  const auto out = operands.out.of<Byte>();
+  const int flip = flip_of(operands.out.type);
+  for_lanes(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
+    const Floats raised_zero = at.raised(zero, flip), low = kRounder - raised_zero;
+    const Floats steps = within(at.floats(x) / at.floats(scale), low, low + 255);
+    at.put(out, low_bytes((words_of(steps + kRounder) + words_of(raised_zero)) ^ flip));
+  });
+}
+
+inline void dequantize(Extent extent, const MapMatrices& operands) {
+  const auto x = operands.a.of<const Byte>(), zero = operands.c.of<const Byte>();
+  const auto scale = operands.b.of<const float>();
+  const auto out = operands.out.of<float>();
+  const int flip = flip_of(operands.a.type);
+  for_lanes(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
+    at.put(out, (at.raised(x, flip) - at.raised(zero, flip)) * at.floats(scale));
+  });
+}
+
+inline void combine(const ByteFormula& formula, Extent extent, const MapMatrices& operands) {
+  const auto centred = [](const AnyMatrix& matrix, Steps steps) SPECCONV_INLINE_LAMBDA {
+    const int flip = flip_of(matrix.type);
+    const float raised_zero = kRounder + static_cast<float>(steps.zero + flip);
+    return [=, from = matrix.of<const Byte>()](Lanes at)
+               SPECCONV_INLINE_LAMBDA { return at.raised(from, flip) - raised_zero; };
+  };
+  const auto a = centred(operands.a, formula.a), b = centred(operands.b, formula.b);
+  const auto out = operands.out.of<Byte>();
+  const Rounder round(formula.out);
+  const float of_a = formula.a.scale / formula.out.scale;
+  if (formula.multiplies) {
+    const float of_both = of_a * formula.b.scale;
+    return for_lanes(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
+      at.put(out, round(a(at) * b(at) * of_both));
+    });
+  }
+  const float of_b = formula.b.scale / formula.out.scale;
+  for_lanes(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
+    at.put(out, round(a(at) * of_a + b(at) * of_b));
+  });
+}
+
+inline void look_up(const Byte* table, Extent extent, const AnyMatrix& given,
+                    const AnyMatrix& result) {
+  const auto from = given.of<const Byte>();
+  const auto to = result.of<Byte>();
+#if defined(__AVX512F__)
+  // Permutations of bytes would need VBMI, so these fetch each entry with its neighbour.
+  __m512i parts[4];
+  __builtin_memcpy(parts, table, sizeof parts);
+  const auto entries_in_low_bytes = [&](__m512i indices) SPECCONV_INLINE_LAMBDA {
+    const auto has = [&](short bit) SPECCONV_INLINE_LAMBDA {
+      return _mm512_test_epi16_mask(indices, _mm512_set1_epi16(bit));
+    };
+    const __m512i halved = _mm512_srli_epi16(indices, 1);
+    const __m512i both =
+        _mm512_mask_blend_epi16(has(0x80), _mm512_permutex2var_epi16(parts[0], halved, parts[1]),
+                                _mm512_permutex2var_epi16(parts[2], halved, parts[3]));
+    return _mm512_mask_srli_epi16(both, has(1), both, 8);
+  };
+  for_lanes<sizeof(Bytes)>(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
+    const auto bytes = __builtin_bit_cast(
+        __m512i, read<Bytes>(from.at(at.row, at.column), from.column_stride, at.count));
+    const __m512i odd = _mm512_slli_epi16(entries_in_low_bytes(_mm512_srli_epi16(bytes, 8)), 8);
+    const __m512i all =
+        _mm512_mask_blend_epi8(0x5555555555555555, odd, entries_in_low_bytes(bytes));
+    at.put(to, __builtin_bit_cast(Bytes, all));
+  });
+#else
+  for_lanes<1>(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
+    *to.at(at.row, at.column) = table[*from.at(at.row, at.column)];
+  });
+#endif
+}
+
+template <Byte kFlip>
+void pool(const WindowRun& given) {
+  const WindowRun run = given;
+  for (Index row = 0; row < run.rows; ++row) {
+    for (Index x = 0; x < run.positions; ++x) {
+      const Byte* const from = typed<Byte>(run.from) + row * run.from_row_step + x * run.from_step;
+      Byte* const to = typed<Byte>(run.to) + row * run.to_row_step + x * run.to_step;
+      for_lanes<sizeof(Bytes)>(run.channels, [&](Index c, Index count) SPECCONV_INLINE_LAMBDA {
+        Bytes most{};
+        for (Index i = 0; i < run.taps[0]; ++i) {
+          for (Index j = 0; j < run.taps[1]; ++j) {
+            const Byte* tap =
+                from + c * run.channel_stride + i * run.tap_strides[0] + j * run.tap_strides[1];
+            for (Index k = 0; k < run.taps[2]; ++k, tap += run.tap_strides[2]) {
+              const Bytes next = read<Bytes>(tap, run.channel_stride, count) ^ kFlip;
+              most = next > most ? next : most;
+            }
+          }
+        }
+        write(to + c, 1, count, most ^ kFlip);
+      });
+    }
+  }
+}
+
+}  // namespace specconv::kernels::SPECCONV_ISA::int8
