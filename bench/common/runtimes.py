@@ -71,7 +71,10 @@ def with_onnx_runtime(path: Path, threads: int) -> Runner:
     settings.intra_op_num_threads = threads
     # Its threads may spin within a run, but not on into the next contender's turn.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+    return runner_of(onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"]))
+
+
+def runner_of(session: Any) -> Runner:
     names = [given.name for given in session.get_inputs()]
     return lambda *inputs: _result_of(session.run(None, dict(zip(names, inputs, strict=True))))
 

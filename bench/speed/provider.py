@@ -46,8 +46,7 @@ def with_session(path: Path, threads: int, providers: Sequence[str]) -> runtimes
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 3
     session = onnxruntime.InferenceSession(path, settings, providers, enable_fallback=False)
-    names = [given.name for given in session.get_inputs()]
-    return lambda *inputs: tuple(session.run(None, dict(zip(names, inputs, strict=True))))
+    return runtimes.runner_of(session)
 
 
 def published_case(name: str, files: Path | None) -> Mixed:

@@ -23,7 +23,13 @@ struct TensorLayout {
   Index elements() const { return size[0] * size[1] * size[2] * size[3] * size[4]; }
   Index element_bytes() const { return bytes_of(type); }
   bool is_narrow() const { return element_bytes() < Index{sizeof(float)}; }
-  bool operator==(const TensorLayout&) const = default;
+  // Of the default, Clang would make a call to memcmp, which the core may not import.
+  bool operator==(const TensorLayout& other) const {
+    bool all = type == other.type;
+    for (int a = 0; a < kTensorAxes; ++a)
+      all &= size[a] == other.size[a] && stride[a] == other.stride[a];
+    return all;
+  }
 };
 
 // Which of a sweep's tensors are known to be in L2 already, where a prefetch only wastes time.

@@ -19,13 +19,6 @@ bool order_taps_alike(const Sweep& a, const Sweep& b) {
   return alike;
 }
 
-// Of ==, Clang would make a call to memcmp, which the core may not import.
-static bool lie_alike(const TensorLayout& a, const TensorLayout& b) {
-  bool all = a.type == b.type;
-  for (int i = 0; i < kTensorAxes; ++i) all &= a.size[i] == b.size[i] && a.stride[i] == b.stride[i];
-  return all;
-}
-
 bool share_prepared(const SweepPlan& a, const SweepPlan& b) {
   if (a.solver != b.solver || a.solver->prepare_alike == nullptr) return false;
   const Sweep &first = a.request.sweep, &second = b.request.sweep;
@@ -35,7 +28,7 @@ bool share_prepared(const SweepPlan& a, const SweepPlan& b) {
                                                         : order_taps_alike(first, second);
   return keeps_same_taps && a.product_type == b.product_type && a.int16() == b.int16() &&
          a.request.machine.isa == b.request.machine.isa &&
-         lie_alike(a.request.weight, b.request.weight) && a.solver->prepare_alike(a, b);
+         a.request.weight == b.request.weight && a.solver->prepare_alike(a, b);
 }
 
 void Candidates::start(SearchRound round, int workers) {

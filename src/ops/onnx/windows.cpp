@@ -167,13 +167,13 @@ Value& conv(Call& call) {
   return convolve(call, {Conv::Kind::kForward, reader.window, groups}, *x, *kernels, shape);
 }
 
-// Where a transposed convolution's windows tile its output, and its few channels would leave most
+// Where a transposed convolution's windows tile its output, and its few channels would leave half
 // of a vector empty, each tap becomes channels of a pointwise layer. Otherwise this is null.
 Value* spread_pointwise(Call& call, const Window& window, const Shape& result) {
-  constexpr std::int64_t kFewChannels = 4;
   Builder& builder = call.builder;
+  const int few_channels = builder.target().machine.isa == SC_ISA_AVX512 ? 8 : 4;
   Value &x = call.input(), &weights = call.input(1);
-  bool tiles = call.ok() && !builder.is_training() && result.channels() <= kFewChannels &&
+  bool tiles = call.ok() && !builder.is_training() && result.channels() <= few_channels &&
                weights.shape[1] == result.channels() && weights.shape.pixels() > 1;
   for (int a = 0; a < window.rank; ++a) {
     const Window::Axis& axis = window.axis[a];
