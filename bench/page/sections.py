@@ -136,22 +136,17 @@ def operators(bench: Bench) -> str:
 
 
 def training(bench: Bench) -> str:
-    rows = bench.run("training", "--budget", 6, "--int16", "--network", *BATCHES)
-    for row in rows:
-        for peer in ("eager", "Inductor"):
-            row[f"{peer} ms"] = min(numbers([row], f"{peer} {each} ms")[0] for each in LAYOUTS)
-        row["specconv ms"] = row["specconv nchw ms"]
+    rows = []
+    for name in BATCHES:
+        # Inductor turns a CPU's convolutions channels last, whatever it is given.
+        peers = ("--peer", "eager") if name in served.TRAINED else ("--layout", "nhwc")
+        (row,) = bench.run("training", "--budget", 6, *peers, "--network", name)
+        row["eager ms"] = min(numbers([row], f"eager {each} ms")[0] for each in LAYOUTS)
+        row["Inductor ms"], row["specconv ms"] = row.get("Inductor nhwc ms"), row["specconv nchw ms"]
+        rows.append(row)
     six = [row for row in rows if row["network"] in models.NETWORKS]
     shown = with_mean(six) + [row for row in rows if row not in six]
-    times = (
-        "eager ms",
-        "Inductor ms",
-        "specconv ms",
-        "over eager",
-        "speed-up",
-        "int16 speed-up",
-        "first step s",
-    )
+    times = "eager ms", "Inductor ms", "specconv ms", "speed-up", "first step s"
     return markdown(columns(shown, "network", "batch", *times, "eager MB", "specconv MB"))
 
 
