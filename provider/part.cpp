@@ -47,8 +47,9 @@ Part::Part(const SessionGraph& graph, Ort::ConstNode fused, Session& session)
     : OrtNodeComputeInfo{},
       session_(session),
       input_names_(names_of(fused.GetInputs())),
-      model_(whole(graph, fused), &session.settings.options),
-      entry_(enter(model_.graph(), *session.ledger)) {
+      owned_(whole(graph, fused)),
+      weights_(graph_.constants, graph_.constants + graph_.constant_count),
+      entry_(enter(graph_, *session.ledger)) {
   ort_version_supported = kApiVersion;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
@@ -59,17 +60,37 @@ Part::Part(const SessionGraph& graph, Ort::ConstNode fused, Session& session)
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
 
-  const sc_graph& ours = model_.graph();
+  graph_.constants = weights_.data();
   const auto place_of = [&](const sc_tensor& tensor) -> std::size_t {
-    return std::ranges::find(input_names_, tensor.name) - input_names_.begin();
+    const auto found = std::ranges::find(input_names_, tensor.name);
+    if (found != input_names_.end()) return found - input_names_.begin();
+    throw std::runtime_error(fmt::format("specconv is not given \"{}\"", tensor.name));
   };
-  for (const sc_tensor& input : std::span(ours.inputs, ours.input_count)) {
-    if (input_places_.emplace_back(place_of(input)) == input_names_.size())
-      throw std::runtime_error(fmt::format("specconv is not given \"{}\"", input.name));
+  for (const sc_tensor& input : std::span(graph_.inputs, graph_.input_count))
+    input_places_.push_back(place_of(input));
+  for (sc_tensor& weight : weights_) {
+    const std::size_t place = place_of(weight);
+    if (const Tensor& shown = graph.tensor(weight.name); shown.is_constant) {
+      constants_.emplace_back(place, &weight);
+      input_names_[place].clear();
+    } else {
+      replaceables_.emplace_back(place, &weight, shown.data);
+    }
   }
-  for (const sc_tensor& weight : std::span(ours.constants, ours.constant_count)) {
-    if (const std::size_t place = place_of(weight); place < input_names_.size())
-      replaceables_.emplace_back(place, &weight, graph.tensor(weight.name).data);
+}
+
+// Only a call shows the constants that the session runs with, since its options may give others
+// than the file's. They stay where they are for as long as it lives.
+void Part::load(Ort::KernelContext call) {
+  for (const auto& [place, constant] : constants_) {
+    const char* const name = constant->name;
+    *constant = view_of(call.GetInput(place));
+    constant->name = name;
+  }
+  try {
+    model_.emplace(&graph_, &session_.settings.options);
+  } catch (const host::ModelError& error) {
+    refusal_ = error.what();
   }
 }
 
@@ -87,6 +108,8 @@ void Part::compute(OrtKernelContext& call) {
 }
 
 void Part::run_model(Ort::KernelContext call, const host::LentThreads& threads) {
+  std::call_once(loaded_, [&] { load(call); });
+  if (!model_) throw host::ModelError(SC_UNSUPPORTED, refusal_);
   for (Replaceable& weight : replaceables_) check_unchanged(weight, call);
   std::vector<sc_tensor> inputs;
   inputs.reserve(input_places_.size());
@@ -96,7 +119,7 @@ void Part::run_model(Ort::KernelContext call, const host::LentThreads& threads) 
       throw host::ModelError(SC_UNSUPPORTED, fmt::format("\"{}\" is empty", input_names_[place]));
   }
   const double start = host::seconds_now();
-  const auto plan = model_.plan_for(inputs.data(), &threads);
+  const auto plan = model_->plan_for(inputs.data(), &threads);
   entry_.planning_seconds += host::seconds_now() - start;
   std::vector<void*> outputs(plan->output_count());
   std::vector<std::vector<std::byte>> copies;
@@ -107,7 +130,7 @@ void Part::run_model(Ort::KernelContext call, const host::LentThreads& threads) 
     host::advise_huge_pages(outputs[i], bytes);
     for (sc_tensor& input : inputs) move_aside(input, outputs[i], bytes, copies);
   }
-  model_.run(*plan, inputs.data(), outputs.data(), {}, &threads);
+  model_->run(*plan, inputs.data(), outputs.data(), {}, &threads);
 }
 
 void Part::check_unchanged(Replaceable& weight, Ort::KernelContext call) {
@@ -130,7 +153,7 @@ Fallback& Part::fallback(OrtKernelContext& call, const char* cause, int threads)
   log(*logger, ORT_LOGGING_LEVEL_WARNING,
       fmt::format("specconv hands a call back to ONNX Runtime, and will not say so again: {}",
                   cause));
-  return fallback_.emplace(model_.graph(), input_names_, threads);
+  return fallback_.emplace(graph_, input_names_, threads);
 }
 
 }  // namespace specconv::provider

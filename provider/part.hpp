@@ -34,13 +34,20 @@ class Part : public OrtNodeComputeInfo {
   };
 
   void compute(OrtKernelContext& call);
+  void load(Ort::KernelContext call);
   void run_model(Ort::KernelContext call, const host::LentThreads& threads);
   void check_unchanged(Replaceable& weight, Ort::KernelContext call);
   Fallback& fallback(OrtKernelContext& call, const char* cause, int threads);
 
   Session& session_;
-  Names input_names_;
-  host::Model model_;
+  Names input_names_;  // empty for a constant
+  host::OwnedGraph owned_;
+  sc_graph graph_ = owned_.view();
+  std::vector<sc_tensor> weights_;                             // of graph_
+  std::vector<std::pair<std::size_t, sc_tensor*>> constants_;  // with their places
+  std::once_flag loaded_;
+  std::optional<host::Model> model_;
+  std::string refusal_;  // if there is no model
   Ledger::Entry& entry_;
   std::vector<std::size_t> input_places_;  // of the model's inputs, among a call's
   std::deque<Replaceable> replaceables_;

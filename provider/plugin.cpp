@@ -44,6 +44,9 @@ class Provider : public OrtEp {
     };
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, std::size_t) noexcept {};
   }
+  Provider(const Provider&) = delete;
+  Provider& operator=(const Provider&) = delete;
+  ~Provider() { sc_host_release_workspace(); }
 
  private:
   void claim(Ort::ConstGraph shown, OrtEpGraphSupportInfo& claims) {
@@ -53,7 +56,7 @@ class Provider : public OrtEp {
     const SessionGraph graph(shown);
     OrtNodeFusionOptions fusion{};
     fusion.ort_version_supported = kApiVersion;
-    fusion.drop_constant_initializers = true;
+    fusion.drop_constant_initializers = false;  // see Part::load
     for (const Members& part : choose_parts(graph, session_.settings, session_.logger)) {
       std::vector<const OrtNode*> nodes;
       for (const int member : part) nodes.push_back(graph.nodes()[member].original);

@@ -41,7 +41,8 @@ void read_weight(Ort::ConstValueInfo value, Tensor& tensor) {
   if (tensor.type == 0 || !value.GetInitializer(weight).IsOK() || weight == nullptr) return;
   if (!weight.IsTensor()) return;
   const sc_tensor view = view_of(weight);
-  if (!value.IsConstantInitializer() && byte_count(view) <= sc_element_bytes(view.type)) return;
+  tensor.is_constant = value.IsConstantInitializer();
+  if (!tensor.is_constant && byte_count(view) <= sc_element_bytes(view.type)) return;
   tensor.shape = host::shape_of(view);
   tensor.data = view.data;
 }
@@ -193,7 +194,11 @@ OwnedGraph SessionGraph::extract(const Members& members, const Names& outputs,
       if (!declared.insert(name).second) continue;
       const Tensor& given = tensor(name);
       const sc_tensor view = graph.make_tensor(name, given.type, given.shape, given.data);
-      given.data != nullptr ? graph.add_constant(kept(name, view)) : graph.add_input(view);
+      if (given.data == nullptr) {
+        graph.add_input(view);
+      } else {
+        graph.add_constant(given.is_constant ? view : kept(name, view));
+      }
     }
     std::vector<OwnedGraph::Attribute> attributes = node.attributes;
     for (auto& [name, value] : attributes) {

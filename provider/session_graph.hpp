@@ -16,6 +16,7 @@ struct Tensor {
   sc_element_type type = 0;  // 0 for anything that specconv cannot hold
   std::optional<host::OwnedGraph::Sizes> shape;
   const void* data = nullptr;  // of a weight
+  bool is_constant = false;    // a weight that no call can replace
   int producer = -1;
   Members readers;
   bool is_output = false;
@@ -45,6 +46,7 @@ class SessionGraph {
   // What the members make for the graph's outputs, or for other nodes.
   Names outputs_of(const Members& members) const;
 
+  // Constants are borrowed in either case.
   enum class Weights { kBorrowed, kCopied };
   host::OwnedGraph extract(const Members& members, const Names& outputs, Weights weights) const;
 

@@ -142,7 +142,10 @@ def training(bench: Bench) -> str:
         peers = ("--peer", "eager") if name in served.TRAINED else ("--layout", "nhwc")
         (row,) = bench.run("training", "--budget", 6, *peers, "--network", name)
         row["eager ms"] = min(numbers([row], f"eager {each} ms")[0] for each in LAYOUTS)
-        row["Inductor ms"], row["specconv ms"] = row.get("Inductor nhwc ms"), row["specconv nchw ms"]
+        row["Inductor ms"], row["specconv ms"] = (
+            row.get("Inductor nhwc ms"),
+            row["specconv nchw ms"],
+        )
         rows.append(row)
     six = [row for row in rows if row["network"] in models.NETWORKS]
     shown = with_mean(six) + [row for row in rows if row not in six]

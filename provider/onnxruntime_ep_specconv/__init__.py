@@ -77,10 +77,10 @@ def _check(options: dict[str, str]) -> None:
 
 def _wrap_sessions(session_class: Any) -> None:
     """Changing the class itself also reaches its subclasses, and modules that have imported it."""
-    original = session_class.__init__
+    start, change = session_class.__init__, session_class.set_providers
 
-    @functools.wraps(original)
-    def with_provider(
+    @functools.wraps(start)
+    def start_with_provider(
         self: Any,
         path_or_bytes: str | bytes | os.PathLike[str],
         sess_options: Any = None,
@@ -88,32 +88,46 @@ def _wrap_sessions(session_class: Any) -> None:
         provider_options: Any = None,
         **others: Any,
     ) -> None:
-        place = _place_among(providers or [], sess_options)
-        if place is not None:
-            options = dict(_enabled_options or {})
-            if sess_options is not None and sess_options.intra_op_num_threads > 0:
-                options.setdefault("threads", str(sess_options.intra_op_num_threads))
-            providers = list(providers or [_CPU])
-            if provider_options:
-                providers.insert(place, get_ep_name())
-                provider_options = [*provider_options[:place], options, *provider_options[place:]]
-            else:
-                providers.insert(place, (get_ep_name(), options))
-                provider_options = None
-        original(self, path_or_bytes, sess_options, providers, provider_options, **others)
+        lists = _with_provider(providers, provider_options, sess_options)
+        start(self, path_or_bytes, sess_options, *lists, **others)
 
-    session_class.__init__ = with_provider
+    @functools.wraps(change)
+    def change_with_provider(
+        self: Any, providers: Any = None, provider_options: Any = None
+    ) -> None:
+        change(self, *_with_provider(providers, provider_options, self.get_session_options()))
+
+    session_class.__init__, session_class.set_providers = start_with_provider, change_with_provider
 
 
-def _place_among(providers: Any, settings: Any) -> int | None:
-    """Just before the CPU's own provider, or None for a session that must be left alone."""
+def _with_provider(providers: Any, their_options: Any, settings: Any) -> tuple[Any, Any]:
+    """Both lists, with ours just before the CPU's own provider."""
+    if _must_leave_alone(providers or [], settings):
+        return providers, their_options
+    listed = list(providers or [_CPU])
+    names = [each[0] if isinstance(each, tuple) else each for each in listed]
+    place = names.index(_CPU) if _CPU in names else len(names)
+    if get_ep_name() in names[:place]:
+        return providers, their_options
+    options = dict(_enabled_options or {})
+    if settings is not None and settings.intra_op_num_threads > 0:
+        options.setdefault("threads", str(settings.intra_op_num_threads))
+
+    def around(given: Sequence[Any], ours: Any) -> list[Any]:
+        # get_available_providers() lists ours last, where it would be left nothing to take.
+        later = [each for i, each in enumerate(given) if i >= place and i not in own_places]
+        return [*given[:place], ours, *later]
+
+    own_places = [i for i, name in enumerate(names) if name == get_ep_name()]
+    if their_options:
+        return around(listed, get_ep_name()), around(their_options, options)
+    return around(listed, (get_ep_name(), options)), None
+
+
+def _must_leave_alone(providers: Any, settings: Any) -> bool:
     if isinstance(providers, str) or not isinstance(providers, Sequence):
-        return None  # ONNX Runtime will say what is wrong
-    if settings is not None and settings.optimized_model_filepath:
-        return None  # no file can hold a provider's parts
-    if settings is not None and settings.has_providers() and not providers:
-        return None  # a list would replace those
-    names = [each[0] if isinstance(each, tuple) else each for each in providers]
-    if get_ep_name() in names:
-        return None
-    return names.index(_CPU) if _CPU in names else len(names)
+        return True  # ONNX Runtime will say what is wrong
+    if settings is None:
+        return False
+    # No file can hold a provider's parts, and a list would replace the providers in the settings.
+    return bool(settings.optimized_model_filepath or (settings.has_providers() and not providers))

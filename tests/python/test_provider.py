@@ -234,6 +234,17 @@ def test_a_weight_that_is_also_an_input_can_be_replaced():
     assert parts_in(provider.report()) == [Part(3, 2, 5, 1)]
 
 
+def test_a_weight_in_the_sessions_options_takes_the_place_of_the_files():
+    model, feed = plain_model(), image(1, 4, 8, 8)
+    other = -onnx.numpy_helper.to_array(model.graph.initializer[0])
+    settings, given = onnxruntime.SessionOptions(), onnxruntime.OrtValue.ortvalue_from_numpy(other)
+    settings.add_initializer("c0", given)
+    ours = session_of(model, {}, settings)
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(other, "c0"))
+    expect_close(ours.run(None, feed), session_of(model).run(None, feed))
+    assert parts_in(provider.report()) == [Part(3, 2, 1, 0)]
+
+
 def test_a_call_that_specconv_cannot_plan_is_handed_back():
     sketch = Sketch(x=FREE_IMAGE)
     pooled = sketch.add(
@@ -376,11 +387,16 @@ for arguments in (
     (None, [(cpu, {"arena_extend_strategy": "kSameAsRequested"})]),
     (None, (cpu,), [{}]),
     (None, ["SpecconvExecutionProvider", cpu]),
+    (None, [cpu, "SpecconvExecutionProvider"]),
+    (None, [cpu, "SpecconvExecutionProvider"], [{}, {}]),
     (saving, [cpu]),
 ):
     session = InferenceSession(sys.argv[1], *arguments)
     session.run(None, {"x": np.ones((1, 4, 8, 8), "f")})
     print(*session.get_providers())
+session = InferenceSession(sys.argv[1])
+session.set_providers([cpu])
+session.run(None, {"x": np.ones((1, 4, 8, 8), "f")})
 """
 
 
@@ -394,8 +410,8 @@ def test_an_unchanged_program_gets_the_provider(tmp_path, program):
     onnx.save(plain_model(), tmp_path / "plain.onnx")
     (tmp_path / "program.py").write_text(PROGRAM)
     run = launch(tmp_path, "--report", "--algorithm", "fft", *program, "plain.onnx")
-    assert run.stdout.splitlines() == [f"{NAME} {CPU}"] * 5 + [CPU], run.stderr
-    assert run.stderr.count("plain.onnx: specconv took 1 part") == 5
+    assert run.stdout.splitlines() == [f"{NAME} {CPU}"] * 7 + [CPU], run.stderr
+    assert run.stderr.count("plain.onnx: specconv took 1 part") == 9
     assert parts_in(run.stderr.strip()) == [Part(3, 2, 1, 0)]
 
 
