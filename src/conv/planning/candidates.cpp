@@ -27,8 +27,8 @@ bool share_prepared(const SweepPlan& a, const SweepPlan& b) {
                                                               first.groups == second.groups
                                                         : order_taps_alike(first, second);
   return keeps_same_taps && a.product_type == b.product_type && a.int16() == b.int16() &&
-         a.request.machine.isa == b.request.machine.isa &&
-         a.request.weight == b.request.weight && a.solver->prepare_alike(a, b);
+         a.request.machine.isa == b.request.machine.isa && a.request.weight == b.request.weight &&
+         a.solver->prepare_alike(a, b);
 }
 
 void Candidates::start(SearchRound round, int workers) {
