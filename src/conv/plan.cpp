@@ -96,10 +96,17 @@ class PlanMaker {
     Constraints constraints = constraints_;
     constraints.cap_bytes = cap_after_guards(request, constraints.cap_bytes);
     request.narrow = plan_.narrow;
+    if (may_round_to_int16()) request.int16 = kernels::int16_kernels_for(plan_.machine);
     if (plan_.is_reduced()) return reduced::plan_sweep(problem, request, constraints, best, error_);
-    if ((flags_ & SC_CONV_ALLOW_INT16) != 0 && problem.dtype == SC_FLOAT32)
-      request.int16 = kernels::int16_kernels_for(plan_.machine);
     return plan_sweep(request, constraints, best, error_);
+  }
+
+  // Whoever accepts bfloat16 accepts a far smaller error.
+  bool may_round_to_int16() const {
+    const sc_dtype dtype = plan_.problem.dtype;
+    if ((flags_ & SC_CONV_OBLIVIOUS) != 0) return false;
+    return dtype == SC_BFLOAT16 || plan_.narrow.types() != 0 ||
+           (dtype == SC_FLOAT32 && (flags_ & SC_CONV_ALLOW_INT16) != 0);
   }
 
   sc_conv_plan& plan_;

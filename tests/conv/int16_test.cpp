@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "conv/solvers/spectral/method.hpp"
 #include "host/cpu.hpp"
 #include "random_schedule.hpp"
 #include "support/random_cases.hpp"
@@ -29,19 +30,24 @@ void on_each_machine(ConvCase test, const Body& body) {
 // A schedule that is drawn at random rounds wherever it can.
 ConvCase wide_case(std::uint64_t seed) {
   Random random(seed);
-  const bool is_tiled = random.one_in(2);
+  const auto algorithm = random.pick(
+      {SC_ALGORITHM_DIRECT, SC_ALGORITHM_DIRECT, SC_ALGORITHM_WINOGRAD, SC_ALGORITHM_FFT});
+  const bool is_tiled = algorithm != SC_ALGORITHM_DIRECT;
   const std::int64_t groups = random.pick({1, 1, 1, 2}),
                      taps = is_tiled ? 3 : random.pick({1, 1, 3});
+  const std::int64_t channels = algorithm == SC_ALGORITHM_FFT
+                                    ? 16 * random.between(2, 5)
+                                    : 2 * random.between(is_tiled ? 24 : 16, 50);
   ConvCase test =
       ConvCase()
-          .input(random.between(1, 3), groups * 2 * random.between(is_tiled ? 24 : 16, 50),
-                 random.between(3, 17), random.between(3, 17))
+          .input(random.between(1, 3), groups * channels, random.between(3, 17),
+                 random.between(3, 17))
           .kernel(groups * random.pick<std::int64_t>({48, 64, random.between(5, 100)}), taps, taps)
           .groups(groups)
           .padding(random.between(0, taps / 2 + 1))
           .stride(is_tiled ? 1 : random.between(1, 2))
           .layout(random.one_in(4) ? Layout::kPaddedLast : Layout::kChannelsLast)
-          .algorithm(is_tiled ? SC_ALGORITHM_WINOGRAD : SC_ALGORITHM_DIRECT)
+          .algorithm(algorithm)
           .threads(random.pick({1, 2, 5}))
           .seed(seed);
   if (random.one_in(2)) test.prepared();
@@ -60,7 +66,20 @@ void scale(Values& values, double factor) {
 }
 
 TEST(Int16, AnyScheduleMatchesTheReference) {
-  expect_wide_cases_match(24, "nothing", [](const ConvShape&, Random&, Operands&) {});
+  expect_wide_cases_match(32, "nothing", [](const ConvShape&, Random&, Operands&) {});
+}
+
+TEST(Int16, TensorsOfBfloat16GetItUnderWinogradUnasked) {
+  for_random_cases(SC_ALGORITHM_DIRECT, 6, [&](const ConvCase& drawn) {
+    ConvCase test = wide_case(drawn.spec().seed).dtype(SC_BFLOAT16);
+    on_each_machine(test.algorithm(SC_ALGORITHM_WINOGRAD), [](ConvCase own) {
+      own.flags(own.spec().flags & ~SC_CONV_ALLOW_INT16);
+      if (own.spec().isa == SC_ISA_AVX512 && specconv::host::cpu_has_bfloat16())
+        own.features(own.spec().features | SC_FEATURE_BFLOAT16);
+      EXPECT_NE(Runner(own.spec()).plan()->forward->int16(), nullptr);
+      own.expect_matches_reference();
+    });
+  });
 }
 
 TEST(Int16, NanInfAndZerosComeOutAsInFloat32) {
@@ -107,6 +126,59 @@ TEST(Int16, TheLongestSumsKeepTheBoundAtAnyScale) {
     on_each_machine(with_random_schedule(test, 0),
                     [](const ConvCase& own) { own.expect_matches_reference(); });
   }
+}
+
+// The second chunk's weights are whole, so it stays in float32 between two that round.
+TEST(Int16, ALinearLayerOfAnyLengthRoundsInChunks) {
+  constexpr std::size_t kTerms = 9222, kChunk = 1844;
+  ConvCase test = ConvCase().input(3, kTerms, 1).kernel(70, 1).layout(Layout::kChannelsLast);
+  test.algorithm(SC_ALGORITHM_DIRECT).alter("mixed", [](const ConvShape&, Random&, Operands& all) {
+    for (std::size_t i = 0; i < all.weight.size(); ++i) {
+      if (i % kTerms > kChunk - 8 && i % kTerms < 2 * kChunk + 8)
+        all.weight[i] = std::round(2 * all.weight[i]);
+    }
+  });
+  on_each_machine(with_random_schedule(test.prepared(), 0), [](const ConvCase& own) {
+    EXPECT_NE(Runner(own.spec()).plan()->forward->int16(), nullptr);
+    own.expect_matches_reference();
+  });
+}
+
+// The first channels' weights are uneven, so their chunk stays in float32.
+TEST(Int16, WinogradKeepsTheBoundOnAnyNumberOfChannels) {
+  constexpr std::size_t kChannels = 602;
+  ConvCase test = ConvCase().input(2, kChannels, 10, 10).kernel(80, 3, 3).bias(false);
+  test.layout(Layout::kChannelsLast).algorithm(SC_ALGORITHM_WINOGRAD);
+  test.alter("uneven", [](const ConvShape&, Random&, Operands& all) {
+    for (std::size_t i = 0; i < 64 * kChannels * 9; ++i) {
+      if (const std::size_t channel = i / 9 % kChannels; channel > 0 && channel < kChannels / 2)
+        all.weight[i] *= 1e-3;
+    }
+  });
+  for (const std::uint64_t seed : {0, 3})
+    on_each_machine(with_random_schedule(test, seed),
+                    [](const ConvCase& own) { own.expect_matches_reference(); });
+}
+
+// Only a block of many tiles rounds its weight gradient.
+TEST(Int16, TheFftRoundsItsWeightGradient) {
+  ConvCase test = ConvCase().input(61, 48, 6, 6).kernel(48, 3, 3).layout(Layout::kChannelsLast);
+  test.algorithm(SC_ALGORITHM_FFT);
+  int rounded = 0, machines = 0;
+  on_each_machine(test, [&](const ConvCase& on_machine) {
+    ++machines;
+    for (std::uint64_t seed = 0; seed < 60; seed += 3) {
+      const ConvCase own = with_random_schedule(on_machine, seed);
+      const Runner runner(own.spec());
+      const auto& plan =
+          static_cast<const specconv::conv::SpectralPlan&>(*runner.plan()->weight_grad);
+      if (!plan.rounds_gradient_of(plan.block_slots() / 2)) continue;
+      own.expect_matches_reference();
+      ++rounded;
+      return;
+    }
+  });
+  EXPECT_EQ(rounded, machines);
 }
 
 TEST(Int16, WholeNumbersStayExact) {
@@ -160,10 +232,10 @@ TEST(Int16, ARowKeepsItsBoundBesideAnOutlierChannel) {
   });
 }
 
-TEST(Int16, LargeValuesStayLocalUnderWinograd) {
+void expect_large_values_local(sc_algorithm algorithm) {
   for (const double spike : {25.0, 300.0, 1e6}) {
     ConvCase test = ConvCase().input(1, 256, 12, 12).kernel(32, 3, 3).bias(false);
-    test.layout(Layout::kChannelsLast).algorithm(SC_ALGORITHM_WINOGRAD);
+    test.layout(Layout::kChannelsLast).algorithm(algorithm);
     test.alter("spike", [=](const ConvShape&, Random&, Operands& all) {
       for (std::size_t i = 0; i < all.input.size(); ++i)
         all.input[i] = std::copysign(i % 144 == 0 ? spike : 0.99, all.input[i]);
@@ -171,7 +243,9 @@ TEST(Int16, LargeValuesStayLocalUnderWinograd) {
     });
     on_each_machine(with_random_schedule(test, 0), [](const ConvCase& own) {
       const Operands operands = make_operands(own.spec());
-      const Values results = Runner(own.spec()).run(operands).at(SC_PASS_FORWARD);
+      const Runner runner(own.spec());
+      EXPECT_NE(runner.plan()->forward->int16(), nullptr);
+      const Values results = runner.run(operands).at(SC_PASS_FORWARD);
       const Values exact =
           reference(own.spec().shape, operands, SC_FLOAT32, SC_PASS_FORWARD).values;
       double worst = 0;
@@ -184,6 +258,9 @@ TEST(Int16, LargeValuesStayLocalUnderWinograd) {
   }
 }
 
+TEST(Int16, LargeValuesStayLocalUnderWinograd) { expect_large_values_local(SC_ALGORITHM_WINOGRAD); }
+TEST(Int16, LargeValuesStayLocalUnderTheFft) { expect_large_values_local(SC_ALGORITHM_FFT); }
+
 TEST(Int16, AFewLargeWeightsKeepALayerInFloat32) {
   ConvCase test = ConvCase().input(1, 256, 5, 5).kernel(64, 1, 1).bias(false);
   test.layout(Layout::kChannelsLast).alter("uneven", [](const ConvShape&, Random&, Operands& all) {
@@ -195,8 +272,8 @@ TEST(Int16, AFewLargeWeightsKeepALayerInFloat32) {
 }
 
 TEST(Int16, ThePlannerRoundsWideLayersInEachPass) {
-  for (const int taps : {1, 3}) {
-    const ConvCase test = ConvCase().input(16, 128, 28, 28).kernel(128, taps, taps);
+  for (const auto& [taps, stride] : {std::pair{1, 1}, {3, 1}, {3, 2}}) {
+    const ConvCase test = ConvCase().input(16, 128, 28, 28).kernel(128, taps, taps).stride(stride);
     on_each_machine(ConvCase(test).layout(Layout::kChannelsLast), [](const ConvCase& own) {
       const Runner runner(own.spec());
       const sc_conv_plan& plan = *runner.plan();

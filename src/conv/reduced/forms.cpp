@@ -251,6 +251,7 @@ bool plan_fallback(const Problem& problem, const SweepPlan& plan, Redo what, sc_
   request.wants_gradient = what == Redo::kGradient;
   request.wants_destination = !request.wants_gradient;
   request.has_prepared_weights = false;
+  request.int16 = nullptr;
   request.machine.prices = nullptr;
   const Request form = widened(problem, request);
   const Index bytes = workspace_bytes(problem, plan) - most_guard_workspace_bytes(request);

@@ -34,6 +34,19 @@ SPECCONV_INLINE Floats member_of(Floats pairs, int member) {
   return __builtin_convertvector(high >> 16, Floats);
 }
 
+// A vector of complex numbers takes two of pairs. The second, for the imaginary sums, is the first
+// times i.
+SPECCONV_INLINE void store_pairs(float* to, Floats pairs, bool is_complex) {
+  store(to, pairs);
+  if (is_complex)
+    store(to + kWidth, floats_of(words_of(pairs) << 16 | (-(words_of(pairs) >> 16) & 0xFFFF)));
+}
+
+SPECCONV_INLINE void store_scales(float* to, Floats scales, bool is_complex) {
+  store(to, scales);
+  if (is_complex) store(to + kWidth, scales);
+}
+
 SPECCONV_INLINE bool any_lane(Bits<float> mask) {
   return nonzero_lanes<float>(blend<float>(mask, splat(1.0F))) != 0;
 }
@@ -71,14 +84,19 @@ struct ColumnSizes {
 };
 
 inline void round_panel(float* panel, const Int16Panel& layout, Index columns) {
-  const Index half = layout.run / 2, terms = layout.runs * layout.run;
+  const Index half = layout.run / 2, terms = layout.runs * layout.run, width = layout.width;
+  const bool is_complex = layout.is_complex;
+  const Index parts = is_complex ? 2 : 1, apart = is_complex ? kWidth : half * width;
+  // Calls body(the pair's place, its first terms, its second terms).
   const auto for_pairs = [&](Index column, auto access, const auto& body) SPECCONV_INLINE_LAMBDA {
+    float* to = panel + layout.start + parts * column;
     for (Index run = 0; run < layout.runs; ++run) {
-      float* at = panel + run * layout.run * layout.width + column;
-      for (Index i = 0; i < half; ++i, at += layout.width)
-        body(at, access.get(at), access.get(at + half * layout.width));
+      const float* at = to + run * half * width;
+      for (Index i = 0; i < half; ++i, at += width, to += width)
+        body(to, access.get(at), access.get(at + apart));
     }
   };
+  columns /= parts;
   float scales[kMostPanelVectors * kWidth];
   bool is_fit = true, has_large_one = false;
   // The mean magnitude over the root of the mean square: 0.8 for a bell, and 1 at most.
@@ -86,13 +104,19 @@ inline void round_panel(float* panel, const Int16Panel& layout, Index columns) {
   for_vectors<float>({0, columns}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
     ColumnSizes sizes;
     Floats magnitudes{};
-    Bits<float> fractions{};
     for_pairs(column, access, [&](float*, Floats first, Floats second) SPECCONV_INLINE_LAMBDA {
       sizes.add(first, second);
       magnitudes += absolute<float>(first) + absolute<float>(second);
-      fractions |= has_fraction(first) | has_fraction(second);
     });
-    is_fit &= sizes.are_ordinary() && !any_lane(~fractions & (sizes.peak > 0));
+    // Real weights show a fraction in their first term.
+    Bits<float> are_whole =
+        (sizes.peak > 0) & ~has_fraction(access.get(panel + layout.start + parts * column));
+    if (any_lane(are_whole)) {
+      for_pairs(column, access, [&](float*, Floats first, Floats second) SPECCONV_INLINE_LAMBDA {
+        are_whole &= ~(has_fraction(first) | has_fraction(second));
+      });
+    }
+    is_fit &= sizes.are_ordinary() && !any_lane(are_whole);
     has_large_one |= sizes.has_large_one();
     const Bits<float> counts = sizes.squares >= kLeastSquares;
     const Floats most = square_root<float>(sizes.squares * static_cast<float>(terms));
@@ -102,69 +126,85 @@ inline void round_panel(float* panel, const Int16Panel& layout, Index columns) {
     store(scales + column, sizes.scales(terms, 2 * norm_limit(terms)));
   });
   constexpr float kLeastEvenness = 0.25F;
-  if (!is_fit || !has_large_one || sum_lanes<float>(evenness - counted * kLeastEvenness) < 0) {
-    if (layout.is_rounded(panel)) panel[layout.mark()] = __builtin_nanf("");
-    return;
-  }
+  if (!is_fit || !has_large_one || sum_lanes<float>(evenness - counted * kLeastEvenness) < 0)
+    return layout.leave_in_float32(panel);
   for_vectors<float>({0, columns}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
     const Floats factor = 1.0F / load(scales + column);
     // No weight becomes zero, which would make NaN of an infinite input.
     const auto scaled = [&](Floats weight) SPECCONV_INLINE_LAMBDA {
-      const Floats size = larger(absolute<float>(weight * factor), splat(1.0F));
-      return blend<float>(weight != 0, weight < 0 ? -size : size);
+      const Floats size = larger(absolute<float>(weight) * factor, splat(1.0F));
+      return blend<float>(weight != 0, floats_of(words_of(size) | (words_of(weight) & 0x80000000)));
     };
     for_pairs(column, access, [&](float* to, Floats first, Floats second) SPECCONV_INLINE_LAMBDA {
-      store(to, rounded_pair(scaled(first), scaled(second), splat(1.0F)));
+      store_pairs(to, rounded_pair(scaled(first), scaled(second), splat(1.0F)), is_complex);
     });
-    store(panel + layout.scales() + column, load(scales + column));
+    store_scales(panel + layout.scales() + parts * column, load(scales + column), is_complex);
   });
   __builtin_memcpy(panel + layout.mark(), &Int16Panel::kMark, sizeof(float));
 }
 
-// Columns whose terms start at these offsets, rounded to a row of `width` floats for each pair, and
-// then one of scales. Returns false unless they are ordinary.
-inline bool round_columns(const float* from, const Index* offsets, Index terms, Index columns,
-                          float* to, Index width) {
-  const Index pairs = ceil_div<Index>(terms, 2);
-  bool are_ordinary = true, has_large_one = false;
-  for_vectors<float>({0, columns}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
-    const auto for_pairs = [&](const auto& body) SPECCONV_INLINE_LAMBDA {
-      for (Index i = 0; i < terms / 2; ++i) {
-        body(i, access.get(from + offsets[2 * i] + column),
-             access.get(from + offsets[2 * i + 1] + column));
-      }
-      if (terms % 2 != 0) body(pairs - 1, access.get(from + offsets[terms - 1] + column), Floats{});
-    };
-    ColumnSizes sizes;
-    for_pairs([&](Index, Floats first, Floats second)
-                  SPECCONV_INLINE_LAMBDA { sizes.add(first, second); });
-    are_ordinary &= sizes.are_ordinary();
-    has_large_one |= sizes.has_large_one();
-    const Floats scales = sizes.scales(terms, 1.41F * norm_limit(terms)), factor = 1.0F / scales;
-    for_pairs([&](Index i, Floats first, Floats second) SPECCONV_INLINE_LAMBDA {
-      store(to + i * width + column, rounded_pair(first, second, factor));
-    });
-    store(to + pairs * width + column, scales);
-  });
-  return are_ordinary && has_large_one;
-}
+// An operand of a correlation: columns whose terms start at these offsets.
+struct Columns {
+  const float* from;
+  const Index* offsets;
+  Index terms, count;
+  bool is_complex;
 
-// Real data shows a fraction in its first few values.
-inline bool are_whole(const float* from, const Index* offsets, Index terms, Index columns) {
-  Bits<float> fractions{};
-  for (Index t = 0; t < terms && !any_lane(fractions); ++t) {
-    for_vectors<float>({0, columns}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
-      fractions |= has_fraction(access.get(from + offsets[t] + column));
+  Index pairs() const { return is_complex ? terms : ceil_div<Index>(terms, 2); }
+
+  // To a row of `width` floats for each pair, and then one of scales. Returns false unless they are
+  // ordinary.
+  bool round(float* to, Index width, bool is_right) const {
+    const bool turns = is_complex && is_right;
+    bool are_ordinary = true, has_large_one = false;
+    for_vectors<float>({0, count}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
+      ColumnSizes sizes;
+      for_pairs(column, access, [&](Floats first, Floats second) SPECCONV_INLINE_LAMBDA {
+        sizes.add(first, second);
+      });
+      are_ordinary &= sizes.are_ordinary();
+      has_large_one |= sizes.has_large_one();
+      const Floats scales = sizes.scales(2 * pairs(), 1.41F * norm_limit(2 * pairs()));
+      const Floats factor = 1.0F / scales;
+      float* at = to + (turns ? 2 : 1) * column;
+      for_pairs(column, access, [&](Floats first, Floats second) SPECCONV_INLINE_LAMBDA {
+        store_pairs(at, rounded_pair(first, second, factor), turns);
+        at += width;
+      });
+      store_scales(at, scales, turns);
     });
+    return are_ordinary && has_large_one;
   }
-  return !any_lane(fractions);
-}
+
+  // Real data shows a fraction in its first few values.
+  bool are_whole() const {
+    Bits<float> fractions{};
+    for (Index t = 0; t < terms && !any_lane(fractions); ++t) {
+      for_vectors<float>({0, count}, [&](Index column, auto access) SPECCONV_INLINE_LAMBDA {
+        fractions |= has_fraction(access.get(from + offsets[t] + column));
+      });
+    }
+    return !any_lane(fractions);
+  }
+
+ private:
+  template <class Access, class Body>
+  SPECCONV_INLINE void for_pairs(Index column, Access access, const Body& body) const {
+    const Index step = is_complex ? 1 : 2, whole_pairs = terms / step;
+    const float* const first = from + (is_complex ? 2 : 1) * column;
+    const float* const second = first + (is_complex ? kWidth : 0);
+    const Index* at = offsets;
+    for (Index i = 0; i < whole_pairs; ++i, at += step)
+      body(access.get(first + at[0]), access.get(second + at[step - 1]));
+    if (whole_pairs * step < terms) body(access.get(first + at[0]), Floats{});
+  }
+};
 
 // A block of a product's rows. They go abreast, to share their loops, their roots and a division.
 class RowRounder {
  public:
-  SPECCONV_INLINE RowRounder(const PlacedProduct<float>& p, Index run, Range rows)
-      : p_(p), run_(run), count_(rows.size()) {
+  SPECCONV_INLINE RowRounder(const PlacedProduct<float>& p, const Int16Panel& layout, Range rows)
+      : p_(p), run_(layout.run), is_complex_(layout.is_complex), count_(rows.size()) {
     unrolled<kMostRows>([&](int r) SPECCONV_INLINE_LAMBDA {
       rows_[r] = typed<float>(p.left) + p.left_rows[rows.begin + lesser<Index>(r, count_ - 1)];
     });
@@ -195,13 +235,13 @@ class RowRounder {
   // Calls body(row, the number of a vector's first pair, first terms, second terms).
   template <class Body>
   SPECCONV_INLINE void for_pairs(const Body& body) const {
-    const Index half = run_ / 2;
+    const Index half = run_ / 2, apart = is_complex_ ? kWidth : half;
     for (Index t = 0; t < p_.term_count; t += run_) {
       const Index start = p_.terms[t].left;
       for_vectors<float>({0, half}, [&](Index i, auto access) SPECCONV_INLINE_LAMBDA {
+        const Index first = start + (is_complex_ ? 2 * i : i);
         unrolled_up_to<kMostRows>(count_, [&](int r) SPECCONV_INLINE_LAMBDA {
-          body(r, t / 2 + i, access.get(rows_[r] + start + i),
-               access.get(rows_[r] + start + half + i));
+          body(r, t / 2 + i, access.get(rows_[r] + first), access.get(rows_[r] + first + apart));
         });
       });
     }
@@ -216,7 +256,9 @@ class RowRounder {
   }
 
   const PlacedProduct<float>& p_;
-  Index run_, count_;
+  Index run_;
+  bool is_complex_;
+  Index count_;
   const float* rows_[kMostRows];
 };
 

@@ -148,7 +148,8 @@ sc_conv_pass_info Runner::describe(sc_passes pass) const {
 
 double Runner::bound(sc_passes pass) const {
   const bool plain_sum = pass == SC_PASS_BIAS_GRAD;
-  if ((spec_.flags & SC_CONV_ALLOW_INT16) != 0 && !plain_sum) return 1e-3;
+  if (spec_.dtype == SC_FLOAT32 && (spec_.flags & SC_CONV_ALLOW_INT16) != 0 && !plain_sum)
+    return 1e-3;
   const bool rounds = spec_.dtype == SC_FLOAT32 && (spec_.flags & SC_CONV_ALLOW_BFLOAT16) != 0;
   return error_bound(rounds ? SC_BFLOAT16 : spec_.dtype,
                      plain_sum ? SC_ALGORITHM_DIRECT : describe(pass).algorithm);

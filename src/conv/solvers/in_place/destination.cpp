@@ -42,9 +42,11 @@ void round_slice(const Plan& plan, const Slice& slice, float* packed) {
   const Index columns = slice.columns.size(), width = plan.panel_columns();
   for (Index bundle = 0; bundle < slice.bundles.size(); ++bundle) {
     for (Index panel = 0; panel * width < columns; ++panel) {
-      plan.int16()->round_panel(
-          packed + bundle * plan.bundle_elements() + panel * plan.panel_elements(),
-          plan.int16_panel(), part_at(panel, width, columns).size());
+      for (Index chunk = 0; chunk < plan.chunks(plan.taps * plan.channels); ++chunk) {
+        plan.int16()->round_panel(
+            packed + bundle * plan.bundle_elements() + panel * plan.panel_elements(),
+            plan.int16_panel(chunk), part_at(panel, width, columns).size());
+      }
     }
   }
 }
@@ -152,9 +154,9 @@ class DestinationWorker : Worker<T> {
     write_rows(region.positions, positions, this->left_rows_, this->out_rows_);
     const Index terms = region.window.size() * plan_.terms_of_tap;
     const sc_dtype out_type = plan_.request.destination.type;
-    const Index chunks = greater<Index>(ceil_div(terms, plan_.chunk_terms), 1);
+    const Index chunks = plan_.chunks(terms);
     for (Index chunk = 0; chunk < chunks; ++chunk) {
-      list_terms(region, share_of(terms, chunk, chunks));
+      list_terms(region, plan_.chunk_at(chunk, terms));
       const kernels::Ahead ahead = look_ahead(region.positions);
       for (Index bundle = slice_.bundles.begin; bundle < slice_.bundles.end; ++bundle) {
         const Index column = this->first_column(slice_, bundle);
@@ -170,24 +172,25 @@ class DestinationWorker : Worker<T> {
         product.out_panel_stride = plan_.panel_columns();
         product.accumulate = chunk > 0;
         product.epilogue = !epilogue.is_idle() && chunk == chunks - 1 ? &epilogue : nullptr;
-        multiply(product);
+        multiply(product, chunk);
       }
     }
   }
 
-  void multiply(const kernels::PlacedProduct<T>& product) const {
+  void multiply(const kernels::PlacedProduct<T>& product, [[maybe_unused]] Index chunk) const {
     if (plan_.slides()) return this->kernel_.slide[slide_.taps][slide_.stride](product, slide_);
     if constexpr (std::is_same_v<T, float>) {
-      if (plan_.int16() != nullptr) return multiply_in_int16(product);
+      if (plan_.int16() != nullptr) return multiply_in_int16(product, plan_.int16_panel(chunk));
     }
     this->kernel_.multiply(product);
   }
 
   // Some panels may have stayed in float32.
-  void multiply_in_int16(const kernels::PlacedProduct<T>& whole) const {
+  void multiply_in_int16(const kernels::PlacedProduct<T>& whole,
+                         const kernels::Int16Panel& layout) const {
     const Index width = plan_.panel_columns(), stride = plan_.panel_elements();
     const T* const right = typed<T>(whole.right);
-    plan_.int16_panel().for_each_span(
+    layout.for_each_span(
         right, ceil_div(whole.columns, width), stride, [&](Range panels, bool are_rounded) {
           const Index first = panels.begin * width;
           kernels::PlacedProduct<T> part = whole;
@@ -198,7 +201,7 @@ class DestinationWorker : Worker<T> {
           if (whole.epilogue != nullptr)
             part.epilogue = &(epilogue = whole.epilogue->from(first, first, SC_FLOAT32));
           if (!are_rounded) return this->kernel_.multiply(part);
-          plan_.int16()->multiply(part, plan_.channels, this->int16_scratch());
+          plan_.int16()->multiply(part, layout, this->int16_scratch());
         });
   }
 

@@ -76,7 +76,7 @@ class GradientWorker : Worker<T> {
         product.out = sums_ + (bundle - slice_.bundles.begin) * plan_.bundle_elements();
         product.out_panel_stride = plan_.panel_elements();
         product.accumulate = true;
-        if (try_in_int16(product)) continue;
+        if (try_in_int16(region.window, product)) continue;
         copy_to_strips(region.window, product);
         this->kernel_.multiply(product);
         for (Index member = 1; !is_dense && member < plan_.channels; ++member) {
@@ -89,13 +89,16 @@ class GradientWorker : Worker<T> {
     }
   }
 
-  bool try_in_int16(const kernels::PlacedProduct<T>& p) const {
+  bool try_in_int16(const Window& window, const kernels::PlacedProduct<T>& p) const {
     if constexpr (std::is_same_v<T, float>) {
-      return plan_.int16() != nullptr &&
-             plan_.int16()->correlate({typed<T>(p.left), typed<T>(p.right), sources_, cotangents_,
-                                       p.term_count, p.rows, p.columns, typed<T>(p.out), p.out_rows,
-                                       p.panel_vectors, p.out_panel_stride, p.accumulate},
-                                      this->int16_scratch());
+      if (plan_.int16() == nullptr) return false;
+      Index taps[kMostInt16GradientTaps], count = 0;
+      regions_.for_each_tap(window, [&](Index source, Index) { taps[count++] = source; });
+      return plan_.int16()->correlate(
+          {typed<T>(p.left), typed<T>(p.right), sources_, cotangents_, taps, p.term_count, count,
+           slice_.channels.size(), p.columns, typed<T>(p.out), p.out_rows, p.panel_vectors,
+           p.out_panel_stride, p.accumulate},
+          this->int16_scratch());
     }
     return false;
   }

@@ -69,17 +69,19 @@ sc_status applies(const Solver& solver, const Request& request, sc_error* error)
   return Failure(error, SC_UNSUPPORTED) << solver.name << " needs channels last and a small window";
 }
 
-// A destination rounds each window as a whole. A gradient would round its cotangent for every tap.
-bool can_round_to_int16(const Request& request) {
+Index taps_of(const Sweep& sweep) {
+  return sweep.real_axis[0].taps * sweep.real_axis[1].taps * sweep.real_axis[2].taps;
+}
+
+// A destination rounds each window as a whole, but a pointwise layer's terms in chunks.
+bool can_round_to_int16(const Solver& solver, const Request& request) {
   constexpr Index kLeastChannels = 32;
-  const Sweep& sweep = request.sweep;
-  const Index channels = sweep.source.channels;
-  const Index taps = sweep.real_axis[0].taps * sweep.real_axis[1].taps * sweep.real_axis[2].taps;
+  const Index channels = request.sweep.source.channels, taps = taps_of(request.sweep);
   if (!kBuildsInt16 || request.int16 == nullptr || request.source.stride[1] != 1 ||
-      channels < kLeastChannels)
+      channels < kLeastChannels || product_type_for(solver, request) != request.sum_type)
     return false;
-  return request.wants_gradient ? taps == 1
-                                : channels % 2 == 0 && taps * channels <= kernels::kMostInt16Terms;
+  if (request.wants_gradient) return taps <= kMostInt16GradientTaps;
+  return channels % 2 == 0 && (taps == 1 || taps * channels <= kernels::kMostInt16Terms);
 }
 
 class Search {
@@ -94,7 +96,7 @@ class Search {
     plan_.bundles = is_dense ? sweep.groups : 1;
     plan_.columns = sweep.destination.channels * (is_dense ? 1 : sweep.groups);
     plan_.channels = sweep.source.channels;
-    plan_.taps = sweep.real_axis[0].taps * sweep.real_axis[1].taps * sweep.real_axis[2].taps;
+    plan_.taps = taps_of(sweep);
     const TensorLayout& weights = request.wants_gradient ? request.weight_grad : request.weight;
     plan_.product_type = product_type_for(solver, request);
     const Index packing = request.packing(plan_.product_type);
@@ -233,12 +235,14 @@ class Search {
       }
       return;
     }
-    // A narrow destination cannot hold part of a sum, and int16 has one scale for all of it.
+    // A narrow destination cannot hold part of a sum, and int16 has one scale for a window.
     plan_.chunk_terms = plan_.taps * plan_.terms_of_tap;
     // Under a tight cap, the table of terms gets a quarter of it.
     const Index room = candidates_.cap_bytes() / 4 / Index{sizeof(kernels::Term)};
     if (!request_.destination.is_narrow() && plan_.int16() == nullptr)
       plan_.chunk_terms = lesser(clamped<Index>(room, 1, kMostChunkTerms), plan_.chunk_terms);
+    if (plan_.int16() != nullptr && plan_.taps == 1)
+      plan_.chunk_terms = 2 * even_part(plan_.channels / 2, kMostChunkTerms);
     schedule.sharing = Sharing::kBlocks;
     Index last_rows = 0;
     for (const Index most_rows : {1024, 256, 64, 16}) {
@@ -312,7 +316,7 @@ class Search {
     using kernels::Int16Kernels;
     if (plan_.int16() == nullptr) return 0;
     if (request_.wants_destination) return Int16Kernels::scratch_to_multiply(plan_.chunk_terms);
-    return Int16Kernels::scratch_to_correlate(plan_.chunk_terms, plan_.slice_channels,
+    return Int16Kernels::scratch_to_correlate(plan_.chunk_terms, plan_.taps * plan_.slice_channels,
                                               plan_.slice_columns());
   }
 
@@ -357,12 +361,12 @@ class Search {
 template <bool kIsDense>
 void search(const Solver& solver, const Request& request, Candidates& candidates) {
   const SweepPlan* const model = candidates.model();
-  const bool may_round = kIsDense && can_round_to_int16(request);
+  const bool may_round = kIsDense && can_round_to_int16(solver, request);
   const bool has_chosen = may_round && model != nullptr && can_share_prepared(*model);
-  for (int rounds = may_round ? 1 : 0; rounds >= 0; --rounds) {
-    if (has_chosen && model->rounds_to_int16 != (rounds == 1)) continue;
-    Search(solver, kIsDense, rounds == 1, request, candidates).run();
-  }
+  if (may_round && (!has_chosen || model->rounds_to_int16))
+    Search(solver, kIsDense, /*rounds_to_int16=*/true, request, candidates).run();
+  if (!has_chosen || !model->rounds_to_int16)
+    Search(solver, kIsDense, /*rounds_to_int16=*/false, request, candidates).run();
 }
 
 // The panels of a single bundle follow each other however they are cut into slices.

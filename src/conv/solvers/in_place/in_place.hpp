@@ -9,6 +9,7 @@
 // term is as many channels, or positions, as fit in a lane.
 #pragma once
 
+#include "base/team.hpp"
 #include "conv/solvers/in_place/cuts.hpp"
 #include "conv/solvers/in_place/regions.hpp"
 #include "conv/solvers/in_place/strips.hpp"
@@ -72,10 +73,23 @@ struct Plan : SweepPlan {
   Index panel_elements() const { return taps * terms_of_tap * panel_columns(); }
   Index bundle_elements() const { return slice_columns() / panel_columns() * panel_elements(); }
   Index slice_elements() const { return schedule.slice_bundles * bundle_elements(); }
-  kernels::Int16Panel int16_panel() const { return {panel_columns(), taps, channels}; }
+  // Of a destination's sum. In int16, only a pointwise layer's has several.
+  Index chunks(Index terms) const { return greater<Index>(ceil_div(terms, chunk_terms), 1); }
+  Range chunk_at(Index number, Index terms) const {
+    if (int16() == nullptr || chunks(terms) == 1) return share_of(terms, number, chunks(terms));
+    const kernels::Int16Panel chunk = int16_panel(number);
+    return {chunk.first_term(), chunk.first_term() + chunk.run};
+  }
+  kernels::Int16Panel int16_panel(Index chunk) const {
+    return kernels::Int16Panel{panel_columns(), taps, channels}.chunk(chunk,
+                                                                      chunks(taps * channels));
+  }
   Index tap_stride() const { return panel_columns() * (has_channels_inside ? terms_of_tap : 1); }
   Index channel_stride() const { return panel_columns() * (has_channels_inside ? 1 : taps); }
 };
+
+// A gradient in int16 lists a window's taps on the stack.
+inline constexpr Index kMostInt16GradientTaps = 49;
 
 // A gradient's chunks are added to partial sums, and this many of those to the total.
 inline constexpr Index kChunksInPartialSum = 512;

@@ -122,7 +122,7 @@ class Counter {
       jobs *= real(lesser(count, ceil_div(count * step, plan_.job[a])));
     }
     const Index terms = region.window.size() * plan_.terms_of_tap;
-    const Index chunks = greater<Index>(ceil_div(terms, plan_.chunk_terms), 1);
+    const Index chunks = plan_.chunks(terms);
     const double rows = real(region.positions.size());
     if (plan_.slides()) return add_slides(region.positions, jobs, real(terms), real(chunks));
     add_products(rows, jobs, real(terms), real(chunks));

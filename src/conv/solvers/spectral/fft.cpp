@@ -19,6 +19,9 @@ void count_terms(WorkCounts& counts, double terms, const kernels::RegisterBlock*
   counts.add(kMultiplyAdd, terms * real(block->multiplications));
 }
 
+// Its transforms are orthogonal, and so magnify no error.
+Index most_int16_terms(const Index (&/*tile*/)[kAxes]) { return kernels::kMostInt16Terms; }
+
 template <class T>
 MethodKernels<T> choose_kernels(const kernels::Table<T>& table) {
   return {table.fft.forward, table.fft.forward, table.fft.inverse, nullptr, table.complex};
@@ -62,6 +65,7 @@ constexpr Method kFft = {
     /*count_conversion=*/nullptr,
     count_terms,
     {{choose_kernels<float>}, {choose_kernels<double>}},
+    most_int16_terms,
 };
 constinit const Method kFftInFloat32 = in_float32(kFft);
 

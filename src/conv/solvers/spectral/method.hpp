@@ -41,8 +41,8 @@ struct Method : Solver {
   // Counts terms of a product: in a matrix product with this register block, or else lane by lane.
   void (*count_terms)(WorkCounts& counts, double terms, const kernels::RegisterBlock* block);
   PerPrecision<KernelChoice> kernels;
-  // Null, or whether products of so many terms may round to int16 under this tile.
-  bool (*tolerates_int16)(const Index (&tile)[kAxes], Index terms) = nullptr;
+  // Null, or the most terms that may share a scale in int16 under this tile, which may be none.
+  Index (*most_int16_terms)(const Index (&tile)[kAxes]) = nullptr;
 };
 
 extern const Method kWinograd, kWinogradInFloat32;
@@ -50,8 +50,9 @@ extern const Method kFft, kFftInFloat32;
 extern const Method kPhasor, kPhasorInFloat32;
 
 struct SpectralPlan : TilePlan {
-  int rank;        // axes that are transformed
-  bool is_placed;  // ordinary data is transformed where it lies, without the stage
+  int rank;            // axes that are transformed
+  bool is_placed;      // ordinary data is transformed where it lies, without the stage
+  Index int16_chunks;  // of the sources, each with its own scales; 0 keeps to float32
   Region twiddles;
   Region spectrum, scratch;  // of a worker
   Region int16_scratch;
@@ -60,11 +61,16 @@ struct SpectralPlan : TilePlan {
   const Method& method() const { return static_cast<const Method&>(*solver); }
   Index frequencies() const { return tiling.filter_points; }
 
-  kernels::Int16Panel int16_panel() const {
-    return {map.weight_layout.source_stride, 1, sources()};
+  kernels::Int16Panel int16_panel(Index chunk) const {
+    const kernels::Int16Panel whole{map.weight_layout.source_stride, 1, tiling.parts * sources(), 0,
+                                    method().is_fourier};
+    return whole.chunk(chunk, int16_chunks);
   }
   // A gradient sums over a block's tiles, and a short sum does not pay for its rounding.
-  static constexpr Index kLeastInt16Slots = 24;
+  bool rounds_gradient_of(Index slots) const {
+    constexpr Index kLeastSlots = 24;
+    return int16() != nullptr && slots >= kLeastSlots;
+  }
 
   // Layouts count real and imaginary parts, but narrow products keep both in one float.
   Index packed(Index parts) const { return has_narrow_products() ? parts / 2 : parts; }

@@ -44,7 +44,7 @@ class Products {
             matrix_product(block, frequency,
                            weights + plan_.packed(frequency * map_.weight_layout.point_stride)),
             chunk % pieces_);
-        if (!int16_.multiply(product, matrices_, worker)) matrices_.run(product);
+        int16_.multiply(product, worker);
       } else if (chunk < block.slots) {
         lanes_.multiply(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
                         weights, destination(block) + chunk * map_.destination_layout.slot_stride);
@@ -66,7 +66,7 @@ class Products {
                          block.gradient + frequency * map_.weight_layout.point_stride,
                          block.adds_to_gradient),
                      chunk % pieces_);
-        if (!int16_.correlate(product, worker)) matrices_.run(product);
+        int16_.correlate(product, worker);
       } else if (chunk < block.slots) {
         lanes_.correlate(lane_shape(block), source(block) + chunk * map_.source_layout.slot_stride,
                          cotangent + chunk * map_.destination_layout.slot_stride, block.gradient,
@@ -137,8 +137,8 @@ class Products {
   const SpectralPlan& plan_ = static_cast<const SpectralPlan&>(run_.plan);
   const MemoryMap& map_ = plan_.map;
   const Index pieces_ = plan_.frequency_pieces();
-  const Int16Products<T> int16_{run_};
   const kernels::Contractor<T>& matrices_;
+  const Int16Products<T> int16_{run_, matrices_};
   const kernels::LaneProductKernels<T>& lanes_;
 };
 

@@ -31,7 +31,10 @@ WeightLayout lay_out_weights(const SpectralPlan& plan, const Mapper& mapper) {
     layout.panel_destinations = lesser(destinations, plan.tiling.register_block.panel_columns);
     layout.destination_stride = width;
     layout.source_stride = layout.panel_destinations * width;
-    layout.panel_stride = plan.sources() * layout.source_stride;
+    const bool has_extra_rows = plan.int16() != nullptr && plan.method().is_fourier;
+    const Index rows =
+        plan.sources() + (has_extra_rows ? kernels::Int16Panel::kExtraComplexRows : 0);
+    layout.panel_stride = rows * layout.source_stride;
     const Index panels = ceil_div(destinations, layout.panel_destinations);
     layout.point_stride = mapper.off_powers_of_two(panels * layout.panel_stride);
     layout.bundle_stride = plan.frequencies() * layout.point_stride;
@@ -79,6 +82,19 @@ bool has_tiles_in_place(const SpectralPlan& plan) {
          (!request.wants_gradient || is_channels_last(sweep.destination, request.cotangent));
 }
 
+// 0 if the products cannot round.
+Index count_int16_chunks(const Method& method, const Request& request, const Index (&tile)[kAxes]) {
+  constexpr Index kLeastSources = 32;
+  const Index sources = request.sweep.source.virtual_channels();
+  if (!kBuildsInt16 || request.int16 == nullptr || method.most_int16_terms == nullptr ||
+      sources < kLeastSources)
+    return 0;
+  const Index most_pairs = method.most_int16_terms(tile) / 2;
+  if (method.is_fourier)
+    return sources % request.vector_lanes == 0 && sources <= most_pairs ? 1 : 0;
+  return sources % 2 == 0 && most_pairs > 0 ? ceil_div(sources / 2, most_pairs) : 0;
+}
+
 }  // namespace
 
 bool has_any_tile(const Method& method, const Request& request) {
@@ -90,14 +106,19 @@ bool has_any_tile(const Method& method, const Request& request) {
 void search_spectral(const Solver& solver, const Request& request, Candidates& candidates) {
   constexpr Index kMostBlockTiles = 512;
   TileSearch<SpectralPlan> search(solver, request, candidates);
+  const auto& method = static_cast<const Method&>(solver);
+  const auto try_tile = [&](const Index(&tile)[kAxes]) {
+    Index& chunks = search.plan().int16_chunks = count_int16_chunks(method, request, tile);
+    if (chunks > 0) search.try_tile(tile, kMostBlockTiles);
+    chunks = 0;
+    search.try_tile(tile, kMostBlockTiles);
+  };
   if (const SweepPlan* other = candidates.model()) {
     // Its tile suits any image, so long as that leaves the taps as they are.
     if (!order_taps_alike(other->request.sweep, request.sweep)) return;
-    return search.try_tile(other->schedule.tile, kMostBlockTiles);
+    return try_tile(other->schedule.tile);
   }
-  for_each_accurate_tile(
-      static_cast<const Method&>(solver), request,
-      [&](const Index(&tile)[kAxes]) { search.try_tile(tile, kMostBlockTiles); });
+  for_each_accurate_tile(method, request, try_tile);
 }
 
 // The product of two values this large leaves a factor of 10^12 for a transform's sums.
@@ -126,11 +147,8 @@ void SpectralPlan::make_tiling() {
   tiling.parts = is_fourier ? 2 : 1;
   tiling.stacks_tiles = schedule.lanes == Lanes::kChannels;
   product_type = tiling.stacks_tiles ? solver->fastest_product_type(request) : request.sum_type;
-  constexpr Index kLeastInt16Sources = 48;
-  rounds_to_int16 = kBuildsInt16 && request.int16 != nullptr && tiling.stacks_tiles &&
-                    sources() % 2 == 0 && sources() >= kLeastInt16Sources &&
-                    method().tolerates_int16 != nullptr &&
-                    method().tolerates_int16(schedule.tile, sources());
+  rounds_to_int16 =
+      kBuildsInt16 && int16_chunks > 0 && tiling.stacks_tiles && !has_narrow_products();
   tiling.operand_bytes = bytes_of(product_type);
   with_kernels(request, [&]<class T>(const kernels::Table<T>& table) {
     const MethodKernels<T> chosen = method().kernels.of<T>().choose(table);
@@ -139,6 +157,7 @@ void SpectralPlan::make_tiling() {
                 chosen.placed(schedule.tile[2]) != nullptr;
   });
   if (has_narrow_products()) tiling.register_block = request.narrow.of[product_type]->complex.block;
+  if (int16() != nullptr) tiling.register_block.multiplications = tiling.parts * tiling.parts;
 }
 
 bool SpectralPlan::map_memory(Index cap_bytes) {
@@ -175,9 +194,10 @@ bool SpectralPlan::map_memory(Index cap_bytes) {
   scratch = mapper.take(scratch_vectors * lanes, request.sum_bytes, true);
   if (int16() != nullptr) {
     using kernels::Int16Kernels;
-    const Index to_correlate = Int16Kernels::scratch_to_correlate(
-        block_slots(), sources(), schedule.slice_destinations * lanes);
-    int16_scratch = mapper.take(greater(Int16Kernels::scratch_to_multiply(sources()),
+    const Index to_correlate =
+        Int16Kernels::scratch_to_correlate(tiling.parts * block_slots(), sources(),
+                                           tiling.parts * schedule.slice_destinations * lanes);
+    int16_scratch = mapper.take(greater(Int16Kernels::scratch_to_multiply(tiling.parts * sources()),
                                         request.wants_gradient ? to_correlate : 0),
                                 sizeof(float), true);
   }

@@ -32,10 +32,11 @@ bool is_accurate(const Request& request, const Index (&tile)[kAxes]) {
 }
 
 // Rounding error grows with the root of the terms, and the inverse transform magnifies it.
-bool tolerates_int16(const Index (&tile)[kAxes], Index terms) {
+Index most_int16_terms(const Index (&tile)[kAxes]) {
   const double growth = error_growth(tile);
   constexpr double kMostGrowth = 6;  // for a weight gradient, however few its terms
-  return growth <= kMostGrowth && growth * growth * real(terms) <= kernels::kMostInt16Terms;
+  return growth <= kMostGrowth ? static_cast<Index>(kernels::kMostInt16Terms / (growth * growth))
+                               : 0;
 }
 
 // The worst result errs by more than the mean one that error_growth() follows.
@@ -86,7 +87,7 @@ constexpr Method kWinograd = {
     /*count_conversion=*/nullptr,
     count_terms,
     {{choose_kernels<float>}, {choose_kernels<double>}},
-    tolerates_int16,
+    most_int16_terms,
 };
 constinit const Method kWinogradInFloat32 = in_float32(kWinograd);
 

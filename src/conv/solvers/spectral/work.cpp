@@ -72,17 +72,27 @@ void add_weight_stages(const SpectralPlan& plan, TileCounter& counter) {
 }
 
 void add_rounding(const SpectralPlan& plan, TileCounter& counter) {
-  constexpr double kPointsForVector = 4, kPointsForRow = 30;
+  constexpr double kPointsForVector = 4, kPointsForRow = 24, kPointsForWeights = 8;
   const Shares& shares = counter.shares();
+  const Request& request = plan.request;
+  const double parts = real(plan.tiling.parts), sources = real(plan.tiling.source_vectors);
   const double rows = shares.product_runs * shares.units * shares.unit_tiles;
-  const double of_row = kPointsForRow + kPointsForVector * real(plan.tiling.source_vectors);
-  double points = rows * of_row * products_of(plan.request);
-  if (plan.request.wants_destination && !plan.request.has_prepared_weights)
-    points +=
-        2 * kPointsForVector * shares.weight_runs * real(plan.sources()) * shares.destinations;
-  counter.counts().add(kStagedPoint, points * real(plan.frequencies()));
-  if (plan.request.wants_gradient && plan.block_slots() < SpectralPlan::kLeastInt16Slots)
+  const double weight_vectors = real(plan.sources()) * shares.destinations * parts;
+  double points = 0;
+  if (request.wants_destination) {
+    points += rows * (real(plan.int16_chunks) * (kPointsForRow + 2 * shares.destinations) +
+                      parts * kPointsForVector * sources);
+    if (!request.has_prepared_weights)
+      points += kPointsForWeights * shares.weight_runs * weight_vectors;
+  }
+  if (request.wants_gradient && plan.rounds_gradient_of(plan.block_slots())) {
+    // Both operands, and then each sum on its way back to float32.
+    points += rows * parts * kPointsForVector * (sources + parts * shares.destinations) +
+              2 * shares.product_runs * shares.blocks * weight_vectors;
+  } else if (request.wants_gradient) {
     add_terms(plan, counter.destination_tiles(), counter.counts());
+  }
+  counter.counts().add(kStagedPoint, points * real(plan.frequencies()));
 }
 
 void add_products(const SpectralPlan& plan, TileCounter& counter) {

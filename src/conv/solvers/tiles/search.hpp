@@ -66,6 +66,9 @@ class TileSearch {
     schedule_.workers = candidates.workers();
   }
 
+  // For the choices that only its own solver knows of.
+  Plan& plan() { return plan_; }
+
   // A block has up to `most_tiles`.
   void try_tile(const Index (&tile)[kAxes], Index most_tiles) {
     if (real(tile[0] * tile[1]) * real(tile[2]) > real(candidates_.cap_bytes())) return;

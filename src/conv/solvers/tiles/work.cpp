@@ -222,7 +222,9 @@ void TileCounter::add_cache_misses(Index tile_vectors) {
 
   const double runs = shares_.product_runs;
   const double passes = tiling_.stacks_tiles ? shares_.blocks : tiles;
-  const double weight_bytes = real(map.weights.size) / bundles / (plan_.int16() != nullptr ? 2 : 1);
+  // A complex weight in int16 takes two pairs, and so as much room as in float32.
+  const bool are_halved = plan_.int16() != nullptr && tiling_.parts == 1;
+  const double weight_bytes = real(map.weights.size) / bundles / (are_halved ? 2 : 1);
   const double gradient_bytes = real(map.gradient.size) / bundles;
   if (request_.has_prepared_weights) {
     // Other layers have run since they were last read.
