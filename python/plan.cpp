@@ -1,4 +1,6 @@
 // specconv._core.Plan: one convolution's plan, for the CPU or a GPU.
+#include "conv/plan.hpp"
+
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/variant.h>
@@ -50,8 +52,11 @@ class Plan {
   nb::tuple describe(sc_passes pass) const {
     sc_conv_pass_info info = SC_CONV_PASS_INFO_INIT;
     call_or_throw(sc_conv_describe, plan_.get(), pass, &info);
+    const sc_conv_plan& plan = *plan_;
+    const bool rounds_to_int16 = plan.device == nullptr && pass != SC_PASS_BIAS_GRAD &&
+                                 plan.has_sweep(pass) && plan.sweep_of(pass).int16() != nullptr;
     return nb::make_tuple(sc_algorithm_name(info.algorithm), as_tuple(info.tile, problem_.rank),
-                          info.estimated_cycles);
+                          info.estimated_cycles, rounds_to_int16);
   }
 
   void prepare(const Source& weight, const Bytes& prepared) const {

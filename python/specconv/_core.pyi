@@ -67,8 +67,8 @@ class Plan:
     def workspace_bytes(self) -> int: ...
     @property
     def prepared_bytes(self) -> int: ...
-    def describe(self, one_pass: int, /) -> tuple[str, tuple[int, ...], float]:
-        """The algorithm, the tile and the estimated cycles."""
+    def describe(self, one_pass: int, /) -> tuple[str, tuple[int, ...], float, bool]:
+        """The algorithm, the tile, the estimated cycles, and whether it multiplies in int16."""
 
     def prepare(self, weight: object, prepared: object) -> None: ...
     def run(self, prepared: object = None, **tensors: object) -> None:

@@ -113,9 +113,7 @@ sc_status sc_conv_describe(const sc_conv_plan* plan, sc_passes pass, sc_conv_pas
     for (const Index size : plan->problem.output.size)
       result.estimated_cycles *= static_cast<double>(size);
   } else if (plan->has_sweep(pass)) {
-    const conv::SweepPlan& sweep = *(pass == SC_PASS_FORWARD      ? plan->forward
-                                     : pass == SC_PASS_INPUT_GRAD ? plan->input_grad
-                                                                  : plan->weight_grad);
+    const conv::SweepPlan& sweep = plan->sweep_of(pass);
     result.algorithm = sweep.solver->algorithm;
     for (int a = 0; a < rank; ++a) result.tile[a] = sweep.schedule.tile[a + conv::kAxes - rank];
     const bool shared = plan->shares_gradients && pass != SC_PASS_FORWARD;

@@ -45,6 +45,13 @@ struct sc_conv_plan : specconv::conv::PlanBasis {
   specconv::conv::AnySweepPlan weight_grad;
 
   operator specconv::conv::PlanView() const { return {*this, *forward, *input_grad, *weight_grad}; }
+
+  // For a pass that has one.
+  const specconv::conv::SweepPlan& sweep_of(sc_passes pass) const {
+    return *(pass == SC_PASS_FORWARD      ? forward
+             : pass == SC_PASS_INPUT_GRAD ? input_grad
+                                          : weight_grad);
+  }
 };
 
 namespace specconv::conv {

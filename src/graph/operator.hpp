@@ -53,6 +53,7 @@ struct Needs {
 // What a planned convolution says of itself in reports.
 struct Method {
   sc_algorithm algorithm = SC_ALGORITHM_AUTO;
+  bool rounds_to_int16 = false;
   std::int64_t stored_bytes = 0;  // that it reads from the WeightStore
 };
 

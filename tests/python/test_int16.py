@@ -11,7 +11,7 @@ from torch import nn
 import specconv
 from bench.common import served
 from specconv import _core
-from specconv.torch import accelerate
+from specconv.torch import accelerate, report, reset_stats
 from support import error, with_gradients
 
 LEAST_ROUNDING = 2e-5  # which float32 stays under
@@ -33,7 +33,7 @@ def network():
     )
 
 
-@pytest.mark.parametrize(("algorithm", "taps"), [("direct", 1), ("winograd", 3)])
+@pytest.mark.parametrize(("algorithm", "taps"), [("direct", 1), ("direct", 2), ("winograd", 3)])
 def test_the_hook_rounds_each_pass_only_when_asked(algorithm, taps):
     x = torch.randn(8, 128, 26, 26).contiguous(memory_format=torch.channels_last)
     tensors = x, torch.randn(128, 128, taps, taps)
@@ -43,8 +43,10 @@ def test_the_hook_rounds_each_pass_only_when_asked(algorithm, taps):
 
     exact = with_gradients(lambda x, w: layer(x.double(), w.double()).float(), *tensors)
     for precision, least, most in (("int16", LEAST_ROUNDING, 1e-3), ("float32", 0, LEAST_ROUNDING)):
+        reset_stats()
         with accelerate(algorithm, precision=precision):
             ours = with_gradients(layer, *tensors)
+        assert ("int16" in report()) == (precision == "int16")
         for got, wanted in zip(ours, exact, strict=True):
             assert least < error(got, wanted) < most
 
@@ -67,6 +69,7 @@ def test_a_model_rounds_and_keeps_its_samples_apart(tmp_path):
     model = specconv.Model(path, precision="int16")
     for images in (x, x[..., :33, :21]):
         assert LEAST_ROUNDING < error(model(images.numpy()), network()(images)) < 1e-3
+    assert "winograd int16" in model.report()
     clean = model(x.numpy())
     x[1] *= 1e30
     x[2, 0, 0, 0] = torch.nan

@@ -96,7 +96,8 @@ def _plan(
     )
     steps = (plan.describe(one) for one in (passes & ~Passes.BIAS_GRAD).each())
     methods = (
-        name if name == "direct" else f"{name} {shape_text(tile)}" for name, tile, _ in steps
+        (name if name == "direct" else f"{name} {shape_text(tile)}") + (" int16" if rounds else "")
+        for name, tile, _, rounds in steps
     )
     return plan, " + ".join(dict.fromkeys(methods))
 

@@ -42,6 +42,13 @@ void add_to_key(const sc_tensor& input, std::vector<std::int64_t>& key) {
   std::memcpy(key.data() + start, input.data, elements * sc_element_bytes(input.type));
 }
 
+std::string method_of(const graph::Node& node, const graph::Target& target) {
+  if (node.op->method == nullptr) return "";
+  const graph::Method method = node.op->method(node, target, SC_PASS_ALL);
+  if (method.algorithm == SC_ALGORITHM_AUTO) return "";
+  return sc_algorithm_name(method.algorithm) + std::string(method.rounds_to_int16 ? " int16" : "");
+}
+
 Profile empty_profile(const sc_graph_plan* plan, const std::vector<sc_tensor>& inputs) {
   Profile profile;
   for (const sc_tensor& input : inputs) profile.input_shapes.push_back(shape_of(input));
@@ -49,12 +56,11 @@ Profile empty_profile(const sc_graph_plan* plan, const std::vector<sc_tensor>& i
   for (std::int64_t i = 0; i < sc_graph_step_count(plan); ++i) {
     sc_graph_step step = SC_GRAPH_STEP_INIT;
     call_or_throw(sc_graph_describe_step, plan, i, &step);
-    profile.steps.push_back(
-        {step.name,
-         step.work,
-         step.algorithm != SC_ALGORITHM_AUTO ? sc_algorithm_name(step.algorithm) : "",
-         {step.shape, step.shape + step.rank},
-         i >= plan->forward_steps});
+    profile.steps.push_back({step.name,
+                             step.work,
+                             method_of(*plan->steps[i], plan->target),
+                             {step.shape, step.shape + step.rank},
+                             i >= plan->forward_steps});
   }
   return profile;
 }

@@ -129,7 +129,8 @@ Method method(const void* memory, sc_passes passes) {
   const bool is_of_data = basis.has_sweep(passes & (SC_PASS_FORWARD | SC_PASS_INPUT_GRAD));
   if (!is_of_data && !basis.has_sweep(passes & SC_PASS_WEIGHT_GRAD)) return {};
   const conv::SweepPlan& chosen = is_of_data ? *sweep : plan_of(memory).weight_grad;
-  return {chosen.solver->algorithm, stored != nullptr ? stored->bytes : 0};
+  return {chosen.solver->algorithm, chosen.int16() != nullptr,
+          stored != nullptr ? stored->bytes : 0};
 }
 
 }  // namespace

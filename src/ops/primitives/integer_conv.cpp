@@ -114,7 +114,7 @@ Method method(const Node& node, const Target&, sc_passes passes) {
   const auto& [plan, stored] = state_of(node);
   if ((passes & SC_PASS_FORWARD) == 0) return {};
   return {plan.method == int8::Method::kWinograd ? SC_ALGORITHM_WINOGRAD : SC_ALGORITHM_DIRECT,
-          stored != nullptr ? stored->bytes : 0};
+          /*rounds_to_int16=*/false, stored != nullptr ? stored->bytes : 0};
 }
 
 }  // namespace
