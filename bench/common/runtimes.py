@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import distribution
 from pathlib import Path
@@ -55,13 +55,9 @@ def with_specconv(
     return specconv.Model(path, threads=threads, precision=precision)
 
 
-def int16_columns(
-    seconds: Mapping[str, float], errors: Mapping[str, float]
-) -> dict[str, float | None]:
-    """For a row in which the side "int16" raced the peers. Too rough a result has no speed-up."""
-    best_peer = min(value for side, value in seconds.items() if side in PEERS)
-    speed_up = best_peer / seconds["int16"] if errors["int16"] <= INT16_TOLERANCE else None
-    return {"int16 speed-up": speed_up, "int16 error": errors["int16"]}
+def int16_columns(speed_up: float, error: float) -> dict[str, float | None]:
+    """Too rough a result has no speed-up."""
+    return {"int16 speed-up": speed_up if error <= INT16_TOLERANCE else None, "int16 error": error}
 
 
 def with_onnx_runtime(path: Path, threads: int) -> Runner:

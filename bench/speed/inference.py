@@ -103,7 +103,7 @@ def measure(name: str, batch: int, options: argparse.Namespace) -> output.Row:
     row: output.Row = {"network": name, "family": served.SERVED[name].family, "batch": batch}
     row |= {f"{side} ms": 1e3 * value for side, value in seconds.items()}
     row["speed-up"] = best_peer / seconds["specconv"]
-    row |= runtimes.int16_columns(seconds, errors)
+    row |= runtimes.int16_columns(best_peer / seconds["int16"], errors["int16"])
     return row | {"error": error, "correct": "yes" if error <= allowed else "no"}
 
 

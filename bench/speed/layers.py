@@ -36,7 +36,8 @@ from specconv.torch import _ledger, accelerate, freeze, reset_stats
 TOLERANCE = {"float32": 1e-4, "float64": 1e-11, "bfloat16": 1e-2}
 LIBRARIES = ("fft-conv-pytorch", "scipy")
 RATIOS = ("speed-up", "nchw", "nhwc", "forward", "backward", "input", "weight", "unprepared")
-SHOWN = ("layer", "PyTorch ms", "specconv ms", *RATIOS, *LIBRARIES, "layouts")
+INT16_GAIN = "int16 over float32"
+SHOWN = ("layer", "PyTorch ms", "specconv ms", *RATIOS, *LIBRARIES, "layouts", INT16_GAIN)
 SHOWN_LAST = ("PyTorch % FMA", "% FMA", "% memory", "error", "plan")
 
 Field = dict[tuple[str, str], Contender]  # by side and layout
@@ -53,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--algorithm", choices=specconv.ALGORITHMS, default="auto")
     parser.add_argument("--layout", choices=LAYOUTS, help="time this layout alone")
     parser.add_argument("--dtype", choices=ITEM_BYTES, help="in place of each layer's own")
+    parser.add_argument("--int16", action="store_true", help="also time it, against our float32")
     parser.add_argument("--budget", type=float, default=2, help="seconds a layer (default: 2)")
     parser.add_argument("--split", action="store_true", help="one call for each gradient")
     parser.add_argument(
@@ -100,6 +102,9 @@ def line_up(layer: Layer, options: argparse.Namespace) -> Field:
             if prepacked := prepacked_steps(layer, operands, layout):
                 field["prepacked", layout] = Contender(prepacked)
         field["specconv", layout] = ours
+        if options.int16:
+            rounding = partial(accelerate, options.algorithm, precision="int16")
+            field["int16", layout] = Contender(steps, rounding)
     if matches(layer.family, options.libraries):
         for name, steps in other_libraries(layer, drawn):
             field[name, "nchw"] = Contender(steps)
@@ -158,6 +163,8 @@ def measure(layer: Layer, options: argparse.Namespace, peak: machine.Peak) -> ou
     if ("unprepared", our_key[1]) in field:
         row["unprepared"] = fastest("PyTorch") / fastest("unprepared")
     row |= {name: fastest(name) / ours for name in LIBRARIES if (name, "nchw") in field}
+    if options.int16:
+        row[INT16_GAIN] = fastest("specconv") / fastest("int16")
     row["layouts"] = f"{their_key[1]}/{our_key[1]}"
     if peak.float32_flops:
         at_peak = layer.flops / peak.float32_flops * ITEM_BYTES[layer.dtype] / 4
@@ -203,7 +210,7 @@ def main() -> int:
         {
             "family": family,
             "layers": len(members),
-            **output.geometric_means(members, RATIOS + LIBRARIES),
+            **output.geometric_means(members, (*RATIOS, *LIBRARIES, INT16_GAIN)),
         }
         for family, members in families.items()
     ]

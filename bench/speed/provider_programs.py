@@ -121,12 +121,13 @@ def main() -> int:
     )
     parser.add_argument("--program", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
     parser.add_argument("--calls", type=output.positive, default=10, help="(default: 10)")
+    parser.add_argument("--precision", choices=("float32", "int16"), default="float32")
     parser.add_argument("--report", action="store_true", help="print what the provider took")
     output.add_common_options(parser)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     alone = {name: PROGRAMS[name].start(options.threads, True) for name in options.program}
-    onnxruntime_ep_specconv.enable()
+    onnxruntime_ep_specconv.enable(precision=options.precision)
     rows = []
     for name in options.program:
         sides = {ALONE: alone.pop(name), PROVIDER: PROGRAMS[name].start(options.threads, False)}

@@ -102,7 +102,7 @@ def measure(name: str, path: Path, options: argparse.Namespace) -> output.Row:
     row: output.Row = {"network": name, "kind": entry.kind, "inputs": sizes}
     row |= {f"{side} ms": 1e3 * value for side, value in seconds.items()}
     row |= {"speed-up": best_peer / seconds["specconv"], "error": errors["specconv"]}
-    row |= runtimes.int16_columns(seconds, errors)
+    row |= runtimes.int16_columns(best_peer / seconds["int16"], errors["int16"])
     return row | {"correct": "yes" if errors["specconv"] <= TOLERANCE else "no"}
 
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 import specconv
-from bench.common import machine, models, output, served
+from bench.common import machine, models, output, runtimes, served
 from bench.common.features import FEATURES, Trained
 from bench.common.layer_contenders import LAYOUTS
 from bench.common.timing import Contender, race
@@ -123,8 +123,8 @@ def measure(name: str, options: argparse.Namespace) -> output.Row:
     row |= {"specconv MB": our_bytes / 1e6, "eager MB": eager_bytes / 1e6}
     own, rounded = seconds.pop(("specconv", "nchw")), seconds.pop(("int16", "nchw"), None)
     if rounded is not None:
-        row["int16 speed-up"] = min(seconds.values()) / rounded
-        row["int16 error"] = error_of(results["int16", "nchw"], results["eager", "nchw"])
+        int16_error = error_of(results["int16", "nchw"], results["eager", "nchw"])
+        row |= runtimes.int16_columns(min(seconds.values()) / rounded, int16_error)
     row["over eager"] = min(seconds["eager", layout] for layout in LAYOUTS) / own
     row["speed-up"] = min(seconds.values()) / own
     return row | {"error": error, "correct": "yes" if error <= allowed else "no"}
@@ -171,7 +171,8 @@ def main() -> int:
         print(f"{name}: {output.cell(rows[-1]['speed-up'])}x", file=sys.stderr)
     if rows:
         six = [row for row in rows if row["network"] in models.NETWORKS]
-        means = [{"networks": "of the six", **output.geometric_means(six, ["speed-up"])}]
+        ratios = ["speed-up", "int16 speed-up"] if options.int16 else ["speed-up"]
+        means = [{"networks": "of the six", **output.geometric_means(six, ratios)}]
         output.publish(
             options.out / "training", rows, title, output.markdown(rows), output.markdown(means)
         )
