@@ -169,6 +169,16 @@ def test_a_layer_with_no_integer_form_runs_in_float32(tmp_path, op, axis, attrib
     assert steps_of(model).count("DequantizeLinear") == 3
 
 
+def test_a_transposed_layer_with_few_channels_stays_in_integers(tmp_path):
+    sketch = Sketch(x=(2, 4, 6, 6))
+    weights = quantized_weights(sketch, 4, 3, 2, 2, axis=1)
+    layer = sketch.add("ConvTranspose", paired(sketch, "x"), weights, strides=[2, 2])
+    path = sketch.save(tmp_path, paired(sketch, layer))
+    model, [x] = specconv.Model(path), sketch.examples()
+    np.testing.assert_array_equal(model(x), ReferenceEvaluator(str(path)).run(None, {"x": x})[0])
+    assert steps_of(model).count("DequantizeLinear") == 1
+
+
 def test_layers_that_share_weights_prepare_their_own_forms(tmp_path):
     sketch = Sketch(x=("n", 24))
     weights = sketch.add(
@@ -185,6 +195,8 @@ def test_layers_that_share_weights_prepare_their_own_forms(tmp_path):
 
 
 BYTES, SCALE = np.zeros((2, 4), np.uint8), np.float32(1)
+STEPS, STEPS_FOR_TWO = [SCALE, np.uint8(0)], [np.ones(2, "f"), np.zeros(2, np.uint8)]
+SIGNAL, FILTERS = BYTES[None], [np.ones((2, 2, 1), np.uint8), *STEPS]
 
 
 @pytest.mark.parametrize(
@@ -198,6 +210,8 @@ BYTES, SCALE = np.zeros((2, 4), np.uint8), np.float32(1)
         ("MatMulInteger", [BYTES, BYTES], {}, "cannot multiply 2x4 by 2x4"),
         ("MatMulInteger", [BYTES, BYTES.T, BYTES[:, 0]], {}, "several zero points"),
         ("ConvInteger", [BYTES[None], np.ones((1, 2, 1), "f")], {}, "inputs of int8 or uint8"),
+        ("QLinearConv", [SIGNAL, *STEPS_FOR_TWO, *FILTERS, *STEPS], {}, "needs one scale"),
+        ("QLinearConv", [SIGNAL, *STEPS, *FILTERS, *STEPS_FOR_TWO], {}, "needs one scale"),
     ],
 )
 def test_a_bad_node_is_refused(op, inputs, attributes, message):

@@ -17,8 +17,13 @@ Value& required(Call& call, std::size_t i) {
   return call.optional(i) != nullptr ? call.input(i) : call.invalid() << "lacks input " << i;
 }
 
+constexpr int kOneNumber = kMaxRank;  // in place of an axis
+
 // A scale or a zero point. A matrix's may have a shape that broadcasts as it is.
 Value& spread(Call& call, Value& numbers, const Shape& shape, int axis) {
+  if (axis == kOneNumber && numbers.shape.elements() != 1)
+    return call.misshapen() << "needs one scale and zero point for " << shape << ", not "
+                            << numbers.shape;
   const bool broadcasts = numbers.shape.rank > 1 && numbers.shape.elements() > 1;
   return broadcasts ? numbers : along_axis(call.builder, numbers, shape, greater(axis, 0));
 }
@@ -29,17 +34,17 @@ Value& zero_point(Call& call, std::size_t i, const Shape& shape, int axis, sc_el
 }
 
 // An input that is followed by its scale and its zero point.
-Value& real_input(Call& call, std::size_t i, int axis = 1) {
+Value& real_input(Call& call, std::size_t i, int axis = kOneNumber) {
   Value& x = required(call, i);
   Value& scale = spread(call, required(call, i + 1), x.shape, axis);
   return dequantize(call.builder, x, scale, zero_point(call, i + 2, x.shape, axis, x.type));
 }
 
 // Under the scale that is input i. Without a zero point, it has the type of the input `like`.
-Value& result(Call& call, Value& y, std::size_t i, std::size_t like = 0) {
-  Value& scale = spread(call, required(call, i), y.shape, y.shape.rank - 2);
+Value& result(Call& call, Value& y, std::size_t i, std::size_t like = 0, int axis = kOneNumber) {
+  Value& scale = spread(call, required(call, i), y.shape, axis);
   return quantize(call.builder, y, scale,
-                  zero_point(call, i + 1, y.shape, y.shape.rank - 2, call.input(like).type));
+                  zero_point(call, i + 1, y.shape, axis, call.input(like).type));
 }
 
 // A bias counts in the steps of the sums. In both operators, inputs 1 and 4 are the scales.
@@ -61,7 +66,8 @@ Value& qlinear_conv(Call& call) {
 Value& qlinear_matmul(Call& call) {
   Value& a = real_input(call, 0, call.input().shape.rank - 2);
   Value& b = real_input(call, 3, call.input(3).shape.rank - 1);
-  return result(call, lower_as(call, kProducts, "MatMul", {&a, &b}), 6);
+  Value& y = lower_as(call, kProducts, "MatMul", {&a, &b});
+  return result(call, y, 6, 0, y.shape.rank - 2);
 }
 
 // Unlike Gemm's, its alpha scales the bias too.

@@ -173,8 +173,9 @@ Value* spread_pointwise(Call& call, const Window& window, const Shape& result) {
   Builder& builder = call.builder;
   const int few_channels = builder.target().machine.isa == SC_ISA_AVX512 ? 8 : 4;
   Value &x = call.input(), &weights = call.input(1);
-  bool tiles = call.ok() && !builder.is_training() && result.channels() <= few_channels &&
-               weights.shape[1] == result.channels() && weights.shape.pixels() > 1;
+  bool tiles = call.ok() && !builder.is_training() && !builder.is_quantized &&
+               result.channels() <= few_channels && weights.shape[1] == result.channels() &&
+               weights.shape.pixels() > 1;
   for (int a = 0; a < window.rank; ++a) {
     const Window::Axis& axis = window.axis[a];
     tiles = tiles && axis.taps == axis.stride && axis.reach() == axis.taps && axis.before == 0 &&
