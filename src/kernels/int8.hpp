@@ -64,12 +64,15 @@ struct SumRows {
   void* out;
   const Index* out_rows;
   sc_element_type type;
+  const std::uint8_t* table;  // or null. Each byte is then replaced by its entry
 };
 
 // Winograd's F(4,3), in whole numbers. Its results are 576 times the sums modulo 2^32, which tells
-// any sum below 2^25 in size. A source is centred on 128, so this many channels cannot reach that.
+// any sum below 2^25 in size. A source is centred on 128, so a filter whose magnitudes add up to
+// less than kWeightLimit cannot reach that. No filter of kSafeChannels does.
 struct ExactTile {
-  static constexpr Index kSize = 6, kStep = 4, kPoints = kSize * kSize, kMostChannels = 224;
+  static constexpr Index kSize = 6, kStep = 4, kPoints = kSize * kSize;
+  static constexpr Index kWeightLimit = 1 << 18, kSafeChannels = 224;
 
   Range rows, columns;  // of the points that lie in the tensor
 };

@@ -219,10 +219,10 @@ TEST(Int8, WinogradsSumsAreThoseOfANaiveLoop) {
   }
 }
 
-// 224 channels are the most that are summed before a transform is inverted.
+// With these weights, 227 channels are the most that one inverse transform can take.
 TEST(Int8, WinogradHoldsTheLargestSums) {
   Random random(0);
-  for (const int64_t inputs : {224, 228, 448}) {
+  for (const int64_t inputs : {227, 228, 448}) {
     for (const int end : {0, 255}) {
       Layer layer = tiled_layer(random, inputs, 2, 5);
       layer.x.type = layer.zero.type = layer.weights.type = layer.weight_zeros.type =

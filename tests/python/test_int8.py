@@ -69,8 +69,8 @@ def test_files_of_onnx_runtimes_quantiser(tmp_path, form, activations, weights, 
             assert most <= 2
             assert mean < 0.05
     # Only the input, the two means, the softmax and the outputs pass through float32.
-    assert sum(step in ("Conv", "QLinearConv") for step in steps_of(model)) == 4
-    assert len(steps_of(model)) <= 26
+    assert sum("Conv" in step for step in steps_of(model)) == 4
+    assert len(steps_of(model)) <= 24
 
 
 def test_a_dynamically_quantised_file_has_one_scale_for_the_batch(tmp_path):

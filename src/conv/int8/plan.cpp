@@ -12,9 +12,12 @@ using in_place::even_part;
 
 constexpr bool kIsSmall = is_built(SC_ISA_SCALAR);
 
-// Cycles of one core, for a vector of results, for a line of weights that comes from beyond L2, and
-// for a vector of a tile in either of Winograd's transforms.
-constexpr double kFinishCycles = 3, kWeightLineCycles = 4, kTransformCycles = 90;
+// Cycles of one core, for a vector of results, and for a vector of a tile in either of Winograd's
+// transforms.
+constexpr double kFinishCycles = 3, kTransformCycles = 90;
+// For a line of weights. A network's come from main memory in each run, and then from the last
+// cache.
+constexpr double kFirstReadCycles = 12, kLaterReadCycles = 4;
 
 void take_operands(Plan& plan) {
   const Problem& problem = plan.request.problem;
@@ -53,7 +56,7 @@ double direct_cycles(const Plan& plan) {
   // A depthwise term has an operand of its own, which must be staged too.
   const double term = plan.kernels->products.quad_cycles * (plan.method == Method::kDense ? 1 : 3);
   return positions * vectors_of(plan) * (real(plan.terms) * term + kFinishCycles) +
-         weight_lines(plan, plan.terms) * kWeightLineCycles;
+         weight_lines(plan, plan.terms) * kFirstReadCycles;
 }
 
 bool suits_winograd(const Plan& plan) {
@@ -69,31 +72,31 @@ bool suits_winograd(const Plan& plan) {
 
 // A block's spectra should stay in L2, unless the weights cannot. Those are then read less often.
 void try_winograd(Plan& plan, const sc_machine& machine) {
-  constexpr Index kFewTiles = 24, kManyTiles = 54;
+  constexpr Index kFewTiles = 30, kManyTiles = 72;
   // It must pay for weights that take eight times the memory.
-  constexpr double kLeastGain = 1.2;
+  constexpr double kLeastGain = 1.25;
   const sc_algorithm algorithm = plan.request.algorithm;
   const bool is_forced = algorithm == SC_ALGORITHM_WINOGRAD;
   if (!suits_winograd(plan) ||
       !(is_forced || (algorithm == SC_ALGORITHM_AUTO && plan.request.may_prepare)))
     return;
-  const Index pairs = ceil_div<Index>(plan.channels, 2), terms = ExactTile::kPoints * pairs;
+  const Index pairs = plan.pairs(), terms = ExactTile::kPoints * pairs;
   const Index tiles = plan.source.size[0] * plan.tiles(1) * plan.tiles(2);
-  const Index chunks = ceil_div(plan.channels, ExactTile::kMostChannels);
   const double lines = weight_lines(plan, terms);
   const bool are_cached = lines * kCacheLineBytes < real(static_cast<Index>(machine.l2_bytes)) / 2;
   const Index blocks = ceil_div(tiles, are_cached ? kFewTiles : kManyTiles);
-  const double of_vector = real(terms) * plan.kernels->products.pair_cycles +
-                           real(chunks) * kTransformCycles +
+  const double of_vector = real(terms) * plan.kernels->products.pair_cycles + kTransformCycles +
                            ExactTile::kStep * ExactTile::kStep * kFinishCycles;
   const double of_source = real(ceil_div(pairs, plan.kernels->lanes)) * kTransformCycles;
-  const double cycles = real(tiles) * (vectors_of(plan) * of_vector + of_source) +
-                        lines * kWeightLineCycles * real(are_cached ? 1 : blocks);
+  const double cycles =
+      real(tiles) * (vectors_of(plan) * of_vector + of_source) +
+      lines * (kFirstReadCycles + kLaterReadCycles * real(are_cached ? 0 : blocks - 1));
   if (!is_forced && cycles * kLeastGain > plan.cycles) return;
   plan.method = Method::kWinograd;
   plan.terms = terms;
-  plan.chunk_channels = round_up<Index>(ceil_div(plan.channels, chunks), 2);
   plan.blocks = blocks;
+  plan.prefetches = real(plan.source.elements()) + real(plan.destination.elements()) >
+                    real(machine.threads) * real(static_cast<Index>(machine.l2_bytes));
   plan.cycles = cycles;
 }
 
@@ -179,8 +182,7 @@ void place_buffers(Plan& plan, Index staged_bytes) {
     return std::exchange(end, end + round_up(bytes, kCacheLineBytes));
   };
   plan.buffers = {
-      .terms =
-          take((is_tiled ? plan.chunk_channels / 2 : plan.terms) * Index{sizeof(kernels::Term)}),
+      .terms = take((is_tiled ? plan.pairs() : plan.terms) * Index{sizeof(kernels::Term)}),
       .left_rows = take(plan.block_rows * kOffsetBytes),
       .sum_rows = take(plan.sum_rows * kOffsetBytes),
       .out_rows = take(plan.block_rows * results * kOffsetBytes),
@@ -235,7 +237,7 @@ bool make_plan(const Request& request, const sc_machine& machine, Plan& plan) {
   const auto spread =
       plan.method == Method::kDepthwise ? kernels::Spread::kVector : kernels::Spread::kScalar;
   plan.width = lanes * in_place::best_panel(plan.product(), spread, plan.columns, lanes);
-  if (real(plan.terms + 1) * real(plan.width) * real(plan.panels()) * kQuad >
+  if (real(plan.terms + 2) * real(plan.width) * real(plan.panels()) * kQuad >
           real(PTRDIFF_MAX / 2) ||
       real(plan.terms) * real(plan.width) > in_place::kMostElements / kQuad)
     return false;

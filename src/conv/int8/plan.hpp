@@ -41,7 +41,8 @@ struct StagedAxis {
   Index stride;     // in bytes
 };
 
-// A part of the weights that lies together, with the sum of each column after its last term.
+// A part of the weights that lies together. After its last term come each column's sum and, under
+// Winograd, that of its magnitudes.
 struct Panel {
   Index source, weights, destination;  // offsets of its first channel
   Index channel;                       // of the destination
@@ -68,11 +69,11 @@ struct Plan {
   bool reads_in_place;
   Index box[kAxes];  // a direct block, within one sample
   StagedAxis staged[kAxes];
-  Index chunk_channels;  // that Winograd sums before it inverts
   Index blocks;
   Index block_rows;  // of a product: positions, or tiles
   Index sum_rows;    // that are held at once
 
+  bool prefetches;  // under Winograd, tensors that do not fit in L2
   int workers;
   double cycles;
   Buffers buffers;
@@ -85,7 +86,7 @@ struct Plan {
   }
   Index panels() const { return bundles * ceil_div(columns, width); }
   Panel panel_at(Index number) const;
-  Index panel_words() const { return (terms + 1) * width; }
+  Index panel_words() const { return (terms + 2) * width; }
   Index prepared_bytes() const { return panels() * panel_words() * kQuad; }
   Index workspace_bytes() const { return workers * buffers.end; }
   // Equal for plans that prepare the same weights alike.
@@ -96,10 +97,11 @@ struct Plan {
     return method == Method::kDepthwise && a == 1 ? ceil_div(axis[a].taps, kQuad) : axis[a].taps;
   }
   Index terms_of_tap() const { return ceil_div(channels, kQuad); }
+  Index pairs() const { return ceil_div<Index>(channels, 2); }
   Index boxes(int a) const { return ceil_div(axis[a].output, box[a]); }
   Index tiles(int a) const { return ceil_div(axis[a].output, ExactTile::kStep); }
   // Of a block's tiles, in pairs. Frequencies lie off a power of two.
-  Index tile_stride() const { return round_up(ceil_div<Index>(channels, 2), kernels->lanes); }
+  Index tile_stride() const { return round_up(pairs(), kernels->lanes); }
   Index frequency_stride() const { return block_rows * tile_stride() + kernels->lanes; }
 };
 
@@ -115,6 +117,7 @@ struct Tensors {
   kernels::Matrix<const float> weight_scales, bias;  // as in ColumnTerms
   kernels::Matrix<const Byte> weight_zeros;
   kernels::Rounding rounding;
+  const Byte* table;  // as in SumRows
 };
 
 // With null weights, every one is 1.

@@ -32,15 +32,11 @@ class Packer {
     }
   }
 
-  // Terms run through the chunks of channels, the frequencies, and the chunk's channels.
+  // Terms run through the frequencies, and within each through the channels.
   void pack_spectra() const {
+    const Index frequency_stride = plan_.pairs() * plan_.width;
     for (Index channel = 0; channel < plan_.channels; ++channel) {
-      const Range chunk =
-          part_at(channel / plan_.chunk_channels, plan_.chunk_channels, plan_.channels);
-      const Index frequency_stride = ceil_div<Index>(chunk.size(), 2) * plan_.width;
-      unsigned* const row =
-          packed_ +
-          (chunk.begin / 2 * ExactTile::kPoints + (channel - chunk.begin) / 2) * plan_.width;
+      unsigned* const row = packed_ + channel / 2 * plan_.width;
       for (Index c = 0; c < panel_.columns; ++c) {
         transform_filter(c, channel * stride_[1], [&](Index frequency, int value) {
           row[frequency * frequency_stride + c] |= (value & 0xFFFFU) << 16 * (channel % 2);
@@ -84,7 +80,9 @@ class Packer {
     int columns[ExactTile::kSize][3];
     for (Index y = 0; y < 3; ++y) {
       const auto tap = [&](Index x) {
-        return take(column, offset + y * stride_[3] + x * stride_[4]);
+        const int weight = take(column, offset + y * stride_[3] + x * stride_[4]);
+        sums_[plan_.width + column] += static_cast<unsigned>(greater(weight, -weight));
+        return weight;
       };
       transform_taps(tap(0), tap(1), tap(2), [&](Index x, int value) { columns[x][y] = value; });
     }

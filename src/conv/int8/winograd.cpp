@@ -13,7 +13,7 @@ class WinogradWorker : public Worker {
 
   WinogradWorker(const Plan& plan, const Tensors& tensors, std::byte* memory)
       : Worker(plan, tensors, memory) {
-    for (Index pair = 0; pair < plan.chunk_channels / 2; ++pair) {
+    for (Index pair = 0; pair < plan.pairs(); ++pair) {
       terms_[pair] = {static_cast<std::int32_t>(pair), static_cast<std::int32_t>(pair * plan.width),
                       0};
     }
@@ -24,7 +24,7 @@ class WinogradWorker : public Worker {
   }
 
   void start(Index block) {
-    tiles_ = spread_share_of(plan_.source.size[0] * down_ * across_, block, plan_.blocks);
+    tiles_ = spread_share_of(all_tiles_, block, plan_.blocks);
     const Index *const from = plan_.source.stride, *const to = plan_.destination.stride;
     const Axis &rows = plan_.axis[1], &columns = plan_.axis[2];
     Index* out = out_rows_;
@@ -39,21 +39,23 @@ class WinogradWorker : public Worker {
         for (Index j = 0; j < tile.results.columns; ++j) *out++ = line + (tile.x + j) * to[4];
       }
     });
+    results_ = out - out_rows_;
   }
 
   void compute() const {
-    const Index chunks = ceil_div(plan_.channels, plan_.chunk_channels), width = plan_.width;
+    const Index pairs = plan_.pairs(), width = plan_.width, chunks = count_chunks();
     auto* const spectra = buffer<unsigned>(plan_.buffers.spectra);
-    const unsigned* weights = weights_;
     for (Index chunk = 0; chunk < chunks; ++chunk) {
-      const Range channels = part_at(chunk, plan_.chunk_channels, plan_.channels);
-      kernels::PlacedProduct<unsigned> product = start_product(ceil_div<Index>(channels.size(), 2));
+      const Range terms = share_of(pairs, chunk, chunks);
+      kernels::PlacedProduct<unsigned> product = start_product(terms.size());
       product.rows = tiles_.size();
-      product.ahead.right = product.term_count * width;  // the next frequency
-      for (Index frequency = 0; frequency < kPoints; ++frequency, weights += product.ahead.right) {
-        product.left = transformed_ + frequency * frequency_stride_ + channels.begin / 2;
-        product.right = weights;
+      product.terms += terms.begin;
+      product.ahead.right = pairs * width;  // the next frequency
+      for (Index frequency = 0; frequency < kPoints; ++frequency) {
+        product.left = transformed_ + frequency * frequency_stride_;
+        product.right = weights_ + frequency * pairs * width;
         product.out = spectra + frequency * width;
+        if (plan_.prefetches && chunk == chunks - 1) prefetch_part(frequency);
         plan_.product().multiply(product);
       }
       Range rows;
@@ -73,12 +75,50 @@ class WinogradWorker : public Worker {
     kernels::Extent results;
   };
 
+  // If the panel has a filter that is too large for one sum, its channels go in chunks.
+  Index count_chunks() const {
+    const unsigned* const magnitudes = weights_ + (plan_.terms + 1) * plan_.width;
+    bool is_large = false;
+    for (Index c = 0; c < panel_.columns; ++c) is_large |= magnitudes[c] >= ExactTile::kWeightLimit;
+    return is_large ? ceil_div(plan_.channels, ExactTile::kSafeChannels) : 1;
+  }
+
+  // Without its results.
+  Tile tile_at(Index number) const {
+    const Index line = number / across_;
+    return {line / down_, line % down_ * kStep, number % across_ * kStep, {}};
+  }
+
+  // One of kPoints parts of this panel's results and, in the last panel, of the next block's
+  // source. Of each tile, that is the points that no earlier one has read.
+  void prefetch_part(Index part) const {
+    const Index bytes = element_bytes(plan_.request.destination_type);
+    const auto* const out = typed<std::byte>(tensors_.destination) + panel_.destination * bytes;
+    for (Index row = results_ * part / kPoints; row < results_ * (part + 1) / kPoints; ++row)
+      __builtin_prefetch(out + out_rows_[row] * bytes, 1, 2);
+    if (panel_.channel + panel_.columns < plan_.columns) return;
+    const Index* const from = plan_.source.stride;
+    const Axis &rows = plan_.axis[1], &columns = plan_.axis[2];
+    for (Index next = tiles_.end + part; next < lesser(tiles_.end + tiles_.size(), all_tiles_);
+         next += kPoints) {
+      const Tile tile = tile_at(next);
+      const Index top = tile.y + 2 - rows.padding, left = tile.x + 2 - columns.padding;
+      for (Index y = greater<Index>(top, 0); y < lesser(top + kStep, rows.input); ++y) {
+        for (Index x = greater<Index>(left, 0); x < lesser(left + kStep, columns.input); ++x) {
+          const Byte* const point =
+              tensors_.source + tile.sample * from[0] + y * from[3] + x * from[4];
+          for (Index c = 0; c < plan_.channels; c += kCacheLineBytes)
+            __builtin_prefetch(point + c, 0, 2);
+        }
+      }
+    }
+  }
+
   // Calls body(its number in the block, tile).
   template <class Body>
   void for_each_tile(const Body& body) const {
     const Index height = plan_.axis[1].output, width = plan_.axis[2].output;
-    const Index line = tiles_.begin / across_;
-    Tile tile{line / down_, line % down_ * kStep, tiles_.begin % across_ * kStep, {}};
+    Tile tile = tile_at(tiles_.begin);
     for (Index number = 0; number < tiles_.size(); ++number) {
       tile.results = {lesser(kStep, height - tile.y), lesser(kStep, width - tile.x)};
       body(number, tile);
@@ -89,9 +129,11 @@ class WinogradWorker : public Worker {
   }
 
   Index down_ = plan_.tiles(1), across_ = plan_.tiles(2);
+  Index all_tiles_ = plan_.source.size[0] * down_ * across_;
   Index frequency_stride_ = plan_.frequency_stride();
   unsigned* transformed_ = buffer<unsigned>(plan_.buffers.staged);
   Range tiles_;
+  Index results_ = 0;
 };
 
 }  // namespace

@@ -62,7 +62,8 @@ class Worker {
          plan_.width,
          typed<std::byte>(tensors_.destination) + panel_.destination * element_bytes(type),
          out_rows_ + rows.begin,
-         type},
+         type,
+         tensors_.table},
         factors_, tensors_.rounding);
   }
 

@@ -1,7 +1,7 @@
 // The layers that have no product: formulas, tables and pooling.
 #pragma once
 
-#include "kernels/int8/lanes.hpp"
+#include "kernels/int8/wide.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::int8 {
 
@@ -50,35 +50,18 @@ inline void combine(const ByteFormula& formula, Extent extent, const MapMatrices
   });
 }
 
-inline void look_up(const Byte* table, Extent extent, const AnyMatrix& given,
+inline void look_up(const Byte* entries, Extent extent, const AnyMatrix& given,
                     const AnyMatrix& result) {
   const auto from = given.of<const Byte>();
   const auto to = result.of<Byte>();
 #if defined(__AVX512F__)
-  // Permutations of bytes would need VBMI, so these fetch each entry with its neighbour.
-  __m512i parts[4];
-  __builtin_memcpy(parts, table, sizeof parts);
-  const auto entries_in_low_bytes = [&](__m512i indices) SPECCONV_INLINE_LAMBDA {
-    const auto has = [&](short bit) SPECCONV_INLINE_LAMBDA {
-      return _mm512_test_epi16_mask(indices, _mm512_set1_epi16(bit));
-    };
-    const __m512i halved = _mm512_srli_epi16(indices, 1);
-    const __m512i both =
-        _mm512_mask_blend_epi16(has(0x80), _mm512_permutex2var_epi16(parts[0], halved, parts[1]),
-                                _mm512_permutex2var_epi16(parts[2], halved, parts[3]));
-    return _mm512_mask_srli_epi16(both, has(1), both, 8);
-  };
+  const WideTable table(entries);
   for_lanes<sizeof(Bytes)>(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
-    const auto bytes = __builtin_bit_cast(
-        __m512i, read<Bytes>(from.at(at.row, at.column), from.column_stride, at.count));
-    const __m512i odd = _mm512_slli_epi16(entries_in_low_bytes(_mm512_srli_epi16(bytes, 8)), 8);
-    const __m512i all =
-        _mm512_mask_blend_epi8(0x5555555555555555, odd, entries_in_low_bytes(bytes));
-    at.put(to, __builtin_bit_cast(Bytes, all));
+    at.put(to, table(read<Bytes>(from.at(at.row, at.column), from.column_stride, at.count)));
   });
 #else
   for_lanes<1>(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
-    *to.at(at.row, at.column) = table[*from.at(at.row, at.column)];
+    *to.at(at.row, at.column) = entries[*from.at(at.row, at.column)];
   });
 #endif
 }

@@ -1,7 +1,7 @@
 // What comes before and after a product of bytes.
 #pragma once
 
-#include "kernels/int8/lanes.hpp"
+#include "kernels/int8/wide.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA::int8 {
 
@@ -49,6 +49,10 @@ inline void interleave(Extent extent, const Byte* const (&sources)[4], const Byt
   kWidth > 1 && rows.column_stride == 1 ? with_stride(1) : with_stride(rows.column_stride);
 }
 
+SPECCONV_INLINE Floats reals_of(Words sums) {
+  return __builtin_convertvector(__builtin_bit_cast(Bits<float>, sums), Floats);
+}
+
 inline void find_factors(const ColumnTerms& terms, ColumnFactors& factors) {
   constexpr float kLargestWhole = 0x1p22F, kRoundings = 0x1p-21F;
   for_lanes({1, terms.columns}, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
@@ -71,7 +75,41 @@ inline void find_factors(const ColumnTerms& terms, ColumnFactors& factors) {
   });
 }
 
+#if defined(__AVX512F__)
+// Bytes, from a panel of so many vectors.
+template <int kVectors>
+void finish_by_rows(const SumRows& given, const ColumnFactors& factors, const Rounding& rounding) {
+  const SumRows rows = given;
+  const WideRounder round(rounding, flip_of(rows.type));
+  Words offsets[kVectors];
+  Floats scales[kVectors], biases[kVectors];
+  SPECCONV_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    offsets[v] = load(factors.offsets + v * kWidth);
+    scales[v] = load(factors.scales + v * kWidth), biases[v] = load(factors.biases + v * kWidth);
+  }
+  const auto store_all = [&](const auto& result) SPECCONV_INLINE_LAMBDA {
+    for (Index r = 0; r < rows.extent.rows; ++r) {
+      const Bytes bytes = round.of<kVectors>([&](int v) SPECCONV_INLINE_LAMBDA {
+        return reals_of(load(rows.sums + r * rows.sum_stride + v * kWidth) + offsets[v]) *
+                   scales[v] +
+               biases[v];
+      });
+      write(typed<Byte>(rows.out) + rows.out_rows[r], 1, rows.extent.columns, result(bytes));
+    }
+  };
+  rows.table != nullptr ? store_all(WideTable(rows.table))
+                        : store_all([](Bytes bytes) { return bytes; });
+}
+#endif
+
 inline void finish(const SumRows& given, const ColumnFactors& factors, const Rounding& rounding) {
+#if defined(__AVX512F__)
+  constexpr decltype(&finish) kByRows[] = {finish_by_rows<1>, finish_by_rows<2>, finish_by_rows<3>,
+                                           finish_by_rows<4>};
+  if (element_bytes(given.type) == 1 && (given.extent.columns > kWidth || given.table != nullptr))
+    return kByRows[(given.extent.columns - 1) / kWidth](given, factors, rounding);
+#endif
   const SumRows rows = given;
   const Rounder round(rounding);
   // Stores result(a vector of sums, the same as real numbers).
@@ -81,8 +119,7 @@ inline void finish(const SumRows& given, const ColumnFactors& factors, const Rou
       const Floats scale = load(factors.scales + c), bias = load(factors.biases + c);
       for (Index r = 0; r < rows.extent.rows; ++r) {
         const Words sums = load(rows.sums + r * rows.sum_stride + c) + offset;
-        const Floats reals = __builtin_convertvector(__builtin_bit_cast(Bits<float>, sums), Floats);
-        write(out + rows.out_rows[r] + c, 1, count, result(sums, reals * scale + bias));
+        write(out + rows.out_rows[r] + c, 1, count, result(sums, reals_of(sums) * scale + bias));
       }
     });
   };
@@ -94,6 +131,10 @@ inline void finish(const SumRows& given, const ColumnFactors& factors, const Rou
     });
   } else {
     store_all(typed<Byte>(rows.out), [&](Words, Floats x) { return round(x); });
+    for (Index r = 0; rows.table != nullptr && r < rows.extent.rows; ++r) {
+      Byte* const row = typed<Byte>(rows.out) + rows.out_rows[r];
+      for (Index c = 0; c < rows.extent.columns; ++c) row[c] = rows.table[row[c]];
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 #include "base/checks.hpp"
 #include "conv/int8/plan.hpp"
 #include "ops/primitives/conv_problem.hpp"
+#include "ops/primitives/loops.hpp"
 #include "ops/primitives/quantized.hpp"
 #include "ops/primitives/weight_store.hpp"
 
@@ -15,10 +16,12 @@ namespace int8 = conv::int8;
 struct State {
   int8::Plan plan;
   PreparedWeights* stored;  // or null
+  std::int64_t copy_bytes;  // of the source, if that must be turned channels last first
 };
 
 State& state_of(const Node& node) { return *static_cast<State*>(node.state); }
 const Conv& conv_of(const Node& node) { return node.attributes<IntegerConv>().conv; }
+int channel_axis(const Node& node) { return conv_of(node).channel_axis(node.output().shape); }
 
 template <class T>
 kernels::Matrix<const T> row_of(const Node& node, const Frame& frame, IntegerConv::Input input) {
@@ -54,7 +57,12 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
                         .has_weight_zeros = has_weight_zeros(node, target),
                         .may_prepare = may_prepare,
                         .algorithm = target.algorithm};
-  const sc_conv_problem problem = problem_of(conv, x, weights, node.output());
+  const int channels = channel_axis(node);
+  const bool turns =
+      kHasVectors && x.shape[channels] > int8::kQuad && x.place.strides[channels] != 1;
+  Value source = x;
+  if (turns) source.place.strides = dense_strides(x.shape, channels);
+  const sc_conv_problem problem = problem_of(conv, source, weights, node.output());
   sc_error cause;
   if (const sc_status status = conv::read_problem(&problem, request.problem, &cause);
       status != SC_OK)
@@ -69,27 +77,34 @@ sc_status plan(const Node& node, const Target& target, Needs& needs, sc_error* e
     if (!request.may_prepare) fits = int8::make_plan(request, target.machine, state.plan);
   }
   if (!fits) return node.label.failure(error, SC_TOO_LARGE) << "a window has too many terms";
-  needs.scratch_bytes = state.plan.workspace_bytes();
+  state.copy_bytes = turns ? whole_lines(x.bytes()) : 0;
+  needs.scratch_bytes = state.copy_bytes + state.plan.workspace_bytes();
   return SC_OK;
 }
 
 void prepare(const Node& node, const Frame& frame) {
-  const auto& [plan, stored] = state_of(node);
+  const auto& [plan, stored, copy_bytes] = state_of(node);
   if (stored == nullptr || std::exchange(stored->is_ready, true)) return;
   int8::prepare(plan, row_of<int8::Byte>(node, frame, IntegerConv::kW).data, stored->memory,
                 frame.context);
 }
 
 void run(const Node& node, const Frame& frame) {
-  const auto& [plan, stored] = state_of(node);
+  const auto& [plan, stored, copy_bytes] = state_of(node);
   const auto bytes = [&](IntegerConv::Input input) {
     return row_of<int8::Byte>(node, frame, input);
   };
   const auto reals = [&](IntegerConv::Input input) { return row_of<float>(node, frame, input); };
   const int flip = kernels::flip_of(node.input(IntegerConv::kX).type);
   const float* const scale = reals(IntegerConv::kXScale).data;
+  Tensor source = tensor_of(frame, node.input());
+  if (kHasVectors && copy_bytes > 0) {
+    const Shape& shape = node.input().shape;
+    const Tensor copy{frame.scratch(), dense_strides(shape, channel_axis(node)), source.type};
+    run_copy(frame, shape, std::exchange(source, copy), copy);
+  }
   int8::run(plan,
-            {.source = bytes(IntegerConv::kX).data,
+            {.source = reinterpret_cast<const int8::Byte*>(source.data),
              .weights = bytes(IntegerConv::kW).data,
              .prepared = stored != nullptr ? stored->memory : nullptr,
              .destination = frame.address(node.output()),
@@ -98,11 +113,10 @@ void run(const Node& node, const Frame& frame) {
              .weight_scales = reals(IntegerConv::kWScale),
              .bias = reals(IntegerConv::kBias),
              .weight_zeros = bytes(IntegerConv::kWZero),
-             .rounding = node.attributes<IntegerConv>().rounding},
-            frame.context);
+             .rounding = node.attributes<IntegerConv>().rounding,
+             .table = bytes(IntegerConv::kTable).data},
+            frame.context_after(copy_bytes));
 }
-
-int channel_axis(const Node& node) { return conv_of(node).channel_axis(node.output().shape); }
 
 // An image with few channels is as well read by planes.
 void request(const Node& node) {
@@ -111,7 +125,7 @@ void request(const Node& node) {
 }
 
 Method method(const Node& node, const Target&, sc_passes passes) {
-  const auto& [plan, stored] = state_of(node);
+  const auto& [plan, stored, copy_bytes] = state_of(node);
   if ((passes & SC_PASS_FORWARD) == 0) return {};
   return {plan.method == int8::Method::kWinograd ? SC_ALGORITHM_WINOGRAD : SC_ALGORITHM_DIRECT,
           /*rounds_to_int16=*/false, stored != nullptr ? stored->bytes : 0};

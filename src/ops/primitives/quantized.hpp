@@ -33,9 +33,10 @@ extern const Operator kBytePool;
 
 // The exact sums of (X - its zero) * (W - its zero), as int32. For any other type of output they
 // are times both scales, plus the bias, under the rounding. X has one scale and one zero, and the
-// others may vary along one axis, which is that of the output's channels.
+// others may vary along one axis, which is that of the output's channels. Bytes may then go
+// through a table, as in kLookUp.
 struct IntegerConv {
-  enum Input { kX, kW, kXZero, kWZero, kXScale, kWScale, kBias, kInputs };
+  enum Input { kX, kW, kXZero, kWZero, kXScale, kWScale, kBias, kTable, kInputs };
 
   Conv conv;  // without a function. If it is transposed, it has one group and tiles its output
   Rounding rounding = {};

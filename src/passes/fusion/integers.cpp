@@ -306,6 +306,16 @@ void look_up_results(Builder& builder, Node& node) {
                  {table.source, &entries}, node));
 }
 
+void join_table(Builder& builder, Node& node) {
+  Node* const conv = node.op == &kLookUp ? written_by(kIntegerConv, node.input()) : nullptr;
+  if (conv == nullptr || conv->has_input(IntegerConv::kTable) || !node.input().has_one_reader() ||
+      node.input().type != node.output().type)
+    return;
+  Graph::connect(conv->inputs[IntegerConv::kTable], &node.input(kB));
+  conv->label.work = builder.join(conv->label.work, node.label.work);
+  replace(builder, node, conv->output());
+}
+
 void combine_bytes(Builder& builder, Node& node) {
   Steps steps;
   if (node.op != &kQuantize || !read_steps(&node, steps)) return;
@@ -334,9 +344,10 @@ void combine_bytes(Builder& builder, Node& node) {
 
 void fuse_integers(Builder& builder) {
   if (builder.is_training()) return;
-  apply_in_order(builder, {make_unsigned, skip_casts, dequantize_last,
-                           [](Builder& own, Node& node) { quantize_parts(own, node, kMaxRank); },
-                           join_bias_or_clip, convolve_integers, look_up_results, combine_bytes});
+  apply_in_order(
+      builder, {make_unsigned, skip_casts, dequantize_last,
+                [](Builder& own, Node& node) { quantize_parts(own, node, kMaxRank); },
+                join_bias_or_clip, convolve_integers, look_up_results, join_table, combine_bytes});
 }
 
 }  // namespace specconv::passes
