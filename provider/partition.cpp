@@ -1,5 +1,7 @@
 #include "partition.hpp"
 
+#include <specconv/host.h>
+
 #include <numeric>
 #include <set>
 
@@ -24,14 +26,30 @@ bool may_hold_sizes(const Tensor& tensor) {
 
 class Partition {
  public:
-  Partition(const SessionGraph& graph, const Settings& settings, const OrtLogger& logger)
+  Partition(const SessionGraph& graph, const Settings& settings, const OrtLogger& logger,
+            bool takes_quantized)
       : graph_(graph), nodes_(graph.nodes()), settings_(settings), logger_(logger) {
     for (const Node& node : nodes_)
-      is_taken_.push_back(node.is_available && lowering_of(node) != nullptr && !is_quantized(node));
+      is_taken_.push_back(node.is_available && lowering_of(node) != nullptr &&
+                          (takes_quantized || !is_quantized(node)));
+  }
+
+  // Of a graph in pairs, ONNX Runtime would lose the integer form of any layer that a part's edge
+  // cut from its pairs. So only a whole one is taken, and only if all of its products have weights.
+  std::vector<Members> choose_all_or_none() {
+    if (std::ranges::count(is_taken_, false) > 0) return {};
+    std::vector<Members> parts = choose();
+    if (parts.size() != 1 || parts[0].size() != nodes_.size()) return {};
+    const auto known = known_from(parts[0], [](const Tensor&) { return false; });
+    const auto gains = [&](const Node& node) {
+      if (node.op == "MatMul" || node.op == "Gemm") return known.contains(node.inputs.at(1));
+      return onnx::Vocabulary{{&onnx::kQuantizedLayers}}.find(node.op.c_str()) == nullptr;
+    };
+    return std::ranges::all_of(nodes_, gains) ? parts : std::vector<Members>{};
   }
 
   // Leaving a node can cut a part in two, so this goes round until it leaves no more.
-  std::vector<Members> choose() && {
+  std::vector<Members> choose() {
     while (true) {
       const std::vector<bool> before = is_taken_;
       std::vector<Members> parts = stages();
@@ -77,7 +95,7 @@ class Partition {
 
   // The tensors of a part that planning computes, if it is given the inputs that pass the test.
   template <class Test>
-  auto known_from(const Members& part, const Test& is_given) const {
+  std::set<std::string_view> known_from(const Members& part, const Test& is_given) const {
     std::set<std::string_view> known = {""};
     for (const int member : part) {
       const Node& node = nodes_[member];
@@ -166,7 +184,15 @@ bool is_convolution(std::string_view op) { return op == "Conv" || op == "ConvTra
 
 std::vector<Members> choose_parts(const SessionGraph& graph, const Settings& settings,
                                   const OrtLogger& logger) {
-  return Partition(graph, settings, logger).choose();
+  sc_machine machine = SC_MACHINE_INIT;
+  host::call_or_throw(sc_host_machine, &machine);
+  // Without VNNI, ONNX Runtime has quicker instructions, which saturate.
+  if ((machine.features & SC_FEATURE_VNNI) != 0 &&
+      std::ranges::count(graph.nodes(), "DequantizeLinear", &Node::op) > 0) {
+    std::vector<Members> whole = Partition(graph, settings, logger, true).choose_all_or_none();
+    if (!whole.empty()) return whole;
+  }
+  return Partition(graph, settings, logger, false).choose();
 }
 
 }  // namespace specconv::provider

@@ -24,6 +24,7 @@ class Mixed(NamedTuple):
     file: Callable[[Path], Path]  # given a folder for what it makes
     inputs: Callable[[np.random.Generator], Inputs]
     has_boxes: bool = False  # its outputs are boxes, scores and labels
+    tolerance: float | None = None  # in place of the usual one
 
 
 VOICES = {
@@ -140,7 +141,9 @@ MIXED = {
         lambda rng: [*SILERO.inputs(rng), np.array(16000)],
     ),
     "resnet18_int8": Mixed(
-        _int8_file, lambda rng: [rng.standard_normal((1, 3, 224, 224), np.float32)]
+        _int8_file,
+        lambda rng: [rng.standard_normal((1, 3, 224, 224), np.float32)],
+        tolerance=0.03,  # a few of its output's 255 steps, since near ties round either way
     ),
     "ssdlite": Mixed(
         partial(_detector_file, "ssdlite320_mobilenet_v3_large", score_thresh=0.1), _images, True

@@ -70,7 +70,7 @@ def measure(name: str, case: Mixed, options: argparse.Namespace) -> output.Row:
         runners[MODEL] = runtimes.with_specconv(path, options.threads)
     results = {side: [run(*inputs) for inputs in input_sets] for side, run in runners.items()}
     error = float(np.max(list(map(runtimes.error_of, results[PROVIDER], results[ALONE]))))
-    is_correct = error <= TOLERANCE
+    is_correct = error <= (case.tolerance or TOLERANCE)
     if case.has_boxes and not all(map(has_distinct_boxes, results[ALONE])):
         print(f"{name}: too few boxes, or a tie, so the check proves nothing", file=sys.stderr)
         is_correct = False

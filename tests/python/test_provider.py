@@ -27,6 +27,7 @@ if "SPECCONV_ONNXRUNTIME" not in os.environ:
 import onnxruntime_ep_specconv as provider
 
 NAME, CPU = "SpecconvExecutionProvider", "CPUExecutionProvider"
+HAS_VNNI = "vnni" in Path("/proc/cpuinfo").read_text()
 FREE_IMAGE = ("batch", 4, "rows", "columns")
 
 
@@ -204,22 +205,31 @@ def test_the_branches_of_an_if_have_parts_that_read_outer_weights():
     assert expect_same_results(model, {"x": x}, {"x": -x}) == [Part(3, 2, 1, 0)] * 2
 
 
-def test_quantized_layers_stay_with_onnx_runtime():
+@pytest.mark.parametrize(
+    "case", ["whole", "no VNNI", "refused node", "two activations", "integers"]
+)
+def test_a_quantized_graph_is_taken_whole_or_not_at_all(monkeypatch, case):
     sketch = Sketch(x=FREE_IMAGE)
     zero = sketch.constant(128, np.uint8)
 
-    def rounded(x):
-        return sketch.add(
-            "DequantizeLinear", sketch.add("QuantizeLinear", x, 0.05, zero), 0.05, zero
-        )
+    def rounded(x, scale=1 / 16):
+        whole = sketch.add("QuantizeLinear", x, scale, zero)
+        return sketch.add("DequantizeLinear", whole, scale, zero)
 
     weights = sketch.constant(sketch.random.integers(-60, 60, (4, 4, 3, 3)), np.int8)
-    layer = sketch.add("Conv", rounded("x"), sketch.add("DequantizeLinear", weights, 0.002))
-    assert expect_same_results(sketch.model(rounded(layer)), image(1, 4, 8, 8), take="all") == []
-    exact = sketch.add("ConvInteger", sketch.add("QuantizeLinear", "x", 0.05, zero), weights)
-    sketch.nodes[:-2] = []
-    model = sketch.model(sketch.add("DequantizeLinear", exact, 0.002))
-    assert expect_same_results(model, image(1, 4, 8, 8), take="all") == []
+    y = rounded(sketch.add("Conv", rounded("x"), sketch.add("DequantizeLinear", weights, 2**-9)))
+    if case == "no VNNI":
+        monkeypatch.setenv("SPECCONV_ISA", "neon" if _core.machine()[0] == "neon" else "sse2")
+    if case == "refused node":
+        y = sketch.add("Det", y)
+    if case == "two activations":
+        y = sketch.add("MatMul", y, y)
+    if case == "integers":
+        sums = sketch.add("ConvInteger", sketch.add("QuantizeLinear", y, 1 / 16, zero), weights)
+        y = sketch.add("DequantizeLinear", sums, 0.5)
+    parts = expect_same_results(sketch.model(y), image(1, 4, 8, 8))
+    is_taken = case == "whole" and HAS_VNNI
+    assert [part.convolutions for part in parts] == [1] * is_taken
 
 
 def test_a_weight_that_is_also_an_input_can_be_replaced():
