@@ -48,12 +48,12 @@ class RandomLayers {
   std::int64_t rank() const { return network_.input.rank - 2; }
   std::string new_name() { return std::to_string(names_++); }
 
-  std::string node(const char* op, const Names& inputs, Attributes attributes = {}) {
+  std::string node(const char* op, const Names& inputs, const Attributes& attributes = {}) {
     const std::string name = new_name();
     recipe += name + " = " + op;
     for (const std::string& input : inputs) recipe += " " + input;
     recipe += "; ";
-    network_.graph.add_node(op, name, inputs, {name}, std::move(attributes));
+    network_.graph.add_node(op, name, inputs, {name}, attributes);
     return name;
   }
 

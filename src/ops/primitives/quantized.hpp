@@ -1,6 +1,6 @@
 // The primitives for quantised tensors. Every lowering comes to the first two around layers of real
-// numbers, and fusion makes the others of those. They have no gradient, and no oblivious plan holds
-// one.
+// numbers, and fusion makes the others of those. They have no gradient. Tables make addresses of
+// values, so no oblivious plan holds one.
 #pragma once
 
 #include "kernels/int8.hpp"
