@@ -10,11 +10,27 @@ inline void quantize(Extent extent, const MapMatrices& operands) {
   const auto zero = operands.c.of<const Byte>();
   const auto out = operands.out.of<Byte>();
   const int flip = flip_of(operands.out.type);
-  for_lanes(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
-    const Floats raised_zero = at.raised(zero, flip), low = kRounder - raised_zero;
-    const Floats steps = within(at.floats(x) / at.floats(scale), low, low + 255);
-    at.put(out, low_bytes((words_of(steps + kRounder) + words_of(raised_zero)) ^ flip));
-  });
+  const auto rounded = [flip](Floats steps, Floats raised_zero) SPECCONV_INLINE_LAMBDA {
+    const Floats low = kRounder - raised_zero;
+    return low_bytes((words_of(within(steps, low, low + 255) + kRounder) + words_of(raised_zero)) ^
+                     flip);
+  };
+  if (kWidth == 1 || scale.column_stride != 0 || zero.column_stride != 0 || x.column_stride != 1 ||
+      out.column_stride != 1) {
+    return for_lanes(extent, [&](Lanes at) SPECCONV_INLINE_LAMBDA {
+      at.put(out, rounded(at.floats(x) / at.floats(scale), at.raised(zero, flip)));
+    });
+  }
+  // The usual case. A store of bytes may alias anything, so only locals stay in registers.
+  for (Index row = 0; row < extent.rows; ++row) {
+    const Lanes first{row, 0, 1};
+    const Floats step = first.floats(scale), raised_zero = first.raised(zero, flip);
+    const float* const from = x.at(row, 0);
+    Byte* const to = out.at(row, 0);
+    for_lanes(extent.columns, [&](Index i, Index count) SPECCONV_INLINE_LAMBDA {
+      write(to + i, 1, count, rounded(read<Floats>(from + i, 1, count) / step, raised_zero));
+    });
+  }
 }
 
 inline void dequantize(Extent extent, const MapMatrices& operands) {
