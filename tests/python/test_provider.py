@@ -27,7 +27,7 @@ if "SPECCONV_ONNXRUNTIME" not in os.environ:
 import onnxruntime_ep_specconv as provider
 
 NAME, CPU = "SpecconvExecutionProvider", "CPUExecutionProvider"
-HAS_VNNI = "vnni" in Path("/proc/cpuinfo").read_text()
+HAS_VNNI = "vnni" in os.environ.get("SPECCONV_ISA", Path("/proc/cpuinfo").read_text())
 FREE_IMAGE = ("batch", 4, "rows", "columns")
 
 
