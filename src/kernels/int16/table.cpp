@@ -2,27 +2,10 @@
 #include "kernels/epilogue/block.hpp"
 #include "kernels/epilogue/vectors.hpp"
 #include "kernels/int16/rounding.hpp"
+#include "kernels/products/integer_pairs.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
 namespace {
-
-#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-constexpr bool kHasVnni = true;
-#else
-constexpr bool kHasVnni = false;
-#endif
-
-// In assembly, since GCC 12 copies each sum to another register around the intrinsic.
-SPECCONV_INLINE void add_pair_products(Floats& sums, Floats a, Floats b) {
-#if defined(__AVX512VNNI__)
-  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-#elif defined(__AVXVNNI__)
-  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
-#else
-  Floats products;
-  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
-#endif
-}
 
 constexpr int kWidestPanel = kRegisters == 32 ? 4 : 3;
 
@@ -113,7 +96,7 @@ SPECCONV_INLINE void add_terms(const PlacedProduct<float>& p, const RoundedRows&
           __builtin_memcpy(&pair, rows[r / 3] + r % 3 * stride, sizeof pair);
           pairs = floats_of(Words{} + pair);
         }
-        add_pair_products(sum, pairs, factors[v]);
+        add_integer_pairs(sum, pairs, factors[v]);
       });
       unrolled<kPointers>([&](int i) SPECCONV_INLINE_LAMBDA { rows[i] = opaque(rows[i] + step); });
     }

@@ -1,5 +1,6 @@
 // The operands with which the in-place product multiplies integers.
 #include "kernels/int8_products.hpp"
+#include "kernels/products/integer_pairs.hpp"
 #include "kernels/products/placed.hpp"
 
 namespace specconv::kernels::SPECCONV_ISA {
@@ -56,24 +57,9 @@ struct BlockSums<unsigned, kRows, kVectors> {
 
 namespace {
 
-#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-constexpr bool kHasVnni = true;
-#else
-constexpr bool kHasVnni = false;
-#endif
-
-// The instructions are in assembly, since GCC 12 copies each sum to another register around their
-// intrinsics.
 SPECCONV_INLINE Words add_pairs(Words sum, Words a, Words b) {
-#if defined(__AVX512VNNI__)
-  asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-#elif defined(__AVXVNNI__)
-  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-#elif defined(__AVX2__)
-  Words products;
-  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
-#elif defined(__x86_64__)
-  asm("pmaddwd %2, %1; paddd %1, %0" : "+x"(sum), "+&x"(a) : "x"(b));
+#if defined(__x86_64__)
+  add_integer_pairs(sum, a, b);
 #else
   const auto high = [](Words pairs) SPECCONV_INLINE_LAMBDA {
     return __builtin_bit_cast(Words, __builtin_bit_cast(Bits<float>, pairs) >> 16);
