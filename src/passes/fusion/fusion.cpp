@@ -13,14 +13,21 @@ void apply_in_order(Builder& builder, std::initializer_list<void (*)(Builder&, N
   if (builder.ok()) graph.remove_unread();
 }
 
-Value* insert_like(Builder& builder, const Node& like, std::initializer_list<Value*> inputs,
-                   const Shape& shape, Node& place) {
-  builder.set_label(like.label);
-  Node* const node = builder.make_node(*like.op, inputs, like.attribute_memory, {&shape, 1});
+Value* insert_node(Builder& builder, const Layer& layer, std::span<Value* const> inputs,
+                   Node& place) {
+  builder.set_label(layer.label);
+  Node* const node = builder.make_node(layer.op, inputs, layer.attributes, {&layer.shape, 1});
   if (node == nullptr) return nullptr;
+  node->output().type = layer.type;
   node->op->place(*node);
   Graph::insert(*node, place);
   return &node->output();
+}
+
+Value* insert_like(Builder& builder, const Node& like, std::initializer_list<Value*> inputs,
+                   const Shape& shape, Node& place) {
+  const Layer layer{*like.op, like.attribute_memory, like.label, shape, (*inputs.begin())->type};
+  return insert_node(builder, layer, inputs, place);
 }
 
 // Gates come first, since their inputs have two readers until then.

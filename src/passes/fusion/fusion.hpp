@@ -20,8 +20,23 @@ void fuse_epilogues(Builder& builder);
 // Takes each rewrite through all nodes before the next.
 void apply_in_order(Builder& builder, std::initializer_list<void (*)(Builder&, Node&)> rewrites);
 
-// Puts a node with the operator, attributes and label of `like` just before `place`. Returns its
-// result, or null on failure.
+// What a new node is made of.
+struct Layer {
+  const Operator& op;
+  const void* attributes;
+  Label label;
+  Shape shape;
+  sc_element_type type;
+
+  static Layer like(const Node& node, sc_element_type type) {
+    return {*node.op, node.attribute_memory, node.label, node.output().shape, type};
+  }
+};
+
+// Puts one just before `place`. Returns its result, or null on failure.
+Value* insert_node(Builder& builder, const Layer& layer, std::span<Value* const> inputs,
+                   Node& place);
+// The same, with the operator, attributes and label of `like`.
 Value* insert_like(Builder& builder, const Node& like, std::initializer_list<Value*> inputs,
                    const Shape& shape, Node& place);
 

@@ -53,31 +53,14 @@ Rounding rounding_of(Steps steps, sc_element_type type, Function clip) {
   return is_clip(clip) ? Rounding{steps, bound(clip.alpha), bound(clip.beta)} : rounding;
 }
 
-// What a new node is made of.
-struct Layer {
-  const Operator& op;
-  const void* attributes;
-  Label label;
-  Shape shape;
-  sc_element_type type;
-
-  static Layer like(const Node& node, sc_element_type type) {
-    return {*node.op, node.attribute_memory, node.label, node.output().shape, type};
-  }
-};
-
 // Just before `place`, unless it folds.
 Value& insert(Builder& builder, const Layer& layer, std::span<Value* const> inputs, Node& place) {
   builder.set_label(layer.label);
   const auto is_known = [](const Value* input) { return input == nullptr || input->is_constant(); };
   if (layer.op.can_fold && std::ranges::all_of(inputs, is_known))
     return builder.move(layer.op, inputs, layer.attributes, layer.shape, layer.type);
-  Node* const node = builder.make_node(layer.op, inputs, layer.attributes, {&layer.shape, 1});
-  if (node == nullptr) return builder.nothing();
-  node->output().type = layer.type;
-  node->op->place(*node);
-  Graph::insert(*node, place);
-  return node->output();
+  Value* const result = insert_node(builder, layer, inputs, place);
+  return result != nullptr ? *result : builder.nothing();
 }
 
 Value& insert(Builder& builder, const Layer& layer, std::initializer_list<Value*> inputs,
