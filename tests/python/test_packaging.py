@@ -153,6 +153,7 @@ def test_the_providers_wheel_from_the_oldest_runtime_on(tmp_path, build_folder, 
         "-k",
         "not node_cases",
         "tests/python/test_provider.py",
+        "tests/python/test_provider_programs.py",
     ]
     path = f"{packages}:{os.environ.get('PYTHONPATH', '')}"
     subprocess.run(tests, cwd=ROOT, env=environment | {"PYTHONPATH": path}, check=True)
